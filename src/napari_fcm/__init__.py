@@ -1,0 +1,1 @@
+"""Noise-robust fuzzy c-means segmentation. Scripts use `napari_fcm.engine`."""

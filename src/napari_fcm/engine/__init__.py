@@ -1,0 +1,5 @@
+"""The headless engine: arrays in, arrays out. Names load on first use, so importing it is instant."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

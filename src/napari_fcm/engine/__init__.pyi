@@ -1,0 +1,17 @@
+from .axes import resolve_axes as resolve_axes
+from .measure import measure_classes as measure_classes
+from .measure import measure_objects as measure_objects
+from .memberships import membership_curves as membership_curves
+from .memberships import uncertainty as uncertainty
+from .methods import DEFAULT_METHOD as DEFAULT_METHOD
+from .methods import METHODS as METHODS
+from .methods import get_method as get_method
+from .metrics import disagreement as disagreement
+from .metrics import evaluate as evaluate
+from .noise import NOISE_PARAMETERS as NOISE_PARAMETERS
+from .noise import add_noise as add_noise
+from .objects import split_objects as split_objects
+from .result import Segmentation as Segmentation
+from .segmentation import segment as segment
+from .strokes import centers_from_strokes as centers_from_strokes
+from .sweep import noise_sweep as noise_sweep

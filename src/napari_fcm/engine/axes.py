@@ -1,0 +1,161 @@
+"""What an array's axes mean, and how to view it as frames of shape (C, Z, Y, X)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+def resolve_axes(shape: Sequence[int], axes: str | None = None) -> str:
+    """Check `axes` against `shape`, or infer them.
+
+    Without `axes`, length-1 axes are set aside. Then 2-D is YX, and 3-D is ZYX unless the last axis is
+    3 or 4 long, which is colour.
+
+    Parameters
+    ----------
+    shape : sequence of int
+    axes : str, optional
+        One letter of ``TZYXC`` per axis, in any order. ``T`` may repeat. ``S``, tifffile's name for colour
+        samples, is read as ``C``.
+
+    Returns
+    -------
+    str
+        One upper-case letter per axis.
+
+    Examples
+    --------
+    >>> resolve_axes((480, 640, 3)), resolve_axes((1, 20, 64, 64))
+    ('YXC', 'TZYX')
+    """
+    if axes is None:
+        return _infer_axes(tuple(shape))
+    if not isinstance(axes, str):
+        raise TypeError(f"axes must be a string such as 'ZYX', not {axes!r}")
+    letters = axes.upper().replace("S", "C")
+    if set(letters) - set("TZYXC") or any(letters.count(letter) > 1 for letter in "ZYXC"):
+        raise ValueError(f"axes must be letters of TZYXC, and only T may repeat, not {axes!r}")
+    if len(letters) != len(shape):
+        raise ValueError(f"axes {axes!r} names {len(letters)} axes, but the image has shape {tuple(shape)}")
+    if not set(letters) & set("ZYX"):
+        raise ValueError(f"axes {axes!r} has no spatial axis (Z, Y or X)")
+    return letters
+
+
+def _infer_axes(shape: tuple[int, ...]) -> str:
+    long = [axis for axis, length in enumerate(shape) if length != 1]
+    if not shape:
+        raise ValueError("the image is a single number, not an array")
+    if len(long) > 3:
+        raise ValueError(
+            f"cannot tell what the axes of shape {shape} are: give axes, such as 'TZYX' or 'ZYXC'"
+        )
+    if len(long) == 3 and shape[long[-1]] in (3, 4):
+        named = dict(zip(long, "YXC", strict=True))
+    else:
+        # Spare spatial letters go to length-1 axes, so that a one-plane volume still takes three spacings.
+        short = [axis for axis in reversed(range(len(shape))) if axis not in long]
+        spatial = sorted((long + short)[:3])
+        named = dict(zip(reversed(spatial), "XYZ", strict=False))
+    return "".join(named.get(axis, "T") for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An image's shape and axes, and the views between it and the order (T..., C, Z, Y, X).
+
+    The views work on NumPy and dask arrays alike.
+    """
+
+    shape: tuple[int, ...]
+    axes: str
+    has_alpha: bool = False
+
+    @classmethod
+    def of(cls, shape: Sequence[int], axes: str | None = None) -> "Layout":
+        """The layout of an image. A fourth channel is alpha only if `axes` is not given or calls it ``S``."""
+        letters = resolve_axes(shape, axes)
+        colour = "C" in letters and (axes is None or "S" in axes.upper())
+        return cls(tuple(shape), letters, colour and shape[letters.index("C")] == 4)
+
+    @property
+    def label_axes(self) -> str:
+        return self.axes.replace("C", "")
+
+    @property
+    def label_shape(self) -> tuple[int, ...]:
+        return self._lengths("TZYX")
+
+    @property
+    def series_shape(self) -> tuple[int, ...]:
+        return self._lengths("T")
+
+    @property
+    def volume_shape(self) -> tuple[int, ...]:
+        """(Z, Y, X), with 1 for an absent axis."""
+        return tuple(math.prod(self._lengths(letter)) for letter in "ZYX")
+
+    @property
+    def n_channels(self) -> int:
+        return math.prod(self._lengths("C")) - self.has_alpha
+
+    def _lengths(self, letters: str) -> tuple[int, ...]:
+        return tuple(n for n, letter in zip(self.shape, self.axes, strict=True) if letter in letters)
+
+    def frames(self, image: Any) -> Any:
+        """View the image as (T..., C, Z, Y, X), without alpha."""
+        return _arrange(image, self.axes, "CZYX")[..., : self.n_channels, :, :, :]
+
+    def label_frames(self, labels: Any) -> Any:
+        """View an array of the labels' shape as (T..., Z, Y, X)."""
+        return _arrange(labels, self.label_axes, "ZYX")
+
+    def restore(self, frames: Any) -> Any:
+        """Undo `label_frames`. Extra leading axes stay in front."""
+        frames = frames[(..., *(slice(None) if letter in self.axes else 0 for letter in "ZYX"))]
+        extra = frames.ndim - len(self.label_axes)
+        return frames.transpose([*range(extra), *(extra + np.argsort(_order(self.label_axes))).tolist()])
+
+    def mask_frames(self, mask: Any) -> Any:
+        """View a mask, of the labels' shape or of one frame's, as (T..., Z, Y, X)."""
+        if mask.shape == self.label_shape:
+            return self.label_frames(mask)
+        frame_axes = self.label_axes.replace("T", "")
+        frame_shape = self._lengths("ZYX")
+        if [n for n in mask.shape if n != 1] != [n for n in frame_shape if n != 1]:
+            one_frame = f" or {frame_shape}" if self.series_shape else ""
+            raise ValueError(
+                f"mask has shape {mask.shape}, but this image needs {self.label_shape}{one_frame}"
+            )
+        frame = _arrange(mask.reshape(frame_shape), frame_axes, "ZYX")
+        return np.broadcast_to(frame, self.series_shape + self.volume_shape)
+
+    def volume_spacing(self, spacing: Sequence[float] | None) -> tuple[float, ...]:
+        """(Z, Y, X) steps from one step per spatial axis, in the image's order. Length-1 axes may be left out."""
+        if spacing is None:
+            return (1.0, 1.0, 1.0)
+        letters = [letter for letter in self.axes if letter in "ZYX"]
+        long = [letter for letter in letters if self._lengths(letter) != (1,)]
+        try:
+            steps = np.asarray(spacing, dtype=float)
+        except (TypeError, ValueError):
+            raise TypeError(f"spacing must be a sequence of numbers, not {spacing!r}") from None
+        if steps.shape not in ((len(letters),), (len(long),)):
+            raise ValueError(f"spacing needs one value for each of {', '.join(long)}, not {spacing!r}")
+        if not np.all(np.isfinite(steps) & (steps > 0)):
+            raise ValueError(f"spacing must be positive and finite, not {spacing!r}")
+        named = dict(zip(letters if len(steps) == len(letters) else long, steps.tolist(), strict=True))
+        return tuple(named.get(letter, 1.0) for letter in "ZYX")
+
+
+def _order(axes: str) -> list[int]:
+    return sorted(range(len(axes)), key=lambda axis: "TCZYX".index(axes[axis]))
+
+
+def _arrange(array: Any, axes: str, wanted: str) -> Any:
+    return array.transpose(_order(axes))[
+        (..., *(slice(None) if letter in axes else None for letter in wanted))
+    ]

@@ -1,0 +1,1 @@
+"""How the engine runs: compilation, threads and progress. Nothing here knows about images."""

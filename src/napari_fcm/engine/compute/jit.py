@@ -1,0 +1,42 @@
+"""The one way in which kernels are compiled."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile `function` as a serial kernel that releases the GIL. Its input must hold no NaN or infinity.
+
+    ``parallel=True`` is avoided on purpose: beside napari's own parallel kernels it aborts the process on
+    numba's workqueue layer, and hangs after a fork on OpenMP. `map_threads` spreads kernels over the cores.
+    """
+    compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in each process instead.
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first run is slow."""
+
+    said = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("napari_fcm"):
+            self.said = True
+            logging.getLogger("napari_fcm").warning(
+                "napari-fcm is compiling its kernels for this machine. Later runs reuse them and start at once."
+            )
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,2 @@
+name: napari-fcm
+display_name: Fuzzy c-means
