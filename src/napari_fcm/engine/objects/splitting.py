@@ -1,0 +1,149 @@
+"""`split_objects`: one label for each object of a class, cut at the necks between them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..compute.progress import report, reporting, stage
+from ..metrics.table import inside_mask
+from ..parameters import Parameter, check_parameters
+from ..slabs import as_array, labels_layout
+
+SPLIT_PARAMETERS = (
+    Parameter(
+        "neck",
+        float,
+        0.03,
+        "How much narrower than the smaller object a neck must be. Raise it to split less.",
+        0,
+        1,
+    ),
+    Parameter("min_size", int, None, "Objects of fewer pixels are removed. By default only specks are.", 0),
+)
+
+_BLUR = (
+    0.7  # Pixels. With _DEPTH, it hides the steps that the pixel grid leaves on a ridge of the distance map.
+)
+_DEPTH = 0.2
+_FRAGMENT = 0.2  # Of the typical object's size: no smaller piece is cut off.
+_SPECK = 0.02  # Of the typical object's size: smaller objects are removed, and smaller holes ignored...
+_SPECK_WIDTH = 5  # ...unless they are wider than this many pixels, which noise is not.
+
+
+def split_objects(
+    mask: Any,
+    *,
+    spacing: Sequence[float] | None = None,
+    axes: str | None = None,
+    neck: float = SPLIT_PARAMETERS[0].default,
+    min_size: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> np.ndarray:
+    """Number the objects in a mask, separating those that touch.
+
+    Objects are cut where the distance to the background has a saddle between two peaks. No size need be given:
+    each neck is judged against the objects beside it, and fragments against the frame's typical object.
+
+    Parameters
+    ----------
+    mask : array
+        2-D, 3-D or a series; not 0 on the objects. A lazy array is read one frame at a time.
+    spacing : sequence of float, optional
+        One step for each of Z, Y, X present.
+    axes : str, optional
+        As in `segment`. A ``C`` is ignored, so the image's axes will do.
+    neck : float
+        The share by which a neck must be narrower than the smaller object. 1 never cuts.
+    min_size : int, optional
+        Objects of fewer pixels are removed, and 0 keeps all. The default removes specks: objects under 2% of
+        the typical size that are also under 25 pixels (125 voxels).
+    progress : callable, optional
+        Called with the fraction done. It may raise to cancel.
+
+    Returns
+    -------
+    ndarray of int32
+        The mask's shape: 0 for the background, and objects from 1. The count runs on through a series.
+
+    Examples
+    --------
+    >>> y, x = np.ogrid[:40, :60]
+    >>> pair = (np.hypot(y - 20, x - 20) < 12) | (np.hypot(y - 20, x - 40) < 12)
+    >>> split_objects(pair)[20, ::20].tolist()
+    [0, 1, 2]
+    """
+    options = check_parameters(SPLIT_PARAMETERS, {"neck": neck, "min_size": min_size}, "split_objects")
+    mask = as_array(mask, "mask")
+    layout = labels_layout(mask, None, axes)
+    steps = np.array(layout.volume_spacing(spacing))
+    objects = np.zeros(mask.shape, np.int32)
+    masks, outputs = layout.label_frames(mask), layout.label_frames(objects)
+    frames = list(np.ndindex(layout.series_shape))
+    count = 0
+    with reporting(progress):
+        for number, frame in enumerate(frames):
+            with stage(number / len(frames), (number + 1) / len(frames)):
+                inside = inside_mask(np.asarray(masks[frame]))
+                if inside.any():
+                    box = _bounding_box(inside)
+                    basins, table = _split(inside[box], steps, **options)
+                    np.multiply(
+                        np.where(table, table + count, 0)[basins], inside[box], out=outputs[frame][box]
+                    )
+                    count += int(table.max())
+    return objects
+
+
+def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The foreground's box, with a margin of background wherever the image has one."""
+    spans = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return tuple(slice(max(span[0] - 3, 0), span[-1] + 4) for span in spans)
+
+
+def _split(
+    mask: np.ndarray, steps: np.ndarray, neck: float, min_size: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The basin of each voxel of a (Z, Y, X) mask, and the object of each basin."""
+    from scipy import ndimage
+
+    from .basins import find_basins, merge_basins
+    from .distance import distance_map
+
+    if mask.all():
+        return np.ones(mask.shape, np.int32), np.array([0, mask.size >= (min_size or 0)], np.int32)
+    long = np.array(mask.shape) > 1
+    steps = np.where(long, steps / steps[long].min(), 1)
+    largest_speck = _SPECK_WIDTH ** int(long.sum())
+    solid = _fill_pinholes(mask, largest_speck)
+    report(0.2)
+    height = distance_map(solid, steps.tolist())
+    report(0.4)
+    ndimage.gaussian_filter(height, _BLUR * long / steps, mode="nearest", truncate=3, output=height)
+    height *= solid
+    report(0.6)
+    height = np.pad(height, [(int(pad), int(pad)) for pad in long])
+    labels, peaks, sizes, pairs, saddles = find_basins(height, steps.tolist())
+    report(0.9)
+    typical = _typical(np.bincount(merge_basins(peaks, sizes, pairs, saddles, neck, _DEPTH, 0.0), sizes))
+    owner = merge_basins(peaks, sizes, pairs, saddles, neck, _DEPTH, _FRAGMENT * typical)
+    least = min(_SPECK * typical, largest_speck) if min_size is None else min_size
+    kept = np.bincount(owner, sizes) >= max(least, 1)
+    numbers = (np.cumsum(kept) * kept).astype(np.int32)
+    return labels[tuple(slice(1, -1) if pad else slice(None) for pad in long)], numbers[owner]
+
+
+def _fill_pinholes(mask: np.ndarray, largest: int) -> np.ndarray:
+    """Fill the holes that noise leaves, each of which would ring itself with false peaks."""
+    from scipy import ndimage
+
+    pieces, _ = ndimage.label(mask)
+    limit = min(_SPECK * _typical(np.bincount(pieces[mask])), largest)
+    ndimage.label(~mask, output=pieces)
+    small = np.bincount(pieces.ravel())[1:] < limit
+    return mask if small.all() or not small.any() else np.append(True, small)[pieces]
+
+
+def _typical(sizes: np.ndarray) -> float:
+    """The size of the object that the median voxel lies in, which specks do not sway."""
+    return float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
