@@ -1,0 +1,109 @@
+"""DICOM files and series, through SimpleITK."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import itk, lazy
+from .image import ImageFile
+
+_SERIES, _SERIES_NUMBER, _INSTANCE, _INSTANCE_NUMBER = "0020|000e", "0020|0011", "0008|0018", "0020|0013"
+_ECHO, _POSITION = "0018|0086", "0020|0032"
+
+
+@dataclass
+class _Slice:
+    path: Path
+    reader: Any
+
+    @classmethod
+    def open(cls, path: Path) -> "_Slice":
+        return cls(path, itk.open_file(path, "GDCMImageIO"))
+
+    def tag(self, key: str) -> str:
+        return str(self.reader.GetMetaData(key)).strip(" \0") if self.reader.HasMetaDataKey(key) else ""
+
+    @property
+    def volume(self) -> tuple[Any, ...]:
+        """What the slices of one volume share. A file of several frames, or with no position, is its own."""
+        if self.reader.GetSize()[2] > 1 or not self.tag(_POSITION):
+            return (self.path,)
+        direction = tuple(np.round(self.reader.GetDirection(), 3))
+        return self.tag(_SERIES), self.tag(_ECHO), self.reader.GetSize(), direction
+
+    @property
+    def depth(self) -> float:
+        affine = itk.affine_of(self.reader)
+        return round(float(affine[:3, 3] @ affine[:3, 2] / np.linalg.norm(affine[:3, 2])), 2)
+
+
+def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
+    """Sort files into volumes: (series number, files). An unreadable file stands alone, to be reported."""
+    volumes: dict[tuple[Any, ...], list[_Slice]] = defaultdict(list)
+    alone = []
+    for path in paths:
+        try:
+            each = _Slice.open(path)
+            volumes[each.volume].append(each)
+        except (ValueError, ImportError):
+            alone.append(path)
+    found = []
+    for slices in volumes.values():
+        if len({each.tag(_INSTANCE) for each in slices}) == 1:  # One image, or copies of it.
+            alone += [each.path for each in slices]
+        else:
+            found.append((slices[0].tag(_SERIES_NUMBER), [each.path for each in slices]))
+    return found + [("", [path]) for path in alone]
+
+
+def read(paths: Sequence[Path]) -> ImageFile:
+    """Slices are stacked by position. Positions that all repeat equally often make a time series."""
+    slices = [_named(path, _Slice.open, path) for path in paths]
+    first = slices[0].reader
+    colour = "S" * (first.GetNumberOfComponents() > 1)
+    if len(slices) == 1:
+        return itk.located(_pixels(slices[0]), "ZYX" + colour, itk.affine_of(first))
+    if (count := len({each.volume for each in slices})) > 1:
+        raise ValueError(f"these DICOM files belong to {count} different volumes")
+    lazy.require_room(4 * len(slices) * int(np.prod(first.GetSize())), "this series")
+    places: dict[float, list[_Slice]] = defaultdict(list)
+    unique = {each.tag(_INSTANCE) or each.path: each for each in slices}.values()
+    for each in sorted(unique, key=lambda each: (each.depth, int(each.tag(_INSTANCE_NUMBER) or 0))):
+        places[each.depth].append(each)
+    if len({len(repeats) for repeats in places.values()}) > 1:
+        raise ValueError("the series has more images at some positions than at others: is a file missing?")
+    frames = list(zip(*places.values(), strict=True))
+    data = np.stack([_named(each.path, _pixels, each)[0] for frame in frames for each in frame])
+    affine = _stack_affine(frames[0])
+    if len(frames) == 1:
+        return itk.located(data, "ZYX" + colour, affine)
+    return itk.located(data.reshape(len(frames), -1, *data.shape[1:]), "TZYX" + colour, affine)
+
+
+def _pixels(each: _Slice) -> np.ndarray:
+    return itk.pixels(each.reader)
+
+
+def _named(path: Path, function: Any, argument: Any) -> Any:
+    try:
+        return function(argument)
+    except ValueError as error:
+        raise ValueError(f"{path.name} is truncated, damaged or not an image ({error})") from None
+
+
+def _stack_affine(slices: Sequence[_Slice]) -> np.ndarray:
+    """The step between planes comes from their positions, which also keeps a gantry's tilt."""
+    affine = itk.affine_of(slices[0].reader)
+    if len(slices) > 1:
+        steps = np.diff([itk.affine_of(each.reader)[:3, 3] for each in slices], axis=0)
+        affine[:3, 2] = steps.mean(axis=0)
+        if np.abs(steps - affine[:3, 2]).max() > 0.05 * np.linalg.norm(affine[:3, 2]):
+            gaps = np.linalg.norm(steps, axis=1)
+            raise ValueError(
+                f"the slices are from {gaps.min():.3g} to {gaps.max():.3g} mm apart: is a file missing?"
+            )
+    return affine

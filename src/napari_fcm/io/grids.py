@@ -1,0 +1,111 @@
+"""Masks and label images, and the check that one lies on another image's grid."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from . import units
+from .atomic import PathLike
+from .formats import read_image
+from .image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
+
+TOLERANCE = 0.1  # Voxels. Rounding in a header moves a corner far less; a mistake moves it far more.
+
+
+def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = None) -> ImageFile:
+    """Read a mask or a label image.
+
+    A palette image gives its indices. A colour image gives one value for each colour, with 0 for black.
+
+    Parameters
+    ----------
+    path : path-like
+    like : ImageFile, optional
+        The image that it belongs to. The data then comes in the shape of that image's labels, repeated over
+        time if it is one frame.
+
+    Raises
+    ------
+    ValueError
+        If its shape, spacing, position or orientation is not that of `like`.
+    """
+    labels = read_image(path, indexed=True)
+    # tifffile saves an array of 3 or 4 planes, or of 3 or 4 columns, as colour.
+    planes = like is not None and _long(labels.data.shape) == _long(_label_shape(like))
+    if "S" in labels.letters and labels.data.dtype == np.uint8 and not planes:
+        axis = labels.letters.index("S")
+        red, green, blue = (labels.data[(slice(None),) * axis + (index,)] for index in range(3))
+        grey = (red == green).all() and (red == blue).all()
+        data = red if grey else (red.astype(np.int32) << 16) | (green.astype(np.int32) << 8) | blue
+        labels = replace(labels, data=data, dims=labels.dims[:axis] + labels.dims[axis + 1 :])
+    return labels if like is None else like.like(align(labels, like))
+
+
+def _long(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)
+
+
+def _label_shape(image: ImageFile) -> tuple[int, ...]:
+    return tuple(n for n, letter in zip(image.data.shape, image.axes, strict=True) if letter not in CHANNELS)
+
+
+def align(other: ImageFile, image: ImageFile) -> Any:
+    """`other`'s data in the shape of `image`'s labels, or a ValueError if it is on another grid."""
+    shape = _label_shape(image)
+    if other.letters.startswith("XY") != image.letters.startswith("XY"):  # NIfTI's order is the reverse.
+        if image.affine is not None and UNKNOWN in other.letters:
+            raise ValueError("it does not say how it is oriented: save it as NIfTI with the image's affine")
+        other = other.transposed(range(other.data.ndim)[::-1])
+    frame = tuple(1 if letter == "T" else n for n, letter in zip(shape, image.label_axes, strict=True))
+    if _long(other.data.shape) not in (_long(shape), _long(frame)):
+        raise ValueError(
+            f"it is on another grid: its shape is {other.data.shape}, and the image's is {shape}"
+        )
+    if other.affine is not None and image.affine is not None:
+        _compare_affines(other, image)
+    else:
+        _compare_steps(other, image)
+    if _long(other.data.shape) == _long(shape):
+        return other.data.reshape(shape)
+    return np.broadcast_to(other.data.reshape(frame), shape)
+
+
+def _compare_affines(other: ImageFile, image: ImageFile) -> None:
+    def in_mm(each: ImageFile) -> np.ndarray:
+        unit = each.dims[each.letters.index("X")].unit
+        return np.asarray(each.affine)[:3] * units.factor(unit, "mm")
+
+    lengths = dict(zip(image.letters, image.data.shape, strict=True))
+    ends = [(0, lengths.get(letter, 1) - 1) for letter in "XYZ"]
+    corners = np.array(list(itertools.product(*ends, [1]))).T
+    drift = (in_mm(other) - in_mm(image)) @ corners
+    if np.abs(np.linalg.pinv(in_mm(image)[:, :3]) @ drift).max() > TOLERANCE:
+        raise ValueError(
+            "it is on another grid: its affine differs from the image's, "
+            f"by up to {np.linalg.norm(drift, axis=0).max():.3g} mm"
+        )
+
+
+def _compare_steps(other: ImageFile, image: ImageFile) -> None:
+    """A file with no calibration is taken at its word, and one with no origin is not moved by it."""
+    theirs = {axis.letter: axis for axis in other.dims if axis.step and (axis.unit or axis.step != 1)}
+    both_placed = other.header is not None and type(other.header) is type(image.header)
+    for ours, length in zip(image.dims, image.data.shape, strict=True):
+        axis = theirs.get(ours.letter)
+        if not (
+            axis and axis.step and ours.step and (ours.unit or ours.step != 1) and ours.letter in SPATIAL
+        ):
+            continue
+        factor = units.factor(axis.unit, ours.unit)
+        step, origin = axis.step * factor, axis.origin * factor
+        # Calibrations are often typed in to three or four digits.
+        if length > 1 and abs(step - ours.step) > 2e-3 * ours.step:
+            difference = f"{ours.letter} step is {step:.5g}, and the image's is {ours.step:.5g}"
+        elif (both_placed or (origin and ours.origin)) and abs(origin - ours.origin) > TOLERANCE * ours.step:
+            difference = f"{ours.letter} origin is {origin:.5g}, and the image's is {ours.origin:.5g}"
+        else:
+            continue
+        raise ValueError(f"it is on another grid: its {difference} {ours.unit or ''}".strip())

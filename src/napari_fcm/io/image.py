@@ -1,0 +1,215 @@
+"""An array with what its file says about it: axes, calibration and position."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..engine.axes import resolve_axes
+from . import units
+
+SPATIAL = "ZYX"
+CHANNELS = "CS"
+UNKNOWN = "Q"
+
+
+class AmbiguousFileError(ValueError):
+    """The file can be read in several ways. `option` is the argument that settles it."""
+
+    def __init__(self, problem: str, option: str, example: str) -> None:
+        super().__init__(f"{problem}: give {option}, such as {example}")
+        self.problem, self.option, self.example = problem, option, example
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One axis as a file stores it.
+
+    Attributes
+    ----------
+    letter : str
+        One of ``TZYXC``, ``S`` for RGB or RGBA samples, or ``Q`` if the file does not say.
+    step : float, optional
+        The distance or time between samples, in `unit`.
+    origin : float
+        The first sample's position, in `unit`.
+    """
+
+    letter: str
+    step: float | None = None
+    unit: str | None = None
+    origin: float = 0.0
+
+    @classmethod
+    def of(cls, letter: str, step: Any = None, unit: str | None = None, origin: float = 0.0) -> "Axis":
+        """An axis from a file's own words. Files write 0 or NaN for a step that they do not know."""
+        if step is None or letter in CHANNELS or not 0 < abs(float(step)) < math.inf:
+            return cls(letter)
+        return cls(letter, abs(float(step)), units.symbol(unit), float(origin))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    """An image and its geometry.
+
+    Attributes
+    ----------
+    data : ndarray or dask array
+        In the order in which the format's library gives it. Lazy for OME-Zarr and for very large files.
+    dims : tuple of Axis
+        The axes as stored.
+    affine : (4, 4) ndarray, optional
+        From the stored X, Y and Z indices to RAS coordinates, for NIfTI, NRRD and DICOM.
+    header : object, optional
+        What else the format needs in order to write a file like this one.
+    meaning : str, optional
+        Axes that the user gave in place of the stored ones.
+    """
+
+    data: Any
+    dims: tuple[Axis, ...]
+    affine: np.ndarray | None = None
+    header: Any = None
+    meaning: str | None = None
+
+    @classmethod
+    def plain(cls, data: Any, letters: str) -> "ImageFile":
+        """An image with no calibration."""
+        return cls(data, tuple(map(Axis, letters)))
+
+    @property
+    def letters(self) -> str:
+        """The stored axes."""
+        return "".join(axis.letter for axis in self.dims)
+
+    @property
+    def axes(self) -> str:
+        """The `axes` to give to the engine. A grey stack that does not say what its pages are is ZYX."""
+        if self.meaning:
+            return self.meaning
+        shape = self.data.shape
+        letters = "".join(
+            "T" if letter == UNKNOWN and length == 1 else letter
+            for letter, length in zip(self.letters, shape, strict=True)
+        )
+        if letters.lstrip("T") == "QYX":
+            return letters.replace(UNKNOWN, "Z")
+        if set(letters) == {UNKNOWN} or set(self.letters) == {UNKNOWN}:
+            if sum(length > 1 for length in shape) <= 3:
+                return resolve_axes(shape).replace("C", "S")
+            example = "TCZYX"[-len(shape) :].rjust(len(shape), "T")
+        elif UNKNOWN in letters or {"C", "S"} <= set(letters):
+            example = letters.replace(UNKNOWN, "T").replace("C", "T" if "S" in letters else "C")
+        else:
+            return letters
+        problem = f"the file does not say what the axes of its shape {shape} are"
+        raise AmbiguousFileError(problem, "axes", example)
+
+    @property
+    def label_axes(self) -> str:
+        return "".join(letter for letter in self.axes if letter not in CHANNELS)
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """One step in `unit` for each spatial axis, in the order of `axes`. None unless all are known."""
+        unit = self._spatial()[-1][0].unit
+        if any(axis.step is None and length > 1 for axis, length in self._spatial()):
+            return None
+        return tuple((axis.step or 1) * units.factor(axis.unit, unit) for axis, _ in self._spatial())
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of `spacing`."""
+        return self._spatial()[-1][0].unit if self.spacing else None
+
+    def _spatial(self) -> list[tuple[Axis, int]]:
+        # The step of a stored time axis is no distance, even if the user says that the axis is depth.
+        return [
+            (Axis(letter) if axis.letter == "T" else axis, length)
+            for axis, length, letter in zip(self.dims, self.data.shape, self.axes, strict=True)
+            if letter in SPATIAL
+        ]
+
+    def with_axes(self, axes: str) -> "ImageFile":
+        """The same image with another meaning for its axes. Outputs still lie on the stored grid."""
+        try:
+            resolve_axes(self.data.shape, axes)
+        except ValueError as error:
+            raise ValueError(f"{error} (stored as {self.letters})") from None
+        axes = axes.upper()
+        if self.affine is not None:
+            # NIfTI's own order is XYZT, but viewers show it as TZYX: both spellings are understood.
+            if self.letters.startswith("XY") and axes.endswith("YX"):
+                axes = axes[::-1]
+            if any(
+                new in SPATIAL and old not in SPATIAL for new, old in zip(axes, self.letters, strict=True)
+            ):
+                raise ValueError(f"axes {axes!r} do not fit the file, whose axes are {self.letters}")
+            return replace(self, meaning=axes)
+        dims = self.dims
+        if UNKNOWN in self.letters or _channel_axes(axes) != _channel_axes(self.letters):
+            dims = tuple(replace(axis, letter=letter) for axis, letter in zip(dims, axes, strict=True))
+        return replace(self, dims=dims, meaning=axes)
+
+    def with_spacing(self, steps: Mapping[str, float], unit: str | None = None) -> "ImageFile":
+        """The same image with new steps, by letter, in `unit` or else the file's."""
+        unit = units.symbol(unit) or self.dims[self.axes.rindex(self.label_axes[-1])].unit
+        dims, affine = list(self.dims), None if self.affine is None else self.affine.copy()
+        for index, (axis, letter) in enumerate(zip(self.dims, self.axes, strict=True)):
+            if letter in steps and affine is not None:
+                step = steps[letter] * units.factor(unit, axis.unit)
+                affine[:3, "XYZ".index(axis.letter)] *= step / (axis.step or 1)
+                dims[index] = replace(axis, step=step)
+            elif letter in steps:
+                dims[index] = Axis(letter, steps[letter], unit, axis.origin * units.factor(axis.unit, unit))
+            elif letter in SPATIAL and self.data.shape[index] > 1:
+                raise ValueError(f"spacing has no value for {letter}, and the image's axes are {self.axes}")
+        return replace(self, dims=tuple(dims), affine=affine)
+
+    def like(self, data: Any) -> "ImageFile":
+        """Other data on this grid: an array of the image's shape, or of the labels' shape."""
+        kept = [index for index, letter in enumerate(self.axes) if letter not in CHANNELS]
+        if data.shape == self.data.shape:
+            kept = list(range(data.ndim))
+        elif data.shape != tuple(self.data.shape[index] for index in kept):
+            raise ValueError(
+                f"data of shape {data.shape} is not on the grid of {self.axes} {self.data.shape}"
+            )
+        dims = tuple(
+            replace(axis, letter=self.axes[index]) if (axis := self.dims[index]).letter == UNKNOWN else axis
+            for index in kept
+        )
+        return replace(self, data=data, dims=dims, meaning="".join(self.axes[index] for index in kept))
+
+    def like_channels(self, stack: Any) -> "ImageFile":
+        """A stack of shape (n, *labels.shape), such as memberships, as channels on this grid."""
+        one = self.like(stack[0])
+        image = replace(one, data=stack, dims=(Axis("C"), *one.dims), meaning="C" + one.axes)
+        order = list(range(1, stack.ndim))
+        order.insert(max(stack.ndim - 3, 0), 0)  # Next to the planes, where ImageJ keeps channels.
+        return image.transposed(order)
+
+    def transposed(self, order: Sequence[int]) -> "ImageFile":
+        return replace(
+            self,
+            data=self.data.transpose(order),
+            dims=tuple(self.dims[index] for index in order),
+            meaning=self.meaning and "".join(self.meaning[index] for index in order),
+        )
+
+    def ordered(self, letters: str) -> "ImageFile":
+        """The image with its stored axes in the order of `letters`."""
+        return self.transposed(sorted(range(len(self.dims)), key=lambda i: letters.index(self.letters[i])))
+
+
+def _channel_axes(letters: str) -> list[int]:
+    return [index for index, letter in enumerate(letters) if letter in CHANNELS]
+
+
+def voxel_steps(affine: np.ndarray) -> dict[str, float]:
+    """The distances between columns, rows and planes. Their product is a voxel's volume even under shear."""
+    distances = np.abs(np.linalg.qr(affine[:3, :3], mode="r").diagonal())
+    # Seven digits are all that a NIfTI header holds; the rest would make cubic voxels slightly oblong.
+    return {letter: float(f"{step:.7g}") for letter, step in zip("XYZ", distances, strict=True)}

@@ -1,0 +1,185 @@
+"""TIFF, ImageJ hyperstacks and OME-TIFF, through tifffile."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from . import lazy, units
+from .image import UNKNOWN, AmbiguousFileError, Axis, ImageFile
+
+_LOST_DATA = re.compile(r"corrupt|missing|failed to read|invalid (page )?offset|failed to reshape", re.I)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    """tifffile salvages what it can of a truncated file and only logs the loss. Here that is an error."""
+    thread, losses = threading.get_ident(), []
+
+    def note(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        lost = record.thread == thread and "TiffTag" not in message and _LOST_DATA.search(message)
+        if lost:
+            losses.append(re.sub(r"<.*?> ", "", message))
+        return not lost
+
+    tifffile.logger().addFilter(note)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeFilter(note)
+    if losses:
+        raise ValueError(f"the file is truncated or damaged ({losses[0]})")
+
+
+def read(path: Path, series: int | None = None, indexed: bool = False) -> ImageFile:
+    with _refusing_damage(), tifffile.TiffFile(path) as tiff:
+        chosen = _choose(tiff, series)
+        first, page = tiff.series[chosen[0]], tiff.series[chosen[0]].keyframe
+        letters = "".join(letter if letter in "TZYXCS" else UNKNOWN for letter in first.axes)
+        if lazy.fits(first.nbytes * len(chosen)):
+            parts = [tiff.series[index].asarray() for index in chosen]
+        else:
+            parts = [_open_lazily(path, index) for index in chosen]
+        data, letters = (parts[0], letters) if len(parts) == 1 else (np.stack(parts), UNKNOWN + letters)
+        steps = _ome_steps(tiff, chosen[0]) if first.kind == "ome" else _tag_steps(tiff, page)
+        # In ImageJ and OME files a palette only colours the display; the values are the measurement.
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
+            indexed or tiff.is_imagej or tiff.is_ome
+        ):
+            colours = page.colormap.T
+            data = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[data]
+            letters += "S"
+        elif "S" in letters:
+            data, letters = _name_samples(data, letters, page)
+    return ImageFile(data, tuple(Axis.of(letter, *steps.get(letter, ())) for letter in letters))
+
+
+def _choose(tiff: tifffile.TiffFile, series: int | None) -> list[int]:
+    """The series to read. Pages that were appended one by one are each a series, and together a stack."""
+    whole = [index for index, each in enumerate(tiff.series) if not each.keyframe.is_reduced] or [0]
+    if not tiff.series:
+        raise ValueError("the file holds no image")
+    if series is not None:
+        if not 0 <= series < len(tiff.series):
+            raise ValueError(f"series must be from 0 to {len(tiff.series) - 1}, not {series}")
+        return [series]
+    kinds = {(tiff.series[index].shape, tiff.series[index].dtype) for index in whole}
+    if len(whole) > 1 and (tiff.is_ome or len(kinds) > 1):
+        raise AmbiguousFileError(f"the file holds {len(whole)} images", "series", "0")
+    return whole
+
+
+def _open_lazily(path: Path, series: int) -> Any:
+    import zarr
+
+    array = zarr.open_array(tifffile.imread(path, series=series, level=0, aszarr=True), mode="r")
+    return lazy.as_dask(array, array.chunks)
+
+
+def _name_samples(data: Any, letters: str, page: Any) -> tuple[Any, str]:
+    """Samples are RGB or RGBA, grey with an alpha to drop, or else channels."""
+    axis = letters.index("S")
+    has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != tifffile.EXTRASAMPLE.UNSPECIFIED
+    if data.shape[axis] == 2 and has_alpha:
+        return data[(slice(None),) * axis + (0,)], letters.replace("S", "")
+    colour = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+    if "C" in letters or (colour and data.shape[axis] == 3 + has_alpha):
+        return data, letters
+    return data, letters.replace("S", "C")
+
+
+def _ome_steps(tiff: tifffile.TiffFile, series: int) -> dict[str, tuple[Any, ...]]:
+    images = tifffile.xml2dict(tiff.ome_metadata or "")["OME"]["Image"]
+    pixels = (images[series] if isinstance(images, list) else images)["Pixels"]
+    keys = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {"T": ("TimeIncrement", "s")}
+    return {letter: (pixels.get(key), pixels.get(f"{key}Unit", unit)) for letter, (key, unit) in keys.items()}
+
+
+def _tag_steps(tiff: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, ...]]:
+    """The calibration that ImageJ would show."""
+    imagej = tiff.imagej_metadata or {}
+    x, y = (1 / count if count else None for count in page.resolution)
+    unit = imagej.get("unit") or {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
+    steps = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
+    if "unit" not in imagej and page.resolution in ((1, 1), (72, 72), (96, 96)):  # Mere defaults.
+        x, y, unit = 1, 1, None
+        if "spacing" not in imagej:
+            return steps
+    for letter, step in ("X", x), ("Y", y), ("Z", imagej.get("spacing", 1 if imagej else None)):
+        own = imagej.get(f"{letter.lower()}unit", unit)
+        steps[letter] = step, own
+        if step and f"{letter.lower()}origin" in imagej:
+            steps[letter] += (-step * imagej[f"{letter.lower()}origin"],)
+    return steps
+
+
+def write(path: Path, image: ImageFile) -> None:
+    """Write an ImageJ hyperstack, which Fiji opens with its calibration; else OME-TIFF; else plain TIFF."""
+    if image.affine is not None:
+        image = image.ordered("TZCYXS")
+    data = image.data.astype(np.uint8) if image.data.dtype == bool else image.data
+    letters, dtype = image.letters, data.dtype.newbyteorder("=").name
+    dims = {axis.letter: axis for axis in image.dims if axis.step}
+    options: dict[str, Any] = {"photometric": "rgb" if "S" in letters else "minisblack"}
+    if letters.endswith("SYX"):
+        options["planarconfig"] = "separate"
+    elif "S" in letters and not letters.endswith("S"):
+        options["photometric"] = "minisblack"
+    unit = dims["X"].unit if "X" in dims else None
+    if {"X", "Y"} <= set(dims):
+        steps = [dims[letter].step * units.factor(dims[letter].unit, unit) for letter in "XY"]  # type: ignore[operator]
+        options |= {"resolution": (1 / steps[0], 1 / steps[1]), "resolutionunit": "none"}
+    types = ("uint8",) if "S" in letters else ("uint8", "uint16", "float32")
+    # ImageJ takes a missing z step for 1 unit, which would make up a calibration.
+    complete = "Z" not in letters or ("Z" in dims) == ("X" in dims)
+    hyperstack = re.fullmatch("T?Z?C?YXS?", letters) and dtype in types and complete
+    if hyperstack and ".ome." not in path.name.lower():
+        options |= {"imagej": True, "metadata": _imagej_metadata(dims, unit)}
+    elif (
+        re.fullmatch("[TZC]*(YXS?|SYX)", letters)
+        and len(set(letters)) == len(letters)
+        and dtype not in ("int64", "uint64", "float16")
+    ):
+        options |= {"ome": True, "metadata": _ome_metadata(dims), "bigtiff": data.nbytes > 2**32 - 2**25}
+    else:
+        options |= {"ome": False, "metadata": {}}
+    options["metadata"]["axes"] = letters
+    tifffile.imwrite(path, data, **options)
+
+
+def _imagej_metadata(dims: dict[str, Any], unit: str | None) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    if "X" in dims:
+        name = "micron" if unit == "µm" else "angstrom" if unit == "Å" else unit or "pixel"
+        metadata["unit"] = name.encode("ascii", "backslashreplace").decode()
+    if "Z" in dims:
+        metadata["spacing"] = dims["Z"].step * units.factor(dims["Z"].unit, unit)
+    if "T" in dims:
+        metadata["finterval"] = dims["T"].step
+        if dims["T"].unit in ("ms", "min", "h"):
+            metadata["tunit"] = dims["T"].unit
+        else:
+            metadata["finterval"] *= units.factor(dims["T"].unit, "s")
+    for letter, axis in dims.items():
+        if letter in "ZYX" and axis.origin:
+            metadata[f"{letter.lower()}origin"] = -axis.origin / axis.step
+    return metadata
+
+
+def _ome_metadata(dims: dict[str, Any]) -> dict[str, Any]:
+    metadata = {}
+    for letter, axis in dims.items():
+        key = "TimeIncrement" if letter == "T" else f"PhysicalSize{letter}"
+        metadata[key] = axis.step
+        if units.is_known(axis.unit):
+            metadata[f"{key}Unit"] = "in" if axis.unit == "inch" else axis.unit
+        elif letter != "T":
+            metadata[f"{key}Unit"] = "pixel"
+    return metadata
