@@ -15,3 +15,4 @@ from .result import Segmentation as Segmentation
 from .segmentation import segment as segment
 from .strokes import centers_from_strokes as centers_from_strokes
 from .sweep import noise_sweep as noise_sweep
+from .result import SegmentationWarning as SegmentationWarning

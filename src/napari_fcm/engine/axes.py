@@ -73,13 +73,19 @@ class Layout:
     shape: tuple[int, ...]
     axes: str
     has_alpha: bool = False
+    is_series: bool = False  # Whether a T axis was named, and is not just a length-1 axis set aside.
 
     @classmethod
     def of(cls, shape: Sequence[int], axes: str | None = None) -> "Layout":
         """The layout of an image. A fourth channel is alpha only if `axes` is not given or calls it ``S``."""
         letters = resolve_axes(shape, axes)
         colour = "C" in letters and (axes is None or "S" in axes.upper())
-        return cls(tuple(shape), letters, colour and shape[letters.index("C")] == 4)
+        return cls(
+            tuple(shape),
+            letters,
+            colour and shape[letters.index("C")] == 4,
+            axes is not None and "T" in letters,
+        )
 
     @property
     def label_axes(self) -> str:

@@ -1,0 +1,60 @@
+"""float32 exponentials and logarithms that LLVM can vectorise, good to a few parts in 10⁷.
+
+numba's own call libm once per element, which stops the whole enclosing loop from being vectorised.
+"""
+
+import numpy as np
+
+from .jit import kernel
+
+f32 = np.float32
+
+
+@kernel
+def exp2(x: np.float32) -> np.float32:
+    """2**x, with x held to ±120."""
+    x = min(max(x, f32(-120)), f32(120))
+    whole = np.floor(x + f32(0.5))
+    t = x - whole
+    series = f32(1.3400432e-3) + t * f32(1.5461447e-4)
+    series = f32(5.5503272e-2) + t * (f32(9.6180568e-3) + t * series)
+    series = f32(1) + t * (f32(0.69314721) + t * (f32(0.24022651) + t * series))
+    return series * np.int32((whole + f32(127)) * f32(2**23)).view(f32)
+
+
+@kernel
+def log2(x: np.float32) -> np.float32:
+    """The base-2 logarithm of x > 0; 0 gives -127."""
+    bits = f32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
+    mantissa = np.int32(bits - np.int32(exponent << 23)).view(f32)  # Between √½ and √2.
+    t = (mantissa - f32(1)) / (mantissa + f32(1))
+    t2 = t * t
+    return f32(exponent) + t * (
+        f32(2.8853901) + t2 * (f32(0.9618007) + t2 * (f32(0.5765846) + t2 * f32(0.4342560)))
+    )
+
+
+@kernel
+def exp(x: np.float32) -> np.float32:
+    return exp2(x * f32(1.4426950409))
+
+
+@kernel
+def log(x: np.float32) -> np.float32:
+    return log2(x) * f32(0.6931471806)
+
+
+@kernel
+def raise_to(values: np.ndarray, exponent: float) -> None:
+    """``values **= exponent``, for non-negative values."""
+    if exponent == 2:
+        for i in range(values.size):
+            values[i] *= values[i]
+    elif exponent == 1.5:
+        for i in range(values.size):
+            values[i] *= np.sqrt(values[i])
+    elif exponent != 1:
+        power = f32(exponent)
+        for i in range(values.size):
+            values[i] = exp2(power * log2(values[i]))

@@ -1,0 +1,12 @@
+from .median import median as median
+from .nonlocal_means import nonlocal_means as nonlocal_means
+from .reconstruction import open_close as open_close
+from .similarity import noise_detecting_mean as noise_detecting_mean
+from .similarity import similarity_mean as similarity_mean
+from .statistics import covariance as covariance
+from .statistics import deviation_spread as deviation_spread
+from .statistics import noise_level as noise_level
+from .window import blend as blend
+from .window import blend_neighbours as blend_neighbours
+from .window import local_variation as local_variation
+from .window import mean as mean

@@ -1,0 +1,39 @@
+"""Whole-image statistics that set a method's scales, from a sample of the pixels."""
+
+import numpy as np
+
+from ..frame import Frame
+
+_SAMPLE = 2**16
+
+
+def covariance(frame: Frame) -> np.ndarray:
+    """The (C, C) covariance of the channels."""
+    index, weights = frame.sample(_SAMPLE)
+    return np.atleast_2d(np.cov(frame.data[:, index], aweights=weights, bias=True))
+
+
+def deviation_spread(frame: Frame) -> float:
+    """The standard deviation of ‖x − mean‖².
+
+    Two equal classes without noise would give 0, so it is at least a tenth of the mean of ‖x − mean‖².
+    """
+    index, weights = frame.sample(_SAMPLE)
+    values = frame.data[:, index].astype(float)
+    squares = ((values - np.average(values, 1, weights)[:, None]) ** 2).sum(axis=0)
+    mean = np.average(squares, weights=weights)
+    return float(max(np.sqrt(np.average((squares - mean) ** 2, weights=weights)), mean / 10))
+
+
+def noise_level(frame: Frame) -> float:
+    """The noise's standard deviation per channel, impulses included: the RMS of the finest diagonal detail."""
+    index, weights = frame.sample(_SAMPLE)
+    corners, signs = np.zeros(1, int), np.ones(1)
+    for stride in frame.grid.strides[frame.grid.window(1).radii > 0][-2:]:
+        corners, signs = np.append(corners, corners + stride), np.append(signs, -signs)
+    around = index + corners[:, None]
+    whole = frame.valid[around].all(axis=0)
+    if len(corners) == 1 or not whole.any():
+        return 0.0
+    detail = np.einsum("k,ckn->cn", signs, frame.data[:, around[:, whole]])
+    return float(np.sqrt(np.average((detail**2).mean(axis=0), weights=weights[whole]) / len(corners)))

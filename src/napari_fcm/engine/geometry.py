@@ -1,0 +1,129 @@
+"""Neighbourhoods that respect spacing, and the flat layout in which a neighbour is a constant offset."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The (Z, Y, X) shape and spacing of a whole image. Its parts share it, so they share its windows."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    @functools.cached_property
+    def steps(self) -> tuple[float, ...]:
+        """Each axis's step in units of the pixel size; infinite for an axis of length 1.
+
+        The pixel size of a volume is its middle spacing, so its windows always span a plane.
+        """
+        real = sorted(step for step, length in zip(self.spacing, self.shape, strict=True) if length > 1) or [
+            1.0
+        ]
+        unit = real[1] if len(real) == 3 else real[0]
+        return tuple(s / unit if n > 1 else math.inf for s, n in zip(self.spacing, self.shape, strict=True))
+
+    def radii(self, radius: int) -> tuple[int, ...]:
+        """How many pixels a window of `radius` pixel sizes reaches along Z, Y and X.
+
+        With radius 1, an axis whose step is twice the pixel size or more has no neighbours.
+        """
+        return tuple(min(radius, max(0, math.ceil(radius / step - 0.5 - 1e-6))) for step in self.steps)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes along which pixels are near neighbours."""
+        return sum(self.radii(1))
+
+
+@dataclass(frozen=True)
+class Window:
+    """A pixel's neighbours, without the pixel itself."""
+
+    offsets: np.ndarray  # (n,) int64 flat offsets, ascending.
+    vectors: np.ndarray  # (n, 3) displacements in pixel sizes.
+    radii: np.ndarray  # (3,) int64 pixels along Z, Y and X.
+
+    @property
+    def distances(self) -> np.ndarray:
+        return np.linalg.norm(self.vectors, axis=1)
+
+    @property
+    def reach(self) -> int:
+        """The largest flat offset."""
+        return int(self.offsets.max(initial=0))
+
+    @property
+    def with_centre(self) -> np.ndarray:
+        """The offsets, and 0."""
+        return np.append(self.offsets, 0)
+
+
+class Grid:
+    """Lays a (Z, Y, X) box out flat, with gutters wide enough for windows up to `radius`.
+
+    Gutter pixels count as outside the mask, so kernels need no edge cases and no notion of dimension.
+    """
+
+    def __init__(self, shape: tuple[int, ...], geometry: Geometry, radius: int) -> None:
+        self.shape, self.geometry, self.radius = tuple(shape), geometry, radius
+        gutter = geometry.radii(radius)
+        self._padded = (shape[0], shape[1] + gutter[1], shape[2] + gutter[2])
+        self.strides = np.array([self._padded[1] * self._padded[2], self._padded[2], 1], np.int64)
+        self.start = int(self.strides @ gutter)
+        self.stop = self.start + math.prod(self._padded)
+        self.size = self.stop + self.start
+
+    def view(self, flat: np.ndarray) -> np.ndarray:
+        """View (..., size) as (..., Z, Y, X)."""
+        padded = flat[..., self.start : self.stop].reshape(*flat.shape[:-1], *self._padded)
+        return padded[..., : self.shape[1], : self.shape[2]]
+
+    def coordinates(self, index: np.ndarray) -> np.ndarray:
+        """The (3, n) coordinates of flat indices."""
+        return np.array(np.unravel_index(index - self.start, self._padded))
+
+    def window(self, radius: int = 1) -> Window:
+        assert radius <= self.radius, "the gutters are too narrow for this window"
+        moves, vectors, radii = _moves(self.geometry, radius)
+        return Window(moves @ self.strides, vectors, radii)
+
+
+@functools.lru_cache(64)
+def _moves(geometry: Geometry, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    radii = geometry.radii(radius)
+    moves = np.array([m for m in itertools.product(*(range(-r, r + 1) for r in radii)) if any(m)], np.int64)
+    moves = moves.reshape(-1, 3)
+    return moves, moves * np.where(radii, geometry.steps, 0), np.array(radii, np.int64)
+
+
+def tile_boxes(shape: tuple[int, ...], size: tuple[int, ...]) -> list[Box]:
+    """Boxes of at most `size` that tile `shape`."""
+    cuts = [[slice(i, min(i + s, n)) for i in range(0, n, s)] for n, s in zip(shape, size, strict=True)]
+    return list(itertools.product(*cuts))
+
+
+def slabs(shape: tuple[int, ...], pixels: int = 2**18) -> list[Box]:
+    """Boxes of about `pixels` pixels that tile a (Z, Y, X) shape in memory order."""
+    return tile_boxes(shape, (max(1, pixels // (shape[1] * shape[2])), max(1, pixels // shape[2]), pixels))
+
+
+def grow(box: Box, margin: tuple[int, ...], shape: tuple[int, ...]) -> tuple[Box, Box]:
+    """`box` widened by `margin` within `shape`, and where `box` lies in that."""
+    outer = tuple(
+        slice(max(b.start - m, 0), min(b.stop + m, n)) for b, m, n in zip(box, margin, shape, strict=True)
+    )
+    return outer, tuple(slice(b.start - o.start, b.stop - o.start) for b, o in zip(box, outer, strict=True))
+
+
+def bounding_box(mask: np.ndarray) -> Box:
+    """The smallest box that holds a (Z, Y, X) mask that is not empty."""
+    rows = mask.any(axis=2)
+    used = map(np.flatnonzero, (rows.any(axis=1), rows.any(axis=0), mask.any(axis=(0, 1))))
+    return tuple(slice(int(index[0]), int(index[-1]) + 1) for index in used)

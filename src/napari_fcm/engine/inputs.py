@@ -1,0 +1,61 @@
+"""Checks the arguments of `segment` that are arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from .axes import Layout
+
+MAX_CHANNELS = 256
+
+
+def is_lazy(array: Any) -> bool:
+    """Whether an array is chunked and read on demand, as dask's and zarr's are."""
+    return getattr(array, "chunks", None) is not None and hasattr(array, "shape")
+
+
+def check_array(array: Any, name: str) -> Any:
+    """A NumPy or lazy array of real numbers. Masked entries of a masked array are the caller's business."""
+    if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
+        array = array.data
+    if not is_lazy(array):
+        array = np.asarray(array)
+    if np.dtype(array.dtype).kind not in "buif":
+        raise TypeError(f"{name} must hold real numbers or booleans, not {array.dtype}")
+    if 0 in array.shape:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+    if any(length != length for length in array.shape):
+        raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
+    return array
+
+
+def check_channels(layout: Layout) -> None:
+    if layout.n_channels > MAX_CHANNELS:
+        raise ValueError(
+            f"the image has {layout.n_channels} channels; the limit is {MAX_CHANNELS}. Check axes."
+        )
+
+
+def check_centers(centers: Any, layout: Layout) -> np.ndarray:
+    """(c,) or (c, C) centres, or a set of them for each frame, as (T..., c, C)."""
+    try:
+        array = np.array(centers, float)
+    except (TypeError, ValueError):
+        raise TypeError(f"centers must be an array of numbers, not {centers!r}") from None
+    given, series = array.shape, layout.series_shape
+    per_frame = (
+        bool(series)
+        and given[: len(series)] == series
+        and len(given) - len(series) == 1 + ("C" in layout.axes)
+    )
+    leading = len(series) if per_frame else 0
+    if array.ndim == leading + 1:
+        array = array[..., None]
+    if array.ndim != leading + 2 or array.shape[-1] != layout.n_channels:
+        wanted = "(classes,)" if layout.n_channels == 1 else f"(classes, {layout.n_channels})"
+        raise ValueError(f"centers must have shape {wanted}, not {given}")
+    if not np.isfinite(array).all():
+        raise ValueError("centers must be finite")
+    if not per_frame and len(np.unique(array, axis=0)) < len(array):
+        raise ValueError("centers must all differ")
+    return np.broadcast_to(array, series + array.shape[-2:])

@@ -1,0 +1,46 @@
+"""Zhu & Wang's noise-detecting FCM (doi 10.3788/LOP55.011004), and FGFCM, whose filter it extends."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .. import filters, solvers
+from ..parameters import Parameter
+from .base import CORRECTION, WINDOW, Settings, method, window_radius
+
+if TYPE_CHECKING:
+    from ..frame import Frame
+    from ..model import Solver
+
+FILTER = (
+    Parameter("lambda_s", float, 3.0, "How slowly a neighbour's weight falls with its distance.", 0.05, 1e6),
+    Parameter(
+        "lambda_g",
+        float,
+        3.0,
+        "How slowly a neighbour's weight falls with its difference in intensity.",
+        0.05,
+        1e6,
+    ),
+    WINDOW,
+)
+
+
+@method("fgfcm", "FGFCM", *FILTER)
+def fgfcm(frame: Frame, p: Settings) -> Solver:
+    """FCM on the histogram of an edge-preserving local mean."""
+    features = filters.similarity_mean(frame, p["lambda_s"], p["lambda_g"], window_radius(p))
+    return solvers.Pointwise(frame, features, m=p["m"], on_histogram=True)
+
+
+@method("ndfcm_p", "NDFCM_P", *FILTER, CORRECTION.with_default(True))
+def ndfcm_p(frame: Frame, p: Settings, *, on_histogram: bool = False) -> Solver:
+    """FCM on a noise-detecting filter, then a correction of the labels: for heavy mixed noise."""
+    features = filters.noise_detecting_mean(frame, p["lambda_s"], p["lambda_g"], window_radius(p))
+    return solvers.Pointwise(frame, features, m=p["m"], on_histogram=on_histogram)
+
+
+@method("fndfcm_p", "FNDFCM_P", *FILTER, CORRECTION.with_default(True))
+def fndfcm_p(frame: Frame, p: Settings) -> Solver:
+    """NDFCM_P fitted on the histogram: nearly the same labels, sooner."""
+    return ndfcm_p(frame, p, on_histogram=True)  # type: ignore[call-arg]

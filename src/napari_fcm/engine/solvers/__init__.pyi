@@ -1,0 +1,9 @@
+from .blending import Blending as Blending
+from .coupled import Coupled as Coupled
+from .distances import gaussian_metric as gaussian_metric
+from .distances import warping_metric as warping_metric
+from .gain import GainCorrected as GainCorrected
+from .markov import Markov as Markov
+from .pointwise import Pointwise as Pointwise
+from .refine import MedianFiltered as MedianFiltered
+from .whitened import Whitened as Whitened

@@ -1,0 +1,91 @@
+"""Squared distances from a block of pixels to the centres."""
+
+import numpy as np
+
+from ..compute.fastmath import exp, f32
+from ..compute.jit import kernel
+
+# A metric is (kind, parameter, parameter): plain numbers, so that one compiled kernel serves them all.
+Metric = tuple[int, float, float]
+_EUCLIDEAN, GAUSSIAN, _WARPING = range(3)
+EUCLIDEAN: Metric = (_EUCLIDEAN, 0.0, 0.0)
+
+
+def gaussian_metric(width: float) -> Metric:
+    """1 − K with K = exp(−‖x − v‖²/width). Centres then weight each pixel by K."""
+    return GAUSSIAN, 1 / max(width, 1e-12), 0.0
+
+
+def warping_metric(weight: float, derivative: float) -> Metric:
+    """(1 − weight)·‖x − v‖² + weight·((1 − derivative)·DTW(x, v) + derivative·DTW(x′, v′))², over channels."""
+    return _WARPING, weight, derivative
+
+
+@kernel
+def squared_distances(values: np.ndarray, start: int, n: int, centers: np.ndarray, out: np.ndarray) -> None:
+    """Write ‖values[:, start + i] − centers[k]‖² to ``out[k, i]``, for i < n."""
+    for k in range(len(centers)):
+        row = out[k]
+        for channel in range(len(values)):
+            x, v = values[channel, start : start + n], centers[k, channel]
+            if channel == 0:
+                for i in range(n):
+                    row[i] = (x[i] - v) * (x[i] - v)
+            else:
+                for i in range(n):
+                    row[i] += (x[i] - v) * (x[i] - v)
+
+
+@kernel
+def distances(
+    values: np.ndarray, start: int, n: int, centers: np.ndarray, metric: Metric, out: np.ndarray
+) -> None:
+    """As `squared_distances`, under any metric."""
+    squared_distances(values, start, n, centers, out)
+    kind, first, second = metric[0], f32(metric[1]), f32(metric[2])
+    if kind == GAUSSIAN:
+        for k in range(len(centers)):
+            row = out[k]
+            for i in range(n):
+                # The last term keeps far pixels in order where 1 − K rounds to 1 for every centre.
+                row[i] = f32(1) - exp(-first * row[i]) + f32(1e-6) * first * row[i]
+    elif kind == _WARPING and len(values) > 1:
+        scratch = np.empty((len(values) + 3, n), f32)
+        plain, sloped = np.empty(n, f32), np.empty(n, f32)
+        for k in range(len(centers)):
+            _warp(values, start, n, centers[k], np.int64(0), scratch, plain)
+            _warp(values, start, n, centers[k], np.int64(1), scratch, sloped)
+            row = out[k]
+            for i in range(n):
+                mixed = (f32(1) - second) * np.sqrt(plain[i]) + second * np.sqrt(sloped[i])
+                row[i] = (f32(1) - first) * row[i] + first * mixed * mixed
+
+
+@kernel
+def _warp(
+    values: np.ndarray, start: int, n: int, center: np.ndarray, lag: int, table: np.ndarray, out: np.ndarray
+) -> None:
+    """Squared dynamic time warping distances between channel sequences or, with lag 1, their differences."""
+    length, slope, far = len(values) - lag, f32(lag), f32(1e30)
+    diagonal, x, wall = table[length], table[length + 1], table[length + 2]
+    for b in range(length):
+        above = table[b]
+        for i in range(n):
+            above[i] = far
+    for a in range(length):
+        this, previous = values[a + lag, start : start + n], values[a, start : start + n]
+        corner = far if a else f32(0)
+        for i in range(n):
+            x[i] = this[i] - slope * previous[i]
+            diagonal[i] = corner
+            wall[i] = far
+        for b in range(length):
+            v = center[b + lag] - slope * center[b]
+            left, cell = table[b - 1] if b else wall, table[b]
+            for i in range(n):
+                best = min(min(cell[i], left[i]), diagonal[i])
+                diagonal[i] = cell[i]
+                cell[i] = best + (x[i] - v) * (x[i] - v)
+    last = table[length - 1]
+    for i in range(n):
+        out[i] = last[i]

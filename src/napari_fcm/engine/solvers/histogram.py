@@ -1,0 +1,86 @@
+"""Reduces pixels to a few thousand weighted cells, each at the mean of its pixels."""
+
+import functools
+
+import numpy as np
+
+from ..compute.blocks import BLOCK, run_blocks
+from ..compute.fastmath import f32
+from ..compute.jit import kernel
+from ..frame import ABSENT
+from ..intensity import spread_indices
+from .points import Points
+from .updates import load_weights
+
+_BINS = {1: 4096, 2: 48, 3: 14}  # Per axis, by the number of axes.
+
+
+def histogram(points: Points, low: np.ndarray, high: np.ndarray) -> Points:
+    """The occupied cells of `points`, whose channels lie in ``low..high``. Grey cells ascend.
+
+    Beyond three channels, the cells divide the three principal axes.
+    """
+    axes = np.eye(len(low))
+    if len(low) > 3:
+        index = np.flatnonzero(points.valid)
+        axes = principal_axes(points.values[:, index[spread_indices(len(index), 8192)]])[:3]
+    bins = _BINS[len(axes)]
+    # Cells are cubes, as wide as the widest axis needs.
+    first = np.minimum(axes * low, axes * high).sum(axis=1)
+    density = (bins - 1) / max(float((np.abs(axes) @ (high - low)).max()), 1e-9)
+    projection = (np.column_stack([axes, -first]) * density).astype(f32)
+    projection[:, -1] += 0.5
+    arguments = points.values, points.offset, points.valid, points.weights, projection, bins
+    table = functools.reduce(np.add, run_blocks(_count, points.blocks, *arguments))
+    table = table[table[:, 0] > 0].T
+    means = table[1:] / table[0]
+    return points.like(means[: len(low)], table[0], means[-1] if points.offset.size else ABSENT)
+
+
+def principal_axes(values: np.ndarray) -> np.ndarray:
+    """Unit row vectors along which (C, n) values vary, most first."""
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(values, bias=True)))[1].T[::-1]
+    return axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
+
+
+@kernel
+def _count(
+    blocks: np.ndarray,
+    values: np.ndarray,
+    offset: np.ndarray,
+    valid: np.ndarray,
+    weights: np.ndarray,
+    projection: np.ndarray,
+    bins: int,
+) -> np.ndarray:
+    """Per cell: the weight, then the weighted sums of each channel and of the offset."""
+    channels, size = len(values), 1
+    for _ in range(len(projection)):
+        size *= bins
+    table = np.zeros((size, 1 + channels + (offset.size > 0)))
+    weight, along, cell = np.empty(BLOCK, f32), np.empty(BLOCK, f32), np.empty(BLOCK, np.uint32)
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        load_weights(valid, weights, start, n, weight)
+        for i in range(n):
+            cell[i] = 0
+        for axis in range(len(projection)):
+            shift = projection[axis, channels]
+            for i in range(n):
+                along[i] = shift
+            for channel in range(channels):
+                x, factor = values[channel, start : start + n], projection[axis, channel]
+                for i in range(n):
+                    along[i] += factor * x[i]
+            for i in range(n):
+                cell[i] = cell[i] * np.uint32(bins) + np.int32(min(max(along[i], f32(0)), f32(bins - 1)))
+        x = values[0, start : start + n]
+        for i in range(n):
+            w = np.float64(weight[i])
+            table[cell[i], 0] += w
+            table[cell[i], 1] += w * x[i]
+        for column in range(2, table.shape[1]):
+            x = values[column - 1, start : start + n] if column <= channels else offset[start : start + n]
+            for i in range(n):
+                table[cell[i], column] += np.float64(weight[i]) * x[i]
+    return table

@@ -1,0 +1,56 @@
+"""FCM on a filtered image: the solver of every method whose pixels do not depend on each other's classes."""
+
+import numpy as np
+
+from ..frame import ABSENT, Frame
+from ..model import Model, Partition, Solver, Stopping
+from .distances import EUCLIDEAN, Metric
+from .histogram import histogram
+from .loop import iterate, iterate_with_proxy
+from .points import PointPartition, Points
+
+
+class Pointwise(Solver):
+    """u = U(distance(s, v) + o) and v = V(s), for (C, size) `features` s and a (size,) `offset` o.
+
+    With `on_histogram`, a grey image is fitted on its histogram alone. Otherwise the histogram only speeds up
+    the way to the fixed point over all pixels.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        features: np.ndarray,
+        offset: np.ndarray = ABSENT,
+        *,
+        m: float,
+        metric: Metric = EUCLIDEAN,
+        on_histogram: bool = False,
+    ) -> None:
+        self.frame = frame
+        self.points = Points.of_frame(frame, features, offset, m, metric)
+        # A very bright object can squeeze most pixels into a few bins.
+        self._on_histogram = on_histogram and len(features) == 1 and frame.scale.bulk > 1 / 16
+        self._cells: Points | None = None
+
+    def cells(self) -> Points:
+        if self._cells is None:
+            scale = self.frame.scale
+            self._cells = histogram(self.points, scale.to_unit(scale.low), scale.to_unit(scale.high))
+        return self._cells
+
+    def step(self, centers: np.ndarray) -> np.ndarray:
+        return self.points.step(centers)
+
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+        if stopping.max_iter == 0:
+            return Model(centers)
+        cells = self.cells()
+        if self._on_histogram:
+            return iterate(cells.step, centers, stopping)
+        if len(cells.weights) < 2 * len(centers) or len(self.points.blocks) <= 4 * len(cells.blocks):
+            return iterate(self.step, centers, stopping)
+        return iterate_with_proxy(self.step, cells.step, centers, stopping)
+
+    def apply(self, model: Model) -> Partition:
+        return PointPartition(self.points, model.centers)

@@ -1,0 +1,137 @@
+"""Steps that rework a finished partition from its neighbourhoods, a stretch of pixels at a time."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from ..compute.blocks import BLOCK, clip_blocks
+from ..compute.fastmath import f32
+from ..compute.jit import kernel
+from ..compute.threads import map_threads
+from ..filters.boxsum import box_sum
+from ..filters.median import median_network, write_medians
+from ..frame import Frame
+from ..geometry import Grid
+from ..model import Model, Partition
+from .pointwise import Pointwise
+from .updates import write_labels
+
+
+def stretches(grid: Grid, reach: int) -> list[tuple[int, int]]:
+    """Flat ranges that cover a grid: short enough for the cache, yet long beside a halo of `reach`."""
+    length = max(2**16, min(8 * reach, (grid.stop - grid.start) // 8), 2 * reach)
+    return [(start, min(start + length, grid.stop)) for start in range(grid.start, grid.stop, length)]
+
+
+class _Refined(Partition):
+    """A partition computed from the memberships of another, within a window."""
+
+    def __init__(self, frame: Frame, inner: Partition, radius: int) -> None:
+        self.grid, self.valid, self.blocks, self.inner = frame.grid, frame.valid, frame.blocks, inner
+        self.window = frame.grid.window(radius)
+        self.labels = np.zeros_like(frame.valid)
+        map_threads(
+            lambda span: self._compute(*span, labelling=True), stretches(self.grid, self.window.reach)
+        )
+
+    def memberships(self, start: int, stop: int) -> np.ndarray:
+        first, last = max(start, self.grid.start), min(stop, self.grid.stop)
+        u = self._compute(first, last, labelling=False)
+        return u if (first, last) == (start, stop) else np.pad(u, ((0, 0), (first - start, stop - last)))
+
+    def _compute(self, start: int, stop: int, *, labelling: bool) -> np.ndarray:
+        reach = self.window.reach
+        around = slice(start - reach, stop + reach)
+        blocks = clip_blocks(self.blocks, start, stop) - (around.start, 0)
+        u = np.ascontiguousarray(self.inner.memberships(around.start, around.stop))
+        return self._refine(blocks, around, u, labelling)[:, reach : reach + stop - start]
+
+    @abstractmethod
+    def _refine(self, blocks: np.ndarray, around: slice, u: np.ndarray, labelling: bool) -> np.ndarray:
+        """Write the labels of `blocks`, or else return their memberships. All is relative to `around`."""
+
+
+class Corrected(_Refined):
+    """Zhu & Wang's correction: a pixel beside another label takes the neighbouring label of greatest mean u².
+
+    A pixel whose label changes takes those means, normalised, as its memberships, so the two always agree.
+    """
+
+    def _refine(self, blocks: np.ndarray, around: slice, u: np.ndarray, labelling: bool) -> np.ndarray:
+        old, near = self.inner.labels[around], self.grid.window(1).with_centre
+        scores = _scores(blocks, u, old, near, self.grid.strides, self.window.radii, self.window.reach)
+        if labelling:
+            _label_greatest(blocks, scores, self.valid[around], self.labels[around])
+            return scores
+        changed = np.flatnonzero(self.labels[around] != old)
+        u = u if u.base is None else u.copy()
+        u[:, changed] = scores[:, changed] / np.maximum(scores[:, changed].sum(axis=0), f32(1e-30))
+        return u
+
+
+class _MedianPartition(_Refined):
+    def _refine(self, blocks: np.ndarray, around: slice, u: np.ndarray, labelling: bool) -> np.ndarray:
+        offsets, valid, medians = self.window.with_centre, self.valid[around], np.zeros_like(u)
+        write_medians(blocks, u, valid, offsets, median_network(len(offsets)), medians)
+        medians += f32(1e-6) * u  # Where no class holds half the window, every median can be 0.
+        if labelling:
+            _label_greatest(blocks, medians, valid, self.labels[around])
+        else:
+            medians /= np.maximum(medians.sum(axis=0), f32(1e-30))
+        return medians
+
+
+class MedianFiltered(Pointwise):
+    """FCM on a histogram, after which each membership map is median-filtered and the maps are renormalised."""
+
+    def __init__(self, frame: Frame, features: np.ndarray, *, m: float, radius: int) -> None:
+        super().__init__(frame, features, m=m, on_histogram=True)
+        self.radius = radius
+
+    def apply(self, model: Model) -> Partition:
+        return _MedianPartition(self.frame, super().apply(model), self.radius)
+
+
+@kernel
+def _scores(
+    blocks: np.ndarray,
+    u: np.ndarray,
+    labels: np.ndarray,
+    near: np.ndarray,
+    strides: np.ndarray,
+    radii: np.ndarray,
+    reach: int,
+) -> np.ndarray:
+    """Each class's Σu² over the window, or 0 where its label is not among the `near` pixels."""
+    size = u.shape[1]
+    scores, squares, scratch = np.empty((len(u), size), f32), np.empty(size, f32), np.empty(size, f32)
+    present = np.empty(BLOCK, np.uint8)
+    for k in range(len(u)):
+        row, label = u[k], np.uint8(k + 1)
+        for i in range(size):
+            squares[i] = row[i] * row[i]
+        box_sum(squares, reach, size - reach, strides, radii, scratch, scores[k])
+        for b in range(len(blocks)):
+            start, n = blocks[b, 0], blocks[b, 1]
+            for i in range(n):
+                present[i] = 0
+            for offset in near:
+                neighbour = labels[start + offset : start + offset + n]
+                for i in range(n):
+                    present[i] |= np.uint8(neighbour[i] == label)
+            score = scores[k, start : start + n]
+            for i in range(n):
+                score[i] *= f32(present[i])
+    return scores
+
+
+@kernel
+def _label_greatest(blocks: np.ndarray, scores: np.ndarray, valid: np.ndarray, labels: np.ndarray) -> None:
+    cost = np.empty((len(scores), BLOCK), f32)
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        for k in range(len(scores)):
+            row, score = cost[k], scores[k, start : start + n]
+            for i in range(n):
+                row[i] = -score[i]
+        write_labels(cost, start, n, valid, labels)

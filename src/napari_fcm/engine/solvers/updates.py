@@ -1,0 +1,135 @@
+"""The two FCM updates on one block of pixels, shared by every solver: U(D) and V(z).
+
+Blocks are (classes, pixels) arrays with the pixels in the inner loop, which is what LLVM vectorises.
+"""
+
+import numpy as np
+
+from ..compute.fastmath import f32, raise_to
+from ..compute.jit import kernel
+from .distances import GAUSSIAN, Metric
+
+_TINY = f32(1e-15)  # A distance below float32's resolution: a pixel on a centre belongs to it wholly.
+
+
+@kernel
+def fuzzify(cost: np.ndarray, n: int, m: float, u: np.ndarray) -> None:
+    """Write U(cost) to ``u[:c, :n]``. `u` has one more row, as scratch."""
+    c = len(cost)
+    total = u[c]
+    if m == 2:
+        for i in range(n):
+            total[i] = 0
+        for k in range(c):
+            d, row = cost[k], u[k]
+            for i in range(n):
+                row[i] = f32(1) / max(d[i], _TINY)
+                total[i] += row[i]
+    else:
+        # Ratios to the smallest cost lie in 0..1, so no power overflows.
+        for i in range(n):
+            total[i] = 1e30
+        for k in range(c):
+            d = cost[k]
+            for i in range(n):
+                total[i] = min(total[i], max(d[i], _TINY))
+        for k in range(c):
+            d, row = cost[k], u[k]
+            for i in range(n):
+                row[i] = min(total[i] / max(d[i], _TINY), f32(1))
+            raise_to(row[:n], min(1 / (m - 1), 1e5))
+        for i in range(n):
+            total[i] = 0
+        for k in range(c):
+            row = u[k]
+            for i in range(n):
+                total[i] += row[i]
+    for i in range(n):
+        total[i] = f32(1) / total[i]
+    for k in range(c):
+        row = u[k]
+        for i in range(n):
+            row[i] *= total[i]
+
+
+@kernel
+def load_weights(valid: np.ndarray, weights: np.ndarray, start: int, n: int, out: np.ndarray) -> None:
+    """How much each pixel of a block counts in a fit."""
+    if weights.size:
+        given = weights[start : start + n]
+        for i in range(n):
+            out[i] = given[i]
+    else:
+        inside = valid[start : start + n]
+        for i in range(n):
+            out[i] = inside[i]
+
+
+@kernel
+def accumulate(
+    values: np.ndarray,
+    start: int,
+    n: int,
+    weight: np.ndarray,
+    u: np.ndarray,
+    m: float,
+    cost: np.ndarray,
+    distance: np.ndarray,
+    metric: Metric,
+    sums: np.ndarray,
+) -> None:
+    """Add a block to the (c, C + 2) sums: Σ w z per channel, Σ w, and the objective Σ u^m cost. Spoils `u`.
+
+    w is u^m, times the kernel value 1 − distance under a Gaussian metric.
+    """
+    channels = len(values)
+    damping = f32(metric[0] == GAUSSIAN)
+    for k in range(len(cost)):
+        row, d, own, x = u[k], cost[k], distance[k], values[0, start : start + n]
+        if m != 2:
+            raise_to(row[:n], m / 2)
+        first, total, objective = f32(0), f32(0), f32(0)
+        for i in range(n):
+            w = row[i] * row[i] * weight[i]
+            objective += w * d[i]
+            w *= max(f32(1) - damping * own[i], f32(0))
+            total += w
+            first += w * x[i]
+            row[i] = w
+        sums[k, 0] += first
+        sums[k, channels] += total
+        sums[k, channels + 1] += objective
+        for channel in range(1, channels):
+            x = values[channel, start : start + n]
+            moment = f32(0)
+            for i in range(n):
+                moment += row[i] * x[i]
+            sums[k, channel] += moment
+
+
+@kernel
+def write_labels(cost: np.ndarray, start: int, n: int, valid: np.ndarray, labels: np.ndarray) -> None:
+    """Label a block by its least cost. Spoils ``cost[0]``."""
+    best, winner = cost[0], np.empty(n, f32)
+    for i in range(n):
+        winner[i] = 1
+    for k in range(1, len(cost)):
+        d, label = cost[k], f32(k + 1)
+        for i in range(n):
+            winner[i] = max(winner[i], label if d[i] < best[i] else f32(0))
+            best[i] = min(best[i], d[i])
+    inside, out = valid[start : start + n], labels[start : start + n]
+    for i in range(n):
+        out[i] = np.int32(winner[i]) * inside[i]
+
+
+@kernel
+def write_memberships(
+    u: np.ndarray, start: int, n: int, valid: np.ndarray, first: int, out: np.ndarray
+) -> None:
+    """Copy a block's memberships to `out`, whose column 0 is flat index `first`."""
+    inside = valid[start : start + n]
+    for k in range(len(out)):
+        row, target = u[k], out[k, start - first : start - first + n]
+        for i in range(n):
+            target[i] = row[i] * f32(inside[i])
