@@ -91,12 +91,13 @@ class Grid:
 
     def window(self, radius: int = 1) -> Window:
         assert radius <= self.radius, "the gutters are too narrow for this window"
-        moves, vectors, radii = _moves(self.geometry, radius)
+        moves, vectors, radii = window_moves(self.geometry, radius)
         return Window(moves @ self.strides, vectors, radii)
 
 
 @functools.lru_cache(64)
-def _moves(geometry: Geometry, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def window_moves(geometry: Geometry, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A window's displacements in pixels and in pixel sizes, in memory order, and its radii."""
     radii = geometry.radii(radius)
     moves = np.array([m for m in itertools.product(*(range(-r, r + 1) for r in radii)) if any(m)], np.int64)
     moves = moves.reshape(-1, 3)

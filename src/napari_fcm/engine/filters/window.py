@@ -30,12 +30,17 @@ def blend_neighbours(frame: Frame, alpha: float, radius: int) -> tuple[np.ndarra
     )
 
 
-def local_variation(frame: Frame, radius: int = 1) -> np.ndarray:
+def mean_and_variance(frame: Frame, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`mean` over the nearest neighbours, and the (size,) variance about it, summed over channels."""
+    variance = frame.zeros()
+    return _moments(frame, values, frame.grid.window(1).with_centre, variance), variance
+
+
+def local_variation(frame: Frame) -> np.ndarray:
     """Each window's variance over its squared mean, as a (1, size) array."""
-    variation = frame.zeros(1)
-    means = _moments(frame, frame.data, frame.grid.window(radius).with_centre, variation[0])
-    variation /= np.einsum("cn,cn->n", means, means) + f32(1e-10)
-    return variation
+    means, variance = mean_and_variance(frame, frame.data)
+    variance /= np.einsum("cn,cn->n", means, means) + f32(1e-10)
+    return variance[None]
 
 
 def _moments(frame: Frame, values: np.ndarray, offsets: np.ndarray, variance: np.ndarray) -> np.ndarray:

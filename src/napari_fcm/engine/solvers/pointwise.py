@@ -32,11 +32,14 @@ class Pointwise(Solver):
         # A very bright object can squeeze most pixels into a few bins.
         self._on_histogram = on_histogram and len(features) == 1 and frame.scale.bulk > 1 / 16
         self._cells: Points | None = None
+        # Each feature's range, to be set where the features are not averages of the frame's values.
+        self.limits: tuple[np.ndarray, np.ndarray] | None = None
 
     def cells(self) -> Points:
         if self._cells is None:
             scale = self.frame.scale
-            self._cells = histogram(self.points, scale.to_unit(scale.low), scale.to_unit(scale.high))
+            low, high = self.limits or (scale.to_unit(scale.low), scale.to_unit(scale.high))
+            self._cells = histogram(self.points, low, high)
         return self._cells
 
     def step(self, centers: np.ndarray) -> np.ndarray:

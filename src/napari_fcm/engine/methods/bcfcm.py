@@ -1,0 +1,35 @@
+"""Ahmed's bias-corrected FCM, with the gain fitted as a polynomial as in Li's MICO."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .. import filters, solvers
+from ..parameters import Parameter
+from .base import ALPHA, TOL, WINDOW, Settings, method, window_radius
+
+if TYPE_CHECKING:
+    from ..frame import Frame
+    from ..model import Solver
+
+
+@method(
+    "bcfcm",
+    "BCFCM",
+    ALPHA.with_default(1.0),
+    Parameter(
+        "degree",
+        int,
+        3,
+        "Degree of the polynomial gain: higher follows faster changes, and mistakes more anatomy for them.",
+        0,
+        6,
+    ),
+    WINDOW,
+    TOL.with_default(1e-4),
+    tiles=1024,
+)
+def bcfcm(frame: Frame, p: Settings) -> Solver:
+    """FCM_S on the image divided by a smooth gain, which it returns: for MR images with a bias field."""
+    features, offset = filters.blend_neighbours(frame, p["alpha"], window_radius(p))
+    return solvers.GainCorrected(frame, features, offset, m=p["m"], degree=p["degree"])
