@@ -124,7 +124,7 @@ def _degrade(
     if any(value for name, value in strength.items() if name != "salt_pepper"):
         bottom, span = float(low), float(high) - float(low)
         single = np.can_cast(slab.dtype, np.float32) and 1e-30 < span < 1e30
-        signal = slab.astype(np.float32 if single else np.float64)
+        signal: np.ndarray = slab.astype(np.float32 if single else np.float64)
         if not finite.all():
             signal[~finite] = bottom
         signal -= bottom

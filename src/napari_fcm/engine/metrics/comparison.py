@@ -11,7 +11,7 @@ from .table import Table, inside_mask
 class Comparison:
     """The matched contingency table of `labels` against `truth`. `evaluate` states the rules for 0.
 
-    `segmented` says that the labels come from `segment`, whose 0 is never a class.
+    `segmented` says that the labels come from `segment`, whose 0 always means "outside".
 
     Attributes
     ----------
@@ -23,32 +23,44 @@ class Comparison:
         For each row, whether it is a class, not a 0 that means "outside".
     matched : ndarray of bool
         For each cell, whether its pixels are right.
-    shares_mask : bool
-        Whether the pixels that are 0 in both lie outside a mask, so that their outline is no boundary.
+    masked : bool
+        Whether the pixels left out lie outside a mask, so that their outline is no boundary. Otherwise they
+        are the background of two sets of objects.
     """
 
     def __init__(self, labels: Any, truth: Any, mask: Any = None, segmented: bool = False) -> None:
         table = Table.of(labels, truth, mask)
         if not table.count.size:
             raise ValueError("the mask is empty, so there is nothing to compare")
-        both_zero = (table.truth[table.row] == 0) & (table.labels[table.column] == 0)
+        cells = table.labels[table.column], table.truth[table.row]
         n_labels, n_truth = np.count_nonzero(table.labels), np.count_nonzero(table.truth)
-        shared = int(table.count[both_zero].sum())
-        zero_is_label = (mask is not None and shared > 0 and n_labels > 0) or (
-            not segmented and (labels.dtype == bool or n_labels == 1 or _counts_from_zero(table, shared))
+        zeros, shared = (table.count[(cells[0] == 0) & also].sum() for also in (True, cells[1] == 0))
+        binary = labels.dtype == bool or (n_labels == 1 and len(table.truth) <= 2)
+        if 2 * shared > zeros:
+            zero_is_label = (binary and not segmented) or (mask is not None and n_labels > 0)
+        else:
+            from_zero = n_labels > 0 and np.array_equal(table.labels, np.arange(len(table.truth)))
+            zero_is_label = (binary or from_zero) and not segmented
+        # Both have the classes 1..c and the result has nothing else, so the truth's 0 cannot be a class.
+        self._skips_truth_zero = bool(
+            mask is None and n_truth > 1 and np.array_equal(table.truth, np.append(0, table.labels))
         )
-        left_out = shared > 0 and mask is None and not zero_is_label
-        if left_out:
-            table = table.select(~both_zero)
-            if not table.count.size:
-                raise ValueError("labels and truth are 0 everywhere, so there is nothing to compare")
-        zero_is_class = not left_out or n_truth <= 1 or n_labels == n_truth + 1
-        self.table = table
-        self.left_out = left_out
+        self._skips_shared_zero = bool(mask is None and shared and not zero_is_label)
+        scored = self.scored(*cells)
+        if not scored.any():
+            raise ValueError("labels and truth are 0 everywhere, so there is nothing to compare")
+        self.table = table = table.select(scored)
         self.unlabelled = (table.labels == 0) & (not zero_is_label)
+        zero_is_class = not self._skips_shared_zero or n_truth <= 1 or n_labels == n_truth + 1
         self.is_class = (table.truth != 0) | zero_is_class
         self.matched = table.best_matching(self.is_class[table.row] & ~self.unlabelled[table.column])
-        self.shares_mask = left_out and (segmented or (self.is_class.all() and not self.unlabelled.any()))
+        self.masked = not scored.all() and (segmented or (self.is_class.all() and not self.unlabelled.any()))
+
+    def scored(self, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Which pairs of values count, rather than lie outside a mask."""
+        if self._skips_truth_zero:
+            return truth != 0
+        return (labels != 0) | (truth != 0) if self._skips_shared_zero else np.ones(labels.shape, bool)
 
     def scores(self) -> dict[str, Any]:
         """Every score that follows from the table."""
@@ -106,17 +118,8 @@ class Comparison:
             classes, partners = table.truth[table.row[self.matched]], table.labels[table.column[self.matched]]
             at = np.searchsorted(classes, expected).clip(max=len(classes) - 1)
             differs = (classes[at] != expected) | (partners[at] != found)
-        if self.left_out:
-            differs &= (found != 0) | (expected != 0)
-        differs = differs.reshape(labels.shape)
+        differs = (differs & self.scored(found, expected)).reshape(labels.shape)
         return (differs if mask is None else differs & inside_mask(mask)).view(np.uint8)
-
-
-def _counts_from_zero(table: Table, shared: int) -> bool:
-    """Whether the result numbers the truth's c classes 0..c−1, with a 0 that is not mostly the truth's 0."""
-    return np.array_equal(table.labels, np.arange(len(table.truth))) and (
-        len(table.labels) > 1 and 2 * shared < table.column_sums[0]
-    )
 
 
 def _pairs(sizes: np.ndarray) -> int:

@@ -86,10 +86,12 @@ def evaluate(
 
     Notes
     -----
-    In the result, 0 is "no label" and is wrong wherever the reference has a class. The exceptions are arrays
-    in which it is plainly a class: a binary image, or classes numbered 0..c−1. Where the result has no label
-    and the reference is 0 too, the pixel is outside the mask and is left out. Any other 0 in the reference
-    is scored, as background.
+    In the result, 0 is "no label", and is wrong wherever the reference has a class. The exceptions are arrays
+    in which it is plainly a class: a binary image, or classes numbered 0..c−1.
+
+    In the reference, 0 is scored as the background, unless it marks the outside of a mask: where the result
+    has no label either, or everywhere if both have just the classes 1..c, with c ≥ 2. Those pixels are left
+    out. With `mask`, no pixel inside it is left out.
 
     Examples
     --------
@@ -127,7 +129,7 @@ def evaluate(
             if "bde" in compared:
                 layout = labels_layout(labels, image, axes)
                 each[-1]["bde"] = boundary_displacement(
-                    labels, reference, mask, layout, spacing, comparison.shares_mask
+                    labels, reference, mask, layout, spacing, comparison.scored if comparison.masked else None
                 )
         scores.update(
             {name: value for name, value in each[0].items() if name in wanted or name not in METRICS}
@@ -206,7 +208,7 @@ def _frames(
         centers,
     )
     return [
-        Frame(*(None if array is None else array[frame] for array in arrays), zero_is_class=binary)
+        Frame(binary, *(None if array is None else array[frame] for array in arrays))
         for frame in np.ndindex(layout.series_shape)
     ]
 

@@ -69,10 +69,13 @@ class Table:
 
     def matrix(self) -> Any:
         """The table as an ndarray, or as a sparse array if it has over `DENSE_CELLS` cells."""
-        from scipy.sparse import csr_array
+        if self.shape[0] * self.shape[1] > DENSE_CELLS:
+            from scipy.sparse import csr_array
 
-        table = csr_array((self.count, (self.row, self.column)), self.shape)
-        return table.toarray() if self.shape[0] * self.shape[1] <= DENSE_CELLS else table
+            return csr_array((self.count, (self.row, self.column)), self.shape)
+        table = np.zeros(self.shape, np.int64)
+        table[self.row, self.column] = self.count
+        return table
 
     def best_matching(self, allowed: np.ndarray) -> np.ndarray:
         """Which of the `allowed` cells, at most one in each row and column, together hold the most pixels."""
@@ -111,11 +114,17 @@ def _count_slab(index: Index, labels: np.ndarray, truth: np.ndarray, mask: np.nd
     if mask is not None:
         inside = inside_mask(mask)
         labels, truth = labels[inside], truth[inside]
-    if labels.dtype.char in "B?" and truth.dtype.char in "B?":
-        count = np.bincount((truth.astype(np.uint16) << 8 | labels).ravel())
+    if labels.dtype.kind == "f" or truth.dtype.kind == "f":
+        labels, truth = whole_numbers(labels), whole_numbers(truth, "truth")
+    if _fits_a_byte(labels) and _fits_a_byte(truth):
+        count = np.bincount((truth.astype(np.uint16) << 8 | labels.astype(np.uint8, copy=False)).ravel())
         keys = np.flatnonzero(count)
         return keys >> 8, keys & 255, count[keys]
-    return _count(whole_numbers(truth, "truth"), whole_numbers(labels), None)
+    return _count(whole_numbers(truth), whole_numbers(labels), None)
+
+
+def _fits_a_byte(values: np.ndarray) -> bool:
+    return values.dtype.char in "B?" or 0 <= np.bitwise_or.reduce(values, axis=None) < 256
 
 
 def _merge(parts: list[Cells]) -> Cells:

@@ -18,21 +18,21 @@ class Frame:
 
     Attributes
     ----------
+    zero_is_class : bool
     labels, mask : (Z, Y, X) array
     image, clean : (channels, Z, Y, X) array or None
     memberships : (c, Z, Y, X) array or None
     centers : (c, channels) ndarray or None
         Row k − 1 is the centre of label k. Without them, the classes' mean values are used.
-    zero_is_class : bool
     """
 
+    zero_is_class: bool
     labels: Any
     mask: Any
     image: Any
     clean: Any
     memberships: Any
     centers: np.ndarray | None
-    zero_is_class: bool
 
     def partition_coefficient(self) -> float:
         return self._mean(lambda index, labels, u: np.einsum("kn,kn->n", u, u), self.memberships)
@@ -43,20 +43,22 @@ class Frame:
         classes, centers = self._centers
         present = np.isfinite(centers).all(axis=1)
         rows = classes[present] - (not self.zero_is_class)
-        centers = centers[present]
-        if len(centers) < 2:
-            return np.nan
-        if rows.min() < 0 or rows.max() >= len(self.memberships):
+        if np.any((rows < 0) | (rows >= len(self.memberships))):
             raise ValueError(
                 f"memberships have {len(self.memberships)} classes, too few for labels {classes}"
             )
+        centers = centers[present]
+        # A frame with fewer classes than the others repeats its last centre.
+        distinct = np.unique(centers, axis=0)
+        if len(distinct) < 2:
+            return np.nan
 
         def spread(index: Index, labels: np.ndarray, u: np.ndarray, x: np.ndarray) -> np.ndarray:
             return np.sum(
                 [u[k] ** 2 * _squared(x - v[:, None]) for k, v in zip(rows, centers, strict=True)], 0
             )
 
-        return _ratio(self._mean(spread, self.memberships, self.image), pdist(centers, "sqeuclidean").min())
+        return _ratio(self._mean(spread, self.memberships, self.image), pdist(distinct, "sqeuclidean").min())
 
     def mae(self) -> float:
         classes, centers = self._centers

@@ -37,7 +37,7 @@ class Basins(NamedTuple):
 
 
 def find_basins(height: np.ndarray, steps: Sequence[float]) -> Basins:
-    """Send each voxel uphill to a peak. `height` must have a border of zeros along each axis longer than 1."""
+    """Send each voxel uphill to a peak. `height` needs a border of zeros along each axis longer than 1."""
     moves = np.array(
         [m for m in itertools.product(*([-1, 0, 1] if n > 1 else [0] for n in height.shape)) if any(m)]
     )
@@ -131,40 +131,38 @@ def _find_contacts(
     return n
 
 
-@kernel
-def merge_basins(
-    peaks: np.ndarray,
-    sizes: np.ndarray,
-    pairs: np.ndarray,
-    saddles: np.ndarray,
-    share: float,
-    depth: float,
-    size: float,
-) -> np.ndarray:
+def merge_basins(basins: Basins, rules: Sequence[tuple[float, float, float]]) -> np.ndarray:
     """For each basin, the basin that stands for its object.
 
-    From the highest saddle down, two groups stay apart only if the saddle lies below the lower of their peaks
-    by `share` of that peak plus `depth`. Then groups of fewer than `size` voxels join a neighbour.
+    Each rule (share, depth, size) is applied in turn, from the highest saddle down. It joins two groups if
+    the smaller has under `size` voxels, and the saddle is less than ``share * peak + depth`` below the lower
+    of their peaks. A group is named after its highest basin.
     """
-    parent, total = np.empty(len(peaks), np.int32), sizes.copy()
-    for a in range(len(parent)):
-        parent[a] = a
-    for by_size in (False, True):
-        for n in range(len(saddles)):
-            a, b = _root(parent, pairs[n, 0]), _root(parent, pairs[n, 1])
-            if peaks[a] < peaks[b]:
-                a, b = b, a
-            joins = (
-                min(total[a], total[b]) < size
-                if by_size
-                else peaks[b] - saddles[n] < share * peaks[b] + depth
-            )
-            if a != b and joins:
-                parent[b] = a
-                total[a] += total[b]
-    for a in range(len(parent)):
-        parent[a] = _root(parent, np.int32(a))
+    parent, total = np.arange(len(basins.peaks), dtype=np.int32), basins.sizes.copy()
+    for rule in rules:
+        _merge(parent, total, basins.peaks, basins.pairs, basins.saddles, tuple(map(float, rule)))
     return parent
+
+
+@kernel
+def _merge(
+    parent: np.ndarray,
+    total: np.ndarray,
+    peaks: np.ndarray,
+    pairs: np.ndarray,
+    saddles: np.ndarray,
+    rule: tuple[float, ...],
+) -> None:
+    share, depth, size = rule
+    for n in range(len(saddles)):
+        a, b = _root(parent, pairs[n, 0]), _root(parent, pairs[n, 1])
+        if peaks[a] < peaks[b]:
+            a, b = b, a
+        if a != b and min(total[a], total[b]) < size and peaks[b] - saddles[n] < share * peaks[b] + depth:
+            parent[b] = a
+            total[a] += total[b]
+    for node in range(len(parent)):
+        parent[node] = _root(parent, np.int32(node))
 
 
 @kernel

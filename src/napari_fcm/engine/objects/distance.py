@@ -16,7 +16,7 @@ _PIECE = 1 << 16
 
 
 def distance_map(mask: np.ndarray, steps: Sequence[float]) -> np.ndarray:
-    """The distance from each voxel of a (Z, Y, X) mask to the background. The image's edge is not background."""
+    """Each voxel's distance to the background of a (Z, Y, X) mask. The image's edge is not background."""
     far = sum((n * step) ** 2 for n, step in zip(mask.shape, steps, strict=True))
     squared = np.multiply(mask, np.float32(far), order="C")
     for axis in (2, 1, 0):

@@ -14,7 +14,7 @@ SPLIT_PARAMETERS = (
     Parameter(
         "neck",
         float,
-        0.03,
+        0.02,
         "How much narrower than the smaller object a neck must be. Raise it to split less.",
         0,
         1,
@@ -22,12 +22,11 @@ SPLIT_PARAMETERS = (
     Parameter("min_size", int, None, "Objects of fewer pixels are removed. By default only specks are.", 0),
 )
 
-_BLUR = (
-    0.7  # Pixels. With _DEPTH, it hides the steps that the pixel grid leaves on a ridge of the distance map.
-)
-_DEPTH = 0.2
-_FRAGMENT = 0.2  # Of the typical object's size: no smaller piece is cut off.
-_SPECK = 0.02  # Of the typical object's size: smaller objects are removed, and smaller holes ignored...
+# The pixel grid leaves steps on a ridge of the distance map. A blur and a least depth, in pixels, hide them.
+_BLUR, _DEPTH = 0.7, 0.4
+_FRAGMENT = 0.3  # Of the typical object's size: a smaller piece is cut off only at a neck as marked as...
+_FRAGMENT_NECK = 0.2  # ...this.
+_SPECK = 0.02  # Of the typical object's size: smaller objects are removed...
 _SPECK_WIDTH = 5  # ...unless they are wider than this many pixels, which noise is not.
 
 
@@ -42,8 +41,8 @@ def split_objects(
 ) -> np.ndarray:
     """Number the objects in a mask, separating those that touch.
 
-    Objects are cut where the distance to the background has a saddle between two peaks. No size need be given:
-    each neck is judged against the objects beside it, and fragments against the frame's typical object.
+    Objects are cut where the distance to the background has a saddle between two peaks. No size need be
+    given: each neck is judged against the objects beside it, and fragments against the typical object.
 
     Parameters
     ----------
@@ -84,14 +83,15 @@ def split_objects(
     with reporting(progress):
         for number, frame in enumerate(frames):
             with stage(number / len(frames), (number + 1) / len(frames)):
-                inside = inside_mask(np.asarray(masks[frame]))
+                values = np.asarray(masks[frame])
+                inside = inside_mask(values)
+                if inside.all() and values.min() != values.max():
+                    raise ValueError("mask has several values and no 0: give one class, such as labels == 2")
                 if inside.any():
                     box = _bounding_box(inside)
-                    basins, table = _split(inside[box], steps, **options)
-                    np.multiply(
-                        np.where(table, table + count, 0)[basins], inside[box], out=outputs[frame][box]
-                    )
-                    count += int(table.max())
+                    found = _split(inside[box], steps, **options)
+                    np.add(found, count, out=outputs[frame][box], where=inside[box] & (found > 0))
+                    count += int(found.max())
     return objects
 
 
@@ -101,21 +101,20 @@ def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(max(span[0] - 3, 0), span[-1] + 4) for span in spans)
 
 
-def _split(
-    mask: np.ndarray, steps: np.ndarray, neck: float, min_size: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The basin of each voxel of a (Z, Y, X) mask, and the object of each basin."""
+def _split(mask: np.ndarray, steps: np.ndarray, neck: float, min_size: int | None) -> np.ndarray:
+    """The objects of a (Z, Y, X) mask, with their holes filled."""
     from scipy import ndimage
 
     from .basins import find_basins, merge_basins
     from .distance import distance_map
+    from .holes import fill_holes
+    from .junctions import dissolve_junctions
 
     if mask.all():
-        return np.ones(mask.shape, np.int32), np.array([0, mask.size >= (min_size or 0)], np.int32)
+        return np.full(mask.shape, mask.size >= (min_size or 0), np.int32)
     long = np.array(mask.shape) > 1
     steps = np.where(long, steps / steps[long].min(), 1)
-    largest_speck = _SPECK_WIDTH ** int(long.sum())
-    solid = _fill_pinholes(mask, largest_speck)
+    solid = fill_holes(mask)
     report(0.2)
     height = distance_map(solid, steps.tolist())
     report(0.4)
@@ -123,27 +122,20 @@ def _split(
     height *= solid
     report(0.6)
     height = np.pad(height, [(int(pad), int(pad)) for pad in long])
-    labels, peaks, sizes, pairs, saddles = find_basins(height, steps.tolist())
+    basins = find_basins(height, steps.tolist())
     report(0.9)
-    typical = _typical(np.bincount(merge_basins(peaks, sizes, pairs, saddles, neck, _DEPTH, 0.0), sizes))
-    owner = merge_basins(peaks, sizes, pairs, saddles, neck, _DEPTH, _FRAGMENT * typical)
-    least = min(_SPECK * typical, largest_speck) if min_size is None else min_size
-    kept = np.bincount(owner, sizes) >= max(least, 1)
-    numbers = (np.cumsum(kept) * kept).astype(np.int32)
-    return labels[tuple(slice(1, -1) if pad else slice(None) for pad in long)], numbers[owner]
+    no_neck = (neck, _DEPTH * np.sqrt(steps.max()), mask.size)
+    sizes = np.bincount(merge_basins(basins, [no_neck]), basins.sizes)
+    speck = min(_SPECK * _median(sizes), _SPECK_WIDTH ** int(long.sum()))
+    # Weighted by the root of the size, so that one large clump does not make fragments of everything else.
+    typical = _median(sizes[sizes >= speck], power=0.5)
+    owner = merge_basins(basins, [no_neck, (_FRAGMENT_NECK, _DEPTH, _FRAGMENT * typical), (1, 0, speck)])
+    labels = basins.labels[tuple(slice(1, -1) if pad else slice(None) for pad in long)]
+    sizes = dissolve_junctions(labels, basins, owner, steps)
+    kept = sizes >= max(speck if min_size is None else min_size, 1)
+    return (np.cumsum(kept) * kept).astype(np.int32)[owner][labels]
 
 
-def _fill_pinholes(mask: np.ndarray, largest: int) -> np.ndarray:
-    """Fill the holes that noise leaves, each of which would ring itself with false peaks."""
-    from scipy import ndimage
-
-    pieces, _ = ndimage.label(mask)
-    limit = min(_SPECK * _typical(np.bincount(pieces[mask])), largest)
-    ndimage.label(~mask, output=pieces)
-    small = np.bincount(pieces.ravel())[1:] < limit
-    return mask if small.all() or not small.any() else np.append(True, small)[pieces]
-
-
-def _typical(sizes: np.ndarray) -> float:
-    """The size of the object that the median voxel lies in, which specks do not sway."""
-    return float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+def _median(sizes: np.ndarray, power: float = 1) -> float:
+    """The median of `sizes` weighted by a power of themselves, which many specks do not sway."""
+    return float(np.quantile(sizes, 0.5, weights=sizes**power, method="inverted_cdf"))

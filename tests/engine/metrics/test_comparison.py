@@ -1,0 +1,161 @@
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from scipy.optimize import linear_sum_assignment
+from sklearn import metrics
+
+from napari_fcm.engine import disagreement, evaluate
+from napari_fcm.engine.metrics.comparison import Comparison
+from napari_fcm.engine.metrics.table import Table
+
+
+def pair(n_truth, n_labels, wrong=0.3, shape=(400, 400), seed=0):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(n_truth, size=shape)
+    labels = rng.permutation(max(n_truth, n_labels))[truth] % n_labels
+    return np.where(rng.random(shape) < wrong, rng.integers(n_labels, size=shape), labels) + 1, truth + 1
+
+
+@pytest.mark.parametrize(
+    "sizes", [(4, 4, 0.3), (3, 6, 1), (7, 2, 0.5), (1, 1, 0), (1500, 1200, 1), (2000, 2000, 0.2)]
+)
+def test_agrees_with_scikit_learn(sizes):
+    labels, truth = pair(*sizes)
+    scores = evaluate(labels, truth)
+    table = metrics.cluster.contingency_matrix(truth.ravel(), labels.ravel())
+    assert scores["accuracy"] == table[linear_sum_assignment(table, maximize=True)].sum() / truth.size
+    assert scores["ari"] == pytest.approx(
+        metrics.adjusted_rand_score(truth.ravel(), labels.ravel()), abs=1e-12
+    )
+    assert scores["pri"] == pytest.approx(metrics.rand_score(truth.ravel(), labels.ravel()))
+    confusion = scores["confusion"]
+    assert np.array_equal(confusion.toarray() if sizes[0] > 1000 else confusion, table)
+    renamed = np.zeros(labels.max() + 2, int)
+    renamed[scores["matches"]] = scores["classes"]
+    for name, score in (("dice", metrics.f1_score), ("jaccard", metrics.jaccard_score)):
+        expected = score(truth.ravel(), renamed[labels].ravel(), labels=scores["classes"], average=None)
+        assert np.allclose(scores[name], expected)
+    assert np.array_equal(disagreement(labels, truth), renamed[labels] != truth)
+
+
+def test_matching_is_optimal_on_small_random_tables():
+    for seed in range(200):
+        table = np.random.default_rng(seed).integers(0, 4, (4, 5)) ** 3
+        rows, columns = np.nonzero(table)
+        cells = Table.from_cells(rows, columns, table[rows, columns])
+        matched = cells.best_matching(np.ones(len(rows), bool))
+        assert len(set(rows[matched])) == len(set(columns[matched])) == matched.sum()
+        assert cells.count[matched].sum() == table[linear_sum_assignment(table, maximize=True)].sum()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda a: a.astype(np.uint8),
+        lambda a: np.asfortranarray(a, ">f4"),
+        lambda a: a.astype(np.uint64) * 2**55,
+        lambda a: -a,
+        lambda a: da.from_array(a, chunks=150),
+        lambda a: zarr.array(a, chunks=(256, 256)),
+    ],
+)
+def test_storage_changes_nothing(convert):
+    labels, truth = pair(4, 4)
+    mask = np.tri(400)
+    expected = evaluate(labels[mask > 0], truth[mask > 0])
+    scores = evaluate(convert(labels), convert(truth), mask=mask)
+    assert (scores["accuracy"], scores["ari"]) == (expected["accuracy"], expected["ari"])
+    wrong = np.asarray(disagreement(convert(labels), truth, mask=mask))
+    assert np.array_equal(wrong, disagreement(labels, truth) * mask)
+
+
+def test_huge_counts_do_not_overflow(monkeypatch):
+    count = np.array([4, 1, 1, 4]) * 10**10
+    table = Table.from_cells(np.array([1, 1, 2, 2]), np.array([1, 2, 1, 2]), count)
+    monkeypatch.setattr(Table, "of", lambda *arrays: table)
+    scores = Comparison(np.ones(1), np.ones(1)).scores()
+    assert [scores[name] for name in ("accuracy", "ari", "pri")] == pytest.approx([0.8, 0.36, 0.68])
+
+
+def test_millions_of_distinct_pairs():
+    truth = np.arange(1_200_000).reshape(1000, -1) + 1
+    scores = evaluate(truth[::-1], truth)
+    assert scores["accuracy"] == 1 and scores["confusion"].nnz == truth.size
+
+
+@pytest.mark.parametrize(
+    ("labels", "truth", "accuracy", "pixels", "classes"),
+    [
+        pytest.param("111222", "000011", 5 / 6, 6, [0, 1], id="binary truth"),
+        pytest.param("112233", "001122", 1, 6, [0, 1, 2], id="background and two classes"),
+        pytest.param("001222", "001122", 3 / 4, 4, [1, 2], id="one mask in both"),
+        pytest.param("211222", "001122", 3 / 4, 4, [1, 2], id="mask in the truth only"),
+        pytest.param("001122", "000011", 1, 4, [0, 1], id="masked result and binary truth"),
+        pytest.param("011122", "001122", 4 / 5, 5, [1, 2], id="result spills out of the mask"),
+        pytest.param("000111", "000011", 5 / 6, 6, [0, 1], id="two binary images"),
+        pytest.param("220011", "112233", 1, 6, [1, 2, 3], id="numbered from zero"),
+        pytest.param("220011", "001122", 1, 6, [0, 1, 2], id="both numbered from zero"),
+        pytest.param("100002", "111222", 2 / 6, 6, [1, 2], id="mostly unlabelled"),
+        pytest.param("110033", "112233", 4 / 6, 6, [1, 2, 3], id="one class unlabelled"),
+        pytest.param("000000", "111112", 0, 6, [1, 2], id="all unlabelled"),
+        pytest.param("000010", "000123", 1 / 3, 3, [1, 2, 3], id="the outside earns nothing"),
+    ],
+)
+def test_label_zero(labels, truth, accuracy, pixels, classes):
+    labels, truth = (np.array([list(map(int, text))]) for text in (labels, truth))
+    scores = evaluate(labels, truth)
+    assert (scores["accuracy"], scores["pixels"], scores["classes"].tolist()) == (accuracy, pixels, classes)
+    assert disagreement(labels, truth).sum() == round((1 - accuracy) * pixels)
+
+
+def test_a_mask_scores_exactly_its_pixels():
+    labels, truth = np.array([[0, 0, 1, 2, 2, 2]]), np.array([[0, 0, 1, 1, 2, 2]])
+    assert evaluate(labels, truth, mask=[[0, 1, 1, 1, 1, 1]])["accuracy"] == 4 / 5
+    assert evaluate(labels.clip(1), truth, mask=np.ones(6))["pixels"] == 6
+    series = evaluate(np.stack([labels] * 3), np.stack([truth] * 3), mask=truth > 1, axes="TYX")
+    assert (series["accuracy"], series["pixels"]) == (1, 6)
+
+
+def test_hiding_pixels_never_pays():
+    labels, truth = pair(4, 4)
+    honest = evaluate(labels, truth)
+    wrong = disagreement(labels, truth) > 0
+    hidden = evaluate(np.where(wrong, 0, labels), truth)
+    assert hidden["accuracy"] == honest["accuracy"] and hidden["unlabelled"] == wrong.sum()
+    assert hidden["pri"] < honest["pri"] and hidden["ari"] < 0.7
+    nothing = evaluate(0 * labels, truth)
+    assert [nothing[name] for name in ("accuracy", "ari", "pri")] == [0, 0, 0] and not nothing["dice"].any()
+
+
+def test_several_references():
+    labels, *references = (*pair(3, 3), pair(5, 5, seed=1)[1])
+    each = [evaluate(labels, reference, metrics="all") for reference in references]
+    for truth in (references, np.stack(references)):
+        scores = evaluate(labels, truth, metrics="all")
+        for name in ("accuracy", "ari", "pri", "bde"):
+            assert scores[name] == pytest.approx((each[0][name] + each[1][name]) / 2)
+        assert np.array_equal(scores["dice"], each[0]["dice"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"truth": np.ones((3, 2))}, "truth has shape"),
+        ({"truth": np.full((2, 3), 0.5)}, "truth must hold whole numbers"),
+        ({"truth": np.full((2, 3), np.nan)}, "truth must hold whole numbers"),
+        ({"mask": np.zeros((2, 3))}, "mask is empty"),
+        ({"mask": np.ones((2, 2))}, "mask has shape"),
+        ({"metrics": ["dise"]}, "Did you mean 'dice'"),
+        ({"metrics": ["silhouette"]}, "needs image"),
+        ({"truth": None}, "nothing to score"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate(np.ones((2, 3), int), **{"truth": np.ones((2, 3), int), **arguments})
+
+
+def test_a_missing_score_says_how_to_get_it():
+    with pytest.raises(KeyError, match=r"metrics=\['bde'\]"):
+        evaluate([[1, 2]], [[1, 2]])["bde"]
