@@ -129,15 +129,17 @@ class Layout:
         """View a mask, of the labels' shape or of one frame's, as (T..., Z, Y, X)."""
         if mask.shape == self.label_shape:
             return self.label_frames(mask)
-        frame_axes = self.label_axes.replace("T", "")
-        frame_shape = self._lengths("ZYX")
-        if [n for n in mask.shape if n != 1] != [n for n in frame_shape if n != 1]:
-            one_frame = f" or {frame_shape}" if self.series_shape else ""
-            raise ValueError(
-                f"mask has shape {mask.shape}, but this image needs {self.label_shape}{one_frame}"
-            )
+        frame_axes, frame_shape = self.frame_mask_layout(mask.shape)
         frame = _arrange(mask.reshape(frame_shape), frame_axes, "ZYX")
         return np.broadcast_to(frame, self.series_shape + self.volume_shape)
+
+    def frame_mask_layout(self, shape: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
+        """The axes and shape of one frame's mask, after checking `shape` against it."""
+        frame_shape = self._lengths("ZYX")
+        if [n for n in shape if n != 1] != [n for n in frame_shape if n != 1]:
+            one_frame = f" or {frame_shape}" if self.series_shape else ""
+            raise ValueError(f"mask has shape {shape}, but this image needs {self.label_shape}{one_frame}")
+        return self.label_axes.replace("T", ""), frame_shape
 
     def volume_spacing(self, spacing: Sequence[float] | None) -> tuple[float, ...]:
         """(Z, Y, X) steps from one step per spatial axis, in the image's order. Length-1 axes may be left out."""

@@ -37,6 +37,10 @@ class Geometry:
         return tuple(min(radius, max(0, math.ceil(radius / step - 0.5 - 1e-6))) for step in self.steps)
 
     @property
+    def box(self) -> Box:
+        return tuple(slice(0, length) for length in self.shape)
+
+    @property
     def ndim(self) -> int:
         """The number of axes along which pixels are near neighbours."""
         return sum(self.radii(1))
@@ -120,7 +124,12 @@ def grow(box: Box, margin: tuple[int, ...], shape: tuple[int, ...]) -> tuple[Box
     outer = tuple(
         slice(max(b.start - m, 0), min(b.stop + m, n)) for b, m, n in zip(box, margin, shape, strict=True)
     )
-    return outer, tuple(slice(b.start - o.start, b.stop - o.start) for b, o in zip(box, outer, strict=True))
+    return outer, relative(box, outer)
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """Where `box` lies in `outer`."""
+    return tuple(slice(b.start - o.start, b.stop - o.start) for b, o in zip(box, outer, strict=True))
 
 
 def bounding_box(mask: np.ndarray) -> Box:

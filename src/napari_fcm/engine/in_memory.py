@@ -86,7 +86,6 @@ class InMemory:
 
     def field(self) -> np.ndarray:
         out, kind = np.empty(self._labels.shape, np.float32), field_kind(self.fits)
-        whole = tuple(slice(0, length) for length in self._plan.geometry.shape)
         for t, fit in zip(np.ndindex(self._series), self.fits, strict=True):
-            out[t] = field_values(fit, kind, whole)
+            out[t] = field_values(fit, kind, self._plan.geometry.box)
         return out

@@ -26,43 +26,14 @@ class GainCorrected(Pointwise):
         self.degree = degree
 
     def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
-        p, zero = self.points, self.frame.scale.zero
-        # The gain starts from the plain fit: from rough centres it could take up the image itself.
         plain = super().fit(centers, stopping)
-        index, weights = self.frame.sample(_SAMPLE)
-        basis = PolynomialBasis(self.frame.positions(index), self.degree)
-        signal, offset = p.values[:, index] - f32(zero), p.offset[index]
-        flat = np.eye(len(basis.matrix))[0]
-        coefficients, gain = flat, np.ones(len(index), f32)
-
-        def corrected() -> Points:
-            return p.like(signal / gain, weights * gain**2, offset / gain**2)
-
-        def step(levels: np.ndarray) -> np.ndarray:
-            nonlocal coefficients, gain
-            u = PointPartition(corrected(), levels).memberships(0, len(index)) ** f32(p.m)
-            # Only a pixel's own class counts: the others' pull would draw the gain into the image itself.
-            u *= u == u.max(axis=0)
-            v = levels.astype(f32)
-            solved = basis.solve(
-                weights * ((v**2).sum(axis=1) @ u), weights * (signal * (v.T @ u)).sum(axis=0)
-            )
-            fitted = solved @ basis.matrix
-            if (mean := np.average(fitted, weights=weights)) > 0:
-                coefficients, gain = solved / mean, np.maximum(fitted / mean, _LEAST_GAIN).astype(f32)
-            return corrected().step(levels)
-
-        def overlap(levels: np.ndarray) -> float:
-            """The objective over the squared gap between the nearest centres, as in the Xie–Beni index."""
-            gaps = ((levels[:, None] - levels) ** 2).sum(axis=2)[np.triu_indices(len(levels), 1)]
-            return float(corrected().step(levels)[:, -1].sum() / max(gaps.min(), 1e-20))
-
-        without = overlap(plain.centers - zero)
-        model = iterate(step, plain.centers - zero, stopping)
-        if overlap(model.centers) >= without:  # The gain has merged classes rather than sharpened them.
-            return replace(plain, field=basis.field("gain", flat, (1, 1)))
-        field = basis.field("gain", coefficients, (gain.min(), gain.max()))
-        return replace(model, centers=model.centers + zero, field=field)
+        sample = _Sample(self.frame, self.points, self.degree)
+        # Soft memberships escape a strong gain, but can draw it into the image itself; hard ones do neither. The
+        # objective falls either way, so the outcomes are compared on how well they keep the classes apart.
+        outcomes = [sample.outcome(plain)]
+        if stopping.max_iter:
+            outcomes += [sample.fit(plain.centers, stopping, hard=hard) for hard in (False, True)]
+        return min(outcomes, key=lambda outcome: outcome[0])[1]
 
     def apply(self, model: Model) -> Partition:
         assert model.field is not None
@@ -74,3 +45,54 @@ class GainCorrected(Pointwise):
         inverse *= inverse
         inverse *= p.offset
         return PointPartition(Points.of_frame(self.frame, values, inverse, p.m), model.centers - zero)
+
+
+class _Sample:
+    """The pixels on which the gain is fitted, and the gain so far."""
+
+    def __init__(self, frame: Frame, points: Points, degree: int) -> None:
+        index, self.weights = frame.sample(_SAMPLE)
+        self.points, self.zero = points, frame.scale.zero
+        self.basis = PolynomialBasis(frame.positions(index), degree)
+        self.signal, self.offset = points.values[:, index] - f32(self.zero), points.offset[index]
+        self._reset()
+
+    def _reset(self) -> None:
+        self._set_gain(np.eye(len(self.basis.matrix))[0])
+
+    def _set_gain(self, coefficients: np.ndarray) -> None:
+        fitted = coefficients @ self.basis.matrix
+        if (mean := fitted @ self.weights / self.weights.sum(dtype=float)) > 0:
+            self.coefficients, self.gain = (
+                coefficients / mean,
+                np.maximum(fitted / mean, _LEAST_GAIN).astype(f32),
+            )
+            squared = self.gain**2
+            self.corrected = self.points.like(
+                self.signal / self.gain, self.weights * squared, self.offset / squared
+            )
+
+    def fit(self, centers: np.ndarray, stopping: Stopping, *, hard: bool) -> tuple[float, Model]:
+        """Alternate gain and centres. If `hard`, only a pixel's own class counts for the gain."""
+
+        def step(levels: np.ndarray) -> np.ndarray:
+            u = PointPartition(self.corrected, levels).memberships(0, len(self.gain)) ** f32(self.points.m)
+            if hard:
+                u *= u == u.max(axis=0)
+            u *= self.weights
+            v = levels.astype(f32)
+            self._set_gain(self.basis.solve((v**2).sum(axis=1) @ u, (self.signal * (v.T @ u)).sum(axis=0)))
+            return self.corrected.step(levels)
+
+        self._reset()
+        model = iterate(step, centers - self.zero, stopping)
+        return self.outcome(replace(model, centers=model.centers + self.zero))
+
+    def outcome(self, model: Model) -> tuple[float, Model]:
+        """The Xie–Beni index under the present gain, and the model with that gain."""
+        levels = model.centers - self.zero
+        gaps = ((levels[:, None] - levels) ** 2).sum(axis=2)[np.triu_indices(len(levels), 1)]
+        overlap = self.corrected.step(levels)[:, -1].sum() / max(gaps.min(), 1e-20)
+        return overlap, replace(
+            model, field=self.basis.field("gain", self.coefficients, (self.gain.min(), self.gain.max()))
+        )

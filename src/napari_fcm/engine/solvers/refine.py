@@ -64,6 +64,7 @@ class Corrected(_Refined):
             _label_greatest(blocks, scores, self.valid[around], self.labels[around])
             return scores
         changed = np.flatnonzero(self.labels[around] != old)
+        changed = changed[(changed >= self.window.reach) & (changed < len(old) - self.window.reach)]
         u = u if u.base is None else u.copy()
         u[:, changed] = scores[:, changed] / np.maximum(scores[:, changed].sum(axis=0), f32(1e-30))
         return u

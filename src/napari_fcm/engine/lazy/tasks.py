@@ -1,0 +1,57 @@
+"""What the workers run. Each function takes a (C, Z, Y, X) block and its (Z, Y, X) mask, or None."""
+
+import numpy as np
+
+from ..geometry import Box, grow, relative
+from ..pipeline import Fit, Patch, Plan, fit_patch, label_patch
+from ..result import field_values
+from .blocking import working_boxes
+
+
+def fit_whole(
+    image: np.ndarray, mask: np.ndarray | None, plan: Plan, centers: np.ndarray | None
+) -> Fit | None:
+    patch = Patch.cropped(image, mask)
+    return patch and fit_patch(plan, patch, centers)[0]
+
+
+def cut_tiles(
+    image: np.ndarray, mask: np.ndarray | None, boxes: list[Box]
+) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    return [(image[:, *box].copy(), None if mask is None else mask[box].copy()) for box in boxes]
+
+
+def apply_model(
+    image: np.ndarray,
+    mask: np.ndarray | None,
+    plan: Plan,
+    fit: Fit | None,
+    box: Box,
+    read: Box,
+    leading: int,
+    fuzzy: bool,
+) -> np.ndarray:
+    """The labels of `box` or, if `fuzzy`, its memberships, from the pixels of `read`, with `leading` T axes."""
+    classes, dtype = ((plan.n_clusters,), np.float32) if fuzzy else ((), np.uint8)
+    out = np.zeros((*classes, *(part.stop - part.start for part in box)), dtype)
+    for part in working_boxes(plan, box, len(image)) if fit else ():
+        outer, core = grow(part, plan.halo, plan.geometry.shape)
+        within = relative(outer, read)
+        patch = Patch.cropped(
+            image[:, *within], None if mask is None else mask[within], [o.start for o in outer]
+        )
+        if fit and patch:
+            labelled = label_patch(plan, patch, fit)
+            padded = np.zeros((*classes, *(o.stop - o.start for o in outer)), dtype)
+            (labelled.write_memberships if fuzzy else labelled.write_labels)(
+                padded[..., *relative(patch.box, outer)]
+            )
+            out[..., *relative(part, box)] = padded[..., *core]
+            del labelled, padded
+    return out.reshape(*classes, *(1,) * leading, *out.shape[-3:])
+
+
+def field_block(
+    image: None, mask: None, fit: Fit | None, kind: str | None, box: Box, leading: int
+) -> np.ndarray:
+    return field_values(fit, kind, box)[(None,) * leading]

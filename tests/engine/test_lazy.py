@@ -1,0 +1,121 @@
+"""Chunked images give the in-memory labels, whatever the chunking."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from scipy import ndimage
+
+from napari_fcm.engine import METHODS, memory, segment
+from napari_fcm.engine.lazy import blocking, source
+
+
+def noisy_blobs(shape, seed=0):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), 5)
+    truth = np.digitize(field, np.quantile(field, [0.4, 0.75]))
+    return (1000 + 400 * truth + rng.normal(0, 110, shape)).astype(np.uint16)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """Small images are cut into many blocks, as large ones are."""
+    monkeypatch.setattr(blocking, "_BLOCK_BYTES", (2**10, 2**28))
+    monkeypatch.setattr(blocking, "_THINNEST", 16)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("shape", "chunks"), [((150, 170), (37, 50)), ((40, 50, 45), (24, 25, 45))])
+def test_agrees_with_memory(method, shape, chunks):
+    image = noisy_blobs(shape)
+    expected, lazy = segment(image, 3, method), segment(da.from_array(image, chunks), 3, method)
+    assert isinstance(lazy.labels, da.Array)
+    assert lazy.labels.npartitions > 1
+    assert np.mean(lazy.labels.compute() == expected.labels) >= 0.998
+    np.testing.assert_allclose(lazy.centers, expected.centers, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_fit_on_tiles_finds_a_class_in_one_chunk_among_empty_ones(method, monkeypatch):
+    monkeypatch.setattr(source, "_WHOLE", 2**16)
+    monkeypatch.setattr(source, "_MOSAIC", 2**17)
+    rng = np.random.default_rng(1)
+    image = np.zeros((1100, 1000), np.float32)
+    image[100:500, 150:700] = rng.normal(100, 8, (400, 550))
+    image[1010:1050, 905:950] = rng.normal(220, 8, (40, 45))
+    options = {"search_size": 7} if method in ("asfcm", "fcm_nls") else {}
+    labels = segment(da.from_array(image, 300), 3, method, **options).labels.compute()
+    assert np.mean(labels == segment(image, 3, method, **options).labels) >= 0.999
+    assert (labels[1015:1045, 910:945] == 3).all()
+
+
+def test_the_fit_does_not_depend_on_the_chunking(monkeypatch):
+    monkeypatch.setattr(source, "_WHOLE", 2**16)
+    image = noisy_blobs((70, 90, 100))
+    first, second = (
+        segment(da.from_array(image, chunks), 3, "fcm_s").centers for chunks in (33, (1, 90, 100))
+    )
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, segment(image, 3, "fcm_s").centers, rtol=0.01)
+
+
+@pytest.mark.parametrize("wrap", [lambda z: z, da.from_zarr, lambda z: da.from_zarr(z) + 0])
+def test_series_channels_mask_and_every_output(wrap, monkeypatch):
+    monkeypatch.setattr(blocking, "_WORKING_BYTES", 1)
+    image = np.stack([np.stack([noisy_blobs((90, 80), seed)] * 2, axis=1) for seed in (0, 1)])
+    mask = np.ones((90, 80), bool)
+    mask[:50, :45] = False
+    stored = zarr.create_array({}, data=image, chunks=(1, 45, 1, 80))
+    expected = segment(image, 3, "bcfcm", mask, "TYCX", correction=True)
+    lazy = segment(wrap(stored), 3, "bcfcm", mask, "TYCX", correction=True)
+    np.testing.assert_array_equal(lazy.labels, expected.labels)
+    np.testing.assert_allclose(lazy.memberships, expected.memberships, atol=1e-4)
+    np.testing.assert_allclose(lazy.bias_field, expected.bias_field, rtol=1e-5)
+    np.testing.assert_allclose(lazy.corrected(stored), expected.corrected(image), rtol=1e-5)
+
+
+def test_counts_classes():
+    assert segment(da.from_array(noisy_blobs((150, 170)), 64), "auto", "fcm").n_clusters == 3
+
+
+def test_a_job_too_large_for_memory_turns_lazy(monkeypatch):
+    image = noisy_blobs((100, 100))
+    expected = segment(image, 3, "fndfcm_p").labels
+    monkeypatch.setattr(memory, "_NEVER_A_PROBLEM", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
+    labels = segment(image, 3, "fndfcm_p").labels
+    assert isinstance(labels, da.Array)
+    np.testing.assert_array_equal(labels, expected)
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match="constant"):
+        segment(da.zeros((80, 80), chunks=30), 2, "fcm")
+    with pytest.raises(ValueError, match="mask has shape"):
+        segment(da.zeros((80, 80), chunks=30), 2, "fcm", mask=da.ones((80, 81)))
+
+
+def test_cancel_while_fitting():
+    def cancel(fraction):
+        if fraction > 0:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        segment(da.from_array(noisy_blobs((6, 40, 40)), 20), 3, "fcm", axes="TYX", progress=cancel)
+
+
+def test_runs_on_a_cluster(tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster, get_task_stream
+
+    monkeypatch.setattr(source, "_WHOLE", 2**16)
+    image = noisy_blobs((500, 600))
+    stored = zarr.create_array(tmp_path / "image.zarr", data=image, chunks=(200, 200))
+    expected = segment(stored, 3, "fndfcm_p").labels.compute()
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster),
+        get_task_stream() as stream,
+    ):
+        labels = segment(stored, 3, "fndfcm_p").labels.compute()
+    np.testing.assert_array_equal(labels, expected)
+    assert any("fcm-survey" in str(task["key"]) for task in stream.data)
