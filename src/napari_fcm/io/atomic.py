@@ -1,8 +1,10 @@
 """Outputs appear whole or not at all."""
 
 import os
+import platform
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +19,31 @@ def staging(folder: PathLike) -> Iterator[Path]:
     """A hidden folder inside `folder`, hence on its file system, that is removed afterwards."""
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"the folder {folder} does not exist")
-    stage = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder)).absolute()
+    stage = Path(tempfile.mkdtemp(prefix=f"{_own_prefix()}{os.getpid()}-", dir=folder)).absolute()
     try:
         yield stage
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def _own_prefix() -> str:
+    return f"{STAGING_PREFIX}{zlib.crc32(platform.node().encode()):08x}-"
+
+
+def sweep(folder: Path) -> None:
+    """Remove the staging folders of killed runs. Those of live processes, and of other machines, stay."""
+    import psutil
+
+    for stage in folder.glob(f"{_own_prefix()}*"):
+        process = stage.name.removeprefix(_own_prefix()).partition("-")[0]
+        if process.isdigit() and not psutil.pid_exists(int(process)):
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def discard(path: Path, stage: Path) -> None:
+    """Remove a file or folder in one step, by moving it into a staging folder."""
+    if os.path.lexists(path):
+        path.rename(Path(tempfile.mkdtemp(dir=stage), "discarded"))
 
 
 def publish(draft: Path, path: Path) -> None:
@@ -30,8 +52,7 @@ def publish(draft: Path, path: Path) -> None:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
     elif path.is_dir():
-        # A folder cannot be renamed over another: the old one leaves whole, and goes with the staging folder.
-        path.rename(draft.with_name("replaced"))
+        discard(path, draft.parent)  # A folder cannot be renamed over another.
     draft.replace(path)
 
 

@@ -1,6 +1,7 @@
 """Chooses the reader or writer from a file's name."""
 
 import importlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -93,7 +94,7 @@ def read_image(
     >>> image.axes, image.spacing, image.unit
     ('ZYX', (4.0, 0.5, 0.5), 'µm')
     """
-    paths = [Path(each) for each in ([path] if isinstance(path, str) else _listed(path))]
+    paths = [Path(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
     first = paths[0]
     if not first.exists():
         raise FileNotFoundError(f"{first} does not exist")
@@ -106,19 +107,19 @@ def read_image(
     if len(paths) > 1 and not is_dicom(extension):
         raise ValueError("only DICOM files can be read together as one image")
     module = _module(extension)
-    options = {"tiff": {"series": series, "indexed": indexed}, "pictures": {"indexed": indexed}}
+    options: dict[str, dict[str, Any]] = {
+        "tiff": {"series": series, "indexed": indexed},
+        "pictures": {"indexed": indexed},
+    }
     try:
         source = paths if is_dicom(extension) else first
         image: ImageFile = module.read(source, **options.get(FORMATS[extension][0], {}))
     except (AmbiguousFileError, ImportError, MemoryError, PermissionError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file, and some have none.
-        raise ValueError(f"cannot read {first.name}: {error or type(error).__name__}") from error
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise ValueError(f"cannot read {first.name}: {cause}") from error
     return image.with_axes(axes) if axes else image
-
-
-def _listed(path: Any) -> list[Any]:
-    return list(path) if isinstance(path, Sequence) else [path]
 
 
 def write_image(

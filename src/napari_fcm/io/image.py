@@ -210,6 +210,6 @@ def _channel_axes(letters: str) -> list[int]:
 
 def voxel_steps(affine: np.ndarray) -> dict[str, float]:
     """The distances between columns, rows and planes. Their product is a voxel's volume even under shear."""
-    distances = np.abs(np.linalg.qr(affine[:3, :3], mode="r").diagonal())
+    distances = np.abs(np.linalg.qr(affine[:3, :3]).R.diagonal())
     # Seven digits are all that a NIfTI header holds; the rest would make cubic voxels slightly oblong.
     return {letter: float(f"{step:.7g}") for letter, step in zip("XYZ", distances, strict=True)}

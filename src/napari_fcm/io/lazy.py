@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.memory import available_bytes
+
 BLOCK_BYTES = 32 * 2**20
 
 
@@ -15,9 +17,7 @@ def is_lazy(array: Any) -> bool:
 
 def fits(n_bytes: int) -> bool:
     """Whether to load an array of this size, leaving room to work on it and to read the next."""
-    import psutil
-
-    return bool(n_bytes <= psutil.virtual_memory().available / 4)
+    return n_bytes <= available_bytes() / 4
 
 
 def require_room(n_bytes: int, what: str) -> None:

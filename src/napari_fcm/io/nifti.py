@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.openers import ImageOpener
 from numpy.lib import recfunctions
 
 from . import lazy, units
@@ -15,7 +16,7 @@ _UNIT_NAMES = {"m": "meter", "mm": "mm", "µm": "micron", "s": "sec", "ms": "mse
 
 
 def read(path: Path) -> ImageFile:
-    file: Any = nib.load(path, mmap=False)
+    file = _load(path)
     proxy, header = file.dataobj, file.header
     scaled = (proxy.slope, proxy.inter) != (1, 0)
     if not lazy.fits(math.prod(proxy.shape) * (4 if scaled else proxy.dtype.itemsize)):
@@ -31,6 +32,16 @@ def read(path: Path) -> ImageFile:
     steps["T"] = header["pixdim"][4], time
     dims = tuple(Axis.of(letter, *steps.get(letter, ())) for letter in letters)
     return ImageFile(data, dims, file.affine, header)
+
+
+def _load(path: Path) -> Any:
+    """As `nibabel.load`, which does not find a file whose extension is in mixed case."""
+    with ImageOpener(str(path)) as opened:
+        start = opened.read(nib.Nifti2Header.sizeof_hdr)
+    for kind in nib.Nifti1Image, nib.Nifti2Image:
+        if kind.header_class.may_contain_header(start):
+            return kind.from_file_map(kind.make_file_map({"image": str(path)}), mmap=False)
+    raise ValueError("it has no NIfTI header")
 
 
 class _Planes:

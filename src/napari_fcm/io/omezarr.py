@@ -1,5 +1,6 @@
 """OME-Zarr 0.4 and 0.5, and plain zarr arrays, through zarr. Both ways are lazy."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,70 +69,85 @@ def _lazily(array: Any) -> Any:
 
 
 def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
-    """Write images in one pass over their data, and return each one's data as read back from its store."""
-    sources, targets, written, pyramids = [], [], {}, []
-    for path, image in images.items():
-        # OME-Zarr wants time, then channels, then space.
-        order = sorted(
-            range(image.data.ndim), key=lambda i: {"T": 0, "C": 1, "S": 1}.get(image.letters[i], 2)
-        )
-        stored = image.ordered("TCSZYX") if image.affine is not None else image.transposed(order)
-        if image.affine is not None:
-            order = [image.letters.index(letter) for letter in stored.letters]
-        data = stored.data if lazy.is_lazy(stored.data) else lazy.as_dask(stored.data, (1,) * len(order))
-        levels = _create(path, replace(stored, data=data))
-        sources.append(data)
-        targets.append(levels[0])
-        pyramids.append(levels)
-        written[path] = (
-            _lazily(levels[0]).transpose(np.argsort(order).tolist())
-            if lazy.is_lazy(image.data)
-            else image.data
-        )
-    lazy.store(sources, targets)
-    for levels in pyramids:
-        for finer, coarser in zip(levels, levels[1:], strict=False):
+    """Write images in one pass over their data. Returns each one's data, from its store if it was lazy."""
+    orders = {path: _order(image) for path, image in images.items()}
+    stored = {path: _chunked(image.transposed(orders[path])) for path, image in images.items()}
+    pyramids = {path: _create(path, image) for path, image in stored.items()}
+    lazy.store([image.data for image in stored.values()], [levels[0] for levels in pyramids.values()])
+    for path, levels in pyramids.items():
+        for finer, coarser in itertools.pairwise(levels):
             lazy.store([_lazily(finer)[..., ::2, ::2]], [coarser])
-    return written
+        # Last, so that a store whose writing was cut short is no image.
+        zarr.open_group(path, mode="r+").attrs.update(_describe(stored[path]))
+    return {
+        path: _lazily(pyramids[path][0]).transpose(np.argsort(orders[path]).tolist())
+        if lazy.is_lazy(image.data)
+        else image.data
+        for path, image in images.items()
+    }
+
+
+def _order(image: ImageFile) -> list[int]:
+    """OME-Zarr wants time, then channels, then space. Only NIfTI's space needs turning round."""
+    ranks = "TCS" if image.affine is None else "TCSZY"
+    return sorted(range(image.data.ndim), key=lambda i: (ranks + image.letters[i]).index(image.letters[i]))
+
+
+def _chunked(image: ImageFile) -> ImageFile:
+    if lazy.is_lazy(image.data):
+        return image
+    return replace(image, data=lazy.as_dask(image.data, (1,) * image.data.ndim))
+
+
+def _header(image: ImageFile) -> Header:
+    return image.header if isinstance(image.header, Header) else Header()
+
+
+def _strides(image: ImageFile) -> list[np.ndarray]:
+    """Each level keeps every second row and column of the one before."""
+    leading = np.ones(image.data.ndim - 2, int)
+    return [np.r_[leading, 2**level, 2**level] for level in range(_header(image).levels)]
+
+
+def _axes(image: ImageFile) -> list[dict[str, str]]:
+    axes = []
+    for index, axis in enumerate(image.dims):
+        name = axis.letter.replace("S", "C").lower() + str(image.letters[:index].count(axis.letter) or "")
+        unit = {"unit": units.full_name(axis.unit)} if axis.unit else {}
+        axes.append({"name": name, "type": _TYPES.get(axis.letter, "space"), **unit})
+    return axes
 
 
 def _create(path: Path, image: ImageFile) -> list[Any]:
-    """The empty arrays of an image's levels. Each keeps every second row and column of the one before."""
-    header = image.header if isinstance(image.header, Header) else Header()
-    group = zarr.create_group(path.absolute(), zarr_format=header.zarr_format)
-    axes = []
-    for index, axis in enumerate(image.dims):
-        repeats = image.letters[:index].count(axis.letter)
-        entry = {
-            "name": f"{axis.letter.replace('S', 'C').lower()}{repeats or ''}",
-            "type": _TYPES.get(axis.letter, "space"),
-        }
-        axes.append(entry | ({"unit": units.full_name(axis.unit)} if axis.unit else {}))
-    arrays, datasets = [], []
-    for level in range(header.levels):
-        strides = np.r_[np.ones(len(axes) - 2, int), 2**level, 2**level]
-        shape = tuple((-(-np.array(image.data.shape) // strides)).tolist())
-        layout: dict[str, Any] = {"dimension_names": [axis["name"] for axis in axes]}
-        if header.zarr_format == 2:
-            layout = {
-                "chunk_key_encoding": {"name": "v2", "separator": "/"},
-                "compressors": {"id": "blosc", "cname": "zstd", "clevel": 1},
-            }
-        chunks = tuple(map(min, image.data.chunksize, shape))
-        arrays.append(
-            group.create_array(
-                str(level), shape=shape, dtype=image.data.dtype, chunks=chunks, fill_value=0, **layout
-            )
-        )
-        steps = [
-            {"type": "scale", "scale": (strides * [float(axis.step or 1) for axis in image.dims]).tolist()}
-        ]
-        if any(axis.origin for axis in image.dims):
-            steps.append({"type": "translation", "translation": [axis.origin for axis in image.dims]})
-        datasets.append({"path": str(level), "coordinateTransformations": steps})
-    scales: dict[str, Any] = {"name": path.name, "axes": axes, "datasets": datasets}
-    if header.zarr_format == 2:
-        group.attrs["multiscales"] = [scales | {"version": "0.4"}]
+    """The empty arrays of an image's levels."""
+    group = zarr.create_group(path, zarr_format=_header(image).zarr_format)
+    options: dict[str, Any] = {"dtype": image.data.dtype.newbyteorder("="), "fill_value": 0}
+    if _header(image).zarr_format == 2:
+        options["chunk_key_encoding"] = {"name": "v2", "separator": "/"}
+        options["compressors"] = {"id": "blosc", "cname": "zstd", "clevel": 1}
     else:
-        group.attrs["ome"] = {"version": "0.5", "multiscales": [scales]}
-    return arrays
+        options["dimension_names"] = [axis["name"] for axis in _axes(image)]
+    shapes = [(-(-np.array(image.data.shape) // strides)).tolist() for strides in _strides(image)]
+    return [
+        group.create_array(
+            str(level), shape=shape, chunks=tuple(map(min, image.data.chunksize, shape)), **options
+        )
+        for level, shape in enumerate(shapes)
+    ]
+
+
+def _describe(image: ImageFile) -> dict[str, Any]:
+    """The attributes that make a group of arrays an OME-Zarr image."""
+    steps, origin = [float(axis.step or 1) for axis in image.dims], [axis.origin for axis in image.dims]
+    moved = [{"type": "translation", "translation": origin}] if any(origin) else []
+    datasets = [
+        {
+            "path": str(level),
+            "coordinateTransformations": [{"type": "scale", "scale": (strides * steps).tolist()}, *moved],
+        }
+        for level, strides in enumerate(_strides(image))
+    ]
+    scales = {"axes": _axes(image), "datasets": datasets}
+    if _header(image).zarr_format == 2:
+        return {"multiscales": [{"version": "0.4", **scales}]}
+    return {"ome": {"version": "0.5", "multiscales": [scales]}}

@@ -1,6 +1,7 @@
 """PNG and JPEG, through imageio."""
 
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import imageio.v3 as iio
@@ -11,7 +12,11 @@ from .image import UNKNOWN, ImageFile
 
 def read(path: Path, indexed: bool = False) -> ImageFile:
     content = path.read_bytes()
-    with iio.imopen(content, "r", plugin="pillow") as file:
+    try:
+        opened: Any = iio.imopen(content, "r", plugin="pillow")
+    except OSError:
+        raise ValueError("the file is truncated, or is no PNG or JPEG") from None
+    with opened as file:
         mode = file.metadata(index=0)["mode"]
         wanted = {"P": "P" if indexed else "RGBA", "CMYK": "RGB"}.get(mode)
         data = file.read(mode=wanted)

@@ -78,19 +78,24 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     from ..engine.parameters import N_CLUSTERS, check_parameters
 
     method = get_method(settings.get("method", DEFAULT_METHOD))
-    n_clusters = settings.get("n_clusters", N_CLUSTERS.default)
+    centers, axes, spacing = (settings.get(name) for name in ("centers", "axes", "spacing"))
+    if not isinstance(axes, str | None):
+        raise TypeError(f"axes must be a string such as 'ZYX', not {axes!r}")
+    for name, value in ("centers", centers), ("spacing", spacing):
+        if value is not None and (np.ndim(value) == 0 or np.asarray(value).dtype.kind not in "iuf"):
+            raise TypeError(f"{name} must be a list of numbers, not {value!r}")
     own = {name: value for name, value in settings.items() if name not in GENERAL}
-    return {
-        **{name: settings.get(name) for name in GENERAL},
-        "method": method.name,
-        "n_clusters": n_clusters if n_clusters == "auto" else N_CLUSTERS.check(n_clusters),
-        **check_parameters(method.parameters, own, method.name),
-    }
+    general: dict[str, Any] = {"method": method.name}
+    if centers is None or "n_clusters" in settings:  # Otherwise the centres give the number.
+        count = settings.get("n_clusters", N_CLUSTERS.default)
+        general["n_clusters"] = count if count == "auto" else N_CLUSTERS.check(count)
+    general |= {"axes": axes, "spacing": spacing, "centers": centers}
+    return general | check_parameters(method.parameters, own, f"method {method.name!r}")
 
 
-def write_json(path: PathLike, document: Any) -> None:
+def write_json(path: PathLike, document: Any, indent: int | None = 2) -> None:
     """Write JSON, whole or not at all. NumPy arrays and numbers become lists and numbers."""
-    text = json.dumps(document, indent=2, default=_plain)
+    text = json.dumps(document, indent=indent, default=_plain)
     with atomic(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 

@@ -15,6 +15,8 @@ from . import lazy, units
 from .image import UNKNOWN, AmbiguousFileError, Axis, ImageFile
 
 _LOST_DATA = re.compile(r"corrupt|missing|failed to read|invalid (page )?offset|failed to reshape", re.I)
+# Many whole files have a faulty tag. Only these matter: the description, with the axes, and the resolution.
+_LOST_TAG = re.compile(r"TiffTag (270|282|283) .*invalid value offset")
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def _refusing_damage() -> Iterator[None]:
 
     def note(record: logging.LogRecord) -> bool:
         message = record.getMessage()
-        lost = record.thread == thread and "TiffTag" not in message and _LOST_DATA.search(message)
+        lost = record.thread == thread and (_LOST_TAG if "TiffTag" in message else _LOST_DATA).search(message)
         if lost:
             losses.append(re.sub(r"<.*?> ", "", message))
         return not lost
@@ -53,7 +55,7 @@ def read(path: Path, series: int | None = None, indexed: bool = False) -> ImageF
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
             indexed or tiff.is_imagej or tiff.is_ome
         ):
-            colours = page.colormap.T
+            colours = np.asarray(page.colormap).T
             data = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[data]
             letters += "S"
         elif "S" in letters:
@@ -107,7 +109,7 @@ def _tag_steps(tiff: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, ...]]
     imagej = tiff.imagej_metadata or {}
     x, y = (1 / count if count else None for count in page.resolution)
     unit = imagej.get("unit") or {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
-    steps = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
+    steps: dict[str, tuple[Any, ...]] = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
     if "unit" not in imagej and page.resolution in ((1, 1), (72, 72), (96, 96)):  # Mere defaults.
         x, y, unit = 1, 1, None
         if "spacing" not in imagej:

@@ -38,5 +38,5 @@ def is_known(unit: str | None) -> bool:
 def factor(source: str | None, target: str | None) -> float:
     """How many `target` units make a `source` unit, or 1 if either is not known."""
     if source in _UNITS and target in _UNITS:
-        return float(_UNITS[source][0]) / float(_UNITS[target][0])  # type: ignore[arg-type]
+        return float(_UNITS[source][0]) / float(_UNITS[target][0])
     return 1.0

@@ -1,0 +1,58 @@
+"""``napari-fcm noise``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import engine
+from . import options
+from .console import short_errors
+from .targets import claim
+
+
+@click.command()
+@click.argument("image", type=options.EXISTING, metavar="INPUT")
+@click.option(
+    "--out", "-o", required=True, type=options.PATH, help="The file to write; its name sets the format."
+)
+@options.declared_options(engine.NOISE_PARAMETERS)
+@click.option(
+    "--seed",
+    "--rng",
+    "seed",
+    type=click.IntRange(0),
+    help="Makes the noise repeatable.  [default: new, and printed]",
+)
+@options.AXES
+@options.SERIES
+@options.OVERWRITE
+def noise(
+    image: Path,
+    out: Path,
+    seed: int | None,
+    axes: str | None,
+    series: int | None,
+    overwrite: bool,
+    **kinds: Any,
+) -> None:
+    """Write a noisy copy of an image, with the same type, units and geometry."""
+    import secrets
+
+    import numpy as np
+
+    from ..io import lazy, read_image, write_image
+    from ..io.formats import check_writable
+
+    if not (strengths := options.given(kinds)):
+        raise click.UsageError(f"give at least one of {', '.join(map(options.flag, kinds))}")
+    seed = secrets.randbits(32) if seed is None else seed
+    with short_errors():
+        check_writable(out)
+        claim(out, [image], overwrite)
+    with short_errors(image):
+        source = read_image(image, axes=axes, series=series)
+        lazy.require_room(source.data.nbytes, "adding noise to this image")
+        noisy = engine.add_noise(np.asarray(source.data), **strengths, axes=source.axes, rng=seed)
+        write_image(out, noisy, like=source)
+    click.echo(f"Wrote {out} (--seed {seed}).", err=True)

@@ -1,0 +1,112 @@
+"""Command options, made from the engine's parameter declarations."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..engine import METHODS, get_method
+from ..engine.parameters import Parameter
+
+Decorator = Callable[[Any], Any]
+
+PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+
+AXES = click.option(
+    "--axes", help="What the axes are, such as ZYX, TYX (frame by frame) or ZCYX.  [default: from the file]"
+)
+SERIES = click.option(
+    "--series", type=click.IntRange(0), help="Which image to read, from 0, of a TIFF that holds several."
+)
+OVERWRITE = click.option(
+    "--overwrite", is_flag=True, help="Replace earlier results. Inputs are never replaced."
+)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def describe_default(parameter: Parameter) -> str:
+    default = parameter.default
+    return (
+        "from the image"
+        if default is None
+        else {True: "on", False: "off"}[default]
+        if parameter.kind is bool
+        else str(default)
+    )
+
+
+def _option(parameter: Parameter, note: str) -> Decorator:
+    """An option that is None unless given, so that a settings file or the declaration can fill it in."""
+    name, text = flag(parameter.name), f"{parameter.help}  [{note}]"
+    if parameter.kind is bool:
+        return click.option(f"{name}/--no-{name[2:]}", parameter.name, default=None, help=text)
+    choices = f"[{'|'.join(map(str, parameter.choices))}]" if 0 < len(parameter.choices) < 7 else None
+    return click.option(name, parameter.name, type=parameter.kind, metavar=choices, help=text)
+
+
+def _together(options: list[Decorator]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def declared_options(parameters: Iterable[Parameter]) -> Decorator:
+    """One option for each parameter."""
+    return _together([_option(each, f"default: {describe_default(each)}") for each in parameters])
+
+
+def method_options() -> Decorator:
+    """One option for each name that any method declares, those of every method first."""
+    owners: dict[str, dict[str, Parameter]] = {}
+    for method in METHODS:
+        for parameter in get_method(method).parameters:
+            owners.setdefault(parameter.name, {})[method] = parameter
+    options = []
+    for declared in sorted(owners.values(), key=lambda declared: len(declared) < len(METHODS)):
+        defaults = {describe_default(parameter) for parameter in declared.values()}
+        note = f"default: {defaults.pop() if len(defaults) == 1 else 'by method'}"
+        if len(declared) < len(METHODS):
+            note += f"; for {', '.join(declared)}"
+        # If one method takes a whole number and another any number, the method's own check tells them apart.
+        widest = max(declared.values(), key=lambda parameter: parameter.kind is float)
+        options.append(_option(widest, note))
+    return _together(options)
+
+
+def given(values: Mapping[str, Any], parameters: Iterable[Parameter] | None = None) -> dict[str, Any]:
+    """The options that the user gave; of `parameters` only, if those are named."""
+    names = values if parameters is None else [parameter.name for parameter in parameters]
+    return {name: values[name] for name in names if values[name] is not None}
+
+
+def parse_clusters(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    try:
+        return int(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a whole number nor 'auto'") from None
+
+
+def parse_spacing(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> dict[str, float] | None:
+    """Steps by letter, from ``Z,Y,X`` or ``Y,X``."""
+    if text is None:
+        return None
+    try:
+        steps = [float(step) for step in text.split(",")]
+    except ValueError:
+        steps = []
+    if len(steps) not in (2, 3) or not all(0 < step < math.inf for step in steps):
+        raise click.BadParameter(f"{text!r} is not two or three positive numbers, such as 4,0.5,0.5")
+    return dict(zip("ZYX"[-len(steps) :], steps, strict=True))
