@@ -47,8 +47,6 @@ def resolve_axes(shape: Sequence[int], axes: str | None = None) -> str:
 
 def _infer_axes(shape: tuple[int, ...]) -> str:
     long = [axis for axis, length in enumerate(shape) if length != 1]
-    if not shape:
-        raise ValueError("the image is a single number, not an array")
     if len(long) > 3:
         raise ValueError(
             f"cannot tell what the axes of shape {shape} are: give axes, such as 'TZYX' or 'ZYXC'"

@@ -56,7 +56,7 @@ class Frame:
             if valid is not None:
                 np.copyto(out, 0, where=~valid[box])
 
-        map_threads(fill, slabs(grid.shape, 2**17))
+        map_threads(fill, slabs(grid.shape))
         flat_weights = ABSENT
         if weights is not None:
             flat_weights = np.zeros(grid.size, np.float32)

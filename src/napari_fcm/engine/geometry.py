@@ -9,6 +9,8 @@ import numpy as np
 
 Box = tuple[slice, ...]
 
+SLAB_SIZE = 2**17
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -114,9 +116,11 @@ def tile_boxes(shape: tuple[int, ...], size: tuple[int, ...]) -> list[Box]:
     return list(itertools.product(*cuts))
 
 
-def slabs(shape: tuple[int, ...], pixels: int = 2**18) -> list[Box]:
-    """Boxes of about `pixels` pixels that tile a (Z, Y, X) shape in memory order."""
-    return tile_boxes(shape, (max(1, pixels // (shape[1] * shape[2])), max(1, pixels // shape[2]), pixels))
+def slabs(shape: tuple[int, ...], pixels: int = SLAB_SIZE) -> list[Box]:
+    """Boxes of at most `pixels` pixels that tile a shape, each contiguous in C order."""
+    return tile_boxes(
+        shape, tuple(max(1, pixels // math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+    )
 
 
 def grow(box: Box, margin: tuple[int, ...], shape: tuple[int, ...]) -> tuple[Box, Box]:
@@ -134,6 +138,6 @@ def relative(box: Box, outer: Box) -> Box:
 
 def bounding_box(mask: np.ndarray) -> Box:
     """The smallest box that holds a (Z, Y, X) mask that is not empty."""
-    rows = mask.any(axis=2)
+    rows = np.asarray(mask.any(axis=2))
     used = map(np.flatnonzero, (rows.any(axis=1), rows.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(int(index[0]), int(index[-1]) + 1) for index in used)

@@ -1,4 +1,4 @@
-"""Checks the arguments of `segment` that are arrays."""
+"""Checks arguments that are arrays."""
 
 from typing import Any
 
@@ -15,15 +15,15 @@ def is_lazy(array: Any) -> bool:
 
 
 def check_array(array: Any, name: str) -> Any:
-    """A NumPy or lazy array of real numbers. Masked entries of a masked array are the caller's business."""
+    """A NumPy or lazy array of real numbers."""
     if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
         array = array.data
     if not is_lazy(array):
         array = np.asarray(array)
     if np.dtype(array.dtype).kind not in "buif":
-        raise TypeError(f"{name} must hold real numbers or booleans, not {array.dtype}")
-    if 0 in array.shape:
-        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+        raise TypeError(f"{name} must be an array of real numbers, not of dtype {array.dtype}")
+    if not array.shape or 0 in array.shape:
+        raise ValueError(f"{name} is empty: it must be an array with pixels, but has shape {array.shape}")
     if any(length != length for length in array.shape):
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
     return array

@@ -26,7 +26,7 @@ class Scale:
     def to_unit(self, values: np.ndarray) -> np.ndarray:
         return (np.asarray(values, float) - self.origin) / self.span
 
-    def to_image(self, values: np.ndarray) -> np.ndarray:
+    def to_image(self, values: np.ndarray | float) -> np.ndarray:
         return np.asarray(values, float) * self.span + self.origin
 
     @property

@@ -55,7 +55,7 @@ class Partition(ABC):
 
     @abstractmethod
     def memberships(self, start: int, stop: int) -> np.ndarray:
-        """(c, stop - start) float32 memberships of a flat range; 0 where not valid. Callers do not write to it."""
+        """(c, stop - start) float32 memberships of a flat range, 0 where not valid, for reading only."""
 
 
 @dataclass
@@ -84,4 +84,4 @@ class Solver(ABC):
 
     @abstractmethod
     def apply(self, model: Model) -> Partition:
-        """Label the frame. A pixel's result depends only on the model and on pixels within the method's halo."""
+        """Label the frame, from the model and the pixels within the method's halo alone."""

@@ -1,7 +1,8 @@
 """A weighted sample of tiles that stands in for a large image when a model is fitted.
 
-Tiles are drawn across the whole range of their mean intensity, unusual ones more often and with less weight, so
-that a class that lives in one corner is seen. The choice depends on the pixels alone, never on their chunking.
+Tiles are drawn across the whole range of their mean intensity, unusual ones more often and with less weight,
+so that a class that lives in one corner is seen. The choice depends on the pixels alone, never on their
+chunking.
 """
 
 import math
@@ -32,7 +33,7 @@ def needs_mosaic(geometry: Geometry, tiles: int) -> bool:
 def training_patch(
     image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, tiles: int
 ) -> Patch | None:
-    """The mosaic of a (C, Z, Y, X) image that has usable pixels; None if the image is small enough to fit whole."""
+    """The mosaic of a (C, Z, Y, X) image with usable pixels; None if it is small enough to fit whole."""
     if not needs_mosaic(geometry, tiles):
         return None
     boxes, weights = choose_tiles(survey(image, mask, tile_shape(geometry)), geometry, tiles)
@@ -41,7 +42,7 @@ def training_patch(
 
 
 def survey(image: np.ndarray, mask: np.ndarray | None, tile: tuple[int, ...]) -> np.ndarray:
-    """For each tile of a (C, Z, Y, X) image: the count of usable pixels, then each channel's sum, minimum and maximum.
+    """For each tile of a (C, Z, Y, X) image: its usable pixels, then the channels' sums, minima, maxima.
 
     Returns an array of shape (1 + 3C, tiles along Z, along Y, along X).
     """
@@ -159,7 +160,7 @@ def assemble(
     for n, (box, weight, (values, mask)) in enumerate(zip(boxes, weights, pieces, strict=True)):
         outer, core = grow(box, margin, geometry.shape)
         filled = tuple(slice(length) for length in values.shape[1:])
-        image[:, n, *filled], inside[n][filled], counted[n][core] = (
+        image[:, n][:, *filled], inside[n][filled], counted[n][core] = (
             values,
             True if mask is None else mask,
             weight,

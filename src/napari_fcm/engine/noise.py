@@ -6,8 +6,9 @@ import numpy as np
 
 from .axes import Layout
 from .compute.threads import map_threads
+from .geometry import slabs
 from .parameters import Parameter, check_parameters
-from .slabs import Index, as_array, slabs
+from .slabs import Index, as_array
 
 NOISE_PARAMETERS = (
     Parameter("gaussian_var", float, 0.0, "Variance of Gaussian noise, with the image's range as 1.", 0, 10),

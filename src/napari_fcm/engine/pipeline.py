@@ -74,7 +74,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model with the scale and the statistics under which it was fitted. It is small, and can be pickled."""
+    """A model with the scale and the statistics under which it was fitted: small, and picklable."""
 
     model: Model
     scale: Scale
@@ -125,7 +125,7 @@ class Labelled:
 
 
 def fit_patch(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:
-    """Fit a model, from (c, C) `centers` in the image's units if given. The solver can label the same patch."""
+    """Fit a model, from any (c, C) `centers` in the image's units. The solver can label the same patch."""
     stopping = Stopping(plan.parameters["max_iter"], plan.parameters["tol"])
     frame, values = _scaled(plan, patch, centers)
     distinct = plan.n_clusters if centers is not None and stopping.max_iter == 0 else len(values)

@@ -45,16 +45,16 @@ def field_values(fit: "Fit | None", kind: str | None, box: tuple[slice, ...]) ->
 class Segmentation:
     """The result of `segment`.
 
-    For a series, `centers`, `n_iter`, `converged` and `objective` gain the T axes in front, and `estimates` is a
-    list. For a dask or zarr image the per-pixel outputs are dask arrays.
+    For a series, `centers`, `n_iter`, `converged` and `objective` gain the T axes in front, and `estimates`
+    is a list. For a dask or zarr image the per-pixel outputs are dask arrays.
 
     Attributes
     ----------
     labels : ndarray of uint8
         The image's shape without C: 1..c by rising intensity, 0 outside the mask.
     centers : ndarray
-        (c,) or (c, channels), in the image's units. A frame with fewer classes repeats its last centre, and one
-        with no usable pixel has NaN.
+        (c,) or (c, channels), in the image's units. A frame with fewer classes repeats its last centre, and
+        one with no usable pixel has NaN.
     n_clusters : int
         The number of classes, c.
     n_iter : int
@@ -114,12 +114,12 @@ class Segmentation:
 
     @functools.cached_property
     def memberships(self) -> Any:
-        """float32, (c, *labels.shape), built on first use. They sum to 1 inside the mask, and are 0 outside."""
+        """float32, (c, *labels.shape), built on first use. They sum to 1 in the mask and to 0 outside."""
         return self._layout.restore(self._volumes.memberships())
 
     @functools.cached_property
     def bias_field(self) -> Any:
-        """float32, of the labels' shape: a gain around 1, or a background in the image's units. None without one."""
+        """float32, of the labels' shape: a gain around 1, a background in the image's units, or None."""
         return self._layout.restore(self._volumes.field()) if self.bias_kind else None
 
     def corrected(self, image: Any) -> Any:
@@ -151,4 +151,5 @@ class Segmentation:
         return (image - zero) / field + zero
 
     def __repr__(self) -> str:
-        return f"Segmentation(method={self.parameters['method']!r}, n_clusters={self.n_clusters}, shape={self.labels.shape})"
+        method = self.parameters["method"]
+        return f"Segmentation(method={method!r}, n_clusters={self.n_clusters}, shape={self.labels.shape})"

@@ -39,9 +39,9 @@ def segment(
     Parameters
     ----------
     image : array
-        Any real dtype; it is never modified. NaN and infinity count as outside the mask. A dask or zarr array is
-        fitted once and labelled lazily, block by block, and so is an array whose working copies would not fit
-        in memory.
+        Any real dtype; it is never modified. NaN and infinity count as outside the mask. A dask or zarr array
+        is fitted once and labelled lazily, block by block, and so is an array whose working copies would not
+        fit in memory.
     n_clusters : int or "auto"
         The number of classes, 2 to 64. ``"auto"`` counts the peaks of the denoised histogram.
     method : str
@@ -49,8 +49,8 @@ def segment(
     mask : array, optional
         Of the labels' shape, or of one frame's. Pixels where it is 0 get label 0 and influence nothing.
     axes : str, optional
-        Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature vector.
-        See `resolve_axes` for the default.
+        Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature
+        vector. See `resolve_axes` for the default.
     spacing : sequence of float, optional
         The step along each of Z, Y and X, in the image's order. Windows span equal distances along each axis.
     centers : array, optional

@@ -1,7 +1,6 @@
 """Walks NumPy, dask and zarr arrays in small pieces, so that statistics need little memory."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -9,31 +8,22 @@ import numpy as np
 
 from .axes import Layout, resolve_axes
 from .compute.threads import map_threads
+from .geometry import slabs
+from .inputs import check_array, is_lazy
 
 R = TypeVar("R")
 Index = tuple[slice, ...]
 
-SLAB_SIZE = 1 << 17
 _BATCH = 64
-
-
-def is_lazy(array: Any) -> bool:
-    """Whether `array` is stored in chunks, as dask and zarr arrays are."""
-    return not isinstance(array, np.ndarray) and getattr(array, "chunks", None) is not None
 
 
 def as_array(array: Any, name: str) -> Any:
     """`array` as a NumPy or dask array of real numbers, without a copy."""
+    array = check_array(array, name)
     if is_lazy(array):
         import dask.array as da
 
-        array = da.asarray(array)
-    else:
-        array = np.asarray(array)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be an array of real numbers, not of dtype {array.dtype}")
-    if array.ndim == 0 or array.size == 0:
-        raise ValueError(f"{name} must be an array with pixels, but has shape {array.shape}")
+        return da.asarray(array)
     return array
 
 
@@ -53,15 +43,6 @@ def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
     elif isinstance(axes, str):
         axes = axes.upper().replace("S", "").replace("C", "")
     return Layout.of(labels.shape, axes)
-
-
-def slabs(shape: Sequence[int]) -> list[Index]:
-    """Cut `shape` into runs of at most `SLAB_SIZE` elements that are contiguous in C order."""
-    steps = [max(1, SLAB_SIZE // math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-    cuts = (
-        [slice(i, min(i + step, n)) for i in range(0, n, step)] for n, step in zip(shape, steps, strict=True)
-    )
-    return list(itertools.product(*cuts))
 
 
 def map_slabs(function: Callable[..., R], *arrays: Any) -> Iterator[R]:

@@ -3,11 +3,16 @@
 numba's own call libm once per element, which stops the whole enclosing loop from being vectorised.
 """
 
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
 from .jit import kernel
 
 f32 = np.float32
+# numba compiles a kernel again for each literal integer that it is passed, unless the literal is cast.
+i64 = cast(Callable[[int], int], np.int64)
 
 
 @kernel

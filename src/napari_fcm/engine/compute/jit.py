@@ -10,6 +10,8 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(function: F) -> F:
     """Compile `function` as a serial kernel that releases the GIL. Its input must hold no NaN or infinity.
@@ -17,7 +19,7 @@ def kernel(function: F) -> F:
     ``parallel=True`` is avoided on purpose: beside napari's own parallel kernels it aborts the process on
     numba's workqueue layer, and hangs after a fork on OpenMP. `map_threads` spreads kernels over the cores.
     """
-    compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in each process instead.
         compiled.enable_caching()
     return cast(F, compiled)

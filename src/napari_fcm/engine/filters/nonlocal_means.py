@@ -17,8 +17,8 @@ _TILES = {1: (4096, 4096, 4096), 2: (112, 112, 232), 3: (24, 32, 56)}
 def nonlocal_means(frame: Frame, patch: int, search: int, h: float, sigma: float) -> np.ndarray:
     """Average the pixels within radius `search` by the likeness of their patches of radius `patch`.
 
-    A pixel's weight is exp(−max(d² − 2σ², 0)/h²), where d² is the mean squared difference over the channels and
-    over the pairs of patch pixels that are both valid.
+    A pixel's weight is exp(−max(d² − 2σ², 0)/h²), where d² is the mean squared difference over the channels
+    and over the pairs of patch pixels that are both valid.
     """
     geometry, out = frame.grid.geometry, frame.zeros(len(frame.data))
     data, valid, target = (frame.grid.view(array) for array in (frame.data, frame.valid, out))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compute.blocks import BLOCK
-from ..compute.fastmath import exp, f32
+from ..compute.fastmath import exp, f32, i64
 from ..compute.jit import kernel
 from ..frame import Frame
 from .window import block_mean, block_scatter
@@ -75,7 +75,7 @@ def _write(
         start, n = blocks[b, 0], blocks[b, 1]
         block_mean(data, valid, offsets, start, n, share, means)
         block_scatter(data, valid, offsets, start, n, share, means, limit)
-        _gaps(data, start, n, means, np.int64(0), gap)
+        _gaps(data, start, n, means, i64(0), gap)
         for i in range(n):
             # mean_j ‖x_j − x_i‖² is the neighbours' variance plus ‖μ − x_i‖².
             sharpness[i] = f32(1) / (lambda_g * (limit[i] + gap[i]) + f32(1e-14))
@@ -95,7 +95,7 @@ def _write(
                 similar_weight[i] += gap[i]
             _add_weighted(data, at, n, gap, similar)
             if detect:
-                _gaps(data, at, n, means, np.int64(0), gap)
+                _gaps(data, at, n, means, i64(0), gap)
                 for i in range(n):
                     used = f32(inside[i])
                     gap[i] = used if gap[i] <= limit[i] else f32(0)

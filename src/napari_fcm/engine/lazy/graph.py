@@ -21,8 +21,8 @@ from ..geometry import Box
 class Reader:
     """Reads boxes of an array as (C, Z, Y, X).
 
-    A store (zarr, HDF5, NumPy) is read by each task for itself, halo included, so no chunk waits in memory for
-    its neighbours and memory stays flat. Any other dask array is cut up within its own graph.
+    A store (zarr, HDF5, NumPy) is read by each task for itself, halo included, so no chunk waits in memory
+    for its neighbours and memory stays flat. Any other dask array is cut up within its own graph.
     """
 
     def __init__(self, array: Any, axes: str, has_alpha: bool = False) -> None:
@@ -88,7 +88,9 @@ class Graph:
         self.keys.append(key)
 
     def _graph(self) -> HighLevelGraph:
-        arrays = [reader.array for reader in self.readers if reader and isinstance(reader.array, da.Array)]
+        arrays: list = [
+            reader.array for reader in self.readers if reader and isinstance(reader.array, da.Array)
+        ]
         return HighLevelGraph.from_collections(self.name, self.layer, dependencies=arrays)
 
     def array(self, chunks: Sequence[tuple[int, ...]], dtype: type) -> da.Array:

@@ -67,7 +67,7 @@ class LazySource:
             along = zip(*(wanted[number] for number in numbers), strict=True)
             read = tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in along)
             fetch.add(index, t, read, tasks.cut_tiles, [relative(wanted[number], read) for number in numbers])
-        pieces = {}
+        pieces: dict[int, tuple] = {}
         with stage(0.5, 1):
             for numbers, cut in zip(groups.values(), fetch.compute(), strict=True):
                 pieces.update(zip(numbers, cut, strict=True))
@@ -89,7 +89,8 @@ class LazySource:
         geometry, tiles, frames = plan.geometry, plan.method.tiles, list(np.ndindex(self.series_shape))
         if not tiles and math.prod(geometry.shape) > _WHOLE:
             tiles = _MOSAIC // math.prod(tile_shape(geometry))
-            # `needs_mosaic` asks for four times the tiles; fewer are still better than the whole frame in memory.
+            # `needs_mosaic` asks for four times the tiles; fewer are still better than the whole frame in
+            # memory.
             tiles = min(tiles, math.prod(geometry.shape) // (4 * math.prod(tile_shape(geometry))) - 1)
         if not tiles or not needs_mosaic(geometry, tiles):
             graph = Graph("fit", *self.readers)
@@ -104,7 +105,8 @@ class LazySource:
                 with stage(0, 0.8):
                     patch = self.training_patch(t, geometry, tiles)
                 with stage(0.8, 1):
-                    fits.append(patch and fit_patch(plan, patch, None if centers is None else centers[t])[0])
+                    start = None if centers is None else centers[t]
+                    fits.append(fit_patch(plan, patch, start)[0] if patch else None)
         return LazyRun(self, plan, fits)
 
 

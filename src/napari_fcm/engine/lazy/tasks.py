@@ -12,7 +12,7 @@ def fit_whole(
     image: np.ndarray, mask: np.ndarray | None, plan: Plan, centers: np.ndarray | None
 ) -> Fit | None:
     patch = Patch.cropped(image, mask)
-    return patch and fit_patch(plan, patch, centers)[0]
+    return fit_patch(plan, patch, centers)[0] if patch else None
 
 
 def cut_tiles(
@@ -32,8 +32,8 @@ def apply_model(
     fuzzy: bool,
 ) -> np.ndarray:
     """The labels of `box` or, if `fuzzy`, its memberships, from the pixels of `read`, with `leading` T axes."""
-    classes, dtype = ((plan.n_clusters,), np.float32) if fuzzy else ((), np.uint8)
-    out = np.zeros((*classes, *(part.stop - part.start for part in box)), dtype)
+    classes, dtype = (plan.n_clusters, np.float32) if fuzzy else (1, np.uint8)
+    out: np.ndarray = np.zeros((classes, *(part.stop - part.start for part in box)), dtype)
     for part in working_boxes(plan, box, len(image)) if fit else ():
         outer, core = grow(part, plan.halo, plan.geometry.shape)
         within = relative(outer, read)
@@ -42,13 +42,15 @@ def apply_model(
         )
         if fit and patch:
             labelled = label_patch(plan, patch, fit)
-            padded = np.zeros((*classes, *(o.stop - o.start for o in outer)), dtype)
-            (labelled.write_memberships if fuzzy else labelled.write_labels)(
-                padded[..., *relative(patch.box, outer)]
-            )
-            out[..., *relative(part, box)] = padded[..., *core]
-            del labelled, padded
-    return out.reshape(*classes, *(1,) * leading, *out.shape[-3:])
+            padded: np.ndarray = np.zeros((classes, *(o.stop - o.start for o in outer)), dtype)
+            target = padded[:, *relative(patch.box, outer)]
+            if fuzzy:
+                labelled.write_memberships(target)
+            else:
+                labelled.write_labels(target[0])
+            out[:, *relative(part, box)] = padded[:, *core]
+            del labelled, padded, target
+    return out.reshape((classes,) * fuzzy + (1,) * leading + out.shape[1:])
 
 
 def field_block(

@@ -10,8 +10,8 @@ from .base import ALPHA, Settings, method
 
 if TYPE_CHECKING:
     from ..frame import Frame
-    from ..model import Solver
     from ..geometry import Geometry
+    from ..model import Solver
 
 _PATCHES, _SEARCHES = (3, 5, 7), tuple(range(3, 33, 2))
 NONLOCAL = (

@@ -82,8 +82,8 @@ class Method:
     recipe : callable
         ``recipe(frame, p)`` gives the solver. `p` holds the parameters and the results of `measure`.
     measure : callable, optional
-        ``measure(frame, p)`` gives statistics of the whole image that the recipe needs. They are taken once, when
-        the model is fitted, so that every block of a large image is treated alike.
+        ``measure(frame, p)`` gives statistics of the whole image that the recipe needs. They are taken once,
+        when the model is fitted, so that every block of a large image is treated alike.
     radius : callable
         ``radius(p, geometry)`` is the radius of the widest window that the recipe asks of the frame's grid.
     halo : callable, optional

@@ -43,7 +43,7 @@ def fcmkm(frame: Frame, p: Settings) -> Solver:
     SWEEPS,
     *STOPPING,
     measure=_measure,
-    halo=lambda p, geometry: p["sweeps"] + 2,
+    halo=lambda p, geometry: p["sweeps"] + 4,
     tiles=256,
 )
 def fkmfcm(frame: Frame, p: Settings) -> Solver:

@@ -9,6 +9,8 @@ from ..parameters import Parameter
 from .base import CORRECTION, WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..frame import Frame
     from ..model import Solver
 
@@ -34,13 +36,16 @@ def fgfcm(frame: Frame, p: Settings) -> Solver:
 
 
 @method("ndfcm_p", "NDFCM_P", *FILTER, CORRECTION.with_default(True))
-def ndfcm_p(frame: Frame, p: Settings, *, on_histogram: bool = False) -> Solver:
+def ndfcm_p(frame: Frame, p: Settings) -> Solver:
     """FCM on a noise-detecting filter, then a correction of the labels: for heavy mixed noise."""
-    features = filters.noise_detecting_mean(frame, p["lambda_s"], p["lambda_g"], window_radius(p))
-    return solvers.Pointwise(frame, features, m=p["m"], on_histogram=on_histogram)
+    return solvers.Pointwise(frame, _filtered(frame, p), m=p["m"])
 
 
 @method("fndfcm_p", "FNDFCM_P", *FILTER, CORRECTION.with_default(True))
 def fndfcm_p(frame: Frame, p: Settings) -> Solver:
     """NDFCM_P fitted on the histogram: nearly the same labels, sooner."""
-    return ndfcm_p(frame, p, on_histogram=True)  # type: ignore[call-arg]
+    return solvers.Pointwise(frame, _filtered(frame, p), m=p["m"], on_histogram=True)
+
+
+def _filtered(frame: Frame, p: Settings) -> np.ndarray:
+    return filters.noise_detecting_mean(frame, p["lambda_s"], p["lambda_g"], window_radius(p))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..slabs import Index, as_array, is_lazy, labels_layout, map_slabs, whole_numbers
+from ..inputs import is_lazy
+from ..slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
 from .table import Table, inside_mask
 
 

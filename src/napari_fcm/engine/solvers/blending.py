@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32
+from ..compute.fastmath import f32, i64
 from ..compute.jit import kernel
 from ..frame import Frame
 from ..model import Model, Partition
@@ -54,7 +54,7 @@ def _blend(
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         squared_distances(middle, start, n, centers, cost)
-        write_labels(cost, np.int64(0), n, everywhere, winner)
+        write_labels(cost, i64(0), n, everywhere, winner)
         for i in range(n):
             along[i], length[i] = 0, 1e-20
         for channel in range(len(middle)):

@@ -1,7 +1,6 @@
 """The FLICM family: a pixel's cost includes what its neighbours would pay to join each class."""
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +44,9 @@ class Coupled(Pointwise):
         )
         self.trade_off = np.zeros((0, 0), f32) if variation is None else _trade_off(frame, variation)
 
-    def arguments(self, centers: np.ndarray, burden: np.ndarray | None) -> tuple:
+    def arguments(
+        self, centers: np.ndarray, burden: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, Metric, tuple]:
         """What `_block_costs` needs. Without a `burden` the neighbours are left out."""
         p, count = self.points, 0 if burden is None else len(self.offsets)
         burden = np.zeros((0, 0), f32) if burden is None else burden
@@ -93,7 +94,7 @@ class Coupled(Pointwise):
 class _CoupledPartition(Partition):
     def __init__(self, solver: Coupled, centers: np.ndarray, burden: np.ndarray, labels: np.ndarray) -> None:
         self.points, self.arguments, self.labels = (
-            replace(solver.points),
+            solver.points,
             solver.arguments(centers, burden),
             labels,
         )

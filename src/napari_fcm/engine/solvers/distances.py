@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compute.fastmath import exp, f32
+from ..compute.fastmath import exp, f32, i64
 from ..compute.jit import kernel
 
 # A metric is (kind, parameter, parameter): plain numbers, so that one compiled kernel serves them all.
@@ -17,7 +17,7 @@ def gaussian_metric(width: float) -> Metric:
 
 
 def warping_metric(weight: float, derivative: float) -> Metric:
-    """(1 − weight)·‖x − v‖² + weight·((1 − derivative)·DTW(x, v) + derivative·DTW(x′, v′))², over channels."""
+    """(1 − weight)·‖x − v‖² + weight·((1 − derivative)·DTW(x, v) + derivative·DTW(x′, v′))²."""
     return _WARPING, weight, derivative
 
 
@@ -53,8 +53,8 @@ def distances(
         scratch = np.empty((len(values) + 3, n), f32)
         plain, sloped = np.empty(n, f32), np.empty(n, f32)
         for k in range(len(centers)):
-            _warp(values, start, n, centers[k], np.int64(0), scratch, plain)
-            _warp(values, start, n, centers[k], np.int64(1), scratch, sloped)
+            _warp(values, start, n, centers[k], i64(0), scratch, plain)
+            _warp(values, start, n, centers[k], i64(1), scratch, sloped)
             row = out[k]
             for i in range(n):
                 mixed = (f32(1) - second) * np.sqrt(plain[i]) + second * np.sqrt(sloped[i])

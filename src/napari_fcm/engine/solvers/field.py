@@ -9,7 +9,7 @@ from numpy.polynomial.legendre import legvander
 
 @dataclass(frozen=True)
 class PolynomialField:
-    """A Legendre series over a box. Its values are held within `limits`, so it cannot run wild outside the mask."""
+    """A Legendre series over a box, held within `limits` so that it cannot run wild outside the mask."""
 
     kind: str
     box: np.ndarray  # (2, 3): the lowest and highest pixel coordinates.

@@ -1,4 +1,4 @@
-"""The adaptive fireworks search for centres. A firework is one set of centres, scored by the FCM objective."""
+"""The adaptive fireworks search. A firework is one set of centres, scored by the FCM objective."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _EPSILON = 1e-12
 
 
 def search(cells: Points, default: np.ndarray, stopping: Stopping) -> np.ndarray | None:
-    """Centres with a lower objective on `cells` than FCM reaches from `default`, or None if there are none."""
+    """Centres with a lower objective on `cells` than FCM reaches from `default`, if there are any."""
     rest = Stopping(300, 1e-4)
     settled = iterate(cells.step, default, rest)
     found = iterate(cells.step, explode(cells, settled.centers, stopping.tol), rest)

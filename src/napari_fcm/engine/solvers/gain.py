@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.1
 
 
 class GainCorrected(Pointwise):
-    """Minimises Σ u^m (‖s − b·v‖² + o) over the centres v and a gain b of mean 1, on a sample of the pixels."""
+    """Minimises Σ u^m (‖s − b·v‖² + o) over the centres v and a gain b of mean 1, on a sample."""
 
     def __init__(
         self, frame: Frame, features: np.ndarray, offset: np.ndarray, *, m: float, degree: int
@@ -28,12 +28,11 @@ class GainCorrected(Pointwise):
     def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
         plain = super().fit(centers, stopping)
         sample = _Sample(self.frame, self.points, self.degree)
-        # Soft memberships escape a strong gain, but can draw it into the image itself; hard ones do neither. The
-        # objective falls either way, so the outcomes are compared on how well they keep the classes apart.
-        outcomes = [sample.outcome(plain)]
-        if stopping.max_iter:
-            outcomes += [sample.fit(plain.centers, stopping, hard=hard) for hard in (False, True)]
-        return min(outcomes, key=lambda outcome: outcome[0])[1]
+        without = sample.outcome(plain)
+        if stopping.max_iter == 0:
+            return without[1]
+        # A gain can also lower the objective by taking up the image itself, which draws the centres together.
+        return min(without, sample.fit(plain.centers, stopping), key=lambda outcome: outcome[0])[1]
 
     def apply(self, model: Model) -> Partition:
         assert model.field is not None
@@ -55,9 +54,6 @@ class _Sample:
         self.points, self.zero = points, frame.scale.zero
         self.basis = PolynomialBasis(frame.positions(index), degree)
         self.signal, self.offset = points.values[:, index] - f32(self.zero), points.offset[index]
-        self._reset()
-
-    def _reset(self) -> None:
         self._set_gain(np.eye(len(self.basis.matrix))[0])
 
     def _set_gain(self, coefficients: np.ndarray) -> None:
@@ -72,27 +68,24 @@ class _Sample:
                 self.signal / self.gain, self.weights * squared, self.offset / squared
             )
 
-    def fit(self, centers: np.ndarray, stopping: Stopping, *, hard: bool) -> tuple[float, Model]:
-        """Alternate gain and centres. If `hard`, only a pixel's own class counts for the gain."""
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> tuple[float, Model]:
+        """Alternate gain and centres."""
 
         def step(levels: np.ndarray) -> np.ndarray:
             u = PointPartition(self.corrected, levels).memberships(0, len(self.gain)) ** f32(self.points.m)
-            if hard:
-                u *= u == u.max(axis=0)
+            u *= u == u.max(axis=0)  # The pull of a pixel's other classes would draw the gain into the image.
             u *= self.weights
             v = levels.astype(f32)
             self._set_gain(self.basis.solve((v**2).sum(axis=1) @ u, (self.signal * (v.T @ u)).sum(axis=0)))
             return self.corrected.step(levels)
 
-        self._reset()
         model = iterate(step, centers - self.zero, stopping)
         return self.outcome(replace(model, centers=model.centers + self.zero))
 
     def outcome(self, model: Model) -> tuple[float, Model]:
-        """The Xie–Beni index under the present gain, and the model with that gain."""
+        """The objective over the centres' variance under the present gain, and the model with that gain."""
         levels = model.centers - self.zero
-        gaps = ((levels[:, None] - levels) ** 2).sum(axis=2)[np.triu_indices(len(levels), 1)]
-        overlap = self.corrected.step(levels)[:, -1].sum() / max(gaps.min(), 1e-20)
+        overlap = self.corrected.step(levels)[:, -1].sum() / max(levels.var(axis=0).sum(), 1e-20)
         return overlap, replace(
             model, field=self.basis.field("gain", self.coefficients, (self.gain.min(), self.gain.max()))
         )

@@ -37,10 +37,10 @@ def iterate(step: Step, centers: np.ndarray, stopping: Stopping) -> Model:
 
 
 def iterate_with_proxy(step: Step, proxy: Step, centers: np.ndarray, stopping: Stopping) -> Model:
-    """Reach the fixed point of a costly `step` in a few calls, by iterating on a cheap likeness of it.
+    """Reach the fixed point of a costly `step` in a few calls, by iterating on a cheap likeness.
 
-    Each call of `step` measures how far the proxy's sums are off. The proxy, corrected by that amount, is then
-    iterated to rest, and ends where `step` would. If that stops helping, plain iteration takes over.
+    Each call of `step` measures how far the proxy's sums are off. The proxy, corrected by that amount, is
+    then iterated to rest, and ends where `step` would. If that stops helping, plain iteration takes over.
     """
     if stopping.max_iter <= 3:  # Too few to save any: take exactly the updates that were asked for.
         return iterate(step, centers, stopping)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from ..compute.blocks import BLOCK, clip_blocks, run_blocks
-from ..compute.fastmath import exp, f32, log
+from ..compute.fastmath import exp, f32, i64, log
 from ..compute.jit import kernel
 from ..compute.progress import report
 from ..frame import Frame
@@ -16,12 +16,14 @@ from .points import PointPartition, Points
 from .pointwise import Pointwise
 from .updates import accumulate, fuzzify, load_weights, write_labels, write_memberships
 
+_TOGETHER = 2
+
 
 class Markov(Pointwise):
     """u = U(2d − λ ln P), with P = softmax(2β n) and n the number of neighbours that hold each label.
 
-    Updating every label at once oscillates, so pixels take turns by the parity of their coordinates. Applying a
-    model takes up to `sweeps` sweeps from the nearest centres.
+    Updating every label at once oscillates, so pixels take turns by the parity of their coordinates. Applying
+    a model takes up to `sweeps` sweeps from the nearest centres.
     """
 
     def __init__(
@@ -43,26 +45,41 @@ class Markov(Pointwise):
         rows = np.column_stack([frame.rows, x])
         self._turns = [turn for parity in range(4) if len(turn := rows[2 * z + y == parity])]
 
-    def _sweep(self, centers: np.ndarray, labels: np.ndarray) -> bool:
+    def _sweep(self, centers: np.ndarray, source: np.ndarray, labels: np.ndarray) -> bool:
         p = self.points
-        arguments = p.values, np.ascontiguousarray(centers, f32), p.metric, self.prior, p.valid, labels
+        arguments = (
+            p.values,
+            np.ascontiguousarray(centers, f32),
+            p.metric,
+            self.prior,
+            p.valid,
+            source,
+            labels,
+        )
         return any([any(run_blocks(_relabel, turn, *arguments)) for turn in self._turns])  # noqa: C419 - run them all
+
+    def _first_labels(self, centers: np.ndarray) -> np.ndarray:
+        """The nearest centres, then sweeps of all pixels at once, which favour no direction."""
+        labels = PointPartition(self.points, centers).labels
+        for _ in range(_TOGETHER):
+            self._sweep(centers, labels.copy(), labels)
+        return labels
 
     def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
         p = self.points
-        labels = PointPartition(p, centers).labels
+        labels = self._first_labels(centers)
 
         def step(centers: np.ndarray) -> np.ndarray:
-            self._sweep(centers, labels)
+            self._sweep(centers, labels, labels)
             arguments = p.values, centers.astype(f32), p.metric, self.prior, labels, p.valid, p.weights, p.m
             return functools.reduce(np.add, self.frame.run(_sums, *arguments)) / p.total_weight
 
         return iterate(step, centers, stopping)
 
     def apply(self, model: Model) -> Partition:
-        labels = PointPartition(self.points, model.centers).labels
+        labels = self._first_labels(model.centers)
         for sweep in range(self.sweeps):
-            if not self._sweep(model.centers, labels):
+            if not self._sweep(model.centers, labels, labels):
                 break
             report(sweep / self.sweeps)
         return _MarkovPartition(self.points, model.centers, self.prior, labels)
@@ -107,9 +124,10 @@ def _relabel(
     metric: Metric,
     prior: tuple,
     valid: np.ndarray,
+    source: np.ndarray,
     labels: np.ndarray,
 ) -> bool:
-    """Give the even, then the odd pixels of each row their best label. Returns whether any changed."""
+    """Give each row's even, then odd pixels their best label beside `source`. Returns whether any changed."""
     offsets, pull = prior[0], prior[1] * prior[2]
     c, n = len(centers), rows[0, 1]
     distance, cost = np.empty((c, n), f32), np.empty((c, n), f32)
@@ -123,11 +141,11 @@ def _relabel(
         own = labels[start:]
         for parity in range(2):
             for k in range(c):
-                _count(labels, offsets, start, n, k + 1, votes)
+                _count(source, offsets, start, n, k + 1, votes)
                 row, d = cost[k], distance[k]
                 for i in range(n):
                     row[i] = d[i] - pull * f32(votes[i])
-            write_labels(cost, np.int64(0), n, valid[start : start + n], best)
+            write_labels(cost, i64(0), n, valid[start : start + n], best)
             waits = odd[(parity + rows[r, 2]) % 2 :]
             for i in range(n):
                 old, new = own[i], best[i]

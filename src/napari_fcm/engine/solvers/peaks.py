@@ -55,7 +55,7 @@ def find_peaks(frame: Frame) -> np.ndarray:
 
 
 def persistence(density: np.ndarray) -> list[tuple[int, float]]:
-    """Each local maximum's flat index, and the highest level at which it joins a greater one (0 if it never does)."""
+    """Each local maximum's flat index, and the highest level at which it joins a greater one, or 0."""
     padded = np.pad(density, 1)
     flat = padded.ravel()
     steps = np.array(padded.strides) // padded.itemsize

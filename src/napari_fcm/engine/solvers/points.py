@@ -1,4 +1,4 @@
-"""Pixels whose classes do not depend on each other: D = distance(s, v) + o, for features s and an offset o."""
+"""Pixels whose classes do not depend on each other: D = distance(s, v) + o."""
 
 import functools
 from dataclasses import dataclass

@@ -83,7 +83,7 @@ class _MedianPartition(_Refined):
 
 
 class MedianFiltered(Pointwise):
-    """FCM on a histogram, after which each membership map is median-filtered and the maps are renormalised."""
+    """FCM on a histogram, with the membership maps then median-filtered and renormalised."""
 
     def __init__(self, frame: Frame, features: np.ndarray, *, m: float, radius: int) -> None:
         super().__init__(frame, features, m=m, on_histogram=True)

@@ -33,7 +33,7 @@ def starting_centers(solver: Solver, n_clusters: int, init: str, stopping: Stopp
 def spread(
     cells: Points, n_clusters: int, *, fixed: np.ndarray | None = None, merge: bool = True
 ) -> np.ndarray:
-    """Centres that cover the occupied intensities: k-medoids on the tempered histogram, beside any `fixed`."""
+    """Centres that cover the intensities: k-medoids on the tempered histogram, beside any `fixed`."""
     values, counts = cells.values.T.astype(float), cells.weights.astype(float)
     if merge and values.shape[1] == 1:
         values, counts = _merge(values, counts, n_clusters)

@@ -11,8 +11,9 @@ from .distances import Metric, gaussian_metric
 from .points import Points
 from .pointwise import Pointwise
 
-# Added to each variance, as a share of their mean: grey saved as RGB has a singular covariance.
-_RIDGE = 0.01
+# Added to each variance, as a share of their mean. Grey saved as RGB has a singular covariance, and without
+# this the directions that hold only noise would count as much as the one that separates the classes.
+_RIDGE = 0.1
 
 
 class Whitened(Solver):
