@@ -1,0 +1,236 @@
+"""Times the widgets in a real viewer. It needs a display: ``xvfb-run python benchmarks/widgets.py``."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+
+def noisy_image(shape: tuple[int, ...]) -> np.ndarray:
+    """Four noisy uint8 bands, made without the engine so that a cold run stays cold."""
+    levels = np.array([10, 70, 140, 220])[np.arange(shape[-1]) * 4 // shape[-1]]
+    return np.random.default_rng(0).normal(levels, 30, shape).clip(0, 255).astype(np.uint8)
+
+
+def spin(until: Callable[[], object]) -> tuple[float, float]:
+    """Run Qt's event loop until a condition holds. Returns the seconds taken and the longest without a turn."""
+    from qtpy.QtCore import QEventLoop, Qt, QTimer
+
+    loop, timer, turns = QEventLoop(), QTimer(), [time.perf_counter()]
+
+    def turn() -> None:
+        turns.append(time.perf_counter())
+        if until():
+            loop.quit()
+
+    timer.setTimerType(Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(turn)
+    timer.start(2)
+    loop.exec()
+    timer.stop()
+    return turns[-1] - turns[0], float(np.diff(turns).max())
+
+
+def settle(seconds: float = 0.3) -> float:
+    """Let the viewer draw. Returns the longest stall meanwhile."""
+    end = time.perf_counter() + seconds
+    return spin(lambda: time.perf_counter() > end)[1]
+
+
+@contextmanager
+def segment_widget(
+    image: Any,
+    n_clusters: int | str = 4,
+    method: str | None = None,
+    mask: Any = None,
+    axes: str | None = None,
+    spacing: Any = None,
+    **parameters: Any,
+) -> Iterator[Any]:
+    """A viewer with `image`, and its Segment widget filled in with these arguments of `segment`."""
+    import napari
+
+    from napari_fcm.engine import resolve_axes
+
+    axes = resolve_axes(image.shape, axes)
+    rgb = axes.endswith("C") and image.shape[-1] == 3
+    letters = axes.removesuffix("C") if rgb else axes
+    steps = iter(() if spacing is None else spacing)
+    scale = [next(steps, 1) if letter in "ZYX" else 1 for letter in letters]
+    viewer = napari.Viewer()
+    try:
+        masking = None if mask is None else viewer.add_labels(mask)
+        viewer.add_image(image, rgb=rgb, axis_labels=tuple(letters.lower()), scale=scale)
+        widget = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
+        widget.inputs.n_clusters, widget.inputs.mask.value = n_clusters, masking
+        widget.method.value = method or widget.method.value
+        widget.parameters.fill(parameters)
+        settle()
+        yield widget
+    finally:
+        viewer.close()
+
+
+def press_run(widget: Any) -> tuple[float, float]:
+    """Seconds from the click to the labels being in the viewer, and the longest stall."""
+    start = time.perf_counter()
+    widget.run_button.native.click()
+    click = time.perf_counter() - start
+    seconds, stall = spin(lambda: not widget.worker.busy)
+    if "Error" in widget.status.value:
+        raise RuntimeError(widget.status.value)
+    return click + seconds, max(click, stall)
+
+
+def run_beside_api(image: Any, repeats: int = 3, **settings: Any) -> dict[str, float]:
+    """The best warm seconds for one job through the Segment widget, and through `segment`."""
+    from napari_fcm.engine import segment
+
+    with segment_widget(image, **settings) as widget:
+        press_run(widget)
+        layer = widget.viewer.layers[-1]
+        arguments = layer.metadata["napari_fcm"]["parameters"]
+        through_widget, through_api = [], []
+        for _ in range(repeats):
+            settle()
+            through_widget.append(press_run(widget)[0])
+            settle()
+            start = time.perf_counter()
+            segment(image, mask=settings.get("mask"), **arguments)
+            through_api.append(time.perf_counter() - start)
+    return {"widget": min(through_widget), "api": min(through_api)}
+
+
+def preview_latency(size: int = 1024, repeats: int = 9, **settings: Any) -> dict[str, float]:
+    """Seconds from moving to another plane until its preview is in the layer, with the histogram open."""
+    with segment_widget(noisy_image((2, size, size)), **settings) as widget:
+        widget.folds["preview"].expanded = widget.preview.checkbox.value = True
+        seconds, dims = [], widget.viewer.dims
+        for _ in range(repeats):
+            spin(lambda: not widget.preview.busy and not widget.plot.worker.busy)
+            settle()
+            if widget.preview.note.value:
+                raise RuntimeError(widget.preview.note.value)
+            before, start = widget.preview.layer.data, time.perf_counter()
+            dims.set_current_step(0, 1 - dims.current_step[0])
+            spin(lambda before=before: widget.preview.layer.data is not before)
+            seconds.append(time.perf_counter() - start)
+    return {"median": statistics.median(seconds), "worst": max(seconds)}
+
+
+def cancel_latency(size: int = 4096, **settings: Any) -> dict[str, float]:
+    """The worst seconds, at several points of a run, until the widget is ready and until the work has stopped."""
+    with segment_widget(noisy_image((size, size)), **settings) as widget:
+        press_run(widget)
+        whole = press_run(widget)[0]
+        ready, stopped = [], []
+        for share in (0.1, 0.3, 0.5, 0.7):
+            settle()
+            widget.run_button.native.click()
+            settle(share * whole)
+            start = time.perf_counter()
+            widget.cancel_button.native.click()
+            ready.append(time.perf_counter() - start)
+            stopped.append(ready[-1] + spin(lambda: widget.worker.idle)[0])
+    return {"ready": max(ready), "stopped": max(stopped)}
+
+
+def _stalls(size: int) -> dict[str, float]:
+    with segment_widget(noisy_image((size, size))) as widget:
+        viewer, adding = widget.viewer, []
+        events = viewer.layers.events
+        events.inserting.connect(lambda: adding.append(time.perf_counter()))
+        start = time.perf_counter()
+        widget.run_button.native.click()
+        click, working = time.perf_counter() - start, [0.0]
+        while widget.worker.busy and not adding:
+            stall = settle(0.01)
+            working.append(0 if adding else stall)
+        first_layer = max(stall, settle())
+        first_run = time.perf_counter() - start
+        rerun = max(press_run(widget)[1], settle())
+        start = time.perf_counter()
+        viewer.add_labels(viewer.layers[-1].data.copy())
+        own = max(time.perf_counter() - start, settle())
+    return {
+        "first run": first_run,
+        "stall while working": max(click, *working),
+        "stall adding the layer": first_layer,
+        "stall of napari's own add_labels": own,
+        "stall in a rerun": rerun,
+    }
+
+
+def _start() -> dict[str, float]:
+    start = time.perf_counter()
+    import napari
+    import npe2
+
+    viewer = napari.Viewer()
+    whole = time.perf_counter() - start
+    imported = sum(name.startswith("napari_fcm.") for name in sys.modules)
+    manager = npe2.PluginManager.instance()
+    manager.unregister("napari-fcm")
+    start = time.perf_counter()
+    manager.register(npe2.PluginManifest.from_distribution("napari-fcm"))
+    ours = time.perf_counter() - start
+    start = time.perf_counter()
+    viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")
+    opening = time.perf_counter() - start
+    viewer.close()
+    return {"napari": whole, "plugin": ours, "modules imported": imported, "opening Segment": opening}
+
+
+def _in_fresh_process(*arguments: str, **environment: str) -> dict[str, float]:
+    command = [sys.executable, __file__, *arguments]
+    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def longest_stall(size: int = 1024, *, cold: bool = False) -> dict[str, float]:
+    """The longest seconds without a turn of the event loop in a fresh process; `cold` empties numba's cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {"NUMBA_CACHE_DIR": cache} if cold else {}
+        return _in_fresh_process("--child", "stalls", "--size", str(size), **environment)
+
+
+def start_cost() -> dict[str, float]:
+    """Seconds for napari to start, and for it to read the manifest and build the plugin's menus."""
+    return _in_fresh_process("--child", "start")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=1024, help="preview's side; runs use 2×, and Cancel 4×")
+    parser.add_argument("--child", choices=["stalls", "start"], help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    size = options.size
+    if options.child:
+        print(json.dumps(_stalls(size) if options.child == "stalls" else _start()))
+        return
+    rows: dict[str, Callable[[], dict[str, float]]] = {
+        f"Run, {2 * size}²": lambda: run_beside_api(noisy_image((2 * size, 2 * size))),
+        f"Preview, {size}²": lambda: preview_latency(size),
+        f"Cancel, {4 * size}²": lambda: cancel_latency(4 * size),
+        "GUI thread, warm cache": lambda: longest_stall(size),
+        "GUI thread, cold cache": lambda: longest_stall(size, cold=True),
+        "Start": start_cost,
+    }
+    print("| Measurement | Figure | Value |\n|---|---|---|")
+    for title, measure in rows.items():
+        for name, value in measure().items():
+            text = str(value) if isinstance(value, int) else f"{1000 * value:.0f} ms"
+            print(f"| {title} | {name} | {text} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

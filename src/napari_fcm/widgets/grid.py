@@ -1,0 +1,158 @@
+"""A layer's pixel grid: what its axes mean, how far apart its pixels are, and where it sits in the world."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+DEPTH, TIME, SLICES, CHANNELS = ROLES = ("depth", "time", "slice by slice", "channels")
+
+_NAMED = {
+    **dict.fromkeys(["t", "time", "times", "timepoint", "frame", "frames"], TIME),
+    **dict.fromkeys(["c", "ch", "channel", "channels"], CHANNELS),
+    **dict.fromkeys(["z", "y", "x", "depth", "plane", "planes", "slice", "slices"], DEPTH),
+}
+
+
+def full_resolution(layer: Layer) -> Any:
+    """The layer's array. Converting a multiscale layer's `data` would silently give its coarsest level."""
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def grid_shape(layer: Layer) -> tuple[int, ...]:
+    """The full-resolution shape, without an RGB layer's colour axis."""
+    return tuple(map(int, full_resolution(layer).shape[: layer.ndim]))
+
+
+def axis_names(layer: Layer, viewer: ViewerModel) -> list[str]:
+    """The layer's axis labels, or the viewer's where the layer has only numbers."""
+    shown = (*layer.axis_labels, *viewer.dims.axis_labels)[-layer.ndim :]  # The viewer may have fewer axes.
+    pairs = zip(layer.axis_labels, shown, strict=True)
+    return [other if own.lstrip("-").isdigit() else own for own, other in pairs]
+
+
+def default_roles(layer: Layer, viewer: ViewerModel) -> list[str]:
+    """Each axis's role, from its label or unit. Of the others, the last three at most are spatial."""
+    roles = [
+        TIME if unit.is_compatible_with("s") else _NAMED.get((name.lower().split() or [""])[0], "")
+        for name, unit in zip(axis_names(layer, viewer), layer.units, strict=True)
+    ]
+    shape = grid_shape(layer)
+    # A leading axis of length 1 must not take the place of the real depth axis.
+    for axis in sorted(reversed(range(layer.ndim)), key=lambda a: a < layer.ndim - 2 and shape[a] == 1):
+        roles[axis] = roles[axis] or (DEPTH if roles.count(DEPTH) < 3 else TIME)
+    return roles
+
+
+def placement(layer: Layer) -> dict[str, Any]:
+    """The keyword arguments that put a new layer exactly on `layer`. They share no state with it."""
+    return {
+        "scale": np.array(layer.scale),
+        "translate": np.array(layer.translate),
+        "rotate": np.array(layer.rotate),
+        "shear": np.array(layer.shear),
+        "affine": np.array(layer.affine.affine_matrix),
+        "units": tuple(layer.units),
+        "axis_labels": tuple(layer.axis_labels),
+    }
+
+
+def with_leading_axis(place: dict[str, Any], label: str) -> dict[str, Any]:
+    """A `placement` for data with one more axis in front."""
+
+    def padded(matrix: np.ndarray) -> np.ndarray:
+        larger = np.eye(len(matrix) + 1)
+        larger[1:, 1:] = matrix
+        return larger
+
+    shear = place["shear"]  # A matrix, or its upper triangle row by row.
+    return {
+        "scale": np.r_[1, place["scale"]],
+        "translate": np.r_[0, place["translate"]],
+        "rotate": padded(place["rotate"]),
+        "shear": padded(shear) if shear.ndim == 2 else np.r_[np.zeros(len(place["scale"])), shear],
+        "affine": padded(place["affine"]),
+        "units": ("pixel", *place["units"]),
+        "axis_labels": (label, *place["axis_labels"]),
+    }
+
+
+def to_world(layer: Layer) -> np.ndarray:
+    """The homogeneous matrix from pixel indices to world coordinates, all transforms included."""
+    origin = np.array(layer.data_to_world(np.zeros(layer.ndim)))
+    matrix = np.eye(layer.ndim + 1)
+    matrix[:-1, :-1] = np.transpose([layer.data_to_world(step) - origin for step in np.eye(layer.ndim)])
+    matrix[:-1, -1] = origin
+    return matrix
+
+
+def conversion(source: Any, target: Any) -> float:
+    """How many `target` units make a `source` unit, or 1 if they measure different things."""
+    return float((1 * source).to(target).magnitude) if source.is_compatible_with(target) else 1.0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A snapshot of a layer's grid, which a job can use whatever then happens to the layer.
+
+    Attributes
+    ----------
+    axes : str
+        The engine's letter for each of the layer's axes.
+    spacing : tuple of float
+        One step for each of Z, Y and X, in `unit`.
+    """
+
+    layer: Layer
+    name: str
+    shape: tuple[int, ...]
+    roles: tuple[str, ...]
+    axes: str
+    spacing: tuple[float, ...]
+    unit: str
+    place: dict[str, Any]
+
+    @classmethod
+    def of(cls, layer: Layer, roles: Sequence[str]) -> "Grid":
+        spatial = [axis for axis, role in enumerate(roles) if role == DEPTH]
+        if len(spatial) > 3:
+            raise ValueError("only one leading axis can be depth: set the others to time or slice by slice")
+        if not spatial or roles.count(CHANNELS) > 1:
+            raise ValueError("an image needs a spatial axis, and only one axis can hold channels")
+        letters = dict(zip(reversed(spatial), "XYZ", strict=False))
+        axes = "".join(letters.get(axis, "C" if role == CHANNELS else "T") for axis, role in enumerate(roles))
+        unit = layer.units[spatial[-1]]
+        steps = to_world(layer)[:-1, spatial] * [[conversion(own, unit)] for own in layer.units]
+        # The distances between columns, rows and planes: their product is a voxel's volume even under shear.
+        distances = np.abs(np.linalg.qr(steps[:, ::-1], mode="r").diagonal())[::-1]
+        spacing = tuple(float(f"{distance:.9g}") for distance in distances)
+        symbol = "px" if unit.dimensionless or str(unit) == "pixel" else f"{unit:~}"
+        return cls(
+            layer, layer.name, grid_shape(layer), tuple(roles), axes, spacing, symbol, placement(layer)
+        )
+
+    @property
+    def label_axes(self) -> str:
+        return self.axes.replace("C", "")
+
+    def check(self, other: Layer) -> None:
+        """Refuse a layer whose pixels are not this grid's. One with no transform of its own is taken as is."""
+        spatial = [axis for axis, role in enumerate(self.roles) if role == DEPTH]
+        shape = grid_shape(other)
+        if shape == self.shape:
+            kept = list(range(len(shape)))
+        elif shape == tuple(self.shape[axis] for axis in spatial):
+            kept = spatial
+        else:
+            raise ValueError(f"'{other.name}' has shape {shape}, but '{self.name}' has {self.shape}")
+        ours, theirs = to_world(self.layer)[np.ix_([*kept, -1], [*kept, -1])], to_world(other)
+        if np.array_equal(theirs, np.eye(len(theirs))) or np.array_equal(ours, np.eye(len(ours))):
+            return
+        theirs[:-1] *= [[conversion(a, self.layer.units[b])] for a, b in zip(other.units, kept, strict=True)]
+        corners = np.c_[np.diag(shape), np.zeros(len(shape))]
+        drift = np.linalg.solve(ours, theirs @ np.r_[corners, np.ones((1, len(ours)))])[:-1] - corners
+        if np.abs(drift).max() > 0.25:
+            raise ValueError(f"'{other.name}' does not lie on '{self.name}': their scale or position differs")

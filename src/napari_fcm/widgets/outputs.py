@@ -1,0 +1,164 @@
+"""Puts results in the viewer. A rerun updates its own layer, unless the user has edited that layer."""
+
+import importlib
+import weakref
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from .grid import Grid, grid_shape, placement, with_leading_axis
+
+#: The key in an output's ``metadata`` under which it records how it was made.
+RECORD = "napari_fcm"
+#: The kinds of output that are not themselves images to segment.
+_MAPS = ("memberships", "uncertainty", "bias field")
+
+
+@dataclass
+class Origin:
+    """What is known of a layer that a widget made."""
+
+    source: weakref.ref[Layer]
+    kind: str
+    checksum: int | None
+    result: Any = None
+    touched: bool = False
+
+    def touch(self, *_: Any) -> None:
+        self.touched = True
+
+    def describes(self, data: Any) -> bool:
+        """Whether `data` is still as it was made. This reads all of it, so it belongs in a job."""
+        return not self.touched and _checksum(data) == self.checksum
+
+
+_origins: weakref.WeakKeyDictionary[Layer, Origin] = weakref.WeakKeyDictionary()
+
+
+def origin_of(layer: Layer | None) -> Origin | None:
+    return None if layer is None else _origins.get(layer)
+
+
+def source_of(layer: Layer | None) -> Layer | None:
+    """The layer that `layer` was made from, if a widget made it."""
+    origin = origin_of(layer)
+    return origin.source() if origin else None
+
+
+def is_preview(layer: Layer) -> bool:
+    return layer.metadata.get(RECORD) == {"output": "preview"}
+
+
+def is_map(layer: Layer) -> bool:
+    """Whether the layer is a by-product, such as an uncertainty map."""
+    origin = origin_of(layer)
+    return origin is not None and origin.kind.endswith(_MAPS)
+
+
+def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None:
+    """The newest output of this kind that was made from `source` and is still in the viewer."""
+    for layer, origin in reversed(list(_origins.items())):
+        if origin.kind == kind and origin.source() is source and layer in viewer.layers:
+            return layer
+    return None
+
+
+def _checksum(data: Any) -> int | None:
+    """Catches edits from the console, which raise no event."""
+    return zlib.crc32(np.ascontiguousarray(data)) if isinstance(data, np.ndarray) else None
+
+
+def preload_labels() -> None:
+    """Import what napari needs for its first labels layer, so that the GUI thread does not have to."""
+    importlib.import_module("pandas")
+
+
+@dataclass
+class Output:
+    """A layer to be.
+
+    Attributes
+    ----------
+    kind : str
+        Ends its name, and tells a rerun which layer to update.
+    record : dict
+        How it was made.
+    style, state : dict
+        Layer attributes. `style` is set once and is then the user's to change; `state` is set on every run.
+    leading_axis : str
+        The label of an axis that the data has in front of the grid's.
+    result
+        The segmentation behind it, whose memberships other widgets may want.
+    """
+
+    kind: str
+    layer_type: str
+    data: Any
+    record: dict[str, Any]
+    style: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
+    leading_axis: str = ""
+    result: Any = None
+
+
+class Publisher:
+    """Turns a job's outputs into layers on a grid. Create it on the GUI thread; call it in the job."""
+
+    def __init__(self, viewer: ViewerModel, grid: Grid) -> None:
+        self._viewer, self._grid = viewer, grid
+        self._metadata = dict(grid.layer.metadata)
+        self._earlier = {
+            origin.kind: layer
+            for layer, origin in _origins.items()
+            if origin.source() is grid.layer and layer in viewer.layers
+        }
+        self.layers: list[Layer] = []
+
+    def __call__(self, output: Output) -> Callable[[], None]:
+        """Do the slow part now, and return the step that the GUI thread is to take."""
+        preload_labels()
+        earlier = self._earlier.get(output.kind)
+        if earlier is not None and not _origins[earlier].describes(earlier.data):
+            _origins[earlier].touch()
+        origin = Origin(weakref.ref(self._grid.layer), output.kind, _checksum(output.data), output.result)
+        return lambda: self._show(output, origin, earlier)
+
+    def _show(self, output: Output, origin: Origin, layer: Layer | None) -> None:
+        grid = self._grid
+        place = placement(grid.layer) if grid_shape(grid.layer) == grid.shape else grid.place
+        if output.leading_axis:
+            place = with_leading_axis(place, output.leading_axis)
+        record = {"output": output.kind, "source": grid.name, "roles": list(grid.roles), **output.record}
+        metadata = self._metadata | {RECORD: record}
+        multiscale = isinstance(output.data, list)
+        if (
+            layer is not None
+            and layer in self._viewer.layers
+            and not _origins[layer].touched
+            and (layer.ndim, layer.multiscale) == (len(place["scale"]), multiscale)
+            and getattr(layer, "rgb", False) == output.style.get("rgb", False)
+        ):
+            del _origins[layer]  # So that it counts as the newest.
+            layer.data = output.data
+            layer.metadata = layer.metadata | metadata
+            current = placement(layer)
+            moved = {name: value for name, value in place.items() if not np.array_equal(value, current[name])}
+            for name, value in (moved | output.state).items():
+                setattr(layer, name, value)
+        else:
+            options = {"name": f"{grid.name} {output.kind}", "metadata": metadata, "multiscale": multiscale}
+            layer = Layer.create(
+                output.data, options | place | output.style | output.state, output.layer_type
+            )
+        _origins[layer] = origin
+        if layer not in self._viewer.layers:
+            self._viewer.add_layer(layer)
+        for name in ("data", "paint", "labels_update"):
+            if name in layer.events.emitters:
+                layer.events[name].connect(origin.touch)
+        self.layers.append(layer)

@@ -1,0 +1,104 @@
+"""The plane on screen, as something to segment."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+
+from .arrays import Pixels, as_array
+from .grid import DEPTH, conversion, to_world
+from .subject import Subject
+
+#: Of a multiscale layer, take the finest level whose planes have no more pixels than this.
+_MOST_PIXELS = 2048**2
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where the visible plane lies in a subject.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The grid's shape at the pyramid level in use.
+    window : tuple of slice
+        Cuts the plane from that level, with all its channels. Every axis is kept.
+    position : tuple of int
+        The plane's index at full resolution; 0 along the axes on screen.
+    """
+
+    whole: Subject
+    shape: tuple[int, ...]
+    window: tuple[slice, ...]
+    position: tuple[int, ...]
+    shown: tuple[int, ...]
+
+    @classmethod
+    def visible(cls, subject: Subject, viewer: ViewerModel) -> "Plane":
+        grid, dims = subject.grid, viewer.dims
+        ndim = len(grid.shape)
+        order = [axis - (dims.ndim - ndim) for axis in dims.order if axis >= dims.ndim - ndim]
+        shown, hidden = order[-2:], order[:-2]
+        if any(grid.roles[axis] != DEPTH for axis in shown):
+            raise ValueError("the preview needs two spatial axes on screen")
+        units = dims.units[-ndim:] if dims.units else grid.layer.units
+        point = np.multiply(dims.point[-ndim:], list(map(conversion, units, grid.layer.units)))
+        # As napari slices: the part of a rotation that leaves the plane is ignored.
+        inverse = np.linalg.inv(to_world(grid.layer))
+        position = np.zeros(ndim, int)
+        position[hidden] = np.rint(inverse[np.ix_(hidden, hidden)] @ point[hidden] + inverse[hidden, -1])
+        position = np.clip(position, 0, np.subtract(grid.shape, 1))
+        shapes = [tuple(level.shape[:ndim]) for level in subject.channels[0].levels] or [grid.shape]
+        shape = next((s for s in shapes if math.prod(s[axis] for axis in shown) <= _MOST_PIXELS), shapes[-1])
+        starts = position * shape // grid.shape
+        window = tuple(
+            slice(0, shape[axis]) if axis in shown or grid.axes[axis] == "C" else slice(start, start + 1)
+            for axis, start in enumerate(starts.tolist())
+        )
+        return cls(subject, shape, window, tuple(position.tolist()), tuple(shown))
+
+    @property
+    def frame(self) -> tuple[int, ...]:
+        """The plane's index along the T axes."""
+        return tuple(
+            i for i, letter in zip(self.position, self.whole.grid.axes, strict=True) if letter == "T"
+        )
+
+    def subject(self) -> Subject:
+        """The plane alone. This builds dask graphs for lazy layers, so it belongs in a job."""
+        whole, grid = self.whole, self.whole.grid
+        spatial = [axis for axis, role in enumerate(grid.roles) if role == DEPTH]
+        steps = (step * grid.shape[a] / self.shape[a] for step, a in zip(grid.spacing, spatial, strict=True))
+
+        def cut(pixels: Pixels) -> Pixels:
+            ndim = len(self.shape)
+            data = as_array(next((a for a in pixels.levels if a.shape[:ndim] == self.shape), pixels.data))
+            for own, axis in enumerate(range(ndim) if data.ndim >= ndim else spatial):
+                index: Any = self.window[axis]
+                if data.shape[own] != self.shape[axis]:  # A layer without this pyramid level.
+                    index = np.arange(index.start, index.stop) * data.shape[own] // self.shape[axis]
+                data = data[(slice(None),) * own + (index,)]
+            return replace(pixels, data=data, levels=())
+
+        plane = replace(grid, shape=tuple(s.stop - s.start for s in self.window), spacing=tuple(steps))
+        return Subject(plane, tuple(map(cut, whole.channels)), whole.mask and cut(whole.mask))
+
+    def spread(self, labels: np.ndarray) -> np.ndarray:
+        """A view that repeats the plane's labels through the stack, so that napari slices both alike."""
+        grid = self.whole.grid
+        if "C" in grid.axes:
+            labels = np.expand_dims(labels, grid.axes.index("C"))
+        return np.broadcast_to(
+            labels, [self.shape[a] if a in self.shown else n for a, n in enumerate(grid.shape)]
+        )
+
+    def affine(self) -> np.ndarray:
+        """The matrix from `spread`'s indices to the world."""
+        grid = self.whole.grid
+        zoom = np.eye(len(grid.shape) + 1)
+        for axis in self.shown:
+            zoom[axis, axis] = factor = grid.shape[axis] / self.shape[axis]
+            zoom[axis, -1] = (factor - 1) / 2
+        return to_world(grid.layer) @ zoom

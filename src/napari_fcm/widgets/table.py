@@ -1,0 +1,118 @@
+"""A sortable, read-only table with export to CSV."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import Container, PushButton
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
+
+from .panel import Panel, ask_path
+
+_ROOT = QModelIndex()
+
+
+def short(value: Any) -> str:
+    """A value as text, with about four significant digits."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if np.isnan(value):
+        return ""
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+class _Model(QAbstractTableModel):
+    """Formats only the cells on screen. magicgui's table builds every cell, and sorts numbers as text."""
+
+    def __init__(self, parent: QTableView) -> None:
+        super().__init__(parent)
+        self.replace({})
+
+    def replace(self, columns: Mapping[str, Any]) -> None:
+        self.beginResetModel()
+        self.names = list(columns)
+        self.arrays = [np.asarray(values) for values in columns.values()]
+        self.order = np.arange(len(self.arrays[0]) if self.arrays else 0)
+        self.endResetModel()
+
+    def rowCount(self, parent: QModelIndex = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.order)
+
+    def columnCount(self, parent: QModelIndex = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.names)
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        if role != Qt.ItemDataRole.DisplayRole:
+            return None
+        return short(self.arrays[index.column()][self.order[index.row()]])
+
+    def headerData(self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        is_title = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
+        return textwrap.fill(self.names[section], 13, break_long_words=False) if is_title else None
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < len(self.arrays):
+            values = self.arrays[column]
+            self.beginResetModel()
+            self.order = np.argsort(values, kind="stable")
+            if order == Qt.SortOrder.DescendingOrder:
+                known = np.count_nonzero(values == values)  # Empty cells stay last.
+                self.order[:known] = self.order[:known][::-1]
+            self.endResetModel()
+
+
+class Table(Container):
+    """Shows columns, and stays hidden until it has some. A click on a heading sorts by that column.
+
+    It is tall enough for `rows` rows at least.
+    """
+
+    def __init__(self, panel: Panel, filename: str, rows: int = 5) -> None:
+        self.export_button = PushButton(text=f"Export {filename} as CSV…")
+        super().__init__(widgets=[self.export_button], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self._panel, self._filename, self._rows = panel, filename, rows
+        self.view = QTableView()
+        self._model = _Model(self.view)
+        self.view.setModel(self._model)
+        self.view.setSortingEnabled(True)
+        self.view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.view.horizontalHeader().setStyleSheet(
+            "QHeaderView::up-arrow, QHeaderView::down-arrow { width: 8px }"
+        )
+        self.view.verticalHeader().hide()
+        self.view.verticalHeader().setDefaultSectionSize(22)
+        self.view.horizontalHeader().setResizeContentsPrecision(12)
+        self.native.layout().insertWidget(0, self.view)
+        self.native.hide()
+        self.export_button.changed.connect(self._ask)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns at full precision, in the order on screen."""
+        model = self._model
+        return {name: values[model.order] for name, values in zip(model.names, model.arrays, strict=True)}
+
+    def display(self, columns: Mapping[str, Any]) -> None:
+        self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self._model.replace(columns)
+        for column in range(min(len(columns), 24)):  # A confusion table can have thousands.
+            self.view.resizeColumnToContents(column)
+        self.view.setMinimumHeight(22 * min(self._model.rowCount(), self._rows) + 44)
+        self.native.setVisible(bool(columns))
+
+    def export(self, path: str | Path) -> None:
+        from ..io.tables import write_csv
+
+        with self._panel.reporting_errors():
+            write_csv(path, self.columns)
+            self._panel.status.say(f"Saved {Path(path).name}.")
+
+    def _ask(self) -> None:
+        if path := ask_path(self, "Export table", "CSV (*.csv)", f"{self._filename}.csv"):
+            self.export(path)

@@ -1,0 +1,90 @@
+"""A real viewer, shared by a module's tests, and a way to work its widgets as a user does."""
+
+import gc
+
+import napari
+import numpy as np
+import pytest
+
+TIMEOUT_MS = 180_000  # Only a first run, which compiles, comes anywhere near this.
+
+
+@pytest.fixture(scope="module")
+def shared_viewer(qapp):
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    gc.freeze()  # napari collects garbage whenever a layer is removed, which would be most of the tests' time.
+    yield viewer
+    gc.unfreeze()
+    viewer.close()
+    qapp.processEvents()
+
+
+class User:
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot, self.widgets = viewer, qtbot, []
+
+    def open(self, name):
+        widget = self.viewer.window.add_plugin_dock_widget("napari-fcm", name)[1]
+        self.widgets.append(widget)
+        return widget
+
+    def close(self, widget):
+        self.viewer.window.remove_dock_widget(widget.native)
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=TIMEOUT_MS)
+
+    def wait(self, widget):
+        self.until(lambda: not widget.worker.busy)
+
+    def run(self, widget, error=None):
+        """Press Run and wait. The status line must show `error`, or no error at all."""
+        widget.run_button.native.click()
+        self.wait(widget)
+        if error is None:
+            assert "Error" not in widget.status.value
+        else:
+            assert widget.status.value.startswith("Error") and error in widget.status.value
+
+    def segment(self, classes=2, **values):
+        """Segment the active image, and return the widget and its labels layer."""
+        widget = self.open("Segment")
+        widget.inputs.classes.value = classes
+        for name, value in values.items():
+            getattr(widget.inputs, name).value = value
+        self.run(widget)
+        return widget, self.viewer.layers[-1]
+
+    def assert_on(self, layer, source):
+        """Every pixel of `layer` has the world position of the same pixel of `source`."""
+        extra = layer.ndim - source.ndim
+        for index in [np.zeros(source.ndim), *7 * np.eye(source.ndim)]:
+            position = layer.data_to_world([0] * extra + list(index))[extra:]
+            np.testing.assert_allclose(position, source.data_to_world(index), atol=1e-9)
+        assert layer.units[extra:] == source.units
+        assert layer.axis_labels[extra:] == source.axis_labels
+
+
+@pytest.fixture
+def user(shared_viewer, qtbot):
+    user = User(shared_viewer, qtbot)
+    yield user
+    shared_viewer.window.remove_dock_widget("all")
+    for widget in user.widgets:
+        user.until(lambda widget=widget: widget.worker.idle)
+    shared_viewer.layers.clear()
+    shared_viewer.canvas.grid.enabled = False
+    shared_viewer.dims.ndisplay = 2
+    shared_viewer.dims.order = (0, 1)
+
+
+@pytest.fixture
+def steps():
+    """Makes a noisy float image of bands along its last axis, at 100, 200 and so on, and its truth."""
+
+    def make(shape=(40, 48), classes=2, seed=0):
+        truth = np.broadcast_to(1 + np.arange(shape[-1]) * classes // shape[-1], shape).astype(np.uint8)
+        return np.random.default_rng(seed).normal(100.0 * truth, 8).astype(np.float32), truth
+
+    return make

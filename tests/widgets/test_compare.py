@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+from napari_fcm import engine
+from napari_fcm.engine.metrics import METRICS
+from napari_fcm.widgets.evaluate import TITLES
+
+
+def scores(widget):
+    table = widget.scores.columns
+    return dict(zip(table["score"], table["value"], strict=True))
+
+
+@pytest.mark.parametrize("with_reference", [True, False])
+def test_methods_side_by_side(user, steps, with_reference):
+    image, truth = steps()
+    image = engine.add_noise(image, salt_pepper=0.1, rng=0)
+    reference = user.viewer.add_labels(truth)
+    user.viewer.add_image(image, name="a")
+    compare = user.open("Compare methods")
+    compare.inputs.classes.value, compare.methods.value = 2, ["fcm", "fcm_s2"]
+    compare.reference.value = reference if with_reference else None
+    user.run(compare)
+    user.run(compare)
+    table = compare.table.columns
+    assert table["method"].tolist() == ["fcm", "fcm_s2"] and (table["seconds"] > 0).all()
+    assert ("accuracy" in table) == with_reference
+    for row, method in enumerate(table["method"]):
+        result = engine.segment(image, 2, method)
+        np.testing.assert_array_equal(user.viewer.layers[f"a {method}"].data, result.labels)
+        assert table["iterations"][row] == result.n_iter
+        assert table["Xie–Beni"][row] == pytest.approx(engine.evaluate(result, image=image)["xie_beni"])
+        if with_reference:
+            assert table["accuracy"][row] == np.mean(result.labels == truth)
+    assert [layer.name for layer in user.viewer.layers if layer.name_overlay.visible] == [
+        "a",
+        "a fcm",
+        "a fcm_s2",
+    ]
+    assert user.viewer.canvas.grid.enabled
+    compare.side_by_side.value = False
+    assert not user.viewer.canvas.grid.enabled
+
+
+def test_any_two_label_layers(user, steps):
+    _, truth = steps()
+    other = (10 - 3 * truth).astype(np.uint8)  # The same classes under other numbers...
+    other[:2, :3] = 4  # ...but for six pixels.
+    reference = user.viewer.add_labels(truth, scale=(2, 3))
+    labels = user.viewer.add_labels(other, scale=(2, 3))
+    evaluate = user.open("Evaluate")
+    user.run(evaluate, error="choose a reference")
+    evaluate.reference.value = reference
+    user.run(evaluate)
+    assert scores(evaluate)["accuracy"] == 1 - 6 / truth.size
+    confusion = evaluate.confusion.columns
+    assert (confusion["as 4"].tolist(), confusion["as 7"].tolist()) == ([6, 960], [954, 0])
+    layer = user.viewer.layers[-1]
+    assert layer.data.sum() == layer.data[:2, :3].sum() == 6
+    user.assert_on(layer, labels)
+
+
+def test_thousands_of_objects(user):
+    objects = np.arange(1, 10_001, dtype=np.uint16).reshape(100, 100)
+    reference = user.viewer.add_labels(objects)
+    user.viewer.add_labels(objects[::-1].copy())
+    evaluate = user.open("Evaluate")
+    evaluate.reference.value = reference
+    user.run(evaluate)
+    assert scores(evaluate)["accuracy"] == 1 and len(evaluate.confusion.columns["pixels"]) == 10_000
+
+
+def test_noise_then_segment_then_every_metric(user, steps):
+    clean, truth = steps()
+    references = [user.viewer.add_labels(labels) for labels in (truth, np.roll(truth, 2, 1))]
+    source = user.viewer.add_image(clean, name="a")
+    noise = user.open("Add noise")
+    user.run(noise, error="every strength is 0")
+    noise.parameters.fill({"gaussian_var": 0.02, "salt_pepper": 0.05, "seed": 3})
+    user.run(noise)
+    noisy = user.viewer.layers["a noisy"]
+    np.testing.assert_array_equal(
+        noisy.data, engine.add_noise(clean, gaussian_var=0.02, salt_pepper=0.05, rng=3)
+    )
+    user.assert_on(noisy, source)
+    user.segment()
+    evaluate = user.open("Evaluate")
+    evaluate.reference.value, evaluate.more_references.value = references[0], references[1:]
+    user.run(evaluate)
+    truths = [layer.data for layer in references]
+    expected = engine.evaluate(
+        engine.segment(noisy.data, 2), truths, image=noisy.data, clean=clean, metrics="all"
+    )
+    assert set(TITLES) == set(METRICS) - {"confusion"}
+    assert list(scores(evaluate).values()) == pytest.approx([np.mean(expected[name]) for name in TITLES])
+
+
+def test_noise_keeps_rgba(user):
+    image = np.full((20, 20, 4), 128, np.uint8)
+    user.viewer.add_image(image, rgb=True)
+    noise = user.open("Add noise")
+    noise.parameters.fill({"gaussian_var": 0.02})
+    user.run(noise)
+    layer = user.viewer.layers[-1]
+    assert layer.rgb and layer.data[..., :3].std() > 20 and (layer.data[..., 3] == 128).all()
+
+
+def test_noise_sweep(user, steps):
+    image, truth = steps()
+    reference = user.viewer.add_labels(truth)
+    user.viewer.add_image(image)
+    sweep = user.open("Noise sweep")
+    sweep.inputs.classes.value, sweep.methods.value, sweep.levels.value = 2, ["fcm", "fcm_s2"], "0.1, 0"
+    user.run(sweep, error="choose a reference")
+    sweep.reference.value = reference
+    user.run(sweep)
+    expected = engine.noise_sweep(image, truth, ["fcm", "fcm_s2"], levels=[0, 0.1], n_clusters=2)
+    np.testing.assert_array_equal(sweep.table.columns["accuracy"], expected["accuracy"])
+    user.until(lambda: not sweep.plot.worker.busy)
+    assert not sweep.plot.native.pixmap().isNull() and sweep.status.value == ""

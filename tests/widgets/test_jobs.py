@@ -1,0 +1,118 @@
+import gc
+import logging
+import sys
+import threading
+
+import napari
+import numpy as np
+import pytest
+
+from napari_fcm import engine
+from napari_fcm.widgets.segment import Segment
+
+INTERPRETER = sys.getswitchinterval(), gc.get_threshold()
+
+
+class Gate:
+    """Holds the engine in the middle of a run until it is opened."""
+
+    def __init__(self, segment):
+        self.segment, self.reached, self.opened = segment, threading.Event(), threading.Event()
+        self.finished = False
+
+    def __call__(self, image, progress, **arguments):
+        self.thread = threading.current_thread()
+        progress(0.4)
+        logging.getLogger("napari_fcm").warning("compiling, please wait")
+        self.reached.set()
+        assert self.opened.wait(60)
+        result = self.segment(image, progress=progress, **arguments)
+        self.finished = True
+        return result
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    monkeypatch.setattr(engine, "segment", gate := Gate(engine.segment))
+    yield gate
+    gate.opened.set()
+
+
+@pytest.fixture
+def running(user, steps, gate):
+    user.viewer.add_image(steps()[0], name="cells", scale=(2, 3))
+    widget = user.open("Segment")
+    widget.inputs.classes.value = 2
+    widget.run_button.native.click()
+    user.until(gate.reached.is_set)
+    return widget
+
+
+def test_work_runs_off_the_gui_thread_with_progress(user, running, gate):
+    user.until(lambda: running.progress_bar.value == 40 and "compiling" in running.status.value)
+    assert gate.thread is not threading.main_thread()
+    assert running.cancel_button.visible and not running.run_button.visible
+    gate.opened.set()
+    user.wait(running)
+    assert running.status.value.startswith("2 classes")
+    assert (sys.getswitchinterval(), gc.get_threshold()) == INTERPRETER
+
+
+def test_cancel_is_immediate_even_while_the_engine_cannot_listen(user, running, gate):
+    running.cancel_button.native.click()
+    assert running.status.value == "Cancelled." and running.run_button.visible
+    gate.opened.set()
+    user.until(lambda: running.worker.idle)
+    assert not gate.finished and len(user.viewer.layers) == 1
+
+
+def test_run_straight_after_cancel(user, running, gate):
+    running.cancel_button.native.click()
+    running.inputs.classes.value = 3
+    running.run_button.native.click()
+    gate.opened.set()
+    user.wait(running)
+    assert len(user.viewer.layers) == 2 and user.viewer.layers[-1].data.max() == 3
+
+
+@pytest.mark.parametrize("change", ["delete", "replace"])
+def test_changing_the_input_during_a_run(user, running, gate, steps, change):
+    if change == "delete":
+        user.viewer.layers.clear()
+    else:
+        user.viewer.layers[0].data = np.zeros((3, 7, 7))
+    gate.opened.set()
+    user.wait(running)
+    layer = user.viewer.layers["cells labels"]
+    assert np.mean(layer.data == steps()[1]) > 0.99 and layer.scale.tolist() == [2, 3]
+
+
+def test_painting_the_output_during_a_rerun(user, running, gate):
+    gate.opened.set()
+    user.wait(running)
+    gate.opened.clear()
+    running.run_button.native.click()
+    (layer := user.viewer.layers[-1]).paint((5, 5), 9)
+    gate.opened.set()
+    user.wait(running)
+    assert layer.data[5, 5] == 9 and len(user.viewer.layers) == 3
+
+
+def test_closing_the_widget_cancels(user, running, gate):
+    user.close(running)
+    gate.opened.set()
+    user.until(lambda: running.worker.idle)
+    assert not gate.finished and len(user.viewer.layers) == 1
+
+
+def test_closing_the_viewer_cancels(user, steps, gate):
+    viewer = napari.Viewer(show=False)
+    viewer.add_image(steps()[0])
+    viewer.window.add_dock_widget(widget := Segment(viewer))
+    widget.run()
+    user.until(gate.reached.is_set)
+    viewer.close()
+    user.qtbot.wait(50)
+    gate.opened.set()
+    user.until(lambda: not gate.thread.is_alive())
+    assert not gate.finished and not viewer.layers

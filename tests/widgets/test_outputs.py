@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+
+def test_a_rerun_updates_its_own_layer(user, steps):
+    source = user.viewer.add_image(steps(classes=3)[0])
+    widget, layer = user.segment()
+    layer.name, layer.opacity, source.scale = "mine", 0.9, (3, 2)
+    widget.inputs.classes.value = 3
+    user.run(widget)
+    assert list(user.viewer.layers) == [source, layer]
+    assert (layer.data.max(), layer.name, layer.opacity) == (3, "mine", 0.9)
+    assert layer.metadata["napari_fcm"]["parameters"]["n_clusters"] == 3
+    user.assert_on(layer, source)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda layer: layer.paint((5, 5), 9),
+        lambda layer: layer.fill((5, 5), 9),
+        lambda layer: layer.data.__setitem__((5, 5), 9),
+        lambda layer: setattr(layer, "data", np.full_like(layer.data, 9)),
+    ],
+    ids=["paint", "fill", "console", "replace"],
+)
+def test_edited_labels_are_never_overwritten(user, steps, edit):
+    user.viewer.add_image(steps()[0])
+    widget, edited = user.segment()
+    edit(edited)
+    user.run(widget)
+    user.run(widget)
+    assert edited.data[5, 5] == 9
+    assert len(user.viewer.layers) == 3 and user.viewer.layers[-1].data[5, 5] == 1
+
+
+def test_a_layer_of_the_same_name_is_not_taken_for_an_output(user, steps):
+    theirs = user.viewer.add_labels(np.zeros((40, 48), np.uint8), name="cells labels")
+    user.viewer.add_image(steps()[0], name="cells")
+    _, layer = user.segment()
+    assert layer is not theirs and not theirs.data.any()
+
+
+def test_each_image_has_its_own_output_and_a_deleted_one_returns(user, steps):
+    first = user.viewer.add_image(steps()[0], name="a")
+    widget, labels = user.segment()
+    widget.inputs.image.value = user.viewer.add_image(steps((20, 20))[0], name="b")
+    user.run(widget)
+    user.viewer.layers.remove(labels)
+    widget.inputs.image.value = first
+    user.run(widget)
+    assert [layer.name for layer in user.viewer.layers] == ["a", "b", "b labels", "a labels"]

@@ -1,0 +1,84 @@
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import npe2
+import pytest
+from qtpy.QtWidgets import QToolButton
+
+from napari_fcm import engine
+
+GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_manifest.py"))
+MANIFEST = npe2.PluginManifest.from_file(GENERATOR["PATH"]).contributions
+
+
+def test_the_manifest_is_in_step_with_the_engine():
+    written = GENERATOR["PATH"].read_text(encoding="utf-8")
+    assert written == GENERATOR["manifest"](), "run scripts/make_manifest.py"
+
+
+def test_every_command_can_be_imported():
+    for command in MANIFEST.commands:
+        assert callable(npe2.manifest.utils.import_python_name(command.python_name))
+
+
+def test_every_method_has_a_working_form_in_the_submenu(user):
+    names = {widget.command: widget.display_name for widget in MANIFEST.widgets}
+    in_submenu = [names[item.command] for item in MANIFEST.menus["napari-fcm.methods"]]
+    assert in_submenu == [f"Segment with {method}" for method in engine.METHODS]
+    for method, name in zip(engine.METHODS, in_submenu, strict=True):
+        widget = user.open(name)
+        assert widget.method.choices == (method,)
+        assert widget.parameters.values() == {p.name: p.default for p in engine.get_method(method).parameters}
+        user.close(widget)
+
+
+@pytest.mark.parametrize("key", [sample.key for sample in MANIFEST.sample_data])
+def test_samples_open_on_one_grid(user, key):
+    *others, image = user.viewer.open_sample("napari-fcm", key)
+    assert image.visible and others
+    for layer in others:
+        assert layer.data.shape == image.data.shape[: image.ndim]
+        user.assert_on(layer, image)
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_the_docks_fit_a_small_screen_with_everything_unfolded(user, steps, theme):
+    user.viewer.theme = theme
+    user.viewer.add_image(steps((2, 3, 9, 9))[0], name="a very long name " * 8)
+    for name, *_ in GENERATOR["WIDGETS"]:
+        widget = user.open(name)
+        for header in widget.native.findChildren(QToolButton):
+            header.setChecked(True)
+        user.qtbot.wait(20)
+        needed = widget.native.window().minimumSizeHint()
+        assert needed.width() <= 1366 and needed.height() <= 768 and widget.native.width() <= 400
+        assert widget.scroll_area.horizontalScrollBar().maximum() == 0, name
+
+
+def test_napari_starts_without_us_and_survives_numbas_workqueue():
+    """napari colours int32 labels with a parallel kernel, and a second one beside it would abort."""
+    script = """
+import sys, napari, numba, numpy as np
+from qtpy.QtWidgets import QApplication
+viewer = napari.Viewer()
+assert not [name for name in sys.modules if name.startswith("napari_fcm.")]
+rng = np.random.default_rng(0)
+wide = viewer.add_labels(rng.integers(0, 99_999, (256, 256), np.int32))
+viewer.add_image(rng.random((512, 512)) + (np.arange(512) > 200))
+for name in ["Segment", "Split objects"]:
+    widget = viewer.window.add_plugin_dock_widget("napari-fcm", name)[1]
+    assert "matplotlib" not in sys.modules
+    widget.run()
+    while widget.worker.busy:
+        wide.refresh()
+        QApplication.processEvents()
+    assert "Error" not in widget.status.value, widget.status.value
+assert len(viewer.layers) == 4 and numba.threading_layer() == "workqueue"
+viewer.close()
+"""
+    environment = os.environ | {"NUMBA_THREADING_LAYER": "workqueue"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,244 @@
+import json
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from qtpy.QtWidgets import QApplication
+
+from napari_fcm import engine
+from napari_fcm.io.settings import load_settings
+from napari_fcm.widgets import arrays
+
+
+def replay(user, widget):
+    """The labels that the copied script gives."""
+    widget.copy_button.native.click()
+    names = {"viewer": user.viewer}
+    exec(QApplication.clipboard().text(), names)
+    return np.asarray(names["labels"])
+
+
+def test_a_newcomer_sees_image_classes_and_run(user, steps):
+    image, _ = steps()
+    user.viewer.add_image(image, name="cells")
+    widget, layer = user.segment()
+    assert layer.name == "cells labels"
+    np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
+    assert widget.inputs.image.visible and widget.inputs.classes.visible and widget.run_button.visible
+    assert not any(w.visible for w in (widget.method, widget.inputs.mask, widget.cancel_button))
+    assert all(field.tooltip for field in widget.parameters)
+
+
+@pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
+def test_every_output_sits_on_a_rotated_anisotropic_stack(user, steps):
+    image, _ = steps((5, 24, 30))
+    affine = np.eye(4)
+    affine[:3] = [[0.8, 0.6, 0, 3], [-0.6, 0.8, 0, -2], [0, 0, 1, 9]]
+    place = {"scale": (4, 0.5, 0.5), "translate": (1, 2, 3), "rotate": 30, "affine": affine}
+    source = user.viewer.add_image(image, units="um", axis_labels=tuple("zyx"), metadata={"id": 7}, **place)
+    widget = user.open("Segment with bcfcm")
+    widget.inputs.classes.value = 2
+    for box in widget.extras.values():
+        box.value = True
+    user.run(widget)
+    result = engine.segment(image, 2, "bcfcm", spacing=(4, 0.5, 0.5))
+    expected = {
+        "labels": result.labels,
+        "memberships": result.memberships,
+        "uncertainty": engine.uncertainty(result.memberships),
+        "bias field": result.bias_field,
+        "corrected": result.corrected(image),
+    }
+    for name, data in expected.items():
+        layer = user.viewer.layers[f"image bcfcm {name}"]
+        np.testing.assert_array_equal(layer.data, data)
+        user.assert_on(layer, source)
+        assert layer.affine is not source.affine
+        assert layer.metadata["id"] == 7
+        assert json.loads(json.dumps(layer.metadata["napari_fcm"]))["parameters"]["spacing"] == [4, 0.5, 0.5]
+    assert source.metadata == {"id": 7}
+    assert widget.inputs.image.choices == (user.viewer.layers["image bcfcm corrected"], source)
+
+
+def test_memberships_sit_on_a_sheared_flipped_layer(user, steps):
+    source = user.viewer.add_image(steps((4, 20, 20))[0], scale=(2, -1, 1), shear=(0, 0, 0.4))
+    widget = user.open("Segment with fcm")
+    widget.extras["memberships"].value = widget.extras["bias field"].value = True
+    user.run(widget)
+    user.assert_on(user.viewer.layers[1], source)
+    assert "No bias field layer" in widget.status.value
+
+
+def test_a_bleaching_series_is_followed_frame_by_frame(user):
+    user.viewer.open_sample("napari-fcm", "bleaching")
+    truth = user.viewer.layers["bleaching truth"].data
+    widget, layer = user.segment()
+    assert widget.inputs.main.role_fields[0].value == "time"
+    assert layer.metadata["napari_fcm"]["parameters"]["axes"] == "TYX"
+    assert np.mean(layer.data[-1] == truth[-1]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("shape", "labels", "role", "axes"),
+    [
+        ((3, 20, 20), None, None, "ZYX"),
+        ((3, 20, 20), None, "slice by slice", "TYX"),
+        ((2, 3, 20, 20), None, None, "TZYX"),
+        ((3, 1, 20, 20), None, None, "ZTYX"),
+        ((3, 2, 20, 20), "zcyx", None, "ZCYX"),
+        ((3, 2, 20, 20), "ztyx", None, "ZTYX"),
+    ],
+)
+def test_leading_axes(user, steps, shape, labels, role, axes):
+    image, truth = steps(shape)
+    user.viewer.add_image(image, axis_labels=labels and tuple(labels))
+    widget = user.open("Segment")
+    widget.inputs.classes.value = 2
+    assert len(widget.inputs.main.role_fields) == len(shape) - 2
+    user.until(lambda: all(field.visible for field in widget.inputs.main.role_fields.values()))
+    if role:
+        widget.inputs.main.role_fields[0].value = role
+    user.run(widget)
+    layer = user.viewer.layers[-1]
+    assert layer.metadata["napari_fcm"]["parameters"]["axes"] == axes
+    assert layer.data.shape == shape and np.mean(layer.data == truth) > 0.98
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_rgb(user, steps, channels):
+    image = np.stack([steps(seed=seed)[0] for seed in range(channels)], -1).clip(0, 255).astype(np.uint8)
+    source = user.viewer.add_image(image, rgb=True, scale=(2, 2))
+    widget, layer = user.segment()
+    user.assert_on(layer, source)
+    np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
+    np.testing.assert_array_equal(replay(user, widget), layer.data)
+
+
+def test_multiscale_is_segmented_at_full_resolution(user, steps):
+    image, _ = steps()
+    user.viewer.add_image([image, image[::2, ::2]], multiscale=True)
+    widget, layer = user.segment()
+    np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
+    np.testing.assert_array_equal(replay(user, widget), layer.data)
+
+
+@pytest.mark.parametrize("wrap", [lambda a: da.from_array(a, 16), zarr.array, lambda a: a.astype(">f4")])
+def test_small_lazy_and_big_endian_layers_give_plain_labels(user, steps, wrap):
+    image, _ = steps()
+    user.viewer.add_image(wrap(image))
+    widget, layer = user.segment()
+    assert isinstance(layer.data, np.ndarray)
+    np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
+    np.testing.assert_array_equal(replay(user, widget), layer.data)
+
+
+@pytest.mark.parametrize("keep_lazy", [False, True])
+def test_a_large_lazy_layer_takes_the_dask_path(user, steps, monkeypatch, keep_lazy):
+    monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
+    given, segment = [], engine.segment
+    monkeypatch.setattr(engine, "segment", lambda image, **kw: given.append(image) or segment(image, **kw))
+    image, truth = steps((6, 40, 48))
+    user.viewer.add_image(zarr.array(image, chunks=(3, 20, 48)), name="big")
+    widget = user.open("Segment")
+    widget.inputs.classes.value = 2
+    widget.keep_lazy.value, widget.extras["uncertainty"].value = keep_lazy, True
+    user.run(widget)
+    labels, doubt = user.viewer.layers["big labels"], user.viewer.layers["big uncertainty"]
+    assert all(isinstance(array, da.Array) for array in (*given, labels.data, doubt.data))
+    assert not doubt.visible
+    assert np.mean(np.asarray(labels.data) == truth) > 0.99
+    np.testing.assert_array_equal(replay(user, widget), labels.data)
+
+
+def test_further_channels_and_a_mask(user, steps):
+    across, down = steps((40, 40))[0], steps((40, 40), seed=1)[0].T
+    second = user.viewer.add_image(down, name='it\'s "green"')
+    mask = user.viewer.add_labels(np.pad(np.ones((32, 32), np.uint8), 4))
+    user.viewer.add_image(across)
+    widget, layer = user.segment(4, channels=[second], mask=mask)
+    expected = engine.segment(np.stack([across, down], -1), 4, mask=mask.data, axes="YXC").labels
+    np.testing.assert_array_equal(layer.data, expected)
+    assert len(np.unique(layer.data)) == 5
+    np.testing.assert_array_equal(replay(user, widget), expected)
+
+
+def test_a_mask_on_another_grid_is_refused(user, steps):
+    image, truth = steps()
+    mask = user.viewer.add_labels(truth, scale=(2, 2), translate=(0, 6))
+    user.viewer.add_image(image, scale=(2, 2))
+    widget = user.open("Segment")
+    widget.inputs.mask.value = mask
+    user.run(widget, error="does not lie on")
+    mask.data = truth[1:]
+    user.run(widget, error="has shape (39, 48)")
+
+
+def test_strokes_set_the_centres(user, steps):
+    image, _ = steps(classes=3)
+    user.viewer.add_image(image)
+    widget = user.open("Segment")
+    strokes = widget.centres.strokes.value = user.viewer.add_labels(np.zeros(image.shape, np.uint8))
+    user.run(widget, error="paint strokes")
+    strokes.paint((20, 6), 5)
+    strokes.paint((20, 24), 2)
+    user.run(widget)
+    layer = user.viewer.layers[-1]
+    parameters = layer.metadata["napari_fcm"]["parameters"]
+    np.testing.assert_allclose(parameters["centers"], [100, 200], atol=4)
+    assert parameters["max_iter"] == 0 and layer.data[20, 40] == layer.data[20, 24] == 2
+    np.testing.assert_array_equal(replay(user, widget), layer.data)
+
+
+def test_the_darkest_class_can_be_transparent(user, steps):
+    user.viewer.add_image(steps()[0])
+    widget, layer = user.segment()
+    assert layer.get_color(1)[3] == 1
+    widget.transparent.value = True
+    assert (layer.get_color(1)[3], layer.get_color(2)[3], layer.data.min()) == (0, 1, 1)
+
+
+def test_settings_round_trip_and_drive_the_engine(user, steps, tmp_path):
+    image, _ = steps((3, 30, 30), 3)
+    user.viewer.add_image(image)
+    widget = user.open("Segment")
+    widget.method.value = "fcm_s1"
+    widget.parameters["m"].value, widget.parameters["tol"].value = "1.2345678", "1e-7"
+    widget.inputs.main.role_fields[0].value = "time"
+    widget.centres.typed.value, widget.centres.fixed.value = "90, 210, 290", False
+    widget.save_settings(path := tmp_path / "a.json")
+    user.wait(widget)
+    user.run(widget)
+    first = user.viewer.layers.pop()
+    np.testing.assert_array_equal(engine.segment(image, **load_settings(path)).labels, first.data)
+    user.close(widget)
+    widget = user.open("Segment")
+    widget.load_settings(path)
+    user.run(widget)
+    assert user.viewer.layers[-1].metadata == first.metadata
+    assert first.metadata["napari_fcm"]["parameters"]["m"] == 1.2345678
+    other = user.open("Segment with flicm")
+    other.load_settings(path)
+    assert "are for fcm_s1" in other.status.value
+    path.write_text("{")
+    widget.load_settings(path)
+    assert "not valid JSON" in widget.status.value
+
+
+def test_errors_are_one_line(user):
+    widget = user.open("Segment")
+    user.run(widget, error="no layer to use as Image")
+    user.viewer.add_image(np.ones((9, 9)))
+    user.run(widget, error="constant")
+    for text, message in [("1", "m must be greater than 1"), ("two", "m must be a number")]:
+        widget.parameters["m"].value = text
+        user.run(widget, error=message)
+    assert "\n" not in widget.status.value and widget.run_button.visible
+
+
+def test_renaming_keeps_the_choice(user, steps):
+    first = user.viewer.add_image(steps()[0])
+    widget = user.open("Segment")
+    user.viewer.add_image(steps()[0])
+    first.name = "renamed"
+    assert widget.inputs.image.value is first and widget.inputs.image.current_choice == "renamed"
