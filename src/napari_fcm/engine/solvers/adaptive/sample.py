@@ -1,0 +1,100 @@
+"""The bounded, weighted sample of the guide on which everything is fitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...compute.fastmath import f32
+from ...compute.jit import kernel
+from ...frame import Frame
+from .neighbours import Neighbours, around, is_clipped
+
+_FEWEST, _MOST = 8192, 24576
+_RUN = 240  # The most unusual pixel of every run of this many is a candidate for the sample.
+_UNUSUAL = 256
+_FLOOR = 0.25
+_CLIPPED_TRUST = 0.1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Evenly spread pixels, followed by a few unusual ones that stand only for themselves.
+
+    Those let a handful of small objects be seen in an image of any size.
+    """
+
+    index: np.ndarray  # (n,) flat indices.
+    values: np.ndarray  # (C, n) float32.
+    weights: (
+        np.ndarray
+    )  # (n,) float32: pixels stood for; fewer in clipped areas, whose true values are unknown.
+    slopes: np.ndarray  # (n,) float32: the RMS difference from the neighbours; high on mixed boundary pixels.
+    even: int  # How many are evenly spread.
+    floor: float  # No spread is taken to be less than this.
+
+    def with_values(self, values: np.ndarray) -> "Sample":
+        return replace(self, values=np.ascontiguousarray(values, f32))
+
+    def purity(self) -> np.ndarray:
+        """Near 1 inside regions, and near 0 on their boundaries."""
+        sloped = self.slopes[self.slopes > 0]
+        typical = 2 * np.median(sloped) if sloped.size else 1
+        return 1 / (1 + (self.slopes / typical) ** 2)
+
+
+def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
+    """Sample the (C, size) `guide` of a frame whose noise is `sigma`."""
+    pixels = int(np.count_nonzero(frame.valid))
+    index, weights = frame.sample(min(max(pixels // 8, _FEWEST), _MOST))
+    even = len(index)
+    present = frame.weights if frame.weights.size else frame.valid
+    counted = int(np.count_nonzero(present))
+    weights *= counted / even
+    if even < counted:
+        found = np.concatenate(frame.run(_most_unusual, guide, frame.valid))
+        unusual = found[np.argsort(-found[:, 0], kind="stable")[: min(_UNUSUAL, len(found) // 8 + 8)], 1]
+        unusual = unusual.astype(np.int64)[present[unusual.astype(np.int64)] > 0]
+        index, weights = np.append(index, unusual), np.append(weights, present[unusual].astype(f32))
+    neighbours = Neighbours.of(frame)
+    values = guide.take(index, axis=1)
+    steps = around(frame, guide, index, neighbours.offsets) - values[:, None]
+    slopes = np.sqrt(np.einsum("k,ckn,ckn->n", neighbours.weights, steps, steps))
+    if sigma:
+        weights[is_clipped(values).all(axis=0) & (slopes < 1e-6)] *= _CLIPPED_TRUST
+    floor = max(_FLOOR * sigma, 1e-3 * frame.scale.bulk, 1e-6)
+    return Sample(index, values, weights, slopes, even, floor)
+
+
+@kernel
+def _most_unusual(blocks: np.ndarray, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """For each run of pixels: the greatest squared distance from the run's mean, and its flat index."""
+    found, count = np.zeros((4 * len(blocks), 2)), 0
+    distance = np.empty(_RUN, f32)
+    ranks = distance.view(
+        np.int32
+    )  # Non-negative floats order as their bits do, and integer maxima vectorise.
+    for b in range(len(blocks)):
+        stop = blocks[b, 0] + blocks[b, 1]
+        for start in range(blocks[b, 0], stop, _RUN):
+            n = min(_RUN, stop - start)
+            inside, pixels = valid[start : start + n], f32(0)
+            for i in range(n):
+                distance[i] = 0
+                pixels += f32(inside[i])
+            if pixels == 0:
+                continue
+            for channel in range(len(values)):
+                x, total = values[channel, start : start + n], f32(0)
+                for i in range(n):
+                    total += x[i]
+                mean = total / pixels
+                for i in range(n):
+                    distance[i] += (x[i] - mean) * (x[i] - mean) * f32(inside[i])
+            best, place = np.int32(0), 0
+            for i in range(n):
+                best = np.int32(max(best, ranks[i]))
+            while ranks[place] != best:
+                place += 1
+            found[count, 0], found[count, 1] = distance[place], start + place
+            count += 1
+    return found[:count]

@@ -1,0 +1,170 @@
+"""Joins the parts: measure the noise, explain the light, find the classes, then label under a spatial prior."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...compute.progress import report
+from ...frame import Frame
+from ...model import Model, Partition, Solver, Stopping
+from ...pipeline import _distinct
+from ..histogram import histogram
+from ..points import Points
+from .classes import Classes
+from .emptiness import is_empty
+from .glow import Glow
+from .guide import smooth
+from .noise import COMMON, Noise, measure_noise, remove_impulses
+from .potts import Energy, relax
+from .sample import Sample, draw_sample
+from .search import Search
+from .shading import Explanation, Fields, Shading, over_background
+
+_NO_NOISE = Noise(0.0, 0.0, 0.0, 0.0)
+_SOFTEST = 0.15  # Memberships change over at least this share of the gap between the closest centres.
+_EMPTY = (
+    "the image holds only noise and uneven light, so it is one class; "
+    "pass detect_empty=False to divide it all the same"
+)
+
+
+@dataclass(frozen=True)
+class State:
+    """What labelling a block needs, beside the block."""
+
+    noise: Noise
+    shading: Shading | None
+    glow: Glow | None
+    energy: Energy
+
+
+@dataclass
+class Adaptive(Solver):
+    """The solver of ``auto``. Its fields are that method's parameters; None means estimated."""
+
+    frame: Frame
+    m: float
+    init: str
+    noise_sigma: float | None
+    impulses: float | None
+    field: str | None
+    field_degree: int | None
+    valleys: float
+    spread_power: float
+    glow: float | None
+    prior: float
+    sweeps: int
+    detect_empty: bool
+
+    def __post_init__(self) -> None:
+        self._filtered: tuple[Noise, np.ndarray, np.ndarray] | None = None
+        self._start_is_ours = False
+
+    def cells(self) -> Points:
+        # Starting centres that are not drawn from these cells are the caller's, and bind the search.
+        self._start_is_ours = self.init == "spread"
+        sample = self._sample
+        points = Points.of_frame(self.frame, sample.values, m=self.m).like(sample.values, sample.weights)
+        return histogram(points, sample.values.min(axis=1), sample.values.max(axis=1))
+
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+        noise, sample = self._noise, self._sample
+        if (levels := self._exact_levels(len(centers))) is not None:
+            chosen = levels if stopping.max_iter else centers
+            return self._model(_NO_NOISE, None, replace(Classes.at(chosen), n_iter=min(stopping.max_iter, 1)))
+        if stopping.max_iter == 0:
+            return self._model(noise, None, Classes.at(centers))
+        search = Search(centers, not self._start_is_ours, self.valleys, self.spread_power)
+        fields = Fields(self.frame, sample, self.field_degree)
+        flat = Explanation(None, sample, *search.divide(sample))
+        options = [flat] if self.field in (None, "none") else []
+        may_be_empty = self.detect_empty and not search.bound and noise.sigma > 0
+        if may_be_empty or self.field in (None, "background"):
+            shading, levelled = fields.background()
+            if may_be_empty and is_empty(self.frame, self._filter(noise)[1], sample, levelled, noise.sigma):
+                return self._empty(noise, shading if self.field in (None, "background") else None, levelled)
+            if self.field in (None, "background"):
+                options += filter(None, [over_background(shading, levelled, search, forced=bool(self.field))])
+        report(0.5)
+        if self.field in (None, "gain"):
+            options += fields.gains(flat, search, forced=bool(self.field))
+        best = min(options, key=lambda option: option.cost)
+        return self._model(noise, best.shading, search.describe(best.sample, best.labels, stopping))
+
+    def apply(self, model: Model) -> Partition:
+        state: State = model.state
+        values, guide = self._filter(state.noise)
+        self._filtered = None  # Lets each array go as soon as its successor exists.
+        if state.shading:
+            field = self.frame.evaluate(state.shading.field)
+            guide = state.shading.remove(guide, field)
+            values = guide if state.glow else state.shading.remove(values, field)
+            del field
+        if state.glow:  # Such objects have no one level for a raw pixel to be compared with.
+            values = guide = state.glow.remove(self.frame, guide)
+        return relax(self.frame, state.energy, guide, values, self.m)
+
+    @functools.cached_property
+    def _noise(self) -> Noise:
+        sigma = None if self.noise_sigma is None else min(self.noise_sigma / self.frame.scale.span, 1e3)
+        noise, clean = measure_noise(self.frame, sigma and max(sigma, 1e-9), self.impulses)
+        self._filtered = noise, clean, smooth(self.frame, clean, noise.bright)
+        return noise
+
+    @functools.cached_property
+    def _sample(self) -> Sample:
+        return draw_sample(self.frame, self._filter(self._noise)[1], self._noise.sigma)
+
+    def _filter(self, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+        """The frame without impulses, and its guide."""
+        if self._filtered is None or self._filtered[0] != noise:
+            clean = remove_impulses(self.frame, noise)
+            self._filtered = noise, clean, smooth(self.frame, clean, noise.bright)
+        return self._filtered[1:]
+
+    def _exact_levels(self, count: int) -> np.ndarray | None:
+        """The (count, C) values of an image that holds no others and needs no cleaning, else None."""
+        if self._noise.impulses >= COMMON or self.noise_sigma or self.field not in (None, "none"):
+            return None
+        data = self.frame.data
+        if (
+            len(np.unique(data[:, self._sample.index[:: len(self._sample.index) // 512 + 1]].sum(axis=0)))
+            > count
+        ):
+            return None
+        levels = _distinct(self.frame, count + 1)
+        return levels.astype(float) if len(levels) == count else None
+
+    def _model(self, noise: Noise, shading: Shading | None, classes: Classes) -> Model:
+        bonuses = classes.bonuses(self.spread_power)
+        gaps = classes.squared_gaps()
+        gap = float(np.sqrt(gaps[gaps > 1e-14].min(initial=1.0)))
+        # Without noise there is nothing for neighbours to correct.
+        prior = self.prior if noise.sigma or noise.impulses >= COMMON else 0.0
+        energy = Energy(classes.centers, bonuses, max(noise.bright, _SOFTEST * gap), prior, self.sweeps)
+        glow = Glow.of(classes, bonuses, self.glow)
+        estimates = self._estimates(noise, shading) | {"glow": glow.edge if glow else 0.0, "prior": prior}
+        order = np.argsort(classes.centers.sum(axis=1), kind="stable")
+        if classes.misfit:
+            estimates["spreads"] = (classes.spreads[order] * self.frame.scale.span).tolist()
+        level = float(classes.centers.mean(axis=1).max())
+        field = shading.about(self.frame.scale.zero, level) if shading else None
+        state = State(noise, shading, glow, energy)
+        return Model(
+            classes.centers, classes.n_iter, classes.converged, classes.misfit, field, estimates, state
+        )
+
+    def _empty(self, noise: Noise, shading: Shading | None, levelled: Sample) -> Model:
+        center = np.average(levelled.values, axis=1, weights=levelled.weights)[None].astype(float)
+        field, estimates = shading.field if shading else None, self._estimates(noise, shading)
+        return Model(center, objective=0.0, field=field, estimates=estimates, warnings=(_EMPTY,))
+
+    def _estimates(self, noise: Noise, shading: Shading | None) -> dict[str, Any]:
+        return {
+            "noise_sigma": noise.sigma * self.frame.scale.span,
+            "impulses": noise.impulses,
+            "field": shading.field.kind if shading else "none",
+            "field_degree": shading.degree if shading else None,
+        }
