@@ -69,14 +69,17 @@ class Batch:
         self._request, self._overwrite = request, overwrite
         self._identity = json.loads(json.dumps(request.identity))  # As it would come back from a record.
         self._results = Results(out)
-        self._withdraw_tables = functools.cache(self._results.withdraw_tables)  # Once is enough.
+        self._withdraw_summaries = functools.cache(self._results.withdraw_summaries)  # Once is enough.
         self._masks = Companions(mask, "mask") if mask else None
         self._fingerprint_mask = functools.lru_cache(maxsize=1)(Source.fingerprint)
-        made = {out.resolve() / name for record in self._results.records.values() for name in record.outputs}
+
+        @functools.cache
+        def results_in(folder: Path) -> set[str]:
+            return {name for record in Results(folder).records.values() for name in record.outputs}
 
         def is_no_input(path: Path) -> bool:
             is_mask = self._masks is not None and self._masks.is_one(path)
-            return is_mask or path.resolve() in made or path.resolve() == out.resolve()
+            return is_mask or path.name in results_in(path.parent) or path.resolve() == out.resolve()
 
         self._sources, self._unsearched = find_sources(inputs, recursive, is_no_input)
         if not self._sources:
@@ -157,7 +160,7 @@ class Batch:
             name: why for name in sorted(present) if (why := self._objection(name, earlier, record, wanted))
         }
         for name, why in stale.items():
-            if (results.folder / name).resolve() in self._inputs:
+            if self._is_input(results.folder / name):
                 raise ValueError(f"its result would replace the input {name}: give another --out")
             if not self._overwrite:
                 raise FileExistsError(f"{results.folder / name} {why}: {_ADVICE}")
@@ -203,24 +206,24 @@ class Batch:
                 # Weighted sizes from a run with --memberships stay true as long as the labels do.
                 earlier = task.record.tables.get(name, {}) if name == "measurements" else {}
                 task.record.tables[name] = table | {k: v for k, v in earlier.items() if k not in table}
-            self._withdraw_tables()
+            self._withdraw_summaries(self._is_input)
             drafts = {name: products.drafts[kind] for kind, name in task.missing.items()}
             self._results.publish(stem, task.record, drafts, task.stale)
         for note in products.warnings:
             say(f"Warning: {source.name}: {note}")
         return f"{task.loaded.image.axes} {task.loaded.image.data.shape} -> {list(drafts)[-1]}"
 
-    def _summarise(self, succeeded: bool) -> list[Path]:
-        def is_input(path: Path) -> bool:
-            return path.resolve() in self._inputs
+    def _is_input(self, path: Path) -> bool:
+        return path.resolve() in self._inputs
 
+    def _summarise(self, succeeded: bool) -> list[Path]:
         writers = {
             f"{name}.csv": functools.partial(write_csv, columns=table)
             for name, table in self._results.tables().items()
         }
         if succeeded:
             writers["settings.json"] = functools.partial(save_settings, parameters=self._request.saved)
-        return [self._results.summarise(name, write, is_input) for name, write in writers.items()]
+        return [self._results.summarise(name, write, self._is_input) for name, write in writers.items()]
 
 
 def _chunk_bars(bar: Any) -> Any:

@@ -14,7 +14,7 @@ from .. import engine
 from ..io import lazy
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
-from ..io.image import ImageFile
+from ..io.image import CHANNELS, ImageFile
 from ..io.settings import settings_document, write_json
 from ..io.sources import Source
 from .request import Loaded, Request
@@ -63,7 +63,11 @@ def produce(
             written[drafts["memberships"]], outputs[drafts["memberships"]].axes.index("C"), 0
         )
     geometry: dict[str, Any] = {"axes": image.axes, "spacing": image.spacing}
-    classes = engine.measure_classes(labels, image.data, memberships=memberships, **geometry)
+    values = image.data
+    if lazy.is_lazy(values) and lazy.is_lazy(labels):
+        sizes = iter(labels.chunksize)
+        values = lazy.in_blocks(values, [-1 if letter in CHANNELS else next(sizes) for letter in image.axes])
+    classes = engine.measure_classes(labels, values, memberships=memberships, **geometry)
     tables = {"measurements": _with_unit(classes, image)}
 
     if "objects" in drafts:

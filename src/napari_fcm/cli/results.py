@@ -119,11 +119,12 @@ class Results:
             path.is_file() and self._ledger.exists() and fingerprint(path) in self._ledger.read_text().split()
         )
 
-    def withdraw_tables(self) -> None:
-        """Remove the tables of an earlier run, which would pass for this one's if it were killed."""
-        for path in self.folder.glob("*.csv"):
-            if path.name.startswith(("measurements", "objects")) and self._is_own_summary(path):
-                path.unlink(missing_ok=True)
+    def withdraw_summaries(self, keep: Callable[[Path], bool]) -> None:
+        """Remove an earlier run's tables and settings, which would pass for this one's if it were killed."""
+        for pattern in "measurements*.csv", "objects*.csv", "settings*.json":
+            for path in self.folder.glob(pattern):
+                if self._is_own_summary(path) and not keep(path):
+                    path.unlink(missing_ok=True)
 
     def summarise(self, name: str, write: Callable[[Path], None], keep: Callable[[Path], bool]) -> Path:
         """Write a file about the whole batch. If the user has edited or put one there, take another name."""

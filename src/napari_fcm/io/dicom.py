@@ -1,5 +1,6 @@
 """DICOM files and series, through SimpleITK."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from . import itk, lazy
 from .image import ImageFile
 
 _SERIES, _SERIES_NUMBER, _INSTANCE, _INSTANCE_NUMBER = "0020|000e", "0020|0011", "0008|0018", "0020|0013"
-_ECHO, _POSITION = "0018|0086", "0020|0032"
+_ECHO, _POSITION, _CLASS = "0018|0086", "0020|0032", "0008|0016"
+_PREAMBLE = 256  # Bytes within which a file states its own class, before it refers to any other file.
 
 
 @dataclass
@@ -35,6 +37,15 @@ class _Slice:
         direction = tuple(np.round(self.reader.GetDirection(), 3))
         return self.tag(_SERIES), self.tag(_ECHO), self.reader.GetSize(), direction
 
+    def resembles(self, path: Path) -> bool:
+        """Whether what is left of an unreadable file names this slice's kind of image and its series."""
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return False
+        kind, series = self.tag(_CLASS).encode(), re.escape(self.tag(_SERIES).encode())
+        return bool(series and kind in content[:_PREAMBLE] and re.search(series + rb"(?![\d.])", content))
+
     @property
     def depth(self) -> float:
         affine = itk.affine_of(self.reader)
@@ -42,22 +53,25 @@ class _Slice:
 
 
 def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
-    """Sort files into volumes: (series number, files). An unreadable file stands alone, to be reported."""
+    """Sort files into volumes: (series number, files). Unreadable files are kept, to be reported."""
     volumes: dict[tuple[Any, ...], list[_Slice]] = defaultdict(list)
-    alone = []
+    alone, unreadable = [], []
     for path in paths:
         try:
             each = _Slice.open(path)
             volumes[each.volume].append(each)
         except (ValueError, ImportError):
-            alone.append(path)
+            unreadable.append(path)
     found = []
     for slices in volumes.values():
         if len({each.tag(_INSTANCE) for each in slices}) == 1:  # One image, or copies of it.
             alone += [each.path for each in slices]
         else:
-            found.append((slices[0].tag(_SERIES_NUMBER), [each.path for each in slices]))
-    return found + [("", [path]) for path in alone]
+            # Without its first or last slice a series would look whole, so a damaged one must fail it.
+            damaged = [path for path in unreadable if slices[0].resembles(path)]
+            found.append((slices[0].tag(_SERIES_NUMBER), [each.path for each in slices] + damaged))
+    claimed = {path for _, files in found for path in files}
+    return found + [("", [path]) for path in alone + unreadable if path not in claimed]
 
 
 def read(paths: Sequence[Path]) -> ImageFile:

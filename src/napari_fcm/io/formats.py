@@ -118,7 +118,8 @@ def read_image(
         raise
     except Exception as error:  # Each library has its own errors for a damaged file, and some have none.
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise ValueError(f"cannot read {first.name}: {cause}") from error
+        name = first.name if len(paths) == 1 else "the series"
+        raise ValueError(f"cannot read {name}: {cause}") from error
     return image.with_axes(axes) if axes else image
 
 

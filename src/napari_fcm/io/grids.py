@@ -35,12 +35,11 @@ def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = No
     labels = read_image(path, indexed=True)
     # tifffile saves an array of 3 or 4 planes, or of 3 or 4 columns, as colour.
     planes = like is not None and _long(labels.data.shape) == _long(_label_shape(like))
-    if "S" in labels.letters and labels.data.dtype == np.uint8 and not planes:
-        axis = labels.letters.index("S")
-        red, green, blue = (labels.data[(slice(None),) * axis + (index,)] for index in range(3))
+    if labels.letters.endswith("S") and labels.data.dtype == np.uint8 and not planes:
+        red, green, blue = (labels.data[..., index] for index in range(3))
         grey = (red == green).all() and (red == blue).all()
         data = red if grey else (red.astype(np.int32) << 16) | (green.astype(np.int32) << 8) | blue
-        labels = replace(labels, data=data, dims=labels.dims[:axis] + labels.dims[axis + 1 :])
+        labels = replace(labels, data=data, dims=labels.dims[:-1])
     return labels if like is None else like.like(align(labels, like))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..engine.memory import available_bytes
 
 BLOCK_BYTES = 32 * 2**20
+_CHUNK_BYTES = 2 * 2**20
 
 
 def is_lazy(array: Any) -> bool:
@@ -40,12 +41,44 @@ def as_dask(array: Any, stored_chunks: Sequence[int]) -> Any:
     return da.from_array(array, chunks=tuple(chunks), name=False, meta=meta)
 
 
+def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
+    """A lazy array in other blocks. A store is read anew for each, so none waits in memory for another."""
+    import dask.array as da
+
+    from ..engine.lazy.graph import _zarr_behind
+
+    source = _zarr_behind(array)
+    if source is array:
+        return array.rechunk(tuple(blocks))
+    return da.from_array(source, chunks=tuple(blocks), name=False, meta=array._meta)
+
+
+def chunks_to_store(array: Any) -> tuple[int, ...]:
+    """Chunks that divide a dask array's blocks, and are small enough for a viewer to fetch quickly."""
+    chunks, blocks = list(array.chunksize), array.chunksize
+    while np.prod(chunks) * array.dtype.itemsize > _CHUNK_BYTES:
+        divisible = [i for i, n in enumerate(chunks) if n > 1 and (n % 2 == 0 or blocks[i] == array.shape[i])]
+        if not divisible:
+            break
+        axis = max(divisible, key=chunks.__getitem__)
+        chunks[axis] = -(-chunks[axis] // 2)
+    return tuple(chunks)
+
+
 def store(arrays: Sequence[Any], targets: Sequence[Any]) -> None:
     """Compute dask arrays into zarr arrays, in one pass, on whichever scheduler is active."""
     import dask.array as da
 
-    # One block for each stored chunk: no two tasks touch the same file, so they need no lock.
-    blocks = [array.rechunk(target.chunks) for array, target in zip(arrays, targets, strict=True)]
+    # Each block is a whole number of stored chunks: no two tasks touch the same file, so they need no lock.
+    blocks = [
+        array.rechunk(
+            tuple(
+                -(-block // chunk) * chunk
+                for block, chunk in zip(array.chunksize, target.chunks, strict=True)
+            )
+        )
+        for array, target in zip(arrays, targets, strict=True)
+    ]
     da.store(blocks, list(targets), lock=False)
 
 

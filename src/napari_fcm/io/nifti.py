@@ -40,7 +40,7 @@ def _load(path: Path) -> Any:
         start = opened.read(nib.Nifti2Header.sizeof_hdr)
     for kind in nib.Nifti1Image, nib.Nifti2Image:
         if kind.header_class.may_contain_header(start):
-            return kind.from_file_map(kind.make_file_map({"image": str(path)}), mmap=False)
+            return kind.from_file_map(kind.make_file_map({"image": str(path.absolute())}), mmap=False)
     raise ValueError("it has no NIfTI header")
 
 

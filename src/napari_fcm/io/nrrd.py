@@ -1,5 +1,6 @@
 """NRRD, with attached or detached data, through SimpleITK."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,16 @@ from .nifti import geometry
 def read(path: Path) -> ImageFile:
     reader = itk.open_file(path, "NrrdImageIO")
     letters = "TTZYX"[-reader.GetDimension() :] + "C" * (reader.GetNumberOfComponents() > 1)
-    return itk.located(itk.pixels(reader), letters, itk.affine_of(reader))
+    affine = itk.affine_of(reader)
+    affine[:3] *= units.factor(_unit(path), "mm")
+    return itk.located(itk.pixels(reader), letters, affine)
+
+
+def _unit(path: Path) -> str | None:
+    """SimpleITK drops the header's unit, and would have microns pass for millimetres."""
+    with path.open("rb") as file:
+        found = re.search(rb'^(?:space )?units:(?: "")* "([^"]+)"', file.read(2**14), re.M)
+    return units.symbol(found[1].decode(errors="replace")) if found else None
 
 
 def write(path: Path, image: ImageFile) -> None:

@@ -80,7 +80,9 @@ def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
         # Last, so that a store whose writing was cut short is no image.
         zarr.open_group(path, mode="r+").attrs.update(_describe(stored[path]))
     return {
-        path: _lazily(pyramids[path][0]).transpose(np.argsort(orders[path]).tolist())
+        path: lazy.in_blocks(_lazily(pyramids[path][0]), stored[path].data.chunksize).transpose(
+            np.argsort(orders[path]).tolist()
+        )
         if lazy.is_lazy(image.data)
         else image.data
         for path, image in images.items()
@@ -127,11 +129,10 @@ def _create(path: Path, image: ImageFile) -> list[Any]:
         options["compressors"] = {"id": "blosc", "cname": "zstd", "clevel": 1}
     else:
         options["dimension_names"] = [axis["name"] for axis in _axes(image)]
+    chunks = lazy.chunks_to_store(image.data)
     shapes = [(-(-np.array(image.data.shape) // strides)).tolist() for strides in _strides(image)]
     return [
-        group.create_array(
-            str(level), shape=shape, chunks=tuple(map(min, image.data.chunksize, shape)), **options
-        )
+        group.create_array(str(level), shape=shape, chunks=tuple(map(min, chunks, shape)), **options)
         for level, shape in enumerate(shapes)
     ]
 

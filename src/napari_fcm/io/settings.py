@@ -51,7 +51,9 @@ def load_settings(path: PathLike) -> dict[str, Any]:
     """
     name = Path(path).name
     try:
-        document = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
+        document = json.loads(
+            Path(path).read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number
+        )
     except ValueError as error:
         raise ValueError(f"{name} is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -74,16 +76,18 @@ def load_settings(path: PathLike) -> dict[str, Any]:
 
 def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Check what can be checked without an image, and return the settings with every default filled in."""
-    from ..engine import DEFAULT_METHOD, get_method
+    from ..engine import DEFAULT_METHOD, get_method, resolve_axes
     from ..engine.parameters import N_CLUSTERS, check_parameters
 
     method = get_method(settings.get("method", DEFAULT_METHOD))
     centers, axes, spacing = (settings.get(name) for name in ("centers", "axes", "spacing"))
-    if not isinstance(axes, str | None):
-        raise TypeError(f"axes must be a string such as 'ZYX', not {axes!r}")
+    if axes is not None:
+        resolve_axes((2,) * len(str(axes)), axes)
     for name, value in ("centers", centers), ("spacing", spacing):
         if value is not None and (np.ndim(value) == 0 or np.asarray(value).dtype.kind not in "iuf"):
             raise TypeError(f"{name} must be a list of numbers, not {value!r}")
+    if spacing is not None and not (np.ndim(spacing) == 1 and all(0 < step < np.inf for step in spacing)):
+        raise ValueError(f"spacing must be positive and finite, not {spacing!r}")
     own = {name: value for name, value in settings.items() if name not in GENERAL}
     general: dict[str, Any] = {"method": method.name}
     if centers is None or "n_clusters" in settings:  # Otherwise the centres give the number.
@@ -104,6 +108,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} cannot be saved as a setting")
+
+
+def _number(text: str) -> float:
+    """JSON has one kind of number, and some programs write every whole one as 2.0."""
+    return int(text[:-2]) if text.endswith(".0") else float(text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

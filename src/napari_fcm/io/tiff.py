@@ -81,7 +81,9 @@ def _choose(tiff: tifffile.TiffFile, series: int | None) -> list[int]:
 def _open_lazily(path: Path, series: int) -> Any:
     import zarr
 
-    array = zarr.open_array(tifffile.imread(path, series=series, level=0, aszarr=True), mode="r")
+    from .tiff_store import TiffStore
+
+    array = zarr.open_array(TiffStore(path.absolute(), series), mode="r")
     return lazy.as_dask(array, array.chunks)
 
 
@@ -92,6 +94,8 @@ def _name_samples(data: Any, letters: str, page: Any) -> tuple[Any, str]:
     if data.shape[axis] == 2 and has_alpha:
         return data[(slice(None),) * axis + (0,)], letters.replace("S", "")
     colour = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+    # tifffile saves any four planes as RGBA, but the fourth of such a stack is data.
+    has_alpha = has_alpha and letters.endswith("S")
     if "C" in letters or (colour and data.shape[axis] == 3 + has_alpha):
         return data, letters
     return data, letters.replace("S", "C")

@@ -1,0 +1,185 @@
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_fcm.cli import batch
+from napari_fcm.io import read_image, write_image
+
+SEGMENT = "segment in --out out --method fcm -c 2"
+
+
+@pytest.fixture
+def truths(scene):
+    """Three different images in the folder "in"."""
+    Path("in").mkdir()
+    truths = {}
+    for stem, edge in ("a", 8), ("b", 16), ("c", 24):
+        image, truths[stem] = scene(edge=edge)
+        write_image(f"in/{stem}.tif", image)
+    return truths
+
+
+def snapshot(folder="out"):
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in Path(folder).rglob("*") if p.is_file()}
+
+
+def test_bad_files_are_named_and_the_batch_goes_on(run, truths, rows):
+    Path("in/b.tif").write_bytes(Path("in/b.tif").read_bytes()[:900])
+    write_image("in/blank.tif", np.zeros((8, 8), "u1"))
+    output = run(f"{SEGMENT} gone.tif", status=1)
+    for name in "b.tif", "blank.tif", "gone.tif":
+        assert any("Error" in line and name in line for line in output.splitlines())
+    assert sorted(path.name for path in Path("out").glob("*.tif")) == ["a_labels.tif", "c_labels.tif"]
+    assert [row["result"] for row in rows("out/measurements.csv")] == list("aacc")
+
+
+def test_a_rerun_touches_nothing_and_extras_are_added(run, truths):
+    run(SEGMENT)
+    before = snapshot()
+    assert "3 already done" in run(SEGMENT)
+    assert snapshot() == before
+    run(f"{SEGMENT} --memberships")
+    assert Path("out/a_memberships.tif").exists()
+    assert snapshot()[Path("out/a_labels.tif")] == before[Path("out/a_labels.tif")]
+
+
+@pytest.mark.parametrize("change", ["-c 3", "--m 1.5", "--spacing 1,2", "--mask mask.tif"])
+def test_other_settings_are_neither_done_nor_overwritten(run, truths, change):
+    write_image("mask.tif", np.tri(24, 32, 20, "u1"))
+    run(f"{SEGMENT} --overlay")
+    before = snapshot()
+    assert "--overwrite" in run(f"{SEGMENT} {change}", status=1)
+    assert snapshot() == before
+    assert "3 segmented" in run(f"{SEGMENT} {change} --overwrite")
+    assert not list(Path("out").glob("*.png"))  # They showed the earlier labels.
+
+
+@pytest.mark.parametrize("changed", ["in/b.tif", "out/b_labels.tif"])
+def test_a_changed_input_or_an_edited_result_is_not_done(run, truths, scene, changed):
+    run(SEGMENT)
+    write_image(changed, scene(edge=4)[0])
+    before = snapshot()
+    assert "2 already done, 1 failed" in run(SEGMENT, status=1)
+    assert snapshot() == before
+    run(f"{SEGMENT} --overwrite")
+    expected = scene(edge=4)[1] if changed.startswith("in") else truths["b"]
+    np.testing.assert_array_equal(tifffile.imread("out/b_labels.tif"), expected)
+
+
+def test_files_of_the_users_own_survive(run, truths, rows):
+    Path("out").mkdir()
+    for name in "a_labels.tif", "measurements.csv", "settings.json":
+        Path("out", name).write_text("mine")
+    before = snapshot()
+    assert "no record" in run(SEGMENT, status=1)
+    assert before.items() <= snapshot().items()
+    assert len(rows("out/measurements-2.csv")) == 4
+
+
+def test_an_input_is_never_replaced(run, truths):
+    shutil.copy("in/b.tif", "in/a_labels.tif")
+    before = snapshot("in")
+    assert "would replace the input" in run("segment in --out in -c 2 --overwrite", status=1)
+    assert before.items() <= snapshot("in").items()
+
+
+def test_results_beside_their_inputs_are_not_inputs_next_time(run, truths):
+    run("segment in --out in -c 2 --overlay")
+    assert "0 segmented, 3 already done" in run("segment in --out in -c 2 --overlay")
+    assert "3 segmented" in run("segment . --recursive --out elsewhere -c 2")
+
+
+def test_one_stem_many_times_in_one_run_or_in_several(run, scene, rows):
+    edges = {
+        "x/img.tif": 4,
+        "x/img.png": 8,
+        "y/img.tif": 12,
+        "y/IMG.tiff": 16,
+        "z/img.tif": 20,
+        "w/img.tif": 24,
+    }
+    for name, edge in edges.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        write_image(name, scene(edge=edge)[0])
+    run("segment x y x/img.tif --out out -c 2")
+    run("segment z --out out -c 2")
+    run("segment w --out out -c 2 --overwrite")
+    assert "6 already done" in run("segment . -r --out out -c 2")
+    table = rows("out/measurements.csv")
+    assert len({row["result"].lower() for row in table}) == 6
+    for row in table:
+        expected = scene(edge=edges[Path(row["file"]).as_posix()])[1]
+        np.testing.assert_array_equal(tifffile.imread(f"out/{row['result']}_labels.tif"), expected)
+
+
+def test_a_moved_project_still_resumes(run, truths):
+    run(SEGMENT)
+    Path("in").rename("moved")
+    shutil.copytree("out", "copy", copy_function=shutil.copy)
+    assert "3 already done" in run("segment moved --out copy --method fcm -c 2")
+
+
+def test_the_next_image_is_read_while_this_one_is_segmented(run, truths, monkeypatch):
+    read = {stem: threading.Event() for stem in truths}
+    load, produce = batch.Request.load, batch.produce
+
+    def noting_load(request, source, mask):
+        read[source.stem].set()
+        return load(request, source, mask)
+
+    def waiting_produce(source, *arguments):
+        assert source.stem != "a" or (read["b"].wait(30) and not read["c"].is_set())
+        return produce(source, *arguments)
+
+    monkeypatch.setattr(batch.Request, "load", noting_load)
+    monkeypatch.setattr(batch, "produce", waiting_produce)
+    run(SEGMENT)
+
+
+# The process dies, with no chance to tidy up, at the second image's given moment.
+KILLED = """
+import os, pathlib, sys, tifffile
+from napari_fcm.cli import main, results
+
+moment, imwrite, publish, calls = sys.argv.pop(1), tifffile.imwrite, results.publish, []
+
+def half_written(path, *arguments, **options):
+    imwrite(path, *arguments, **options)
+    calls.append(path)
+    if moment == "writing" and len(calls) == 3:
+        os.truncate(path, 300)
+        os._exit(9)
+
+def half_published(draft, path):
+    if path.name == moment:
+        os._exit(9)
+    publish(draft, path)
+
+tifffile.imwrite, results.publish = half_written, half_published
+main()
+"""
+
+
+@pytest.mark.parametrize("moment", ["writing", "b_settings.json", "b_labels.tif"])
+def test_a_killed_batch_leaves_nothing_that_passes_for_whole_and_resumes(run, truths, rows, moment):
+    run("segment in --out out --method fcm -c 3")
+    line = f"{SEGMENT} --memberships --overwrite"
+    assert subprocess.run([sys.executable, "-c", KILLED, moment, *line.split()], check=False).returncode == 9
+    assert not Path("out/measurements.csv").exists()
+    assert not Path("out/settings.json").exists()
+    for path in Path("out").glob("*.tif"):
+        read_image(path)
+    np.testing.assert_array_equal(tifffile.imread("out/a_labels.tif"), truths["a"])
+    assert Path("out/b_labels.tif").exists() == (moment == "writing")  # The earlier run's, or none.
+
+    assert "2 segmented, 1 already done" in run(line)
+    for stem, truth in truths.items():
+        np.testing.assert_array_equal(tifffile.imread(f"out/{stem}_labels.tif"), truth)
+    assert [row["result"] for row in rows("out/measurements.csv")] == list("aabbcc")
+    assert not list(Path("out").rglob("*partial*"))

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from napari_fcm.engine import METHODS, segment
+from napari_fcm.io import load_settings, save_settings
+from napari_fcm.io.settings import check_settings
+
+# Stored settings must open in every later release: never edit this file.
+VERSION_1 = Path(__file__).parent / "data" / "settings-v1.json"
+
+
+def halves():
+    truth = np.ones((4, 16, 16), np.uint8)
+    truth[..., 8:] = 2
+    return truth * 100 + np.random.default_rng(0).normal(-50, 5, truth.shape), truth
+
+
+def test_version_1_still_opens_and_runs():
+    settings = load_settings(VERSION_1)
+    assert (settings["method"], settings["m"], settings["spacing"]) == ("fndfcm_p", 1.8, [4, 0.5, 0.5])
+    image, truth = halves()
+    np.testing.assert_array_equal(segment(image, **settings).labels, truth)
+
+
+def test_saved_parameters_repeat_the_run(tmp_path):
+    image, _ = halves()
+    first = segment(image, 2, "fcm", m=1.7, spacing=np.array([3, 1, 1]), centers=np.array([40, 160]))
+    save_settings(tmp_path / "s.json", first.parameters)
+    np.testing.assert_array_equal(segment(image, **load_settings(tmp_path / "s.json")).centers, first.centers)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_methods_defaults_survive(tmp_path, method):
+    settings = check_settings({"method": method})
+    save_settings(tmp_path / "s.json", settings)
+    assert load_settings(tmp_path / "s.json") == settings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "s.json").write_text(VERSION_1.read_text().replace("300", "300.0"), encoding, newline="\r\n")
+    assert load_settings(tmp_path / "s.json") == load_settings(VERSION_1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "upgrade"),
+        ('"version": 1', '"version": "1"', "must be the number"),
+        ("napari-fcm-settings", "other", "not a settings file"),
+        ('"m": 1.8', '"m": 1,8', "line 14"),
+        ('"m": 1.8', '"m": "1.8"', "m must be a number"),
+        ('"m": 1.8', '"m": 1.8, "m": 2', "twice"),
+        ('"max_iter"', '"maxiter"', "Did you mean 'max_iter'"),
+        ('"ZYX"', '"ZYX."', "axes must be letters"),
+        ("[4.0,", "[NaN,", "spacing must be positive"),
+        ('"version": 1', '"version": 1, "m": 3', "must be inside"),
+        ("[4.0, 0.5, 0.5]", '"4, 0.5, 0.5"', "spacing must be a list"),
+    ],
+)
+def test_faults_are_named(tmp_path, old, new, message):
+    (tmp_path / "s.json").write_text(VERSION_1.read_text().replace(old, new))
+    with pytest.raises(ValueError, match=f"s.json.*{message}"):
+        load_settings(tmp_path / "s.json")
+
+
+def test_a_failed_save_keeps_the_earlier_file(tmp_path):
+    save_settings(tmp_path / "s.json", {"m": 3})
+    with pytest.raises(TypeError, match="cannot be saved"):
+        save_settings(tmp_path / "s.json", {"m": object()})
+    assert json.loads((tmp_path / "s.json").read_text())["parameters"] == {"m": 3}
+    assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
