@@ -5,8 +5,8 @@
 
 The volume repeats a noisy three-class block. Each figure is taken in a process of its own:
 
+- "command": `napari-fcm segment`, from disk to disk with its measurements; wall time and peak memory.
 - "chunked": fitting and labelling a volume of the same shape and content, whose chunks are served from
-  memory, uncompressed, and whose labels are counted and dropped: the rate apart from reading and writing.
   memory, uncompressed, and whose labels are counted and dropped: the rate apart from reading and writing.
 - "in memory": `segment` on the block, as a NumPy array.
 """
