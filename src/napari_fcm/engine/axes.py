@@ -140,7 +140,7 @@ class Layout:
         return self.label_axes.replace("T", ""), frame_shape
 
     def volume_spacing(self, spacing: Sequence[float] | None) -> tuple[float, ...]:
-        """(Z, Y, X) steps from one step per spatial axis, in the image's order. Length-1 axes may be left out."""
+        """(Z, Y, X) steps from those of the spatial axes, in order. Length-1 axes may be left out."""
         if spacing is None:
             return (1.0, 1.0, 1.0)
         letters = [letter for letter in self.axes if letter in "ZYX"]

@@ -88,7 +88,7 @@ class Frame:
         return np.zeros((*leading, self.grid.size), np.float32)
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Flat indices of about `count` evenly spread valid pixels (all, if there are few), and their weights."""
+        """Flat indices of about `count` evenly spread valid pixels, or all of fewer, and their weights."""
         present = self.weights if self.weights.size else self.valid
         covered = len(self.blocks) * BLOCK
         wanted = count * covered // max(int(np.count_nonzero(present)), 1)

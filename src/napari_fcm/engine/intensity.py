@@ -62,7 +62,7 @@ def usable_pixels(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray | No
 
 
 def spread_indices(size: int, count: int) -> np.ndarray:
-    """`count` ascending indices below `size`, one in each equal stretch, that no periodic pattern can alias."""
+    """`count` ascending indices below `size`, evenly spread, that no periodic pattern can alias."""
     if count >= size:
         return np.arange(size)
     rank = np.arange(count)

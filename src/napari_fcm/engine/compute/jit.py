@@ -34,7 +34,7 @@ class _CompileNotice(event.Listener):
         if not self.said and event.data["dispatcher"].py_func.__module__.startswith("napari_fcm"):
             self.said = True
             logging.getLogger("napari_fcm").warning(
-                "napari-fcm is compiling its kernels for this machine. Later runs reuse them and start at once."
+                "napari-fcm is compiling its kernels for this machine. Later runs reuse them."
             )
 
     def on_end(self, event: Any) -> None:

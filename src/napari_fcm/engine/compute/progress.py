@@ -50,7 +50,7 @@ def stage(start: float, stop: float) -> Iterator[None]:
 
 
 def report(fraction: float = 0.0) -> None:
-    """Report how far the current stage is. Progress never falls, so ``report()`` is just a chance to cancel."""
+    """Report how far the stage is. Progress never falls, so ``report()`` is just a chance to cancel."""
     reporter = _current.get()
     if reporter is not None:
         reporter.done = min(1.0, max(reporter.done, reporter.start + fraction * reporter.width))

@@ -21,7 +21,7 @@ def median(frame: Frame, values: np.ndarray, radius: int = 1) -> np.ndarray:
 
 @functools.cache
 def median_network(n: int) -> np.ndarray:
-    """The comparisons of Batcher's merge-exchange sort that decide the middle of n values and the one below."""
+    """The comparisons of Batcher's sort that decide the middle of n values and the one below it."""
     pairs = []
     top = p = 1 << max(n - 1, 1).bit_length() - 1
     while p:

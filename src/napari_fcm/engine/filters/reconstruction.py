@@ -1,4 +1,4 @@
-"""Opening and closing by reconstruction, masked. Each thread floods its own rows until none can raise a pixel."""
+"""Opening and closing by reconstruction, masked. Threads flood their own rows until no pixel rises."""
 
 import numpy as np
 

@@ -26,7 +26,7 @@ def deviation_spread(frame: Frame) -> float:
 
 
 def noise_level(frame: Frame) -> float:
-    """The noise's standard deviation per channel, impulses included: the RMS of the finest diagonal detail."""
+    """The noise's standard deviation, impulses included: the RMS of the finest diagonal detail."""
     index, weights = frame.sample(_SAMPLE)
     corners, signs = np.zeros(1, int), np.ones(1)
     for stride in frame.grid.strides[frame.grid.window(1).radii > 0][-2:]:

@@ -16,7 +16,7 @@ def mean(frame: Frame, values: np.ndarray, radius: int = 1) -> np.ndarray:
 def blend(
     frame: Frame, smooth: np.ndarray, alpha: float, variance: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Features s and offset o with ‖x−v‖² + α(‖smooth−v‖² + variance) = (1+α)(‖s−v‖² + o). Spoils its inputs."""
+    """s and o with ‖x−v‖² + α(‖smooth−v‖² + variance) = (1+α)(‖s−v‖² + o), written over the inputs."""
     offset = frame.zeros() if variance is None else variance
     frame.run(_blend, frame.data, f32(alpha / (1 + alpha)), smooth, offset)
     return smooth, offset

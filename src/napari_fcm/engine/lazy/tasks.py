@@ -31,7 +31,7 @@ def apply_model(
     leading: int,
     fuzzy: bool,
 ) -> np.ndarray:
-    """The labels of `box` or, if `fuzzy`, its memberships, from the pixels of `read`, with `leading` T axes."""
+    """The labels (if `fuzzy`, memberships) of `box`, from the pixels of `read`, with `leading` T axes."""
     classes, dtype = (plan.n_clusters, np.float32) if fuzzy else (1, np.uint8)
     out: np.ndarray = np.zeros((classes, *(part.stop - part.start for part in box)), dtype)
     for part in working_boxes(plan, box, len(image)) if fit else ():

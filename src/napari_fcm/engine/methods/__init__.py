@@ -1,4 +1,4 @@
-"""The registry of methods. Every module in this package is imported, and registers its own with `base.method`."""
+"""The registry of methods. Each module in this package registers its own with `base.method`."""
 
 import importlib
 import pkgutil

@@ -37,7 +37,7 @@ INIT = Parameter(
     "init",
     str,
     "spread",
-    "Starting centres: spread over the occupied intensities, at the peaks of the denoised histogram, or from a fireworks search.",
+    "Starting centres: spread over the intensities, at the histogram's peaks, or from a fireworks search.",
     choices=("spread", "peaks", "fireworks"),
 )
 CORRECTION = Parameter(

@@ -1,0 +1,47 @@
+site_name: napari-fcm
+site_description: Noise-robust fuzzy c-means segmentation for microscopy and MR images
+theme:
+  name: material
+  font: false
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+markdown_extensions:
+  - pymdownx.superfences
+nav:
+  - index.md
+  - Guides:
+      - count-nuclei.md
+      - brain-volumes.md
+      - compare-methods.md
+      - python.md
+      - batches.md
+      - large-data.md
+  - Methods:
+      - choosing.md
+      - auto.md
+      - methods.md
+      - claims.md
+  - Reference:
+      - napari.md
+      - api.md
+      - parameters.md
+      - commands.md
+      - files.md
+      - evaluation.md
+      - noise.md
+  - benchmarks.md
+  - architecture.md

@@ -1,0 +1,55 @@
+"""Write docs/parameters.md and docs/commands.md from the declarations. A test checks that they are current."""
+
+from pathlib import Path
+
+import click
+
+from napari_fcm.cli import main as cli
+from napari_fcm.engine import METHODS, NOISE_PARAMETERS, get_method
+from napari_fcm.engine.methods.base import COMMON
+from napari_fcm.engine.objects import SPLIT_PARAMETERS
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+NOTICE = "<!-- Written by scripts/make_reference.py. -->\n"
+
+
+def table(parameters):
+    rows = ["| Parameter | Default | Allowed | Meaning |", "|---|---|---|---|"]
+    for p in parameters:
+        default = "from the image" if p.default is None else f"`{p.default!r}`"
+        rows.append(f"| `{p.name}` | {default} | {p.allowed} | {p.help} |")
+    return "\n".join(rows) + "\n"
+
+
+def parameters_page():
+    parts = [
+        NOTICE,
+        "# Parameters\n",
+        "Each is a keyword of `segment`, a field of the Segment widget, a key of a settings file and, with `-`\n"
+        "for `_`, an option of `napari-fcm segment`.\n",
+        "## Every method\n",
+        table(COMMON),
+    ]
+    for name in METHODS:
+        method = get_method(name)
+        own = [parameter for parameter in method.parameters if parameter not in COMMON]
+        parts += [f"## `{name}`\n", method.summary + "\n", *([table(own)] if own else [])]
+    parts += ["## `add_noise`\n", table(NOISE_PARAMETERS), "## `split_objects`\n", table(SPLIT_PARAMETERS)]
+    return "\n".join(parts)
+
+
+def commands_page():
+    parts = [NOTICE, "# Commands\n"]
+    root = click.Context(cli, info_name="napari-fcm", terminal_width=100)
+    for name in cli.list_commands(root):
+        command = cli.get_command(root, name)
+        usage = command.get_help(click.Context(command, root, name))
+        parts += [f"## `napari-fcm {name}`\n", f"```text\n{usage}\n```\n"]
+    return "\n".join(parts)
+
+
+PAGES = {DOCS / "parameters.md": parameters_page, DOCS / "commands.md": commands_page}
+
+if __name__ == "__main__":
+    for path, page in PAGES.items():
+        path.write_text(page(), encoding="utf-8")
