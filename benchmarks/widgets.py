@@ -22,7 +22,7 @@ def noisy_image(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def spin(until: Callable[[], object]) -> tuple[float, float]:
-    """Run Qt's event loop until a condition holds. Returns the seconds taken and the longest without a turn."""
+    """Run Qt's event loop until a condition holds. Returns the seconds taken, and the longest stall."""
     from qtpy.QtCore import QEventLoop, Qt, QTimer
 
     loop, timer, turns = QEventLoop(), QTimer(), [time.perf_counter()]
@@ -110,25 +110,31 @@ def run_beside_api(image: Any, repeats: int = 3, **settings: Any) -> dict[str, f
     return {"widget": min(through_widget), "api": min(through_api)}
 
 
-def preview_latency(size: int = 1024, repeats: int = 9, **settings: Any) -> dict[str, float]:
-    """Seconds from moving to another plane until its preview is in the layer, with the histogram open."""
+def preview_latency(size: int = 1024, repeats: int = 7, **settings: Any) -> dict[str, float]:
+    """Median seconds from a change until the new preview is in its layer, with the histogram open."""
     with segment_widget(noisy_image((2, size, size)), **settings) as widget:
         widget.folds["preview"].expanded = widget.preview.checkbox.value = True
-        seconds, dims = [], widget.viewer.dims
-        for _ in range(repeats):
-            spin(lambda: not widget.preview.busy and not widget.plot.worker.busy)
+        preview, dims = widget.preview, widget.viewer.dims
+
+        def latency(change: Callable[[], object]) -> float:
+            spin(lambda: not preview.busy and not widget.plot.worker.busy)
             settle()
-            if widget.preview.note.value:
-                raise RuntimeError(widget.preview.note.value)
-            before, start = widget.preview.layer.data, time.perf_counter()
-            dims.set_current_step(0, 1 - dims.current_step[0])
-            spin(lambda before=before: widget.preview.layer.data is not before)
-            seconds.append(time.perf_counter() - start)
-    return {"median": statistics.median(seconds), "worst": max(seconds)}
+            before, start = preview.layer.data, time.perf_counter()
+            change()
+            spin(lambda: preview.layer.data is not before)
+            if preview.note.value.startswith("No preview"):
+                raise RuntimeError(preview.note.value)
+            return time.perf_counter() - start
+
+        changes = {
+            "new parameter": lambda: widget.parameters["max_iter"].native.stepBy(1),
+            "new plane": lambda: dims.set_current_step(0, 1 - dims.current_step[0]),
+        }
+        return {name: statistics.median(latency(f) for _ in range(repeats)) for name, f in changes.items()}
 
 
 def cancel_latency(size: int = 4096, **settings: Any) -> dict[str, float]:
-    """The worst seconds, at several points of a run, until the widget is ready and until the work has stopped."""
+    """The worst seconds, at several points of a run, until the widget is ready and the work has stopped."""
     with segment_widget(noisy_image((size, size)), **settings) as widget:
         press_run(widget)
         whole = press_run(widget)[0]
@@ -158,16 +164,25 @@ def _stalls(size: int) -> dict[str, float]:
         first_layer = max(stall, settle())
         first_run = time.perf_counter() - start
         rerun = max(press_run(widget)[1], settle())
-        start = time.perf_counter()
-        viewer.add_labels(viewer.layers[-1].data.copy())
-        own = max(time.perf_counter() - start, settle())
     return {
         "first run": first_run,
         "stall while working": max(click, *working),
         "stall adding the layer": first_layer,
-        "stall of napari's own add_labels": own,
         "stall in a rerun": rerun,
     }
+
+
+def _napari_alone(size: int) -> dict[str, float]:
+    import napari
+
+    viewer = napari.Viewer()
+    viewer.add_image(image := noisy_image((size, size)))
+    settle()
+    start = time.perf_counter()
+    viewer.add_labels(image // 64 + 1)
+    stall = max(time.perf_counter() - start, settle())
+    viewer.close()
+    return {"stall adding the layer": stall}
 
 
 def _start() -> dict[str, float]:
@@ -197,7 +212,7 @@ def _in_fresh_process(*arguments: str, **environment: str) -> dict[str, float]:
 
 
 def longest_stall(size: int = 1024, *, cold: bool = False) -> dict[str, float]:
-    """The longest seconds without a turn of the event loop in a fresh process; `cold` empties numba's cache."""
+    """The longest seconds between turns of the event loop, in a fresh process. `cold` is a first run."""
     with tempfile.TemporaryDirectory() as cache:
         environment = {"NUMBA_CACHE_DIR": cache} if cold else {}
         return _in_fresh_process("--child", "stalls", "--size", str(size), **environment)
@@ -209,13 +224,14 @@ def start_cost() -> dict[str, float]:
 
 
 def main() -> None:
+    children = {"stalls": _stalls, "alone": _napari_alone, "start": lambda size: _start()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1024, help="preview's side; runs use 2×, and Cancel 4×")
-    parser.add_argument("--child", choices=["stalls", "start"], help=argparse.SUPPRESS)
+    parser.add_argument("--child", choices=list(children), help=argparse.SUPPRESS)
     options = parser.parse_args()
     size = options.size
     if options.child:
-        print(json.dumps(_stalls(size) if options.child == "stalls" else _start()))
+        print(json.dumps(children[options.child](size)))
         return
     rows: dict[str, Callable[[], dict[str, float]]] = {
         f"Run, {2 * size}²": lambda: run_beside_api(noisy_image((2 * size, 2 * size))),
@@ -223,6 +239,7 @@ def main() -> None:
         f"Cancel, {4 * size}²": lambda: cancel_latency(4 * size),
         "GUI thread, warm cache": lambda: longest_stall(size),
         "GUI thread, cold cache": lambda: longest_stall(size, cold=True),
+        "napari without the plugin": lambda: _in_fresh_process("--child", "alone", "--size", str(size)),
         "Start": start_cost,
     }
     print("| Measurement | Figure | Value |\n|---|---|---|")

@@ -28,9 +28,9 @@ contributions:
   - id: napari-fcm.noise.AddNoise
     title: Add noise
     python_name: napari_fcm.widgets.noise:AddNoise
-  - id: napari-fcm.segment.Segment_fndfcm_p
-    title: Segment with fndfcm_p
-    python_name: napari_fcm.widgets.segment:Segment_fndfcm_p
+  - id: napari-fcm.segment.Segment_auto
+    title: Segment with auto
+    python_name: napari_fcm.widgets.segment:Segment_auto
   - id: napari-fcm.segment.Segment_afwa_fcm
     title: Segment with afwa_fcm
     python_name: napari_fcm.widgets.segment:Segment_afwa_fcm
@@ -70,6 +70,9 @@ contributions:
   - id: napari-fcm.segment.Segment_flicm
     title: Segment with flicm
     python_name: napari_fcm.widgets.segment:Segment_flicm
+  - id: napari-fcm.segment.Segment_fndfcm_p
+    title: Segment with fndfcm_p
+    python_name: napari_fcm.widgets.segment:Segment_fndfcm_p
   - id: napari-fcm.segment.Segment_frfcm
     title: Segment with frfcm
     python_name: napari_fcm.widgets.segment:Segment_frfcm
@@ -128,8 +131,8 @@ contributions:
   - command: napari-fcm.noise.AddNoise
     display_name: Add noise
     tabify: true
-  - command: napari-fcm.segment.Segment_fndfcm_p
-    display_name: Segment with fndfcm_p
+  - command: napari-fcm.segment.Segment_auto
+    display_name: Segment with auto
     tabify: true
   - command: napari-fcm.segment.Segment_afwa_fcm
     display_name: Segment with afwa_fcm
@@ -170,6 +173,9 @@ contributions:
   - command: napari-fcm.segment.Segment_flicm
     display_name: Segment with flicm
     tabify: true
+  - command: napari-fcm.segment.Segment_fndfcm_p
+    display_name: Segment with fndfcm_p
+    tabify: true
   - command: napari-fcm.segment.Segment_frfcm
     display_name: Segment with frfcm
     tabify: true
@@ -195,7 +201,7 @@ contributions:
     napari/layers/filter:
     - command: napari-fcm.noise.AddNoise
     napari-fcm.methods:
-    - command: napari-fcm.segment.Segment_fndfcm_p
+    - command: napari-fcm.segment.Segment_auto
     - command: napari-fcm.segment.Segment_afwa_fcm
     - command: napari-fcm.segment.Segment_asfcm
     - command: napari-fcm.segment.Segment_bcfcm
@@ -209,6 +215,7 @@ contributions:
     - command: napari-fcm.segment.Segment_fgfcm
     - command: napari-fcm.segment.Segment_fkmfcm
     - command: napari-fcm.segment.Segment_flicm
+    - command: napari-fcm.segment.Segment_fndfcm_p
     - command: napari-fcm.segment.Segment_frfcm
     - command: napari-fcm.segment.Segment_kwflicm
     - command: napari-fcm.segment.Segment_ndfcm_p

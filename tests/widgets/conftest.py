@@ -6,14 +6,14 @@ import napari
 import numpy as np
 import pytest
 
-TIMEOUT_MS = 180_000  # Only a first run, which compiles, comes anywhere near this.
+TIMEOUT_MS = 120_000  # Only a first run, which compiles, comes anywhere near this.
 
 
 @pytest.fixture(scope="module")
 def shared_viewer(qapp):
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
-    gc.freeze()  # napari collects garbage whenever a layer is removed, which would be most of the tests' time.
+    gc.freeze()  # napari collects garbage whenever a layer is removed, which is slow on a large heap.
     yield viewer
     gc.unfreeze()
     viewer.close()

@@ -32,11 +32,7 @@ def test_methods_side_by_side(user, steps, with_reference):
         assert table["Xie–Beni"][row] == pytest.approx(engine.evaluate(result, image=image)["xie_beni"])
         if with_reference:
             assert table["accuracy"][row] == np.mean(result.labels == truth)
-    assert [layer.name for layer in user.viewer.layers if layer.name_overlay.visible] == [
-        "a",
-        "a fcm",
-        "a fcm_s2",
-    ]
+    assert len(user.viewer.layers) == 4 and all(layer.name_overlay.visible for layer in user.viewer.layers)
     assert user.viewer.canvas.grid.enabled
     compare.side_by_side.value = False
     assert not user.viewer.canvas.grid.enabled
@@ -83,13 +79,15 @@ def test_noise_then_segment_then_every_metric(user, steps):
         noisy.data, engine.add_noise(clean, gaussian_var=0.02, salt_pepper=0.05, rng=3)
     )
     user.assert_on(noisy, source)
-    user.segment()
+    segment = user.open("Segment with fcm_s2")
+    segment.inputs.classes.value = 2
+    user.run(segment)
     evaluate = user.open("Evaluate")
     evaluate.reference.value, evaluate.more_references.value = references[0], references[1:]
     user.run(evaluate)
     truths = [layer.data for layer in references]
     expected = engine.evaluate(
-        engine.segment(noisy.data, 2), truths, image=noisy.data, clean=clean, metrics="all"
+        engine.segment(noisy.data, 2, "fcm_s2"), truths, image=noisy.data, clean=clean, metrics="all"
     )
     assert set(TITLES) == set(METRICS) - {"confusion"}
     assert list(scores(evaluate).values()) == pytest.approx([np.mean(expected[name]) for name in TITLES])

@@ -51,11 +51,13 @@ def test_tables_sort_as_numbers_and_export_names_as_text(user, tmp_path):
     user.run(measure := user.open("Measure"))
     measure.table.view.sortByColumn(list(measure.table.columns).index("pixels"), Qt.SortOrder.DescendingOrder)
     measure.table.export(path := tmp_path / "classes.csv")
+    user.wait(measure)
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["pixels"] for row in rows] == ["100", "20", "9"]
     assert rows[0]["layer"].endswith("=1+1") and not rows[0]["layer"].startswith("=")
     measure.table.export(path / "below a file.csv")
+    user.wait(measure)
     assert measure.status.value.startswith("Error")
 
 

@@ -32,6 +32,9 @@ def test_every_method_has_a_working_form_in_the_submenu(user):
         widget = user.open(name)
         assert widget.method.choices == (method,)
         assert widget.parameters.values() == {p.name: p.default for p in engine.get_method(method).parameters}
+        assert all(
+            field.label == field.name == getattr(field, "text", field.name) for field in widget.parameters
+        )
         user.close(widget)
 
 

@@ -1,12 +1,17 @@
+import gc
 import json
+import tempfile
 
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 import zarr
+from click.testing import CliRunner
 from qtpy.QtWidgets import QApplication
 
 from napari_fcm import engine
+from napari_fcm.cli import main
 from napari_fcm.io.settings import load_settings
 from napari_fcm.widgets import arrays
 
@@ -151,6 +156,22 @@ def test_a_large_lazy_layer_takes_the_dask_path(user, steps, monkeypatch, keep_l
     np.testing.assert_array_equal(replay(user, widget), labels.data)
 
 
+def test_a_large_multiscale_layer_gets_a_pyramid_that_cleans_up(user, steps, monkeypatch, tmp_path):
+    monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
+    monkeypatch.setattr(arrays, "_TILE", 16)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    image, truth = steps((45, 50))
+    user.viewer.add_image([da.from_array(image, 20), da.from_array(image[::2, ::2])], multiscale=True)
+    widget, layer = user.segment()
+    assert [level.shape for level in layer.data] == [(45, 50), (23, 25), (12, 13)]
+    np.testing.assert_array_equal(layer.data[2], np.asarray(layer.data[0])[::4, ::4])
+    user.run(measure := user.open("Measure"))
+    np.testing.assert_allclose(measure.table.columns["pixels"], np.bincount(truth.ravel())[1:], atol=10)
+    (first,) = tmp_path.iterdir()
+    user.run(widget)
+    user.until(lambda: gc.collect() >= 0 and not first.exists())
+
+
 def test_further_channels_and_a_mask(user, steps):
     across, down = steps((40, 40))[0], steps((40, 40), seed=1)[0].T
     second = user.viewer.add_image(down, name='it\'s "green"')
@@ -198,7 +219,7 @@ def test_the_darkest_class_can_be_transparent(user, steps):
     assert (layer.get_color(1)[3], layer.get_color(2)[3], layer.data.min()) == (0, 1, 1)
 
 
-def test_settings_round_trip_and_drive_the_engine(user, steps, tmp_path):
+def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
     image, _ = steps((3, 30, 30), 3)
     user.viewer.add_image(image)
     widget = user.open("Segment")
@@ -210,6 +231,12 @@ def test_settings_round_trip_and_drive_the_engine(user, steps, tmp_path):
     user.wait(widget)
     user.run(widget)
     first = user.viewer.layers.pop()
+    tifffile.imwrite(stack := tmp_path / "stack.tif", image, photometric="minisblack")
+    command = CliRunner().invoke(
+        main, ["segment", str(stack), "--out", str(tmp_path / "out"), "--settings", str(path)]
+    )
+    assert command.exit_code == 0, command.output
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out" / "stack_labels.tif"), first.data)
     np.testing.assert_array_equal(engine.segment(image, **load_settings(path)).labels, first.data)
     user.close(widget)
     widget = user.open("Segment")

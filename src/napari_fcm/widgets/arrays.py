@@ -86,8 +86,8 @@ def store(lazy: Any, progress: Progress, *, pyramid: bool = False) -> Any:
         blocks = [max(sizes) for sizes in lazy.chunks]
         chunks = [1] * (lazy.ndim - 2) + [min(size, _TILE) for size in blocks[-2:]]
         lazy = lazy.rechunk([size - size % chunk for size, chunk in zip(blocks, chunks, strict=True)])
-        target = zarr.create_array(
-            disk, name=str(len(levels)), shape=lazy.shape, chunks=chunks, dtype=lazy.dtype
+        target: Any = zarr.create_array(
+            disk, name=str(len(levels)), shape=lazy.shape, chunks=tuple(chunks), dtype=lazy.dtype
         )
         report = (lambda fraction: progress(1.0)) if levels else progress
         da.store(lazy, target, lock=False, callbacks=_reporting(report))
@@ -151,7 +151,7 @@ def join_channels(channels: Sequence[Pixels], grid: Grid) -> Any:
 
 
 def over_channels(array: Any, grid: Grid) -> Any:
-    """Repeat an array of the labels' shape along the layer's channel axis, so that it shows on every channel."""
+    """Repeat an array of the labels' shape along the layer's channel axis, to show on every channel."""
     if "C" not in grid.axes:
         return array
     axis = grid.axes.index("C") - len(grid.axes)

@@ -41,7 +41,7 @@ class CentresForm(Container):
         self.strokes.changed.connect(self._watch, priority=1)
 
     def request(self, subject: Subject) -> Callable[[Progress], dict[str, Any]]:
-        """Read the fields now. The returned function, for a job, gives the arguments of `segment` they set."""
+        """Read the fields now. The returned function, for a job, gives their arguments of `segment`."""
         fixed = {"max_iter": 0} if self.fixed.value else {}
 
         def arguments(centers: list[Any]) -> dict[str, Any]:

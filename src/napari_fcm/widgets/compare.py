@@ -4,12 +4,12 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
-from napari.layers import Layer
 
 from .. import engine
 from ..engine.compute.progress import reporting
@@ -44,15 +44,16 @@ class CompareMethods(Panel):
         super().__init__(napari_viewer, "Compare")
         self.reference = reference_choice(self.viewer, "none")
         self.methods = MethodsChoice()
-        self.inputs = SubjectForm(self.viewer, self.reference, self.methods)
+        self.inputs = SubjectForm(self.viewer, self.reference)
         self.side_by_side = CheckBox(
             value=True,
             text="Side by side",
             tooltip="Give each visible layer its own tile.",
         )
         self.table = Table(self, "comparison")
-        self._shown: list[Layer] = []
-        self.arrange([self.inputs.main], [self.inputs.more, self.side_by_side, self.table], fill=True)
+        self.arrange(
+            [self.inputs.main, self.methods], [self.inputs.more, self.side_by_side, self.table], fill=True
+        )
         self.side_by_side.changed.connect(self._lay_out)
 
     def prepare(self) -> Work:
@@ -72,43 +73,36 @@ class CompareMethods(Panel):
                 start = time.perf_counter()
                 try:
                     result = engine.segment(
-                        image, count, method, mask, progress=part(step, 0, 2), **subject.geometry
+                        image, count, method, mask, progress=part(step, 0, 3), **subject.geometry
                     )
                 except ValueError as error:  # The other methods may still suit this image.
                     notes.append(f"Error: {method}: {describe(error)}")
                     continue
-                output = labels_output(method, subject, result, part(step, 1, 2))
+                output = labels_output(method, subject, result, part(step, 1, 3))
                 cost = {"iterations": int(np.max(result.n_iter)), "seconds": time.perf_counter() - start}
-                with reporting(lambda fraction, step=step: step(1.0)):
+                with reporting(part(step, 2, 3)):
                     # A copy, so that no method's memberships stay in memory.
                     scores = engine.evaluate(
                         copy.copy(result), truth, mask=mask, image=image, metrics=metrics
                     )
                 scored = list(titled(scores).items())
-                lead = 1 + 2 * bool(reference)
-                rows.append({"method": method, **dict(scored[:lead]), **cost, **dict(scored[lead:])})
+                rows.append({"method": method, **dict(scored[:1]), **cost, **dict(scored[1:])})
                 rows[-1]["layer"] = subject.grid.name
                 notes += [f"{method}: {warning}" for warning in result.warnings[:1]]
                 output.style["opacity"] = 1
                 yield publish(output)
                 columns = {name: [row[name] for row in rows] for name in rows[0]}
-                yield lambda columns=columns: self.table.display(columns)
+                yield partial(self.table.display, columns)
             if rows:
-                yield lambda: self._show([subject.grid.layer, *publish.layers])
+                yield lambda: self.side_by_side.value and self._lay_out()
             yield lambda: self.status.say("\n".join(notes))
 
         return work
 
-    def _show(self, layers: list[Layer]) -> None:
-        self._shown = layers
-        self._lay_out()
-
     def _lay_out(self) -> None:
-        """Tile the visible layers, and name the compared ones."""
-        if self._shown:
-            for layer in self._shown:
-                layer.name_overlay.visible = self.side_by_side.value
-            self.viewer.canvas.grid.update(
-                {"stride": 1, "shape": (-1, -1), "enabled": self.side_by_side.value}
-            )
-            self.viewer.fit_to_view()
+        """Tile the visible layers, each with its name, or go back to the single view."""
+        tiled = self.side_by_side.value
+        for layer in self.viewer.layers:
+            layer.name_overlay.visible = tiled and layer.visible
+        self.viewer.canvas.grid.update({"stride": 1, "shape": (-1, -1), "enabled": tiled})
+        self.viewer.fit_to_view()

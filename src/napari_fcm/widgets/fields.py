@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QAbstractItemView, QComboBox, QListView, QSizePolicy
 
 from .. import engine
 from ..engine.parameters import Parameter, check_parameters
-from .outputs import is_preview
+from .outputs import is_preview, source_of
 from .panel import align_labels
 
 _LARGEST_INT = 2**31 - 1
@@ -40,6 +40,7 @@ def parameter_field(parameter: Parameter) -> Widget:
         field = narrow(ComboBox(choices=[("from the image", None), ("yes", True), ("no", False)]))
     elif parameter.kind is bool:
         field = CheckBox()
+        field.text = parameter.name  # The constructor would turn underscores into spaces.
     elif parameter.kind is int and parameter.default is not None:
         lowest = max(parameter.minimum + parameter.above, -_LARGEST_INT)
         field = SpinBox(
@@ -134,7 +135,7 @@ class _FollowsLayers:
 
 
 class LayerChoice(_FollowsLayers, ComboBox):
-    """One layer. With `empty`, the text for choosing none, it starts at none; otherwise at the active layer."""
+    """One layer, at first the active one. Given `empty`, the text for no layer, it starts at that."""
 
     def __init__(
         self,
@@ -149,7 +150,10 @@ class LayerChoice(_FollowsLayers, ComboBox):
         self._empty = empty
         self._follow(viewer, accept)
         if empty is None:
-            self._keep(viewer.layers.selection.active)
+            layer = viewer.layers.selection.active
+            while layer is not None and layer not in self.choices:  # From a result, go back to its image.
+                layer = source_of(layer)
+            self._keep(layer)
 
     def _entries(self) -> list[tuple[str, Layer | None]]:
         # magicgui tells entries apart by their text, and a layer may well be called "none".
@@ -177,6 +181,7 @@ class MultipleChoice(Select):
         self.native.setSelectionMode(QAbstractItemView.SelectionMode.MultiSelection)
         self.native.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.native.setFixedHeight(height)
+        self.native.setStyleSheet("QListView::item:selected { background: #455fc6; color: white }")
 
 
 class MethodsChoice(MultipleChoice):
@@ -184,15 +189,15 @@ class MethodsChoice(MultipleChoice):
 
     def __init__(self) -> None:
         super().__init__(
-            20 * math.ceil(len(engine.METHODS) / 3) + 6,
+            20 * math.ceil(len(engine.METHODS) / 4) + 8,
             label="Methods",
             choices=list(engine.METHODS),
-            tooltip="Click to add or remove.",
+            tooltip="Click a method to add or remove it.",
         )
         self.native.setFlow(QListView.Flow.LeftToRight)
         self.native.setWrapping(True)
         self.native.setResizeMode(QListView.ResizeMode.Adjust)
-        self.native.setGridSize(QSize(72, 20))
+        self.native.setGridSize(QSize(74, 20))
         for index, summary in enumerate(engine.METHODS.values()):
             self.native.item(index).setToolTip(summary)
         self.value = [engine.DEFAULT_METHOD, "fcm", "flicm"]

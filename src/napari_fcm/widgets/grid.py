@@ -28,10 +28,11 @@ def grid_shape(layer: Layer) -> tuple[int, ...]:
 
 
 def axis_names(layer: Layer, viewer: ViewerModel) -> list[str]:
-    """The layer's axis labels, or the viewer's where the layer has only numbers."""
+    """The layer's axis labels, or where it has only numbers, those that the user typed in the viewer."""
+    borrowed = {label for other in viewer.layers for label in other.axis_labels}
     shown = (*layer.axis_labels, *viewer.dims.axis_labels)[-layer.ndim :]  # The viewer may have fewer axes.
     pairs = zip(layer.axis_labels, shown, strict=True)
-    return [other if own.lstrip("-").isdigit() else own for own, other in pairs]
+    return [other if own.lstrip("-").isdigit() and other not in borrowed else own for own, other in pairs]
 
 
 def default_roles(layer: Layer, viewer: ViewerModel) -> list[str]:
@@ -42,7 +43,7 @@ def default_roles(layer: Layer, viewer: ViewerModel) -> list[str]:
     ]
     shape = grid_shape(layer)
     # A leading axis of length 1 must not take the place of the real depth axis.
-    for axis in sorted(reversed(range(layer.ndim)), key=lambda a: a < layer.ndim - 2 and shape[a] == 1):
+    for axis in sorted(range(layer.ndim), key=lambda a: (a < layer.ndim - 2 and shape[a] == 1, -a)):
         roles[axis] = roles[axis] or (DEPTH if roles.count(DEPTH) < 3 else TIME)
     return roles
 
@@ -127,7 +128,7 @@ class Grid:
         unit = layer.units[spatial[-1]]
         steps = to_world(layer)[:-1, spatial] * [[conversion(own, unit)] for own in layer.units]
         # The distances between columns, rows and planes: their product is a voxel's volume even under shear.
-        distances = np.abs(np.linalg.qr(steps[:, ::-1], mode="r").diagonal())[::-1]
+        distances = np.abs(np.linalg.qr(steps[:, ::-1]).R.diagonal())[::-1]
         spacing = tuple(float(f"{distance:.9g}") for distance in distances)
         symbol = "px" if unit.dimensionless or str(unit) == "pixel" else f"{unit:~}"
         return cls(
@@ -139,7 +140,7 @@ class Grid:
         return self.axes.replace("C", "")
 
     def check(self, other: Layer) -> None:
-        """Refuse a layer whose pixels are not this grid's. One with no transform of its own is taken as is."""
+        """Refuse a layer whose pixels are not this grid's. One without a transform is taken as is."""
         spatial = [axis for axis, role in enumerate(self.roles) if role == DEPTH]
         shape = grid_shape(other)
         if shape == self.shape:

@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ Progress = Callable[[float], None]
 Work = Callable[[Progress], Iterator[Callable[[], object]]]
 
 _POLL_MS = 5
+_REPORT_SECONDS = 0.1  # Each repaint takes time from the job.
 _SWITCH_SECONDS = 2e-4
 logger = logging.getLogger("napari_fcm")
 
@@ -78,6 +80,7 @@ class _Job(logging.Handler):
         super().__init__(logging.WARNING)
         self.fraction = 0.0
         self.notice = ""
+        self.reported = time.monotonic()
         self.cancelled = False
         self.error: Exception | None = None
         self.steps: deque[Callable[[], object]] = deque()
@@ -181,7 +184,8 @@ class Worker:
             self._jobs.clear()
             if not job.cancelled:
                 self._on_end(job.error)
-        elif not job.cancelled:
+        elif not job.cancelled and time.monotonic() > job.reported + _REPORT_SECONDS:
+            job.reported = time.monotonic()
             self._on_progress(job.fraction, job.notice)
 
 

@@ -17,7 +17,7 @@ from .subject import is_image, is_labels
 
 
 class Arrays(NamedTuple):
-    """What `Labelled.read` gives. `result` is the run that made the labels, if they are still as it left them."""
+    """`result` is the run that made the labels, if they are still as it left them."""
 
     labels: Any
     image: Any
@@ -117,7 +117,8 @@ def _is_segmentation(layer: Layer) -> bool:
 def with_units(columns: dict[str, Any], grid: Grid) -> dict[str, Any]:
     """A measurement table for people: sizes first and with their unit, and the layer's name last."""
     powers = {"length": "", "diameter": "", "centroid": "", "area": "²", "volume": "³"}
-    first, last = {}, {}
+    first: dict[str, Any] = {}
+    last: dict[str, Any] = {}
     for name, values in columns.items():
         power = next((power for word, power in powers.items() if word in name), None)
         title = name.replace("_", " ") + ("" if power is None else f" ({grid.unit}{power})")

@@ -1,5 +1,6 @@
 """Puts results in the viewer. A rerun updates its own layer, unless the user has edited that layer."""
 
+import functools
 import importlib
 import weakref
 import zlib
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
+from napari.utils.colormaps import label_colormap
 
 from .grid import Grid, grid_shape, placement, with_leading_axis
 
@@ -70,12 +72,14 @@ def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None
 
 def _checksum(data: Any) -> int | None:
     """Catches edits from the console, which raise no event."""
-    return zlib.crc32(np.ascontiguousarray(data)) if isinstance(data, np.ndarray) else None
+    return zlib.crc32(np.ascontiguousarray(data).data) if isinstance(data, np.ndarray) else None
 
 
+@functools.cache
 def preload_labels() -> None:
     """Import what napari needs for its first labels layer, so that the GUI thread does not have to."""
     importlib.import_module("pandas")
+    label_colormap()
 
 
 @dataclass
@@ -117,7 +121,6 @@ class Publisher:
             for layer, origin in _origins.items()
             if origin.source() is grid.layer and layer in viewer.layers
         }
-        self.layers: list[Layer] = []
 
     def __call__(self, output: Output) -> Callable[[], None]:
         """Do the slow part now, and return the step that the GUI thread is to take."""
@@ -161,4 +164,3 @@ class Publisher:
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:
                 layer.events[name].connect(origin.touch)
-        self.layers.append(layer)

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 
 from .jobs import Work, Worker, describe
 
-_DOCK_WIDTH = 330
+_DOCK_WIDTH = 318
 
 
 def column(*widgets: Widget, labels: bool = True) -> Container:
@@ -122,9 +122,12 @@ class Panel(Container):
         self.native_parent_changed.connect(self._parent_changed)
 
     def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:
-        """Put widgets above and below the Run button. With `fill`, the last one takes the spare height."""
-        self._body = column(*above, self.run_button, self._running, self.status, *below, labels=False)
-        self._body.margins = (6, 4, 6, 4)
+        """Put widgets above the Run button, and others below it, which scroll.
+
+        With `fill`, the last one takes the spare height.
+        """
+        self.extend([*above, self.run_button, self._running, self.status])
+        self._body = column(*below, labels=False)
         layout = self._body.native.layout()
         if fill:
             layout.setStretch(layout.count() - 1, 1000)
@@ -135,8 +138,9 @@ class Panel(Container):
         self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setMinimumWidth(_DOCK_WIDTH)
         self.scroll_area.setWidget(self._body.native)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().addWidget(self.scroll_area)
+        self.margins = (6, 4, 6, 4)
+        self.native.layout().setSpacing(4)
+        self.native.layout().addWidget(self.scroll_area, 1)
         self._set_running(False)
 
     def prepare(self) -> Work:

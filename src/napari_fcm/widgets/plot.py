@@ -14,7 +14,7 @@ from .panel import Panel
 
 Draw = Callable[[Any], object]
 
-_WIDTH = 296
+_WIDTH = 280
 _matplotlib = threading.Lock()
 
 

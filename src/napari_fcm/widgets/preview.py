@@ -24,7 +24,7 @@ Request = Callable[[], tuple[Subject, Callable[[Progress], dict[str, Any]]]]
 class Preview:
     """A checkbox, and the temporary layer that it keeps up to date.
 
-    `on_result` is called with the plane's subject and its segmentation.
+    `on_result` is called with each plane's segmentation.
     """
 
     def __init__(self, panel: Panel, request: Request, on_result: Callable[[Any], object]) -> None:
@@ -36,9 +36,7 @@ class Preview:
         self.note = Note()
         self.layer: Labels | None = None
         self.transparent = False
-        self.worker = Worker(
-            panel.native, self._end, lambda fraction, notice: notice and self.note.say(notice)
-        )
+        self.worker = Worker(panel.native, self._end, self._waiting)
         # Changes that come together, as from loading settings, start one job.
         self._soon = QTimer(panel.native)
         self._soon.setSingleShot(True)
@@ -117,6 +115,10 @@ class Preview:
             if not np.array_equal(layer.affine.affine_matrix, place["affine"]):
                 layer.affine = place["affine"]
         layer.editable = False
+
+    def _waiting(self, fraction: float, notice: str) -> None:
+        if notice:
+            self.note.say(notice)
 
     def _end(self, error: Exception | None) -> None:
         self.note.say("" if error is None else f"No preview: {describe(error)}")

@@ -43,8 +43,8 @@ def labels_output(
     labels = over_channels(result.labels, subject.grid)
     if not isinstance(labels, np.ndarray) and not keep_lazy:
         labels = store(labels, progress, pyramid=bool(subject.channels[0].levels))
-    state = {"colormap": class_colormap(transparent)}
-    return Output(kind, "labels", labels, record(subject, result), {"opacity": 0.5}, state, result=result)
+    style = {"colormap": class_colormap(transparent), "opacity": 0.5}
+    return Output(kind, "labels", labels, record(subject, result), style, result=result)
 
 
 def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: Any) -> Output | None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.components import ViewerModel
+from qtpy.QtGui import QClipboard
 from qtpy.QtWidgets import QApplication
 
 from .. import engine
@@ -181,7 +182,7 @@ class Segment(Panel):
         """Copy the script of the selected output, or else of this image's last one."""
         for layer in (self.viewer.layers.selection.active, self._output()):
             if layer is not None and (script := layer.metadata.get(RECORD, {}).get("script")):
-                QApplication.clipboard().setText(script)
+                cast(QClipboard, QApplication.clipboard()).setText(script)
                 self.status.say(f"Copied the script that made '{layer.name}'.")
                 return
         self.status.say("Run first: the script repeats a finished run.")

@@ -127,7 +127,7 @@ class SubjectForm:
     @n_clusters.setter
     def n_clusters(self, value: int | str) -> None:
         self.count_classes.value = value == "auto"
-        if value != "auto":
+        if isinstance(value, int):
             self.classes.value = value
 
     def subject(self) -> Subject:

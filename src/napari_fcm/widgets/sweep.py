@@ -45,10 +45,12 @@ class NoiseSweep(Panel):
         self.methods = MethodsChoice()
         self.noise = narrow(ComboBox(label="Noise", choices=[p.name for p in engine.NOISE_PARAMETERS]))
         self.levels = LineEdit(label="Levels", tooltip="Strengths of noise to add, with commas between.")
-        self.inputs = SubjectForm(self.viewer, self.reference, self.methods, self.noise, self.levels)
+        self.inputs = SubjectForm(self.viewer, self.reference, self.noise, self.levels)
         self.plot = Plot(self, 240)
         self.table = Table(self, "sweep")
-        self.arrange([self.inputs.main], [self.inputs.more, self.plot, Fold("Table", self.table)])
+        self.arrange(
+            [self.inputs.main, self.methods], [self.inputs.more, self.plot, Fold("Table", self.table)]
+        )
         self.noise.changed.connect(self._noise_changed)
         self._noise_changed()
 

@@ -1,15 +1,16 @@
 """A sortable, read-only table with export to CSV."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from magicgui.widgets import Container, PushButton
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 
+from .jobs import Progress
 from .panel import Panel, ask_path
 
 _ROOT = QModelIndex()
@@ -21,7 +22,7 @@ def short(value: Any) -> str:
         return str(value)
     if np.isnan(value):
         return ""
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.4g}"
 
 
 class _Model(QAbstractTableModel):
@@ -64,6 +65,18 @@ class _Model(QAbstractTableModel):
             self.endResetModel()
 
 
+def _view() -> Any:
+    view = cast(Any, QTableView())
+    view.setSortingEnabled(True)
+    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+    view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+    view.verticalHeader().hide()
+    view.verticalHeader().setDefaultSectionSize(22)
+    view.horizontalHeader().setResizeContentsPrecision(12)
+    return view
+
+
 class Table(Container):
     """Shows columns, and stays hidden until it has some. A click on a heading sorts by that column.
 
@@ -75,19 +88,9 @@ class Table(Container):
         super().__init__(widgets=[self.export_button], labels=False)
         self.margins = (0, 0, 0, 0)
         self._panel, self._filename, self._rows = panel, filename, rows
-        self.view = QTableView()
+        self.view = _view()
         self._model = _Model(self.view)
         self.view.setModel(self._model)
-        self.view.setSortingEnabled(True)
-        self.view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        self.view.horizontalHeader().setStyleSheet(
-            "QHeaderView::up-arrow, QHeaderView::down-arrow { width: 8px }"
-        )
-        self.view.verticalHeader().hide()
-        self.view.verticalHeader().setDefaultSectionSize(22)
-        self.view.horizontalHeader().setResizeContentsPrecision(12)
         self.native.layout().insertWidget(0, self.view)
         self.native.hide()
         self.export_button.changed.connect(self._ask)
@@ -102,16 +105,24 @@ class Table(Container):
         self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self._model.replace(columns)
         for column in range(min(len(columns), 24)):  # A confusion table can have thousands.
-            self.view.resizeColumnToContents(column)
+            # Qt's own width leaves so much room for the sort arrow that a dock would show three columns.
+            title = self.view.fontMetrics().size(0, self._model.headerData(column, Qt.Orientation.Horizontal))
+            self.view.setColumnWidth(column, max(title.width() + 14, self.view.sizeHintForColumn(column) + 2))
         self.view.setMinimumHeight(22 * min(self._model.rowCount(), self._rows) + 44)
         self.native.setVisible(bool(columns))
 
     def export(self, path: str | Path) -> None:
-        from ..io.tables import write_csv
+        """Write the table as it is sorted now, in the background."""
+        columns = self.columns
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            from ..io.tables import write_csv
+
+            write_csv(path, columns)
+            yield lambda: self._panel.status.say(f"Saved {Path(path).name}.")
 
         with self._panel.reporting_errors():
-            write_csv(path, self.columns)
-            self._panel.status.say(f"Saved {Path(path).name}.")
+            self._panel.start(work)
 
     def _ask(self) -> None:
         if path := ask_path(self, "Export table", "CSV (*.csv)", f"{self._filename}.csv"):
