@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from ..frame import Frame
     from ..model import Solver
 
-_GLOW_RADIUS = 5
-_FILTER_REACH = 3  # One pixel for removing impulses, and two for the guide.
+_WIDEST_WINDOW = 5  # The distance at which an empty image is tested for related pixels.
+_FILTER_REACH = 7  # Two pixels for removing impulses, two for the guide and three for the glow.
 
 PARAMETERS = (
     Parameter(
@@ -36,7 +36,7 @@ PARAMETERS = (
         "field_degree", int, None, "Degree of the field's polynomial: higher follows finer shading.", 1, 10
     ),
     Parameter(
-        "valleys", float, 5.0, "How strongly classes are parted at the valleys of the histogram.", 0, 100
+        "valleys", float, 6.0, "How strongly classes are parted at the valleys of the histogram.", 0, 100
     ),
     Parameter(
         "spread_power",
@@ -57,7 +57,7 @@ PARAMETERS = (
     Parameter(
         "prior",
         float,
-        6.0,
+        None,
         "Pull of the neighbours, against a pixel's own evidence in units of the noise.",
         0,
         100,
@@ -76,8 +76,8 @@ PARAMETERS = (
     "auto",
     "Auto",
     *PARAMETERS,
-    radius=lambda p, geometry: _GLOW_RADIUS,
-    halo=lambda p, geometry: _FILTER_REACH + _GLOW_RADIUS + p["sweeps"],
+    radius=lambda p, geometry: _WIDEST_WINDOW,
+    halo=lambda p, geometry: _FILTER_REACH + p["sweeps"],
 )
 def auto(frame: Frame, p: Settings) -> Solver:
     """Adapts to the image's noise, uneven light and unequal classes, with nothing to tune.

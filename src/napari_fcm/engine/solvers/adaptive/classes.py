@@ -122,7 +122,9 @@ def _describe(
             typical += weight[i] * slope[i]
         for i in range(n):
             steepness = slope[i] * mass / typical
-            pure[i] = pull[i] = weight[i] / (f32(1) + steepness * steepness)
+            pure[i] = pull[i] = weight[i] / (
+                (f32(1) + steepness * steepness) * (f32(1) + steepness * steepness)
+            )
             pure_mass += pure[i]
         spread, move = f32(1e9), 1e9
         for update in range(max_iter):

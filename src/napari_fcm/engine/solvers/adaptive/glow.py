@@ -13,8 +13,9 @@ from ...compute.jit import kernel
 from ...frame import Frame
 from .classes import Classes
 
-RADIUS = 5
-_EDGE = 0.33
+RADIUS = 3
+_EDGE = 0.4
+_HIGHEST = 1.5  # Taller peaks count as this tall: they are usually hot spots within an object.
 _UNEQUAL = 2.0  # How much broader than the next class the brightest must be.
 
 
@@ -45,6 +46,7 @@ class Glow:
         direction = (self.rise / (self.rise @ self.rise)).astype(f32)
         peak = np.einsum("c,cn->n", direction, guide)
         peak -= f32(direction @ self.base + self.threshold / self.edge)
+        np.minimum(peak, f32(_HIGHEST - self.threshold / self.edge), out=peak)
         peak *= frame.valid
         spare = frame.zeros()
         for stride, radius in zip(frame.grid.strides, frame.grid.geometry.radii(RADIUS), strict=True):

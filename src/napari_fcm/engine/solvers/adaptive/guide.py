@@ -9,7 +9,7 @@ from ...frame import Frame
 from .neighbours import Neighbours
 
 ROUNDS = 2
-_REACH = 5.0  # Neighbours that differ by this many noise deviations are left out.
+_REACH = 4.0  # Neighbours that differ by this many noise deviations are left out.
 _PULL = 6.0  # The weight of all neighbours together, against 1 for the pixel.
 
 

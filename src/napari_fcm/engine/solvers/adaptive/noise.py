@@ -1,6 +1,6 @@
 """Measures an image's noise, and removes its impulses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from .neighbours import Neighbours, axis_strides, is_clipped
 COMMON = 0.004
 _WINDOWS = 6000
 _BLOCKS = 32
-_BW = 1.0
+_J = 2.0
+_ALLOWED = 0.45
 _MEDIAN_TO_SIGMA = 1.4826
 
 
@@ -27,6 +28,7 @@ class Noise:
     bright: float  # The same in the brightest parts, where shot noise raises it.
     impulses: float  # The share of impulses, as far as they can be told from that noise.
     jump: float  # A pixel that differs from its neighbours by more than this may be an impulse; 0: none is.
+    clipped: bool = False  # Whether impulses sit at the ends of the range, as salt and pepper do.
 
 
 def measure_noise(frame: Frame, sigma: float | None, impulses: float | None) -> tuple[Noise, np.ndarray]:
@@ -37,16 +39,17 @@ def measure_noise(frame: Frame, sigma: float | None, impulses: float | None) -> 
     rough = _deviations(frame, frame.data, index, (-1.0, 1.0), 1)[0] if sigma is None else sigma
     # Where there is hardly any noise, fine detail must not pass for impulses.
     least = 0.15 * frame.scale.bulk or 0.15
-    jump = max(3.5 * rough, least)
-    share = _replaced_share(frame, jump, grouped=False) if impulses is None else impulses
-    if share >= COMMON:
-        jump = max(2 * rough, least)
-        if impulses is None:
-            share = max(share, _replaced_share(frame, jump, grouped=True))
-    jump = 0.0 if impulses == 0 else jump
-    clean = remove_impulses(frame, Noise(rough, rough, share, jump))
-    sigmas = _deviations(frame, clean, index, (1.0, -2.0, 1.0), 2) if sigma is None else (sigma, sigma)
-    return Noise(*sigmas, share, jump), clean
+    noise = Noise(rough, rough, 0.0, 0.0 if impulses == 0 else max(3.5 * rough, least))
+    share, clipped = _survey(frame, noise)
+    if (impulses or share) >= COMMON:
+        noise = Noise(rough, rough, COMMON, max(_J * rough, least), clipped > 0.7 * share)
+        share = max(share, _survey(frame, noise)[0])
+    noise = replace(noise, impulses=impulses or share)
+    clean = remove_impulses(frame, noise)
+    if sigma is None:
+        overall, bright = _deviations(frame, clean, index, (1.0, -2.0, 1.0), 2)
+        noise = replace(noise, sigma=overall, bright=bright)
+    return noise, clean
 
 
 def remove_impulses(frame: Frame, noise: Noise) -> np.ndarray:
@@ -54,8 +57,7 @@ def remove_impulses(frame: Frame, noise: Noise) -> np.ndarray:
     if noise.jump == 0:
         return frame.data
     out = frame.zeros(len(frame.data))
-    offsets = Neighbours.of(frame).offsets
-    frame.run(_replace, frame.data, frame.valid, offsets, f32(noise.jump), noise.impulses >= COMMON, out)
+    frame.run(_replace, *_arguments(frame, noise), out)
     return out
 
 
@@ -78,7 +80,11 @@ def _deviations(
     if not medians:
         return 0.0, 0.0
     overall, bright = _MEDIAN_TO_SIGMA * np.sqrt(np.mean(np.square(medians), axis=0) / (factors @ factors))
-    return (float(overall), float(max(overall, _BW * bright))) if overall > 1e-6 else (0.0, 0.0)
+    return (
+        (float(overall), float(bright if bright > 1.5 * overall else overall))
+        if overall > 1e-6
+        else (0.0, 0.0)
+    )
 
 
 def _is_unstructured_mixture(frame: Frame, index: np.ndarray) -> bool:
@@ -96,11 +102,19 @@ def _is_unstructured_mixture(frame: Frame, index: np.ndarray) -> bool:
     )
 
 
-def _replaced_share(frame: Frame, jump: float, *, grouped: bool) -> float:
+def _survey(frame: Frame, noise: Noise) -> tuple[float, float]:
+    """On some blocks, the share of values that are impulses, and the share that are clipped ones."""
+    if noise.jump == 0:
+        return 0.0, 0.0
     blocks = frame.blocks[spread_indices(len(frame.blocks), _BLOCKS)]
-    offsets, out = Neighbours.of(frame).offsets, frame.zeros(len(frame.data))
-    replaced, seen = _replace(blocks, frame.data, frame.valid, offsets, f32(jump), grouped, out)
-    return replaced / max(seen, 1)
+    replaced, clipped, seen = _replace(blocks, *_arguments(frame, noise), frame.zeros(len(frame.data)))
+    return replaced / seen, clipped / seen
+
+
+def _arguments(frame: Frame, noise: Noise) -> tuple:
+    offsets = Neighbours.of(frame).offsets
+    allies = 0.0 if noise.impulses < COMMON else (_ALLOWED if noise.clipped else 0.3) * len(offsets)
+    return frame.data, frame.valid, offsets, f32(noise.jump), f32(allies), noise.clipped
 
 
 @kernel
@@ -110,49 +124,57 @@ def _replace(
     valid: np.ndarray,
     offsets: np.ndarray,
     jump: np.float32,
-    grouped: bool,
+    allies: np.float32,
+    only_clipped: bool,
     out: np.ndarray,
-) -> tuple[int, int]:
-    """Copy `data` without impulses, and count those and all valid values.
+) -> tuple[int, int, int]:
+    """Copy `data` without impulses. Count those, the clipped ones among them, and all valid values.
 
-    An impulse lies `jump` beyond all its neighbours. If `grouped`, it may have a few like it, but not on
-    opposite sides: that is a line.
+    An impulse has at most `allies` neighbours within `jump` of it, and is not the middle of a line of five.
     """
     support, ranked = np.empty(BLOCK, f32), np.empty(len(offsets), f32)
-    allowed = f32(0.3 * len(offsets)) if grouped else f32(0)
-    replaced = seen = 0
+    replaced = clipped = seen = 0
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         inside = valid[start : start + n]
         for channel in range(len(data)):
-            x, target = data[channel, start : start + n], out[channel, start : start + n]
+            row = data[channel]
+            x, target = row[start : start + n], out[channel, start : start + n]
             for i in range(n):
                 target[i], support[i] = x[i], f32(100) * f32(inside[i] == 0)
                 seen += inside[i]
-            for j in range(len(offsets) // 2):
-                before, after = data[channel, start + offsets[j] :], data[channel, start - offsets[j] :]
-                has_before, has_after = valid[start + offsets[j] :], valid[start - offsets[j] :]
+            for offset in offsets:
+                other, present = row[start + offset :], valid[start + offset :]
                 for i in range(n):
-                    first = f32(abs(before[i] - x[i]) < jump) * f32(has_before[i])
-                    second = f32(abs(after[i] - x[i]) < jump) * f32(has_after[i])
-                    support[i] += first + second + f32(100) * first * second
+                    support[i] += f32(abs(other[i] - x[i]) < jump) * f32(present[i])
             for i in range(n):
-                if support[i] > allowed:
+                if support[i] > allies:
                     continue
-                count = np.int64(0)
-                for offset in offsets:  # An insertion sort of the valid neighbours.
-                    if valid[start + i + offset]:
-                        value, place = data[channel, start + i + offset], count
-                        while place > 0 and ranked[place - 1] > value:
-                            ranked[place] = ranked[place - 1]
-                            place -= 1
-                        ranked[place] = value
-                        count += 1
-                if count < 2 or (not grouped and ranked[0] < x[i] < ranked[count - 1]):
+                at, own, count = start + i, x[i], np.int64(0)
+                at_end = abs(own - 0.5) > 0.5 - 1e-6
+                if only_clipped and not at_end:
+                    continue
+                line = False
+                for offset in offsets:
+                    if not valid[at + offset]:
+                        continue
+                    value, place = row[at + offset], count
+                    if abs(value - own) < jump:
+                        like = 1
+                        for far in (at - offset, at + 2 * offset, at - 2 * offset):
+                            like += valid[far] != 0 and abs(row[far] - own) < jump
+                        line |= like == 4
+                    while place > 0 and ranked[place - 1] > value:  # An insertion sort.
+                        ranked[place] = ranked[place - 1]
+                        place -= 1
+                    ranked[place] = value
+                    count += 1
+                if line or count < 2 or (allies == 0 and ranked[0] < own < ranked[count - 1]):
                     continue
                 # Of two middle values the nearer is taken, so no new level appears between two classes.
-                median = min(max(x[i], ranked[(count - 1) // 2]), ranked[count // 2])
-                if abs(median - x[i]) >= jump:
+                median = min(max(own, ranked[(count - 1) // 2]), ranked[count // 2])
+                if abs(median - own) >= jump:
                     target[i] = median
                     replaced += 1
-    return replaced, seen
+                    clipped += at_end
+    return replaced, clipped, seen

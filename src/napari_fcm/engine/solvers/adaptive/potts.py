@@ -12,8 +12,12 @@ from ...frame import Frame
 from ...model import Partition
 from ..distances import squared_distances
 from ..updates import write_labels
+from .classes import Classes
 from .neighbours import Neighbours
+from .sample import Sample
 
+_PRIOR_PER_LOG_ODDS = 3.5
+_PRIOR_RANGE = 2.0, 9.0
 _GUIDE_PRECISION = 6.0  # The guide's noise variance is about this many times less than the image's.
 
 
@@ -40,6 +44,13 @@ class SoftPartition(Partition):
             return u
         u = (u / np.maximum(u.max(axis=0), f32(1e-30))) ** f32(1 / (self.m - 1))
         return u / np.maximum(u.sum(axis=0), f32(1))
+
+
+def estimate_prior(sample: Sample, classes: Classes, power: float) -> float:
+    """The prior's strength, from the odds that two neighbours in the guide are of one class."""
+    own, beside = (classes.assign(values, power) for values in (sample.values, sample.values + sample.steps))
+    differ = np.clip(np.average(own != beside, weights=sample.weights), 1e-6, 0.5)
+    return float(np.clip(_PRIOR_PER_LOG_ODDS * np.log(1 / differ - 1), *_PRIOR_RANGE))
 
 
 def relax(frame: Frame, energy: Energy, guide: np.ndarray, values: np.ndarray, m: float) -> SoftPartition:

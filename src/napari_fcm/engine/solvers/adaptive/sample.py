@@ -12,7 +12,7 @@ from .neighbours import Neighbours, around, is_clipped
 _FEWEST, _MOST = 8192, 24576
 _RUN = 240  # The most unusual pixel of every run of this many is a candidate for the sample.
 _UNUSUAL = 256
-_FLOOR = 0.25
+_FLOOR = 0.15
 _CLIPPED_TRUST = 0.1
 
 
@@ -29,6 +29,7 @@ class Sample:
         np.ndarray
     )  # (n,) float32: pixels stood for; fewer in clipped areas, whose true values are unknown.
     slopes: np.ndarray  # (n,) float32: the RMS difference from the neighbours; high on mixed boundary pixels.
+    steps: np.ndarray  # (C, n) float32: the difference to one neighbour, in each direction in turn.
     even: int  # How many are evenly spread.
     floor: float  # No spread is taken to be less than this.
 
@@ -62,7 +63,8 @@ def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
     if sigma:
         weights[is_clipped(values).all(axis=0) & (slopes < 1e-6)] *= _CLIPPED_TRUST
     floor = max(_FLOOR * sigma, 1e-3 * frame.scale.bulk, 1e-6)
-    return Sample(index, values, weights, slopes, even, floor)
+    each = np.arange(len(index))
+    return Sample(index, values, weights, slopes, steps[:, each % steps.shape[1], each], even, floor)
 
 
 @kernel

@@ -11,7 +11,9 @@ from .classes import Classes, describe
 from .cuts import best_cuts
 from .sample import Sample
 
-_TEMPER = 0.6
+# Powers of the histogram's counts, each with its share of the pull towards valleys. The first favours rare classes.
+_VIEWS = ((0.5, 1.0), (1.0, 1.3), (1.0, 0.5))
+_SLIGHT = 0.02
 _MARGIN = 0.15  # Nats per pixel by which a division must beat the plain one.
 _NOISE_BAND = 3.0
 
@@ -25,12 +27,16 @@ class Search:
     valleys: float
     power: float  # Of the spreads, in placing boundaries.
 
-    def divide(self, sample: Sample) -> tuple[np.ndarray, Classes]:
-        """The best labels, from 0, of the sample's pixels, and the classes that they form."""
-        options = [] if self.bound else list(self._divisions(sample))
+    def divide(self, sample: Sample, *, final: bool = False) -> tuple[np.ndarray, Classes]:
+        """The best labels, from 0, of the sample's pixels, and the classes that they form.
+
+        Until the `final` division shading may remain, and a view that counts all pixels alike would be misled
+        into splitting a common class.
+        """
+        options = [] if self.bound else list(self._divisions(sample, _VIEWS if final else _VIEWS[:1]))
         if len(sample.values) > 1 or not options or options[0][1]:
             options = [(self._from_start(sample), 0.0)] + [
-                (labels, margin or _MARGIN) for labels, margin in options
+                (labels, _MARGIN if margin >= 0 else margin) for labels, margin in options
             ]
         described = [(labels, self.describe(sample, labels), margin) for labels, margin in options]
         return min(described, key=lambda option: option[1].misfit + option[2])[:2]
@@ -49,21 +55,27 @@ class Search:
             classes = describe(sample, classes.assign(sample.values, 0), classes.centers)
         return classes.assign(sample.values, 0)
 
-    def _divisions(self, sample: Sample) -> Iterator[tuple[np.ndarray, float]]:
+    def _divisions(
+        self, sample: Sample, views: tuple[tuple[float, float], ...]
+    ) -> Iterator[tuple[np.ndarray, float]]:
         """Labels by thresholds along the main axis of the values, each with the margin that it must win by."""
         level, count = sample.values[0], len(self.start)
         if len(sample.values) > 1:
             level = np.einsum("c,cn->n", principal_axes(sample.values)[0], sample.values)
         weights = sample.weights * sample.purity()
-        if (cuts := best_cuts(level, weights, count, _TEMPER, self.valleys)) is not None:
-            yield np.searchsorted(cuts, level), 0.0
+        seen = set()
+        for temper, pull in views:
+            cuts = best_cuts(level, weights, count, temper, pull * self.valleys)
+            if cuts is not None and tuple(cuts) not in seen:
+                yield np.searchsorted(cuts, level), _SLIGHT if seen else 0.0
+                seen.add(tuple(cuts))
 
         # Far tails may be debris, and no class.
         low, base, high = quantiles(level, sample.weights, (0.05, 0.3, 0.95))
         body = np.abs(level - (low + high) / 2) <= 1.25 * (high - low)
         if (
             not body.all()
-            and (cuts := best_cuts(level[body], weights[body], count, _TEMPER, self.valleys)) is not None
+            and (cuts := best_cuts(level[body], weights[body], count, _VIEWS[0][0], self.valleys)) is not None
         ):
             yield np.searchsorted(cuts, level), _MARGIN
 

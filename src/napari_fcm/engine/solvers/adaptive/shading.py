@@ -135,6 +135,9 @@ class Fields:
                 pivot = _pivot(level, *evidence(), gain[self.some], pivot)
                 report()
             labels, classes = search.divide(sample)
+            # A gain that draws the classes together has swallowed them, as it would a plain ramp.
+            if not forced and np.ptp(classes.centers) < 0.25 * np.ptp(flat.classes.centers):
+                return
             if self.degree is None or degree == highest:
                 yield Explanation(shading, sample, labels, classes, _GAIN_PRICE_PER_DEGREE * degree)
 

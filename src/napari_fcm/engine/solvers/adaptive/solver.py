@@ -17,13 +17,14 @@ from .emptiness import is_empty
 from .glow import Glow
 from .guide import smooth
 from .noise import COMMON, Noise, measure_noise, remove_impulses
-from .potts import Energy, relax
+from .potts import Energy, estimate_prior, relax
 from .sample import Sample, draw_sample
 from .search import Search
 from .shading import Explanation, Fields, Shading, over_background
 
 _NO_NOISE = Noise(0.0, 0.0, 0.0, 0.0)
-_SOFTEST = 0.15  # Memberships change over at least this share of the gap between the closest centres.
+_K = 2
+_SOFTEST = 0.2  # Memberships change over at least this share of the gap between the closest centres.
 _EMPTY = (
     "the image holds only noise and uneven light, so it is one class; "
     "pass detect_empty=False to divide it all the same"
@@ -54,7 +55,7 @@ class Adaptive(Solver):
     valleys: float
     spread_power: float
     glow: float | None
-    prior: float
+    prior: float | None
     sweeps: int
     detect_empty: bool
 
@@ -73,9 +74,11 @@ class Adaptive(Solver):
         noise, sample = self._noise, self._sample
         if (levels := self._exact_levels(len(centers))) is not None:
             chosen = levels if stopping.max_iter else centers
-            return self._model(_NO_NOISE, None, replace(Classes.at(chosen), n_iter=min(stopping.max_iter, 1)))
+            return self._model(
+                _NO_NOISE, None, sample, replace(Classes.at(chosen), n_iter=min(stopping.max_iter, 1))
+            )
         if stopping.max_iter == 0:
-            return self._model(noise, None, Classes.at(centers))
+            return self._model(noise, None, sample, Classes.at(centers))
         search = Search(centers, not self._start_is_ours, self.valleys, self.spread_power)
         fields = Fields(self.frame, sample, self.field_degree)
         flat = Explanation(None, sample, *search.divide(sample))
@@ -91,7 +94,8 @@ class Adaptive(Solver):
         if self.field in (None, "gain"):
             options += fields.gains(flat, search, forced=bool(self.field))
         best = min(options, key=lambda option: option.cost)
-        return self._model(noise, best.shading, search.describe(best.sample, best.labels, stopping))
+        labels, _ = search.divide(best.sample, final=True)
+        return self._model(noise, best.shading, best.sample, search.describe(best.sample, labels, stopping))
 
     def apply(self, model: Model) -> Partition:
         state: State = model.state
@@ -137,14 +141,17 @@ class Adaptive(Solver):
         levels = _distinct(self.frame, count + 1)
         return levels.astype(float) if len(levels) == count else None
 
-    def _model(self, noise: Noise, shading: Shading | None, classes: Classes) -> Model:
+    def _model(self, noise: Noise, shading: Shading | None, sample: Sample, classes: Classes) -> Model:
+        glow = Glow.of(classes, classes.bonuses(self.spread_power), self.glow)
+        if not glow:  # Raw pixels will be labelled, and they spread more than the guide does.
+            classes = replace(classes, spreads=np.hypot(classes.spreads, _K * noise.sigma))
         bonuses = classes.bonuses(self.spread_power)
         gaps = classes.squared_gaps()
         gap = float(np.sqrt(gaps[gaps > 1e-14].min(initial=1.0)))
-        # Without noise there is nothing for neighbours to correct.
-        prior = self.prior if noise.sigma or noise.impulses >= COMMON else 0.0
+        prior = self.prior
+        if prior is None:  # Without noise there is nothing for neighbours to correct.
+            prior = estimate_prior(sample, classes, self.spread_power) if noise.sigma else 0.0
         energy = Energy(classes.centers, bonuses, max(noise.bright, _SOFTEST * gap), prior, self.sweeps)
-        glow = Glow.of(classes, bonuses, self.glow)
         estimates = self._estimates(noise, shading) | {"glow": glow.edge if glow else 0.0, "prior": prior}
         order = np.argsort(classes.centers.sum(axis=1), kind="stable")
         if classes.misfit:
