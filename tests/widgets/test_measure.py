@@ -33,6 +33,12 @@ def test_shear_keeps_a_voxels_volume(user):
     assert measure.table.columns["volume (µm³)"].tolist() == pytest.approx([100])
 
 
+def test_a_scale_without_a_unit_is_not_called_pixels(user):
+    user.viewer.add_labels(np.ones((5, 5), np.uint8), scale=(2, 2))
+    user.run(measure := user.open("Measure"))
+    assert measure.table.columns["area (unit²)"].tolist() == [100]
+
+
 def test_a_lazy_series_with_memberships_from_a_layer(user, steps):
     image, truth = steps((3, 10, 20))
     shares = user.viewer.add_image(np.stack([np.full(image.shape, 0.25), np.full(image.shape, 0.75)]))

@@ -1,7 +1,7 @@
 """Runs several methods on one image, and shows them side by side with their scores."""
 
+import contextlib
 import copy
-import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,14 +27,14 @@ _WITH_REFERENCE = ["accuracy", "ari", "dice"]
 _WITHOUT = ["partition_coefficient", "xie_beni", "calinski_harabasz", "davies_bouldin"]
 
 
-def _warm_up(method: str, image: Any, geometry: dict[str, Any], progress: Progress) -> None:
-    """Segment a tiny ramp, so that loading or compiling a method's kernels is not counted as its time."""
-    shape = [
-        1 if letter == "T" else min(n, 16) for n, letter in zip(image.shape, geometry["axes"], strict=True)
-    ]
-    if (size := math.prod(shape)) >= 64:
-        ramp = np.linspace(0, 1, size).reshape(shape)
-        engine.segment(ramp + ramp.round(), 2, method, progress=lambda fraction: progress(0.0), **geometry)
+def _warm_up(run: Callable[..., object], image: Any, axes: str) -> None:
+    """Segment a thumbnail, so that loading or compiling a method's kernels is not counted as its time."""
+    if isinstance(image, np.ndarray):
+        steps = [
+            {"T": n, "C": 1}.get(letter, -(-n // 64)) for n, letter in zip(image.shape, axes, strict=True)
+        ]
+        with contextlib.suppress(ValueError):  # The real run says what is wrong, if anything is.
+            run(image[tuple(slice(None, None, step) for step in steps)])
 
 
 class CompareMethods(Panel):
@@ -60,7 +60,7 @@ class CompareMethods(Panel):
         subject, methods, count = self.inputs.subject(), self.methods.required(), self.inputs.n_clusters
         reference = self.reference.value and Pixels.of(self.reference.value, subject.grid)
         metrics = (_WITH_REFERENCE if reference else []) + _WITHOUT
-        publish = Publisher(self.viewer, subject.grid)
+        publish, tiled = Publisher(self.viewer, subject.grid), self.side_by_side.value
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             image, mask = subject.read(progress)
@@ -69,12 +69,12 @@ class CompareMethods(Panel):
             notes: list[str] = []
             for number, method in enumerate(methods):
                 step = part(progress, number, len(methods))
-                _warm_up(method, image, subject.geometry, step)
+                settings = {"n_clusters": count, "method": method, **subject.geometry}
+                run: Callable[..., Any] = partial(engine.segment, **settings)
+                _warm_up(partial(run, progress=part(step, 0, 100)), image, subject.geometry["axes"])
                 start = time.perf_counter()
                 try:
-                    result = engine.segment(
-                        image, count, method, mask, progress=part(step, 0, 3), **subject.geometry
-                    )
+                    result = run(image, mask=mask, progress=part(step, 0, 3))
                 except ValueError as error:  # The other methods may still suit this image.
                     notes.append(f"Error: {method}: {describe(error)}")
                     continue
@@ -93,9 +93,11 @@ class CompareMethods(Panel):
                 yield publish(output)
                 columns = {name: [row[name] for row in rows] for name in rows[0]}
                 yield partial(self.table.display, columns)
-            if rows:
-                yield lambda: self.side_by_side.value and self._lay_out()
-            yield lambda: self.status.say("\n".join(notes))
+            if rows and tiled:
+                yield self._lay_out
+            notes.sort(key=lambda note: not note.startswith("Error"))
+            more = [f"…and {len(notes) - 3} more."] * (len(notes) > 3)  # The dock must stay on the screen.
+            yield lambda: self.status.say("\n".join(notes[:3] + more))
 
         return work
 

@@ -130,7 +130,11 @@ class Grid:
         # The distances between columns, rows and planes: their product is a voxel's volume even under shear.
         distances = np.abs(np.linalg.qr(steps[:, ::-1]).R.diagonal())[::-1]
         spacing = tuple(float(f"{distance:.9g}") for distance in distances)
-        symbol = "px" if unit.dimensionless or str(unit) == "pixel" else f"{unit:~}"
+        symbol = f"{unit:~}"
+        if (
+            unit.dimensionless or str(unit) == "pixel"
+        ):  # napari's default, which a scale alone does not change.
+            symbol = "px" if set(spacing) == {1} else "unit"
         return cls(
             layer, layer.name, grid_shape(layer), tuple(roles), axes, spacing, symbol, placement(layer)
         )

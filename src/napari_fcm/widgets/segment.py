@@ -135,7 +135,7 @@ class Segment(Panel):
 
     def closed(self) -> None:
         super().closed()
-        self.preview.checkbox.value = False
+        self.folds["preview"].expanded = self.preview.checkbox.value = False
 
     def _output(self) -> Any:
         return latest(self.viewer, self.inputs.image.value, f"{self._prefix}labels")
