@@ -68,7 +68,7 @@ def seconds(function, budget=1.0):
 
 
 def peak_bytes(function):
-    """The most memory that NumPy, numba and Python hold at once during a call, beyond what they held before."""
+    """The most memory that NumPy, numba and Python hold during a call, beyond what they held before."""
     tracemalloc.start()
     try:
         function()

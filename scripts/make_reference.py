@@ -1,4 +1,4 @@
-"""Write docs/parameters.md and docs/commands.md from the declarations. A test checks that they are current."""
+"""Write docs/parameters.md and docs/commands.md from the declarations."""
 
 from pathlib import Path
 
@@ -25,8 +25,8 @@ def parameters_page():
     parts = [
         NOTICE,
         "# Parameters\n",
-        "Each is a keyword of `segment`, a field of the Segment widget, a key of a settings file and, with `-`\n"
-        "for `_`, an option of `napari-fcm segment`.\n",
+        "Each is a keyword of `segment`, a field of the Segment widget, a key of a settings file and,\n"
+        "with `-` for `_`, an option of `napari-fcm segment`.\n",
         "## Every method\n",
         table(COMMON),
     ]

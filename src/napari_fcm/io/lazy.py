@@ -45,9 +45,9 @@ def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
     """A lazy array in other blocks. A store is read anew for each, so none waits in memory for another."""
     import dask.array as da
 
-    from ..engine.lazy.graph import _zarr_behind
+    from ..engine.lazy.graph import zarr_behind
 
-    source = _zarr_behind(array)
+    source = zarr_behind(array)
     if source is array:
         return array.rechunk(tuple(blocks))
     return da.from_array(source, chunks=tuple(blocks), name=False, meta=array._meta)

@@ -27,7 +27,7 @@ class Reader:
 
     def __init__(self, array: Any, axes: str, has_alpha: bool = False) -> None:
         self.axes, self.has_alpha, self.name = axes, has_alpha, f"fcm-source-{uuid.uuid4().hex}"
-        self.array = _zarr_behind(array) if isinstance(array, da.Array) else array
+        self.array = zarr_behind(array) if isinstance(array, da.Array) else array
         chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * len(axes)
         self.chunk_shape = tuple(chunks[axes.index(letter)] if letter in axes else 1 for letter in "ZYX")
 
@@ -126,7 +126,7 @@ def _wait_on_cluster(client: Any, work: Delayed) -> list:
         future.cancel()
 
 
-def _zarr_behind(array: da.Array) -> Any:
+def zarr_behind(array: da.Array) -> Any:
     """The zarr array that a dask array merely wraps, or else the dask array."""
     layers, source = array.dask.layers, f"original-{array.name}"
     if len(layers) == 2 and source in layers:
