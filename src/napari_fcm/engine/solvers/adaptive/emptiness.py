@@ -3,44 +3,63 @@
 import numpy as np
 
 from ...frame import Frame
+from .classes import describe
 from .neighbours import Neighbours, around, axis_strides
-from .sample import Sample
+from .shading import Explanation, Fields
 
-LAG = 5  # The guide's smoothing relates no pixels that are this far apart.
+_NEAR, _FAR = 3, 5  # The guide's smoothing relates no pixels that are as far apart as the second.
 _FEWEST = 400
-_RELATED = 0.2
-_STANDS_OUT = 7.0
+_WHITE_RISE = 1.33  # From near to far, the contrast's variance rises by less than this in white noise.
+_WHITE_LEFT = 0.45  # And the guide keeps less than this share of such noise.
 
 
-def is_empty(frame: Frame, guide: np.ndarray, sample: Sample, levelled: Sample, sigma: float) -> bool:
-    """Whether the `sample` of a `guide`, once `levelled` by removing its background, is only noise.
-
-    It is if it varies less than the noise, distant pixels are unrelated, and no group of pixels stands out.
-    """
-    even = slice(sample.even)
-    weights = sample.weights[even] / sample.weights[even].sum()
-    residual = levelled.values - np.einsum("cn,n->c", levelled.values[:, even], weights)[:, None]
-    variances = np.einsum("cn,n->c", residual[:, even] ** 2, weights)
-    if sample.even < _FEWEST or variances.mean() >= sigma**2:
+def is_empty(frame: Frame, guide: np.ndarray, flat: Explanation, fields: Fields, sigma: float) -> bool:
+    """Whether a (C, size) `guide`, whose sample as it stands gives `flat`, is only noise and uneven light."""
+    shading, sample = fields.background
+    index, even = sample.index, slice(sample.even)
+    strides = axis_strides(frame)[-2:]
+    lags = np.outer((_NEAR, _FAR), np.append(strides, -strides))
+    inner = frame.valid[index[even] + lags.reshape(-1, 1)].all(axis=0)
+    if np.count_nonzero(inner) < _FEWEST:
         return False
-    surface = sample.values - residual
+    weights = sample.weights[even] * inner / (sample.weights[even] @ inner)
 
-    stride, reach = axis_strides(frame)[-1], min(LAG, frame.grid.radius)
-    far = sample.index[even] + reach * stride, sample.index[even] - reach * stride
-    paired = (frame.valid[far[0]] & frame.valid[far[1]]) > 0
-    # The mean of both sides cancels the background's slope.
-    beside = (guide[:, far[0]] + guide[:, far[1]]) / 2 - surface[:, even]
-    if ((beside * residual[:, even] * weights)[:, paired].sum()) > _RELATED * variances.sum() * weights[
-        paired
-    ].sum():
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.einsum("cn,n->c", values[:, even], weights, dtype=float)[:, None]
+
+    def power(values: np.ndarray) -> np.ndarray:
+        """Squares, capped so that a few hot pixels do not count."""
+        return np.minimum(values**2, 16 * mean(values**2)) + 1e-4 * sigma**2
+
+    base = mean(sample.values)
+    residual = sample.values - base
+    if mean(residual**2).mean() > (8 * sigma) ** 2:
         return False
 
-    def excess(values: np.ndarray) -> np.ndarray:
-        return np.abs(values.T / np.sqrt(variances + 1e-3 * sigma**2)).max(axis=-1).T
+    # How far each pixel stands above those around it. Light that the background missed hardly shows in this.
+    guide = shading.remove(guide, frame.evaluate(shading.field))
+    near, far = (sample.values - around(frame, guide, index, lag).mean(axis=1) for lag in lags)
+    variance, chance = mean(power(far)), 4 / np.sqrt(np.count_nonzero(inner))
+    spread = np.sqrt(variance)
+    if variance.sum() > (_WHITE_RISE + chance) * mean(power(near)).sum():
+        return False
+    if spread.mean() > _WHITE_LEFT * sigma:  # Noise may be correlated, but is then still Gaussian.
+        kurtosis = mean((power(far) / variance) ** 2).mean()
+        if spread.mean() > 3 * sigma or not 2.85 - chance < kurtosis < 5:
+            return False
 
-    suspects = excess(residual) > _STANDS_OUT
-    nearby = (
-        around(frame, guide, sample.index[suspects], Neighbours.of(frame).offsets)
-        - surface[:, None, suspects]
-    )
-    return not ((excess(nearby) > _STANDS_OUT).sum(axis=0) >= 2).any()
+    # Large regions have few edges, but give the histogram separate peaks that are as narrow as the noise.
+    whole = describe(flat.sample, np.zeros_like(flat.labels), flat.classes.centers[:1])
+    if flat.classes.misfit < whole.misfit - 0.02 and flat.classes.scatter < np.log(np.linalg.norm(spread)):
+        return False
+
+    # Small objects stand out together with their neighbours: most of them, or two by a wide margin.
+    height = np.abs(residual)
+    suspects = index[
+        ((height > 5 * spread) & (np.abs(far) > np.maximum(3 * spread, 0.2 * height))).any(axis=0)
+    ]
+    nearby = suspects + Neighbours.of(frame).offsets[:, None]
+    heights = np.abs(guide[:, nearby] - base[:, None]) * frame.valid[nearby]
+    blob = (heights > 5 * spread[:, None]).any(axis=0).mean(axis=0) > 0.6
+    line = (heights > np.maximum(7 * spread, 3.5 * sigma)[:, None]).any(axis=0).sum(axis=0) >= 2
+    return not (blob | line).any()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...compute.blocks import run_blocks
 from ...compute.fastmath import f32
 from ...compute.jit import kernel
 from ...frame import Frame
@@ -52,7 +53,7 @@ def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
     counted = int(np.count_nonzero(present))
     weights *= counted / even
     if even < counted:
-        found = np.concatenate(frame.run(_most_unusual, guide, frame.valid))
+        found = np.concatenate(run_blocks(_most_unusual, frame.rows, guide, frame.valid))
         unusual = found[np.argsort(-found[:, 0], kind="stable")[: min(_UNUSUAL, len(found) // 8 + 8)], 1]
         unusual = unusual.astype(np.int64)[present[unusual.astype(np.int64)] > 0]
         index, weights = np.append(index, unusual), np.append(weights, present[unusual].astype(f32))
@@ -69,9 +70,11 @@ def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
 
 @kernel
 def _most_unusual(blocks: np.ndarray, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """For each run of pixels: the greatest squared distance from the run's mean, and its flat index."""
-    found, count = np.zeros((4 * len(blocks), 2)), 0
-    distance = np.empty(_RUN, f32)
+    """For each run of equally long rows: the greatest squared distance from its trend, and its flat index."""
+    found, count = np.empty(((blocks[0, 1] // _RUN + 1) * len(blocks), 2)), 0
+    distance, along = np.empty(_RUN, f32), np.empty(_RUN, f32)
+    for i in range(_RUN):
+        along[i] = i
     ranks = distance.view(
         np.int32
     )  # Non-negative floats order as their bits do, and integer maxima vectorise.
@@ -79,19 +82,26 @@ def _most_unusual(blocks: np.ndarray, values: np.ndarray, valid: np.ndarray) -> 
         stop = blocks[b, 0] + blocks[b, 1]
         for start in range(blocks[b, 0], stop, _RUN):
             n = min(_RUN, stop - start)
-            inside, pixels = valid[start : start + n], f32(0)
+            inside = valid[start : start + n]
+            pixels, middle, leverage = f32(0), f32(0), f32(1e-6)
             for i in range(n):
                 distance[i] = 0
                 pixels += f32(inside[i])
+                middle += f32(inside[i]) * along[i]
             if pixels == 0:
                 continue
+            middle /= pixels
+            for i in range(n):
+                leverage += f32(inside[i]) * (along[i] - middle) * (along[i] - middle)
             for channel in range(len(values)):
-                x, total = values[channel, start : start + n], f32(0)
+                x, mean, slope = values[channel, start : start + n], f32(0), f32(0)
                 for i in range(n):
-                    total += x[i]
-                mean = total / pixels
+                    mean += x[i]
+                    slope += x[i] * (along[i] - middle)
+                mean, slope = mean / pixels, slope / leverage
                 for i in range(n):
-                    distance[i] += (x[i] - mean) * (x[i] - mean) * f32(inside[i])
+                    off = x[i] - mean - slope * (along[i] - middle)
+                    distance[i] += off * off * f32(inside[i])
             best, place = np.int32(0), 0
             for i in range(n):
                 best = np.int32(max(best, ranks[i]))

@@ -1,5 +1,6 @@
 """Uneven light: an added background or a gain, fitted as a polynomial and kept only on evidence."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from .search import Search, quantiles
 _POINTS = 6000
 _POINTS_PER_TERM = 60
 _DEGREES = {
-    "background": (8, 8, 4),
+    "background": (8, 8, 6),
     "gain": (4, 4, 3),
 }  # The highest, along a line, in a plane and in a volume.
 # By how much a field must lower the mean log spread of the classes.
@@ -75,6 +76,7 @@ class Fields:
         self.weights /= self.weights.sum()
         self.ndim = max(int(np.count_nonzero(np.ptp(self.positions, axis=1) > 8)), 1)
 
+    @functools.cached_property
     def background(self) -> tuple[Shading, Sample]:
         """The smooth surface that the most pixels lie close to, and the sample without it."""
         basis, orders, degree = self._basis("background")
@@ -135,11 +137,11 @@ class Fields:
                 pivot = _pivot(level, *evidence(), gain[self.some], pivot)
                 report()
             labels, classes = search.divide(sample)
-            # A gain that draws the classes together has swallowed them, as it would a plain ramp.
-            if not forced and np.ptp(classes.centers) < 0.25 * np.ptp(flat.classes.centers):
-                return
+            # Drawing the centres together narrows the classes too, but is no evidence: a ramp would vanish.
+            shrinkage = math.log(max(np.ptp(flat.classes.centers) / (np.ptp(classes.centers) + 1e-12), 1))
+            price = _GAIN_PRICE_PER_DEGREE * degree + shrinkage
             if self.degree is None or degree == highest:
-                yield Explanation(shading, sample, labels, classes, _GAIN_PRICE_PER_DEGREE * degree)
+                yield Explanation(shading, sample, labels, classes, price)
 
     def _basis(self, kind: str) -> tuple[PolynomialBasis, np.ndarray, int]:
         """The polynomials for a `kind` of field, the total degree of each, and the highest degree."""

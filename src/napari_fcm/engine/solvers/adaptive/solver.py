@@ -83,13 +83,12 @@ class Adaptive(Solver):
         fields = Fields(self.frame, sample, self.field_degree)
         flat = Explanation(None, sample, *search.divide(sample))
         options = [flat] if self.field in (None, "none") else []
+        additive = self.field in (None, "background")
         may_be_empty = self.detect_empty and not search.bound and noise.sigma > 0
-        if may_be_empty or self.field in (None, "background"):
-            shading, levelled = fields.background()
-            if may_be_empty and is_empty(self.frame, self._filter(noise)[1], sample, levelled, noise.sigma):
-                return self._empty(noise, shading if self.field in (None, "background") else None, levelled)
-            if self.field in (None, "background"):
-                options += filter(None, [over_background(shading, levelled, search, forced=bool(self.field))])
+        if may_be_empty and is_empty(self.frame, self._filter(noise)[1], flat, fields, noise.sigma):
+            return self._empty(noise, *(fields.background if additive else (None, sample)))
+        if additive:
+            options += filter(None, [over_background(*fields.background, search, forced=bool(self.field))])
         report(0.5)
         if self.field in (None, "gain"):
             options += fields.gains(flat, search, forced=bool(self.field))
