@@ -82,7 +82,8 @@ PARAMETERS = (
 def auto(frame: Frame, p: Settings) -> Solver:
     """Adapts to the image's noise, uneven light and unequal classes, with nothing to tune.
 
-    u ∝ exp(−E/(m − 1)), E = (‖z − v‖² − b)/2σ² − β·mean_j u_j, for z the image without impulses, field and glow.
+    u ∝ exp(−E/(m − 1)) with E = (‖z − v‖² − b)/2σ² − β·mean_j u_j, where z is the image without its
+    impulses, uneven light and glow.
     """
     from ..solvers.adaptive.solver import Adaptive
 

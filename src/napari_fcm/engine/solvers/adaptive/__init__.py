@@ -1,1 +1,1 @@
-"""The parts of the ``auto`` method. `solver.Adaptive` joins them, and ``docs/auto.md`` describes the model."""
+"""The parts of the ``auto`` method. `solver.Adaptive` joins them; ``docs/auto.md`` has the model."""

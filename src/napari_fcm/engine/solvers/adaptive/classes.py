@@ -56,7 +56,7 @@ class Classes:
 def describe(
     sample: Sample, labels: np.ndarray, fallback: np.ndarray, stopping: Stopping = ROUGHLY
 ) -> Classes:
-    """Measure the classes that `labels` (from 0) give the sample. An empty class keeps its `fallback` centre."""
+    """Measure the classes of a sample's `labels` (from 0). An empty class keeps its `fallback` centre."""
     centers = np.array(fallback, float, order="C")
     arguments = (
         sample.values,
@@ -100,7 +100,7 @@ def _describe(
     tol: float,
     centers: np.ndarray,
 ) -> tuple[np.ndarray, int, bool]:
-    """Huber estimates of the `centers`, in place, and rows of mass, spread, spread of all pixels and surprise."""
+    """Huber estimates of the `centers`, in place; rows of mass, pure spread, plain spread and surprise."""
     channels, size = values.shape
     table = np.zeros((4, len(centers)))
     x, rows = np.empty((channels, size), f32), np.empty((5, size), f32)
@@ -137,7 +137,7 @@ def _describe(
                 for i in range(n):
                     shift += pull[i] * (row[i] - old)
                 center = old + shift / total
-                centers[k, channel], move = center, max(move, abs(center - old))
+                centers[k, channel], move = center, max(move, float(abs(center - old)))
                 for i in range(n):
                     distance[i] += (row[i] - center) * (row[i] - center)
             cap, total = f32(3) * spread, f32(0)

@@ -9,11 +9,11 @@ _FORBIDDEN = 1e30
 def best_cuts(
     values: np.ndarray, weights: np.ndarray, n_classes: int, temper: float = 1.0, valleys: float = 0.0
 ) -> np.ndarray | None:
-    """The ``n_classes - 1`` thresholds that divide (n,) weighted `values` best; None if they fill too few bins.
+    """The thresholds that divide (n,) weighted `values` best; None if they fill too few bins.
 
-    The cost is the squared error within classes, relative to its least possible value, plus `valleys` times the
-    share of pixels within one class spread of a threshold. For the squared error the counts are raised to the
-    power `temper`, which gives rare classes a say.
+    The cost is the squared error within classes, relative to its least possible value, plus `valleys` times
+    the share of pixels within about a class's spread of a threshold. For the squared error the counts are
+    raised to the power `temper`, which gives rare classes a say.
     """
     bins, low = max(_BINS, 4 * n_classes), float(values.min())
     width = (float(values.max()) - low) / (bins - 1)
@@ -22,14 +22,14 @@ def best_cuts(
     counts = np.bincount(((values - low) / width + 0.4999).astype(np.intp), weights, bins)
     if np.count_nonzero(counts) < n_classes:
         return None
-    counts /= counts.sum()
-    tempered = counts / (counts + 1e-5) ** (1 - temper)
+    shares = counts / counts.sum()
+    tempered = shares / (shares + 1e-5) ** (1 - temper)
     cost = _squared_errors(tempered / tempered.sum())
     cuts, least = _cheapest_path(cost, n_classes)
     if valleys and least > 1e-9:
         spread, edges = np.sqrt(least), np.arange(bins + 1) - 0.5
         window = np.exp(-0.5 * ((edges[:, None] - np.arange(bins)) / max(0.2 * spread, 0.6)) ** 2)
-        density = window @ counts / window.sum(axis=1)
+        density = window @ shares / window.sum(axis=1)
         cuts, _ = _cheapest_path(cost / least + valleys * spread * density, n_classes)
     return low + (cuts - 0.5) * width
 

@@ -15,7 +15,7 @@ _WHITE_LEFT = 0.45  # And the guide keeps less than this share of such noise.
 
 def is_empty(frame: Frame, guide: np.ndarray, flat: Explanation, fields: Fields, sigma: float) -> bool:
     """Whether a (C, size) `guide`, whose sample as it stands gives `flat`, is only noise and uneven light."""
-    shading, sample = fields.background
+    sample = flat.sample
     index, even = sample.index, slice(sample.even)
     strides = axis_strides(frame)[-2:]
     lags = np.outer((_NEAR, _FAR), np.append(strides, -strides))
@@ -31,14 +31,26 @@ def is_empty(frame: Frame, guide: np.ndarray, flat: Explanation, fields: Fields,
         """Squares, capped so that a few hot pixels do not count."""
         return np.minimum(values**2, 16 * mean(values**2)) + 1e-4 * sigma**2
 
+    def contrast(lag: np.ndarray) -> np.ndarray:
+        """How far each pixel stands above those around it. Smooth light hardly shows in this."""
+        return sample.values - around(frame, guide, index, lag).mean(axis=1)
+
+    spread = np.sqrt(mean(power(contrast(lags[1]))))
+    if spread.mean() > 4 * sigma:
+        return False
+    # Large regions have few edges, but give the histogram separate peaks that are as narrow as the noise.
+    whole = describe(sample, np.zeros_like(flat.labels), flat.classes.centers[:1])
+    narrow = flat.classes.scatter < np.log(np.sqrt(len(spread)) * min(spread.mean(), 0.5 * sigma))
+    if narrow and flat.classes.misfit < whole.misfit - 0.02:
+        return False
+
+    shading, sample = fields.background
     base = mean(sample.values)
     residual = sample.values - base
     if mean(residual**2).mean() > (8 * sigma) ** 2:
         return False
-
-    # How far each pixel stands above those around it. Light that the background missed hardly shows in this.
     guide = shading.remove(guide, frame.evaluate(shading.field))
-    near, far = (sample.values - around(frame, guide, index, lag).mean(axis=1) for lag in lags)
+    near, far = map(contrast, lags)
     variance, chance = mean(power(far)), 4 / np.sqrt(np.count_nonzero(inner))
     spread = np.sqrt(variance)
     if variance.sum() > (_WHITE_RISE + chance) * mean(power(near)).sum():
@@ -47,11 +59,6 @@ def is_empty(frame: Frame, guide: np.ndarray, flat: Explanation, fields: Fields,
         kurtosis = mean((power(far) / variance) ** 2).mean()
         if spread.mean() > 3 * sigma or not 2.85 - chance < kurtosis < 5:
             return False
-
-    # Large regions have few edges, but give the histogram separate peaks that are as narrow as the noise.
-    whole = describe(flat.sample, np.zeros_like(flat.labels), flat.classes.centers[:1])
-    if flat.classes.misfit < whole.misfit - 0.02 and flat.classes.scatter < np.log(np.linalg.norm(spread)):
-        return False
 
     # Small objects stand out together with their neighbours: most of them, or two by a wide margin.
     height = np.abs(residual)

@@ -1,7 +1,7 @@
 """Keeps the blurred rim of a bright object out of its class.
 
-Where objects differ much in brightness, the threshold must be low to catch the dim ones, and a bright one then
-seems too large. Its true edge lies where it has fallen to a fixed share of its own height.
+Where objects differ much in brightness, the threshold must be low to catch the dim ones, and a bright one
+then seems too large. Its true edge lies where it has fallen to a fixed share of its own height.
 """
 
 from dataclasses import dataclass

@@ -8,15 +8,13 @@ from ...compute.blocks import BLOCK
 from ...compute.fastmath import f32
 from ...compute.jit import kernel
 from ...frame import Frame
-from ...intensity import spread_indices
+from ...intensity import SPECK, spread_indices
 from .neighbours import Neighbours, axis_strides, is_clipped
 
 # From this share on, impulses are common enough to touch each other, and are sought in groups.
 COMMON = 0.004
 _WINDOWS = 6000
 _BLOCKS = 32
-_J = 2.0
-_ALLOWED = 0.45
 _MEDIAN_TO_SIGMA = 1.4826
 
 
@@ -42,7 +40,7 @@ def measure_noise(frame: Frame, sigma: float | None, impulses: float | None) -> 
     noise = Noise(rough, rough, 0.0, 0.0 if impulses == 0 else max(3.5 * rough, least))
     share, clipped = _survey(frame, noise)
     if (impulses or share) >= COMMON:
-        noise = Noise(rough, rough, COMMON, max(_J * rough, least), clipped > 0.7 * share)
+        noise = Noise(rough, rough, COMMON, max(2 * rough, least), clipped > 0.7 * share)
         share = max(share, _survey(frame, noise)[0])
     noise = replace(noise, impulses=impulses or share)
     clean = remove_impulses(frame, noise)
@@ -64,7 +62,7 @@ def remove_impulses(frame: Frame, noise: Noise) -> np.ndarray:
 def _deviations(
     frame: Frame, values: np.ndarray, index: np.ndarray, taps: tuple[float, ...], axes: int
 ) -> tuple[float, float]:
-    """The noise by a difference filter along the finest `axes`: overall, and in the brightest parts if more."""
+    """The noise by a difference filter along the finest `axes`: overall, and where the image is brightest."""
     offsets, factors = np.zeros(1, np.int64), np.ones(1)
     for stride in axis_strides(frame)[-axes:]:
         offsets = (offsets[:, None] + stride * (np.arange(len(taps)) - 1)).ravel()
@@ -108,12 +106,14 @@ def _survey(frame: Frame, noise: Noise) -> tuple[float, float]:
         return 0.0, 0.0
     blocks = frame.blocks[spread_indices(len(frame.blocks), _BLOCKS)]
     replaced, clipped, seen = _replace(blocks, *_arguments(frame, noise), frame.zeros(len(frame.data)))
-    return replaced / seen, clipped / seen
+    return (replaced / seen, clipped / seen) if replaced > SPECK else (0.0, 0.0)  # A few make no share.
 
 
-def _arguments(frame: Frame, noise: Noise) -> tuple:
+def _arguments(
+    frame: Frame, noise: Noise
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.float32, np.float32, bool]:
     offsets = Neighbours.of(frame).offsets
-    allies = 0.0 if noise.impulses < COMMON else (_ALLOWED if noise.clipped else 0.3) * len(offsets)
+    allies = 0.0 if noise.impulses < COMMON else (0.45 if noise.clipped else 0.3) * len(offsets)
     return frame.data, frame.valid, offsets, f32(noise.jump), f32(allies), noise.clipped
 
 

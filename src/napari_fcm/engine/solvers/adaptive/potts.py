@@ -1,4 +1,4 @@
-"""Memberships under a spatial prior: entropy-regularised FCM, solved by mean-field sweeps of a Potts model."""
+"""Memberships under a spatial prior: entropy-regularised FCM, by mean-field sweeps of a Potts model."""
 
 from dataclasses import dataclass
 

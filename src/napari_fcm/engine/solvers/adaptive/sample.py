@@ -10,10 +10,10 @@ from ...compute.jit import kernel
 from ...frame import Frame
 from .neighbours import Neighbours, around, is_clipped
 
-_FEWEST, _MOST = 8192, 24576
+_FEWEST, _MOST = 5000, 24576
 _RUN = 240  # The most unusual pixel of every run of this many is a candidate for the sample.
 _UNUSUAL = 256
-_FLOOR = 0.15
+_FLOOR = 0.15  # Of the noise: about half of what the guide leaves.
 _CLIPPED_TRUST = 0.1
 
 

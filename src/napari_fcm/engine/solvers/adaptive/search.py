@@ -11,10 +11,11 @@ from .classes import Classes, describe
 from .cuts import best_cuts
 from .sample import Sample
 
-# Powers of the histogram's counts, each with its share of the pull towards valleys. The first favours rare classes.
+# Ways to view the histogram: a power of its counts, and a factor on the pull towards its valleys.
 _VIEWS = ((0.5, 1.0), (1.0, 1.3), (1.0, 0.5))
+# Nats per pixel by which a division must beat the first, which favours rare classes.
 _SLIGHT = 0.02
-_MARGIN = 0.15  # Nats per pixel by which a division must beat the plain one.
+_MARGIN = 0.15
 _NOISE_BAND = 3.0
 
 
@@ -58,12 +59,12 @@ class Search:
     def _divisions(
         self, sample: Sample, views: tuple[tuple[float, float], ...]
     ) -> Iterator[tuple[np.ndarray, float]]:
-        """Labels by thresholds along the main axis of the values, each with the margin that it must win by."""
+        """Labels by thresholds along the values' main axis, each with the margin that it must win by."""
         level, count = sample.values[0], len(self.start)
         if len(sample.values) > 1:
             level = np.einsum("c,cn->n", principal_axes(sample.values)[0], sample.values)
         weights = sample.weights * sample.purity()
-        seen = set()
+        seen: set[tuple[float, ...]] = set()
         for temper, pull in views:
             cuts = best_cuts(level, weights, count, temper, pull * self.valleys)
             if cuts is not None and tuple(cuts) not in seen:

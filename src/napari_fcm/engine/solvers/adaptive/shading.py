@@ -29,7 +29,7 @@ _GAIN_PRICE_PER_DEGREE = 0.03
 
 @dataclass(frozen=True)
 class Shading:
-    """A field, and how it is removed. A gain acts about `pivot`, which is fitted so that offsets do not matter."""
+    """A field, and how it is removed. A gain acts about a fitted `pivot`, so offsets do not matter."""
 
     field: PolynomialField
     degree: int
@@ -83,7 +83,7 @@ class Fields:
         level, weights = self.sample.values[:, self.some].mean(axis=0), self.weights
         matrix = basis.matrix[:, self.some]
         # The surface stiffly finds the commonest level first, and only then follows it closely.
-        for step in (2, 2, 2, 4, 4, 4, degree, degree, degree, degree, degree):
+        for step in (2, 2, 4, 4, degree, degree, degree, degree):
             terms = orders <= min(step, degree)
             coefficients = _solve(matrix, orders, terms, weights, level)
             residual = level - coefficients @ matrix
@@ -100,6 +100,19 @@ class Fields:
         limits = supported.min() - slack, supported.max() + slack
         shading = Shading(basis.field("background", coefficients, limits), degree)
         return shading, self.sample.with_values(shading.remove(self.sample.values, np.clip(values, *limits)))
+
+    def backgrounds(self, flat: Explanation, search: Search, *, forced: bool) -> Iterator[Explanation]:
+        """The classes on a background; none unless the darkest or brightest covers about half the image."""
+        # The more classes there are, the more structure there is for a surface to mimic.
+        price = _BACKGROUND_PRICE * (len(search.start) - 1) ** 2
+        if not forced and flat.cost - price < math.log(1.3 * self.sample.floor):
+            return  # The classes are nearly as narrow as the noise already.
+        shading, sample = self.background
+        labels, classes = search.divide(sample)
+        ends = np.argsort(classes.centers.sum(axis=1))[[0, -1]]
+        distinct = np.sqrt(classes.squared_gaps().min()) > 3 * sample.floor
+        if forced or (classes.shares[ends].max() > 0.45 and distinct):
+            yield Explanation(shading, sample, labels, classes, price)
 
     def gains(self, flat: Explanation, search: Search, *, forced: bool) -> Iterator[Explanation]:
         """Gains of rising degree, each starting from the last; none if there is no sign of one."""
@@ -154,18 +167,6 @@ class Fields:
             degree -= 1
         basis = PolynomialBasis(self.positions, degree)
         return basis, basis.powers.sum(axis=1), degree
-
-
-def over_background(shading: Shading, sample: Sample, search: Search, *, forced: bool) -> Explanation | None:
-    """The classes that stand out from a background; None unless the darkest or brightest covers much of it."""
-    labels, classes = search.divide(sample)
-    ends = np.argsort(classes.centers.sum(axis=1))[[0, -1]]
-    distinct = np.sqrt(classes.squared_gaps().min()) > 3 * sample.floor
-    if forced or (classes.shares[ends].max() > 0.45 and distinct):
-        return Explanation(
-            shading, sample, labels, classes, _BACKGROUND_PRICE * (len(classes.centers) - 1) ** 2
-        )
-    return None
 
 
 def _remove(kind: str, values: np.ndarray, field: np.ndarray, pivot: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Joins the parts: measure the noise, explain the light, find the classes, then label under a spatial prior."""
+"""Joins the parts: measure the noise, explain the light, find the classes, label under a spatial prior."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -20,10 +20,10 @@ from .noise import COMMON, Noise, measure_noise, remove_impulses
 from .potts import Energy, estimate_prior, relax
 from .sample import Sample, draw_sample
 from .search import Search
-from .shading import Explanation, Fields, Shading, over_background
+from .shading import Explanation, Fields, Shading
 
-_NO_NOISE = Noise(0.0, 0.0, 0.0, 0.0)
-_K = 2
+_MOSTLY = 0.7  # A background that covers this much leaves too little for a gain to be measured on.
+_NOISE_IN_SPREADS = 2.0
 _SOFTEST = 0.2  # Memberships change over at least this share of the gap between the closest centres.
 _EMPTY = (
     "the image holds only noise and uneven light, so it is one class; "
@@ -73,10 +73,10 @@ class Adaptive(Solver):
     def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
         noise, sample = self._noise, self._sample
         if (levels := self._exact_levels(len(centers))) is not None:
-            chosen = levels if stopping.max_iter else centers
-            return self._model(
-                _NO_NOISE, None, sample, replace(Classes.at(chosen), n_iter=min(stopping.max_iter, 1))
-            )
+            # Lone pixels are kept, unless some lay far outside the range and so were hot pixels.
+            spotless = Noise(0.0, 0.0, 0.0, noise.jump if self.frame.scale.clips else 0.0)
+            classes = replace(Classes.at(levels), n_iter=1) if stopping.max_iter else Classes.at(centers)
+            return self._model(spotless, None, sample, classes)
         if stopping.max_iter == 0:
             return self._model(noise, None, sample, Classes.at(centers))
         search = Search(centers, not self._start_is_ours, self.valleys, self.spread_power)
@@ -88,9 +88,11 @@ class Adaptive(Solver):
         if may_be_empty and is_empty(self.frame, self._filter(noise)[1], flat, fields, noise.sigma):
             return self._empty(noise, *(fields.background if additive else (None, sample)))
         if additive:
-            options += filter(None, [over_background(*fields.background, search, forced=bool(self.field))])
+            options += fields.backgrounds(flat, search, forced=bool(self.field))
         report(0.5)
-        if self.field in (None, "gain"):
+        best = min(options, key=lambda option: option.cost, default=flat)
+        mostly_background = best.shading and best.classes.shares.max() > _MOSTLY
+        if self.field in (None, "gain") and not mostly_background:
             options += fields.gains(flat, search, forced=bool(self.field))
         best = min(options, key=lambda option: option.cost)
         labels, _ = search.divide(best.sample, final=True)
@@ -131,19 +133,14 @@ class Adaptive(Solver):
         """The (count, C) values of an image that holds no others and needs no cleaning, else None."""
         if self._noise.impulses >= COMMON or self.noise_sigma or self.field not in (None, "none"):
             return None
-        data = self.frame.data
-        if (
-            len(np.unique(data[:, self._sample.index[:: len(self._sample.index) // 512 + 1]].sum(axis=0)))
-            > count
-        ):
-            return None
         levels = _distinct(self.frame, count + 1)
         return levels.astype(float) if len(levels) == count else None
 
     def _model(self, noise: Noise, shading: Shading | None, sample: Sample, classes: Classes) -> Model:
         glow = Glow.of(classes, classes.bonuses(self.spread_power), self.glow)
-        if not glow:  # Raw pixels will be labelled, and they spread more than the guide does.
-            classes = replace(classes, spreads=np.hypot(classes.spreads, _K * noise.sigma))
+        spreads = classes.spreads
+        if not glow:  # Raw pixels will be labelled, and their noise evens the spreads out.
+            classes = replace(classes, spreads=np.hypot(spreads, _NOISE_IN_SPREADS * noise.sigma))
         bonuses = classes.bonuses(self.spread_power)
         gaps = classes.squared_gaps()
         gap = float(np.sqrt(gaps[gaps > 1e-14].min(initial=1.0)))
@@ -154,7 +151,7 @@ class Adaptive(Solver):
         estimates = self._estimates(noise, shading) | {"glow": glow.edge if glow else 0.0, "prior": prior}
         order = np.argsort(classes.centers.sum(axis=1), kind="stable")
         if classes.misfit:
-            estimates["spreads"] = (classes.spreads[order] * self.frame.scale.span).tolist()
+            estimates["spreads"] = (spreads[order] * self.frame.scale.span).tolist()
         level = float(classes.centers.mean(axis=1).max())
         field = shading.about(self.frame.scale.zero, level) if shading else None
         state = State(noise, shading, glow, energy)
