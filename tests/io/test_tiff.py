@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from napari_fcm.engine.inputs import is_lazy
 from napari_fcm.io import lazy, read_image, read_labels, write_image
 from napari_fcm.io.image import AmbiguousFileError
 
@@ -42,7 +43,9 @@ def test_ome_steps_in_mixed_units_survive_in_types_that_imagej_lacks(tmp_path, d
         ((1, 6, 8, 9), {}, "TZYX"),
         ((8, 9, 4), {"photometric": "rgb"}, "YXS"),
         ((8, 9, 4), {"photometric": "minisblack", "planarconfig": "contig"}, "YXC"),
-        ((4, 8, 9), {"photometric": "rgb", "planarconfig": "separate"}, "CYX"),
+        ((4, 8, 9), {"photometric": "rgb", "planarconfig": "separate", "metadata": None}, "CYX"),
+        ((3, 8, 9), {"photometric": "rgb", "planarconfig": "separate", "metadata": {"axes": "SYX"}}, "SYX"),
+        ((6, 8, 9, 1), {}, "ZYXT"),
         ((8, 9), {"resolution": (72, 72)}, "YX"),
     ],
 )
@@ -117,7 +120,28 @@ def test_files_too_large_for_memory_are_read_and_written_lazily(tmp_path, monkey
     whole = read_image(tmp_path / name)
     monkeypatch.setattr(lazy, "available_bytes", lambda: 100)
     image = read_image(tmp_path / name)
-    assert lazy.is_lazy(image.data)
+    assert is_lazy(image.data)
     write_image(tmp_path / f"b{name}", image.data + 1, like=image)
     np.testing.assert_array_equal(np.asarray(read_image(tmp_path / f"b{name}").data), whole.data + 1)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*stored as RGB:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((3, 8, 9), "ZYX"), ((4, 8, 9), "ZYX"), ((1, 3, 8, 9), "TZYX"), ((20, 24, 2), "YXC")]
+)
+def test_a_bare_array_whose_layout_tifffile_guessed_is_asked_about(tmp_path, shape, axes):
+    tifffile.imwrite(tmp_path / "a.tif", noise(*shape))
+    with pytest.raises(AmbiguousFileError, match=f"give axes, such as {axes}"):
+        _ = read_image(tmp_path / "a.tif").axes
+    image = read_image(tmp_path / "a.tif", axes=axes)
+    labels = noise(*shape[: len(image.label_axes)], dtype="uint8")
+    write_image(tmp_path / "b.tif", labels, like=image)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "b.tif"), labels.squeeze())
+    assert read_image(tmp_path / "b.tif").axes == image.label_axes.lstrip("T")
+
+
+def test_a_microscope_resolution_in_cm_is_given_in_microns(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(8, 9), resolution=(20000, 40000), resolutionunit="centimeter")
+    image = read_image(tmp_path / "a.tif")
+    assert (image.spacing, image.unit) == (pytest.approx((0.25, 0.5)), "µm")

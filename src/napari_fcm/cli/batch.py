@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..io import lazy
+from ..engine.inputs import is_lazy
 from ..io.atomic import staging, sweep
 from ..io.formats import identify
 from ..io.settings import save_settings
@@ -81,7 +81,13 @@ class Batch:
             is_mask = self._masks is not None and self._masks.is_one(path)
             return is_mask or path.name in results_in(path.parent) or path.resolve() == out.resolve()
 
-        self._sources, self._unsearched = find_sources(inputs, recursive, is_no_input)
+        self._sources, passed = find_sources(inputs, recursive, is_no_input)
+        self._unsearched = [path for path in passed if path.is_dir()]
+        if foreign := [path for path in passed if not path.is_dir()]:
+            say(
+                f"Warning: passing over {len(foreign)} image(s) of other formats, such as {foreign[0]}: "
+                "convert them to OME-TIFF or NIfTI."
+            )
         if not self._sources:
             hint = "; --recursive searches subfolders" if self._unsearched else ""
             raise ValueError(f"there is no image in {', '.join(map(str, inputs))}{hint}")
@@ -195,7 +201,7 @@ class Batch:
         if task.loaded is None:
             self._results.keep(stem, task.record)
             return ""
-        chunked = lazy.is_lazy(task.loaded.image.data)
+        chunked = is_lazy(task.loaded.image.data)
 
         def progress(fraction: float) -> None:
             bar.update(index + fraction * (0.2 if chunked else 0.9) - bar.n)

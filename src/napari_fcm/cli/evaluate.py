@@ -1,5 +1,6 @@
 """``napari-fcm evaluate``."""
 
+import functools
 import json
 import math
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import engine
+from ..engine.parameters import MAX_CLUSTERS
 from . import options
 from .console import explain, say, short_errors
 from .targets import claim
@@ -65,10 +67,14 @@ def evaluate(
     with short_errors():
         partners = {role: Companions(path, role) for role, path in (("truth", truth), ("mask", mask)) if path}
 
+        @functools.cache
+        def stems_in(folder: Path) -> set[str]:
+            return {split_name(path)[0] for path in folder.iterdir()}
+
         def is_no_result(path: Path) -> bool:
-            return split_name(path)[0].endswith(_BY_PRODUCTS) or any(
-                p.is_one(path) for p in partners.values()
-            )
+            stem = split_name(path)[0]
+            is_source = f"{stem}_labels" in stems_in(path.parent)  # The results were written beside it.
+            return is_source or stem.endswith(_BY_PRODUCTS) or any(p.is_one(path) for p in partners.values())
 
         sources = find_sources(labels, ignore=is_no_result)[0]
         if not sources:
@@ -121,7 +127,9 @@ def flatten(scores: Mapping[str, Any]) -> dict[str, float]:
     """One number a column: scores for each class are named after the reference's classes."""
     row = {name: value for name, value in scores.items() if isinstance(value, float)}
     for name in "dice", "jaccard":
-        if name in scores:
+        if len(scores.get(name, ())) > MAX_CLUSTERS:  # Objects, whose numbers mean nothing in another file.
+            row[f"mean_{name}"] = float(scores[name].mean())
+        elif name in scores:
             row |= {f"{name}_{k}": float(v) for k, v in zip(scores["classes"], scores[name], strict=True)}
     return row | {"pixels": scores["pixels"]}
 

@@ -31,14 +31,11 @@ def flag(name: str) -> str:
 
 
 def describe_default(parameter: Parameter) -> str:
-    default = parameter.default
-    return (
-        "from the image"
-        if default is None
-        else {True: "on", False: "off"}[default]
-        if parameter.kind is bool
-        else str(default)
-    )
+    if parameter.default is None:
+        return "from the image"
+    if parameter.kind is bool:
+        return "on" if parameter.default else "off"
+    return str(parameter.default)
 
 
 def _option(parameter: Parameter, note: str) -> Decorator:
@@ -82,10 +79,9 @@ def method_options() -> Decorator:
     return _together(options)
 
 
-def given(values: Mapping[str, Any], parameters: Iterable[Parameter] | None = None) -> dict[str, Any]:
-    """The options that the user gave; of `parameters` only, if those are named."""
-    names = values if parameters is None else [parameter.name for parameter in parameters]
-    return {name: values[name] for name in names if values[name] is not None}
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def parse_clusters(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:

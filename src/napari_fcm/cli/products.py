@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..engine.inputs import is_lazy
 from ..io import lazy
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
@@ -46,7 +47,7 @@ def produce(
     drafts = {
         kind: stage / f"partial-{index}{extension_of(kind, source)}" for index, kind in enumerate(kinds)
     }
-    if "objects" in drafts and lazy.is_lazy(image.data):
+    if "objects" in drafts and is_lazy(image.data):
         lazy.require_room(12 * math.prod(image.data.shape), "--objects")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", engine.SegmentationWarning)  # They are reported with the file's name.
@@ -64,7 +65,7 @@ def produce(
         )
     geometry: dict[str, Any] = {"axes": image.axes, "spacing": image.spacing}
     values = image.data
-    if lazy.is_lazy(values) and lazy.is_lazy(labels):
+    if is_lazy(values) and is_lazy(labels):
         sizes = iter(labels.chunksize)
         values = lazy.in_blocks(values, [-1 if letter in CHANNELS else next(sizes) for letter in image.axes])
     classes = engine.measure_classes(labels, values, memberships=memberships, **geometry)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io import lazy
+from ..engine.inputs import is_lazy
 from ..io.formats import read_image
 from ..io.grids import read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
@@ -75,7 +75,9 @@ class Request:
         if self.spacing:
             image = image.with_spacing(self.spacing, self.unit)
         spacing = self._choose_spacing(image, warnings)
-        if lazy.is_lazy(image.data) and image.data.nbytes <= _SMALL_BYTES and not self.on_cluster:
+        if image.spacing is None and any(axis.unit for axis in image.dims if axis.letter in SPATIAL):
+            warnings.append("the file gives only part of its voxel size, so sizes are in px: give --spacing")
+        if is_lazy(image.data) and image.data.nbytes <= _SMALL_BYTES and not self.on_cluster:
             image = replace(image, data=image.data.compute())
         inside = None
         if mask is not None:
@@ -83,7 +85,7 @@ class Request:
                 inside = read_labels(mask.paths, like=image).data
             except ValueError as error:
                 raise ValueError(f"the mask {mask.name}: {explain(error)}") from error
-            inside = inside if lazy.is_lazy(image.data) else np.asarray(inside)
+            inside = inside if is_lazy(image.data) else np.asarray(inside)
         return Loaded(image, inside, {**self.settings, "axes": image.axes, "spacing": spacing}, warnings)
 
     def _apply_saved_axes(self, image: ImageFile, warnings: list[str]) -> ImageFile:

@@ -6,6 +6,7 @@ output is absent, or whole and accounted for. A file that does not match its rec
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -147,9 +148,8 @@ class Results:
 def _still_there(key: str) -> bool:
     """Whether a source's key is still on disk. A DICOM series' key is its stem inside its folder."""
     path = Path(key)
-    return path.exists() or (
-        path.parent.is_dir() and path.name.startswith(path.parent.name) and not path.suffix
-    )
+    is_series = re.fullmatch(re.escape(path.parent.name) + r"(_series\d*(_\d+)?)?", path.name)
+    return (path.parent if is_series else path).exists()
 
 
 def _spellings(source: Source) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,12 @@ class _Slice:
 
     @classmethod
     def open(cls, path: Path) -> "_Slice":
-        return cls(path, itk.open_file(path, "GDCMImageIO"))
+        with _naming(path):
+            return cls(path, itk.open_file(path, "GDCMImageIO"))
+
+    def plane(self) -> np.ndarray:
+        with _naming(self.path):
+            return itk.pixels(self.reader)[0]
 
     def tag(self, key: str) -> str:
         return str(self.reader.GetMetaData(key)).strip(" \0") if self.reader.HasMetaDataKey(key) else ""
@@ -54,13 +60,18 @@ class _Slice:
 
 def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
     """Sort files into volumes: (series number, files). Unreadable files are kept, to be reported."""
+    try:
+        itk.library()
+        itk.file_name(paths[0].parent)
+    except (ImportError, ValueError):
+        return [("", list(paths))]  # Reading says why, once for the folder.
     volumes: dict[tuple[Any, ...], list[_Slice]] = defaultdict(list)
     alone, unreadable = [], []
     for path in paths:
         try:
             each = _Slice.open(path)
             volumes[each.volume].append(each)
-        except (ValueError, ImportError):
+        except ValueError:
             unreadable.append(path)
     found = []
     for slices in volumes.values():
@@ -76,11 +87,12 @@ def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
 
 def read(paths: Sequence[Path]) -> ImageFile:
     """Slices are stacked by position. Positions that all repeat equally often make a time series."""
-    slices = [_named(path, _Slice.open, path) for path in paths]
+    itk.file_name(paths[0])
+    slices = [_Slice.open(path) for path in paths]
     first = slices[0].reader
     colour = "S" * (first.GetNumberOfComponents() > 1)
     if len(slices) == 1:
-        return itk.located(_pixels(slices[0]), "ZYX" + colour, itk.affine_of(first))
+        return itk.located(itk.pixels(first), "ZYX" + colour, itk.affine_of(first))
     if (count := len({each.volume for each in slices})) > 1:
         raise ValueError(f"these DICOM files belong to {count} different volumes")
     lazy.require_room(4 * len(slices) * int(np.prod(first.GetSize())), "this series")
@@ -91,20 +103,17 @@ def read(paths: Sequence[Path]) -> ImageFile:
     if len({len(repeats) for repeats in places.values()}) > 1:
         raise ValueError("the series has more images at some positions than at others: is a file missing?")
     frames = list(zip(*places.values(), strict=True))
-    data = np.stack([_named(each.path, _pixels, each)[0] for frame in frames for each in frame])
+    data = np.stack([each.plane() for frame in frames for each in frame])
     affine = _stack_affine(frames[0])
     if len(frames) == 1:
         return itk.located(data, "ZYX" + colour, affine)
     return itk.located(data.reshape(len(frames), -1, *data.shape[1:]), "TZYX" + colour, affine)
 
 
-def _pixels(each: _Slice) -> np.ndarray:
-    return itk.pixels(each.reader)
-
-
-def _named(path: Path, function: Any, argument: Any) -> Any:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        return function(argument)
+        yield
     except ValueError as error:
         raise ValueError(f"{path.name} is truncated, damaged or not an image ({error})") from None
 

@@ -51,7 +51,7 @@ def save_figure(
         panels[name] = np.where(shown[..., None] > 0, tinted, picture)
     for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.imshow(panel.clip(0, 1), **style)
-        axes.set_title(name, parse_math=False)
+        axes.set_title(name.encode(errors="replace").decode(), parse_math=False)
         axes.set_axis_off()
     keys = [Patch(color=colour, label=str(label)) for label, colour in enumerate(colours, 1)]
     figure.legend(handles=keys, loc="outside lower center", ncols=min(n_clusters, 16), frameon=False)

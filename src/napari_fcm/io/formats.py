@@ -8,8 +8,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ..engine.inputs import is_lazy
 from . import lazy
-from .atomic import PathLike, publish, staging
+from .atomic import PathLike, atomic
 from .image import UNKNOWN, AmbiguousFileError, ImageFile
 
 # Extension: (module, extension of the results). Of two that end alike, the longer comes first.
@@ -72,7 +73,7 @@ def read_image(
     series : int, optional
         Which image to read, from 0, of a TIFF that holds several.
     indexed : bool
-        Read a palette image's indices, as for labels, in place of its colours.
+        Read the file as labels: a palette's indices in place of its colours, and planes as planes.
 
     Returns
     -------
@@ -156,9 +157,8 @@ def write_image(
 
 def save(path: Path, image: ImageFile) -> None:
     """Write one image, whole or not at all."""
-    with staging(path.parent) as stage:
-        write_drafts({stage / path.name: image}, stage)
-        publish(stage / path.name, path)
+    with atomic(path) as draft:
+        write_drafts({draft: image}, draft.parent)
 
 
 def check_writable(path: PathLike) -> None:
@@ -178,7 +178,7 @@ def write_drafts(images: Mapping[Path, ImageFile], stage: Path) -> dict[Path, An
     stores = {path: image for path, image in images.items() if split_name(path)[1].endswith(".zarr")}
     if stores:
         data |= _module(".zarr").write_all(stores)
-    if pending := [path for path in images if path not in stores and lazy.is_lazy(data[path])]:
+    if pending := [path for path in images if path not in stores and is_lazy(data[path])]:
         data |= zip(pending, lazy.spill([data[path] for path in pending], stage), strict=True)
     for path in images:
         if path not in stores:

@@ -19,6 +19,7 @@ def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = No
     """Read a mask or a label image.
 
     A palette image gives its indices. A colour image gives one value for each colour, with 0 for black.
+    Transparent pixels and NaN are 0.
 
     Parameters
     ----------
@@ -39,7 +40,11 @@ def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = No
         red, green, blue = (labels.data[..., index] for index in range(3))
         grey = (red == green).all() and (red == blue).all()
         data = red if grey else (red.astype(np.int32) << 16) | (green.astype(np.int32) << 8) | blue
+        if labels.data.shape[-1] == 4:
+            data = data * (labels.data[..., 3] > 0)
         labels = replace(labels, data=data, dims=labels.dims[:-1])
+    elif labels.data.dtype.kind == "f":  # SPM fills the background with NaN.
+        labels = replace(labels, data=np.where(np.isnan(labels.data), 0, labels.data))
     return labels if like is None else like.like(align(labels, like))
 
 
@@ -54,7 +59,10 @@ def _label_shape(image: ImageFile) -> tuple[int, ...]:
 def align(other: ImageFile, image: ImageFile) -> Any:
     """`other`'s data in the shape of `image`'s labels, or a ValueError if it is on another grid."""
     shape = _label_shape(image)
-    if other.letters.startswith("XY") != image.letters.startswith("XY"):  # NIfTI's order is the reverse.
+    ours = "".join(a for a, b in zip(image.letters, image.axes, strict=True) if b not in CHANNELS)
+    if sorted(other.letters) == sorted(ours) == sorted(set(ours) - {UNKNOWN}):
+        other = other.ordered(ours)  # Both name the same axes, perhaps in another order.
+    elif other.letters.startswith("XY") != image.letters.startswith("XY"):  # NIfTI's order is the reverse.
         if image.affine is not None and UNKNOWN in other.letters:
             raise ValueError("it does not say how it is oriented: save it as NIfTI with the image's affine")
         other = other.transposed(range(other.data.ndim)[::-1])

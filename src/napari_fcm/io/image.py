@@ -66,6 +66,8 @@ class ImageFile:
         What else the format needs in order to write a file like this one.
     meaning : str, optional
         Axes that the user gave in place of the stored ones.
+    readings : tuple of str
+        If not empty, the axes are as likely to be any of these, so the user must say.
     """
 
     data: Any
@@ -73,6 +75,7 @@ class ImageFile:
     affine: np.ndarray | None = None
     header: Any = None
     meaning: str | None = None
+    readings: tuple[str, ...] = ()
 
     @classmethod
     def plain(cls, data: Any, letters: str) -> "ImageFile":
@@ -94,7 +97,10 @@ class ImageFile:
             "T" if letter == UNKNOWN and length == 1 else letter
             for letter, length in zip(self.letters, shape, strict=True)
         )
-        if letters.lstrip("T") == "QYX":
+        if self.readings:
+            problem = f"the file does not say whether its shape {shape} is {' or '.join(self.readings)}"
+            raise AmbiguousFileError(problem, "axes", self.readings[0])
+        if letters.strip("T") == "QYX":
             return letters.replace(UNKNOWN, "Z")
         if set(letters) == {UNKNOWN} or set(self.letters) == {UNKNOWN}:
             if sum(length > 1 for length in shape) <= 3:
@@ -188,7 +194,7 @@ class ImageFile:
         one = self.like(stack[0])
         image = replace(one, data=stack, dims=(Axis("C"), *one.dims), meaning="C" + one.axes)
         order = list(range(1, stack.ndim))
-        order.insert(max(stack.ndim - 3, 0), 0)  # Next to the planes, where ImageJ keeps channels.
+        order.insert(max(len(one.axes.rstrip("T")) - 2, 0), 0)  # Before the planes, as in ImageJ.
         return image.transposed(order)
 
     def transposed(self, order: Sequence[int]) -> "ImageFile":

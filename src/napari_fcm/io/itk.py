@@ -22,11 +22,21 @@ def library() -> Any:
     return SimpleITK
 
 
+def file_name(path: Path) -> str:
+    """A path for SimpleITK, which aborts the whole process on one that is not UTF-8."""
+    try:
+        return str(path).encode().decode()
+    except UnicodeEncodeError:
+        raise ValueError(
+            "SimpleITK needs a path that is valid UTF-8: rename the file or its folder"
+        ) from None
+
+
 def open_file(path: Path, io: str) -> Any:
     """A reader that has read the file's header."""
     reader = library().ImageFileReader()
     reader.SetImageIO(io)
-    reader.SetFileName(str(path))
+    reader.SetFileName(file_name(path))
     _call(reader.ReadImageInformation)
     return reader
 

@@ -12,10 +12,6 @@ BLOCK_BYTES = 32 * 2**20
 _CHUNK_BYTES = 2 * 2**20
 
 
-def is_lazy(array: Any) -> bool:
-    return hasattr(array, "dask")
-
-
 def fits(n_bytes: int) -> bool:
     """Whether to load an array of this size, leaving room to work on it and to read the next."""
     return n_bytes <= available_bytes() / 4

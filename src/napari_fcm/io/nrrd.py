@@ -40,4 +40,4 @@ def write(path: Path, image: ImageFile) -> None:
     file.SetSpacing(steps.tolist())
     file.SetDirection((placed[:ndim, :ndim] / steps).ravel().tolist())
     file.SetOrigin(placed[:ndim, 3].tolist())
-    sitk.WriteImage(file, str(path), useCompression=True, imageIO="NrrdImageIO")
+    sitk.WriteImage(file, itk.file_name(path), useCompression=True, imageIO="NrrdImageIO")

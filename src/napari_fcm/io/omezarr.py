@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import zarr
 
+from ..engine.inputs import is_lazy
 from . import lazy, units
 from .image import UNKNOWN, Axis, ImageFile
 
@@ -83,7 +84,7 @@ def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
         path: lazy.in_blocks(_lazily(pyramids[path][0]), stored[path].data.chunksize).transpose(
             np.argsort(orders[path]).tolist()
         )
-        if lazy.is_lazy(image.data)
+        if is_lazy(image.data)
         else image.data
         for path, image in images.items()
     }
@@ -96,7 +97,7 @@ def _order(image: ImageFile) -> list[int]:
 
 
 def _chunked(image: ImageFile) -> ImageFile:
-    if lazy.is_lazy(image.data):
+    if is_lazy(image.data):
         return image
     return replace(image, data=lazy.as_dask(image.data, (1,) * image.data.ndim))
 

@@ -12,6 +12,8 @@ from .image import UNKNOWN, ImageFile
 
 def read(path: Path, indexed: bool = False) -> ImageFile:
     content = path.read_bytes()
+    if indexed and imagecodecs.jpeg8_check(content):
+        raise ValueError("JPEG alters the values around every edge, so save masks and labels as PNG or TIFF")
     try:
         opened: Any = iio.imopen(content, "r", plugin="pillow")
     except OSError:
@@ -26,7 +28,7 @@ def read(path: Path, indexed: bool = False) -> ImageFile:
     if data.ndim == len(frames) + 2:
         return ImageFile.plain(data, frames + "YX")
     if data.shape[-1] == 2:  # Grey and alpha.
-        return ImageFile.plain(data[..., 0], frames + "YX")
+        return ImageFile.plain(data[..., 0] * (data[..., 1] > 0) if indexed else data[..., 0], frames + "YX")
     return ImageFile.plain(data[..., :3] if mode == "P" else data, frames + "YXS")
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from pathlib import Path
 from .formats import FORMATS, identify, is_dicom, split_name
 
 _HASHED_BYTES = 2**28
+# Images that cannot be read here. Unlike notes and the like, they are missed if they go unmentioned.
+_FOREIGN = re.compile(r"\.(czi|nd2|lif|lsm|stk|oi[bfr]|vsi|ims|svs|ndpi|bmp|mh[ad]|mg[hz]|mnc|mrc|img)", re.I)
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,15 @@ def fingerprint(*paths: Path) -> str:
 def find_sources(
     paths: Iterable[Path], recursive: bool = False, ignore: Callable[[Path], bool] = lambda path: False
 ) -> tuple[list[Source], list[Path]]:
-    """The images that `paths` name or hold, each once, and the subfolders that were not searched.
+    """The images that `paths` name or hold, each once, and what else there may be of interest.
+
+    The second list has the subfolders that were not searched, and the images of other formats.
 
     In a folder, hidden files, files of no image format and whatever `ignore` accepts are passed over. A
     path that is named but is no image is returned all the same, so that reading it reports why.
     """
     sources: list[Source] = []
-    unsearched: list[Path] = []
+    passed: list[Path] = []
     slices: dict[Path, dict[Path, None]] = defaultdict(dict)
     visited: set[Path] = set()
 
@@ -89,8 +94,8 @@ def find_sources(
                 continue
             if extension := identify(path):
                 yield path, extension
-            elif path.is_dir() and not recursive:
-                unsearched.append(path)
+            elif (path.is_dir() and not recursive) or (path.is_file() and _FOREIGN.fullmatch(path.suffix)):
+                passed.append(path)
             elif path.is_dir() and path.resolve() not in visited:
                 yield from search(path)
 
@@ -106,7 +111,7 @@ def find_sources(
     unique: dict[str, Source] = {}
     for source in sources:
         unique.setdefault(source.key, source)
-    return list(unique.values()), unsearched
+    return list(unique.values()), passed
 
 
 def _series(folder: Path, files: list[Path]) -> Iterator[Source]:

@@ -3,7 +3,7 @@
 import csv
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
@@ -33,19 +33,12 @@ def write_csv(path: PathLike, columns: Columns) -> None:
     ...     path.read_text("utf-8-sig").split()
     ['layer,mean', "'=1+1,-2.5"]
     """
-    with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        dump_csv(file, columns)
-
-
-def dump_csv(file: TextIO, columns: Columns, line_end: str = "\r\n") -> None:
-    """Write a table to an open text file, as `write_csv` does."""
     cells = {name: [_cell(value) for value in column] for name, column in columns.items()}
     lengths = {name: len(column) for name, column in cells.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns differ in length: {lengths}")
-    writer = csv.writer(file, lineterminator=line_end)
-    writer.writerow(map(_cell, cells))
-    writer.writerows(zip(*cells.values(), strict=True))
+    with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file).writerows([map(_cell, cells), *zip(*cells.values(), strict=True)])
 
 
 def stack_tables(tables: Iterable[Mapping[str, list[Any]]]) -> dict[str, list[Any]]:

@@ -25,11 +25,12 @@ def _refusing_damage() -> Iterator[None]:
     thread, losses = threading.get_ident(), []
 
     def note(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        lost = record.thread == thread and (_LOST_TAG if "TiffTag" in message else _LOST_DATA).search(message)
-        if lost:
+        if record.thread != thread:
+            return True
+        about_tag = "TiffTag" in (message := record.getMessage())
+        if lost := (_LOST_TAG if about_tag else _LOST_DATA).search(message):
             losses.append(re.sub(r"<.*?> ", "", message))
-        return not lost
+        return not (lost or about_tag)  # One damaged page can make hundreds of lines about tags.
 
     tifffile.logger().addFilter(note)
     try:
@@ -51,6 +52,7 @@ def read(path: Path, series: int | None = None, indexed: bool = False) -> ImageF
             parts = [_open_lazily(path, index) for index in chosen]
         data, letters = (parts[0], letters) if len(parts) == 1 else (np.stack(parts), UNKNOWN + letters)
         steps = _ome_steps(tiff, chosen[0]) if first.kind == "ome" else _tag_steps(tiff, page)
+        readings = _readings(first, letters) if len(parts) == 1 else ()
         # In ImageJ and OME files a palette only colours the display; the values are the measurement.
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
             indexed or tiff.is_imagej or tiff.is_ome
@@ -58,16 +60,33 @@ def read(path: Path, series: int | None = None, indexed: bool = False) -> ImageF
             colours = np.asarray(page.colormap).T
             data = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[data]
             letters += "S"
+        elif readings:
+            letters = letters.replace("S", UNKNOWN)
         elif "S" in letters:
             data, letters = _name_samples(data, letters, page)
-    return ImageFile(data, tuple(Axis.of(letter, *steps.get(letter, ())) for letter in letters))
+    dims = tuple(Axis.of(letter, *steps.get(letter, ())) for letter in letters)
+    return ImageFile(data, dims, readings=() if indexed else readings)
+
+
+def _readings(series: tifffile.TiffPageSeries, letters: str) -> tuple[str, ...]:
+    """What a bare array may have been, where tifffile chose its layout from nothing but its shape.
+
+    It saves a stack of 3 or 4 planes as one colour image, and an image with 2 channels last as narrow pages.
+    """
+    if series.kind != "shaped" or '"axes"' in series.keyframe.description:
+        return ()
+    if letters.endswith("SYX") and set(series.shape[:-3]) <= {1}:
+        return tuple("T" * (len(letters) - 3) + axes for axes in ("ZYX", "CYX"))
+    if letters == "QYX" and 1 < series.shape[2] <= min(8, min(series.shape[:2]) / 4):
+        return "YXC", "ZYX"
+    return ()
 
 
 def _choose(tiff: tifffile.TiffFile, series: int | None) -> list[int]:
     """The series to read. Pages that were appended one by one are each a series, and together a stack."""
-    whole = [index for index, each in enumerate(tiff.series) if not each.keyframe.is_reduced] or [0]
     if not tiff.series:
         raise ValueError("the file holds no image")
+    whole = [index for index, each in enumerate(tiff.series) if not each.keyframe.is_reduced] or [0]
     if series is not None:
         if not 0 <= series < len(tiff.series):
             raise ValueError(f"series must be from 0 to {len(tiff.series) - 1}, not {series}")
@@ -94,7 +113,7 @@ def _name_samples(data: Any, letters: str, page: Any) -> tuple[Any, str]:
     if data.shape[axis] == 2 and has_alpha:
         return data[(slice(None),) * axis + (0,)], letters.replace("S", "")
     colour = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
-    # tifffile saves any four planes as RGBA, but the fourth of such a stack is data.
+    # tifffile calls the last of any four planes alpha, but it is data.
     has_alpha = has_alpha and letters.endswith("S")
     if "C" in letters or (colour and data.shape[axis] == 3 + has_alpha):
         return data, letters
@@ -109,7 +128,7 @@ def _ome_steps(tiff: tifffile.TiffFile, series: int) -> dict[str, tuple[Any, ...
 
 
 def _tag_steps(tiff: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, ...]]:
-    """The calibration that ImageJ would show."""
+    """The calibration in ImageJ's description, or else in the resolution tags."""
     imagej = tiff.imagej_metadata or {}
     x, y = (1 / count if count else None for count in page.resolution)
     unit = imagej.get("unit") or {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
@@ -118,6 +137,8 @@ def _tag_steps(tiff: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, ...]]
         x, y, unit = 1, 1, None
         if "spacing" not in imagej:
             return steps
+    if "unit" not in imagej and unit == "cm" and x and y and x <= 1e-3:  # TIFF itself has no smaller unit.
+        x, y, unit = x * 1e4, y * 1e4, "µm"
     for letter, step in ("X", x), ("Y", y), ("Z", imagej.get("spacing", 1 if imagej else None)):
         own = imagej.get(f"{letter.lower()}unit", unit)
         steps[letter] = step, own

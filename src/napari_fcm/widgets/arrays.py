@@ -4,13 +4,16 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from napari.layers import Layer
 
+from ..engine.compute.progress import reporting
+from ..io.lazy import fits
 from .grid import Grid, full_resolution, grid_shape
 from .jobs import Progress
 
@@ -40,28 +43,33 @@ def as_array(data: Any) -> Any:
     return da.from_array(data, chunks=getattr(data, "chunks", None) or "auto", name=False)
 
 
-def _reporting(progress: Progress) -> list[tuple[Any, ...]]:
-    """Callbacks for one dask computation. Registering them as a context would catch the viewer's own too."""
+@contextmanager
+def _watching(progress: Progress) -> Iterator[list[tuple[Any, ...]]]:
+    """Callbacks for one dask computation. Finished tasks move the bar, and running ones notice a cancel."""
+    fraction = 0.0
 
     def posttask(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+        nonlocal fraction
         done = len(state["finished"])
-        progress(done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running"))))
+        fraction = done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
+        progress(fraction)
 
-    return [(None, None, None, posttask, None)]
+    # dask's threads inherit this context. Callbacks that were a context would catch the viewer's work too.
+    with reporting(lambda within_a_block: progress(fraction)):
+        yield [(None, None, None, posttask, None)]
 
 
 def load(data: Any, progress: Progress) -> np.ndarray:
     """Read `data` into memory, or refuse at once if it could not be worked on there."""
     if isinstance(data, np.ndarray):
         return data
-    import psutil
-
-    if _size(data) > (room := psutil.virtual_memory().available // 4):
+    if not fits(_size(data)):
         raise MemoryError(
-            f"this needs the whole layer in memory, and its {_size(data) / 2**30:.1f} GiB are more than the "
-            f"{room / 2**30:.1f} GiB there is room to work on: crop the layer first"
+            f"this needs the whole layer in memory, and there is no room to work on its "
+            f"{_size(data) / 2**30:.1f} GiB: crop the layer first"
         )
-    return np.asarray(as_array(data).compute(callbacks=_reporting(progress)))
+    with _watching(progress) as callbacks:
+        return np.asarray(as_array(data).compute(callbacks=callbacks))
 
 
 def load_if_small(data: Any, progress: Progress) -> Any:
@@ -89,8 +97,8 @@ def store(lazy: Any, progress: Progress, *, pyramid: bool = False) -> Any:
         target: Any = zarr.create_array(
             disk, name=str(len(levels)), shape=lazy.shape, chunks=tuple(chunks), dtype=lazy.dtype
         )
-        report = (lambda fraction: progress(1.0)) if levels else progress
-        da.store(lazy, target, lock=False, callbacks=_reporting(report))
+        with _watching((lambda fraction: progress(1.0)) if levels else progress) as callbacks:
+            da.store(lazy, target, lock=False, callbacks=callbacks)
         levels.append(as_array(target))
         if not pyramid or max(lazy.shape[-2:]) <= _TILE:
             return levels if len(levels) > 1 else levels[0]

@@ -131,9 +131,7 @@ class Grid:
         distances = np.abs(np.linalg.qr(steps[:, ::-1]).R.diagonal())[::-1]
         spacing = tuple(float(f"{distance:.9g}") for distance in distances)
         symbol = f"{unit:~}"
-        if (
-            unit.dimensionless or str(unit) == "pixel"
-        ):  # napari's default, which a scale alone does not change.
+        if unit.dimensionless or str(unit) == "pixel":  # napari's default, even with a scale.
             symbol = "px" if set(spacing) == {1} else "unit"
         return cls(
             layer, layer.name, grid_shape(layer), tuple(roles), axes, spacing, symbol, placement(layer)

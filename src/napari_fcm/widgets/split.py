@@ -48,9 +48,8 @@ class SplitObjects(Panel):
             with reporting(lambda fraction: progress(1.0)):
                 columns = engine.measure_objects(objects, image, **chosen.geometry)
             if (count := len(columns["label"])) < 2**15:
-                objects = objects.astype(
-                    np.uint16
-                )  # To colour wider labels, napari compiles on the GUI thread.
+                # To colour wider labels, napari compiles on the GUI thread.
+                objects = objects.astype(np.uint16)
             record = {"classes": classes, "parameters": settings | chosen.geometry, "unit": grid.unit}
             features = {"features": {"index": columns["label"], **columns}}
             table = with_units(columns, grid)
