@@ -29,6 +29,11 @@ class Classes:
         """Classes of equal spread and size."""
         return cls(centers, np.ones(len(centers)), np.full(len(centers), 1 / len(centers)))
 
+    @property
+    def separation(self) -> float:
+        """The RMS distance of the pixels' centres from their mean."""
+        return float(np.sqrt(self.shares @ ((self.centers - self.shares @ self.centers) ** 2).sum(axis=1)))
+
     def squared_gaps(self) -> np.ndarray:
         """The (c, c) squared distances between centres; infinite from a centre to itself."""
         gaps = ((self.centers[:, None] - self.centers) ** 2).sum(axis=2)

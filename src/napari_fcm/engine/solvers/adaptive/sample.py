@@ -10,7 +10,8 @@ from ...compute.jit import kernel
 from ...frame import Frame
 from .neighbours import Neighbours, around, is_clipped
 
-_FEWEST, _MOST = 5000, 24576
+_FEWEST = 5000
+_MOST_IN_PLANE, _MOST_IN_VOLUME = 24576, 98304
 _RUN = 240  # The most unusual pixel of every run of this many is a candidate for the sample.
 _UNUSUAL = 256
 _FLOOR = 0.15  # Of the noise: about half of what the guide leaves.
@@ -47,7 +48,8 @@ class Sample:
 def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
     """Sample the (C, size) `guide` of a frame whose noise is `sigma`."""
     pixels = int(np.count_nonzero(frame.valid))
-    index, weights = frame.sample(min(max(pixels // 8, _FEWEST), _MOST))
+    most = _MOST_IN_VOLUME if frame.grid.geometry.shape[0] > 1 else _MOST_IN_PLANE
+    index, weights = frame.sample(min(max(pixels // 10, _FEWEST), most))
     even = len(index)
     present = frame.weights if frame.weights.size else frame.valid
     counted = int(np.count_nonzero(present))
@@ -59,13 +61,16 @@ def draw_sample(frame: Frame, guide: np.ndarray, sigma: float) -> Sample:
         index, weights = np.append(index, unusual), np.append(weights, present[unusual].astype(f32))
     neighbours = Neighbours.of(frame)
     values = guide.take(index, axis=1)
-    steps = around(frame, guide, index, neighbours.offsets) - values[:, None]
-    slopes = np.sqrt(np.einsum("k,ckn,ckn->n", neighbours.weights, steps, steps))
+    slopes, steps = np.zeros(len(index), f32), np.zeros_like(values)
+    for turn, (offset, weight) in enumerate(zip(neighbours.offsets, neighbours.weights, strict=True)):
+        step = around(frame, guide, index, offset[None])[:, 0] - values
+        slopes += weight * np.einsum("cn,cn->n", step, step)
+        steps[:, turn :: len(neighbours.offsets)] = step[:, turn :: len(neighbours.offsets)]
+    np.sqrt(slopes, out=slopes)
     if sigma:
         weights[is_clipped(values).all(axis=0) & (slopes < 1e-6)] *= _CLIPPED_TRUST
     floor = max(_FLOOR * sigma, 1e-3 * frame.scale.bulk, 1e-6)
-    each = np.arange(len(index))
-    return Sample(index, values, weights, slopes, steps[:, each % steps.shape[1], each], even, floor)
+    return Sample(index, values, weights, slopes, steps, even, floor)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,12 @@ from ...compute.fastmath import f32
 from ...compute.progress import report
 from ...frame import Frame
 from ...intensity import spread_indices
-from ..field import PolynomialBasis, PolynomialField
+from ..field import PolynomialBasis, PolynomialField, _legendre
 from .classes import Classes
 from .sample import Sample
 from .search import Search, quantiles
 
+_WEAKEST = 0.2  # The least gain.
 _POINTS = 6000
 _POINTS_PER_TERM = 60
 _DEGREES = {
@@ -81,7 +82,7 @@ class Fields:
         """The smooth surface that the most pixels lie close to, and the sample without it."""
         basis, orders, degree = self._basis("background")
         level, weights = self.sample.values[:, self.some].mean(axis=0), self.weights
-        matrix = basis.matrix[:, self.some]
+        matrix = basis.matrix
         # The surface stiffly finds the commonest level first, and only then follows it closely.
         for step in (2, 2, 4, 4, degree, degree, degree, degree):
             terms = orders <= min(step, degree)
@@ -90,7 +91,7 @@ class Fields:
             width = 3 * quantiles(np.abs(residual), self.weights, (0.35,))[0] + 0.3 * self.sample.floor
             weights = self.weights / (1 + (residual / width) ** 2) ** 2
             report()
-        values = coefficients @ basis.matrix
+        values = self._evaluator(basis)(coefficients)
         mean = self.weights @ values[self.some]
         coefficients[0] -= mean
         values -= mean
@@ -117,7 +118,7 @@ class Fields:
     def gains(self, flat: Explanation, search: Search, *, forced: bool) -> Iterator[Explanation]:
         """Gains of rising degree, each starting from the last; none if there is no sign of one."""
         basis, orders, highest = self._basis("gain")
-        matrix, level = basis.matrix[:, self.some], self.sample.values[:, self.some].mean(axis=0)
+        matrix, level = basis.matrix, self.sample.values[:, self.some].mean(axis=0)
         pure = self.weights * self.sample.purity()[self.some]
         gain, pivot, labels, classes = np.ones(len(self.sample.index)), -0.1, flat.labels, flat.classes
 
@@ -135,6 +136,7 @@ class Fields:
             explained = _solve(matrix, orders, orders >= 0, trust, error) @ matrix
             if trust @ explained**2 < 0.04 * (trust @ error**2):
                 return
+        evaluate = self._evaluator(basis)
         for degree in range(1, highest + 1):
             for _ in range(3):
                 expected, trust = evidence()
@@ -143,18 +145,41 @@ class Fields:
                     matrix, orders, orders <= degree, trust * height**2, (level - pivot) / height
                 )
                 coefficients /= max(self.weights @ (coefficients @ matrix), 1e-3)
-                gain = np.clip(coefficients @ basis.matrix, 0.2, 5)
+                gain = evaluate(coefficients)
+                if not forced and np.mean(gain < _WEAKEST) > 0.01:
+                    return  # Shading dims a class; what blacks it out is structure.
+                np.clip(gain, _WEAKEST, 1 / _WEAKEST, out=gain)
                 sample = self.sample.with_values(_remove("gain", self.sample.values, gain, pivot))
                 shading = Shading(basis.field("gain", coefficients, (gain.min(), gain.max())), degree, pivot)
                 labels, classes = search.follow(sample, classes)
-                pivot = _pivot(level, *evidence(), gain[self.some], pivot)
+                pivot, factor = _repivot(level, *evidence(), gain[self.some], pivot)
+                gain = 1 + factor * (gain - 1)
                 report()
             labels, classes = search.divide(sample)
-            # Drawing the centres together narrows the classes too, but is no evidence: a ramp would vanish.
-            shrinkage = math.log(max(np.ptp(flat.classes.centers) / (np.ptp(classes.centers) + 1e-12), 1))
-            price = _GAIN_PRICE_PER_DEGREE * degree + shrinkage
+            # Drawing the centres together narrows the classes too. That is how a plain ramp would vanish, so
+            # it is no evidence unless it leaves classes that stand well apart.
+            shrinkage = max(flat.classes.separation / (classes.separation + 1e-12), 1)
+            if not forced and shrinkage > 4:
+                return
+            apart = np.sqrt(classes.squared_gaps().min()) > 10 * math.exp(classes.scatter)
+            price = _GAIN_PRICE_PER_DEGREE * degree + (0 if apart else math.log(shrinkage))
             if self.degree is None or degree == highest:
                 yield Explanation(shading, sample, labels, classes, price)
+
+    def _evaluator(self, basis: PolynomialBasis) -> Callable[[np.ndarray], np.ndarray]:
+        """From coefficients to values on the whole sample, without a matrix of every term at every point."""
+        z, y, x = (along.T.astype(f32) for along in _legendre(basis.box, tuple(self.positions), basis.degree))
+
+        def evaluate(coefficients: np.ndarray) -> np.ndarray:
+            table, values = (
+                basis.field("", coefficients, (0, 0)).coefficients.astype(f32),
+                np.zeros_like(x[0]),
+            )
+            for i, j in np.argwhere(table.any(axis=2)):
+                values += z[i] * y[j] * np.einsum("k,kn->n", table[i, j], x)
+            return values
+
+        return evaluate
 
     def _basis(self, kind: str) -> tuple[PolynomialBasis, np.ndarray, int]:
         """The polynomials for a `kind` of field, the total degree of each, and the highest degree."""
@@ -165,7 +190,7 @@ class Fields:
             and math.comb(degree + self.ndim, degree) * _POINTS_PER_TERM > self.sample.even
         ):
             degree -= 1
-        basis = PolynomialBasis(self.positions, degree)
+        basis = PolynomialBasis(self.positions[:, self.some], degree)
         return basis, basis.powers.sum(axis=1), degree
 
 
@@ -178,13 +203,16 @@ def _remove(kind: str, values: np.ndarray, field: np.ndarray, pivot: float) -> n
     return out
 
 
-def _pivot(level: np.ndarray, expected: np.ndarray, trust: np.ndarray, gain: np.ndarray, old: float) -> float:
-    """The level that the gain leaves unchanged, by least squares."""
-    swing = gain - 1
-    weight = trust @ swing**2
-    return (
-        float(np.clip(trust @ (swing * (gain * expected - level)) / weight, -2, 0)) if weight > 1e-12 else old
-    )
+def _repivot(
+    level: np.ndarray, expected: np.ndarray, trust: np.ndarray, gain: np.ndarray, pivot: float
+) -> tuple[float, float]:
+    """The level that a gain of this shape leaves unchanged, and the factor on its swing that goes with that."""
+    swing, error = gain - 1, level - expected
+    design = np.stack([swing * expected, swing])
+    slope, intercept = np.linalg.lstsq((design * trust) @ design.T, design @ (trust * error), rcond=1e-9)[0]
+    better = float(np.clip(-intercept / max(slope, 1e-9), -2, 0))
+    typical = np.average(expected, weights=trust)
+    return better, max(typical - pivot, 1e-3) / max(typical - better, 1e-3)
 
 
 def _solve(

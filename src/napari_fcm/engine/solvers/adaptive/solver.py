@@ -22,8 +22,8 @@ from .sample import Sample, draw_sample
 from .search import Search
 from .shading import Explanation, Fields, Shading
 
-_MOSTLY = 0.7  # A background that covers this much leaves too little for a gain to be measured on.
 _NOISE_IN_SPREADS = 2.0
+_RARE = 0.005
 _SOFTEST = 0.2  # Memberships change over at least this share of the gap between the closest centres.
 _EMPTY = (
     "the image holds only noise and uneven light, so it is one class; "
@@ -91,8 +91,7 @@ class Adaptive(Solver):
             options += fields.backgrounds(flat, search, forced=bool(self.field))
         report(0.5)
         best = min(options, key=lambda option: option.cost, default=flat)
-        mostly_background = best.shading and best.classes.shares.max() > _MOSTLY
-        if self.field in (None, "gain") and not mostly_background:
+        if self.field in (None, "gain") and not _is_mostly_background(best):
             options += fields.gains(flat, search, forced=bool(self.field))
         best = min(options, key=lambda option: option.cost)
         labels, _ = search.divide(best.sample, final=True)
@@ -142,6 +141,8 @@ class Adaptive(Solver):
         if not glow:  # Raw pixels will be labelled, and their noise evens the spreads out.
             classes = replace(classes, spreads=np.hypot(spreads, _NOISE_IN_SPREADS * noise.sigma))
         bonuses = classes.bonuses(self.spread_power)
+        # A rare class must stand further out of the noise, or the noise's own tail would outnumber it.
+        bonuses += 2 * noise.sigma**2 * np.log(np.clip(classes.shares / _RARE, 1e-4, 1))
         gaps = classes.squared_gaps()
         gap = float(np.sqrt(gaps[gaps > 1e-14].min(initial=1.0)))
         prior = self.prior
@@ -171,3 +172,11 @@ class Adaptive(Solver):
             "field": shading.field.kind if shading else "none",
             "field_degree": shading.degree if shading else None,
         }
+
+
+def _is_mostly_background(found: Explanation) -> bool:
+    """Whether a closely fitted dark background leaves too little for a gain to be measured on."""
+    classes = found.classes
+    darkest = classes.centers.sum(axis=1).argmin()
+    close = np.sqrt(classes.squared_gaps()[darkest].min()) > 18 * classes.spreads[darkest]
+    return bool(found.shading and classes.shares[darkest] > 0.6 and close)
