@@ -69,8 +69,9 @@ import gc, warnings
 from numba.core.registry import CPUDispatcher
 warnings.simplefilter("ignore")
 small = (100 * image[:40, 280:320] + 50)
+images = small, small.astype(">u2").T, np.dstack([small] * 3), np.stack([small] * 5).astype("f4"), small[:1]
 for method in METHODS:
-    for x in small, small.astype(">u2").T, np.dstack([small] * 3), np.stack([small] * 5).astype("f4"), small[:1]:
+    for x in images:
         segment(x, 2, method, mask=None if x.ndim == 3 else x > 40, correction=True).memberships
 print(*[k.py_func.__name__ for k in gc.get_objects() if isinstance(k, CPUDispatcher) and len(k.signatures) > 1
         and k.py_func.__name__.startswith("_") and k.py_func.__module__.startswith("napari_fcm")])

@@ -1,13 +1,15 @@
 """Chunked images give the in-memory labels, whatever the chunking."""
 
+import threading
+
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, memory, segment
-from napari_fcm.engine.lazy import blocking, source
+from napari_fcm.engine import METHODS, memory, mosaic, segment
+from napari_fcm.engine.lazy import blocking
 
 
 def noisy_blobs(shape, seed=0):
@@ -37,8 +39,8 @@ def test_agrees_with_memory(method, shape, chunks):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_fit_on_tiles_finds_a_class_in_one_chunk_among_empty_ones(method, monkeypatch):
-    monkeypatch.setattr(source, "_WHOLE", 2**16)
-    monkeypatch.setattr(source, "_MOSAIC", 2**17)
+    monkeypatch.setattr(mosaic, "_WHOLE", 2**16)
+    monkeypatch.setattr(mosaic, "_MOSAIC", 2**17)
     rng = np.random.default_rng(1)
     image = np.zeros((1100, 1000), np.float32)
     image[100:500, 150:700] = rng.normal(100, 8, (400, 550))
@@ -50,13 +52,16 @@ def test_fit_on_tiles_finds_a_class_in_one_chunk_among_empty_ones(method, monkey
 
 
 def test_the_fit_does_not_depend_on_the_chunking(monkeypatch):
-    monkeypatch.setattr(source, "_WHOLE", 2**16)
     image = noisy_blobs((70, 90, 100))
+    whole = segment(image, 3, "fcm_s").centers
+    monkeypatch.setattr(mosaic, "_WHOLE", 2**16)
+    monkeypatch.setattr(mosaic, "_MOSAIC", 2**18)
     first, second = (
         segment(da.from_array(image, chunks), 3, "fcm_s").centers for chunks in (33, (1, 90, 100))
     )
     np.testing.assert_array_equal(first, second)
-    np.testing.assert_allclose(first, segment(image, 3, "fcm_s").centers, rtol=0.01)
+    np.testing.assert_array_equal(first, segment(image, 3, "fcm_s").centers)
+    np.testing.assert_allclose(first, whole, rtol=0.01)
 
 
 @pytest.mark.parametrize("wrap", [lambda z: z, da.from_zarr, lambda z: da.from_zarr(z) + 0])
@@ -97,6 +102,7 @@ def test_bad_input_is_named():
 
 def test_cancel_while_fitting():
     def cancel(fraction):
+        assert threading.current_thread() is threading.main_thread()
         if fraction > 0:
             raise InterruptedError
 
@@ -107,7 +113,7 @@ def test_cancel_while_fitting():
 def test_runs_on_a_cluster(tmp_path, monkeypatch):
     from distributed import Client, LocalCluster, get_task_stream
 
-    monkeypatch.setattr(source, "_WHOLE", 2**16)
+    monkeypatch.setattr(mosaic, "_WHOLE", 2**16)
     image = noisy_blobs((500, 600))
     stored = zarr.create_array(tmp_path / "image.zarr", data=image, chunks=(200, 200))
     expected = segment(stored, 3, "fndfcm_p").labels.compute()

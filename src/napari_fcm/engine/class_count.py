@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .intensity import measure_scale, spread_indices
+from .mosaic import tile_count
 from .parameters import MAX_CLUSTERS
 from .solvers.peaks import find_peaks
 
@@ -21,7 +22,7 @@ def count_classes(source: "ArraySource | LazySource", plan: "Plan") -> int:
     frames = list(np.ndindex(source.series_shape))
     counts = []
     for number in spread_indices(len(frames), _FRAMES):
-        if patch := source.training_patch(frames[number], plan.geometry, _TILES):
+        if patch := source.training_patch(frames[number], plan.geometry, tile_count(plan.geometry, _TILES)):
             counts.append(
                 len(find_peaks(patch.frame(measure_scale(patch.image, patch.valid), plan.geometry, 1)))
             )

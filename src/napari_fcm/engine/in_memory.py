@@ -10,7 +10,8 @@ from .compute.progress import stage
 from .compute.threads import map_threads
 from .geometry import Geometry
 from .mosaic import training_patch
-from .pipeline import Fit, Labelled, Patch, Plan, fit_patch, label_patch
+from .patch import Patch
+from .pipeline import Fit, Labelled, Plan, fit_patch, label_patch
 from .result import field_kind, field_values
 
 _SMALL_FRAME = 2**19  # Below this many pixels, whole frames share the cores better than their blocks do.
@@ -24,11 +25,11 @@ class ArraySource:
         self.masks = None if mask is None else layout.mask_frames(np.asarray(mask))
         self.series_shape = layout.series_shape
 
-    def training_patch(self, t: tuple[int, ...], geometry: Geometry, tiles: int) -> Patch | None:
-        """Frame `t` or, if it is large, its mosaic. None if it has no usable pixel."""
+    def training_patch(self, t: tuple[int, ...], geometry: Geometry, tiles: int | None) -> Patch | None:
+        """Frame `t` or, given `tiles`, its mosaic. None if it has no usable pixel."""
         image, mask = self.frames[t], None if self.masks is None else self.masks[t]
         patch = Patch.cropped(image, mask)
-        return patch and (training_patch(image, mask, geometry, tiles) or patch)
+        return training_patch(image, mask, geometry, tiles) if patch and tiles else patch
 
     def run(self, plan: Plan, centers: np.ndarray | None) -> "InMemory":
         return InMemory(plan, self.frames, self.masks, centers)
@@ -63,7 +64,7 @@ class InMemory:
         plan, patch = self._plan, Patch.cropped(image, mask)
         if patch is None:
             return None, None
-        mosaic = training_patch(image, mask, plan.geometry, plan.method.tiles) if plan.method.tiles else None
+        mosaic = training_patch(image, mask, plan.geometry, plan.tiles) if plan.tiles else None
         split = 0.4 if mosaic else 0.8
         with stage(0, split):
             fit, solver = fit_patch(plan, mosaic or patch, centers)

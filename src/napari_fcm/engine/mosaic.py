@@ -13,8 +13,10 @@ import numpy as np
 from .compute.threads import map_threads
 from .geometry import Box, Geometry, grow, tile_boxes
 from .intensity import usable_pixels
-from .pipeline import Patch
+from .patch import Patch
 
+_WHOLE = 2**24  # No larger frame is fitted whole, which bounds the memory of a lazy run.
+_MOSAIC = 2**22  # It is fitted on tiles that hold at most this many pixels.
 _MARGIN = 2  # Pixels around a tile that serve as neighbours but are not counted.
 _GUTTER = 3  # Empty planes between tiles, wider than any window along Z.
 
@@ -25,17 +27,16 @@ def tile_shape(geometry: Geometry) -> tuple[int, ...]:
     return tuple(min(length, {3: 16, 2: 32}.get(long, 1024)) for length in geometry.shape)
 
 
-def needs_mosaic(geometry: Geometry, tiles: int) -> bool:
-    """Whether an image is so much larger than `tiles` tiles that sampling it pays."""
-    return math.prod(geometry.shape) > 4 * tiles * math.prod(tile_shape(geometry))
+def tile_count(geometry: Geometry, wanted: int | None) -> int | None:
+    """How many tiles to fit on, given what a method `wanted`; None if the image is small enough to fit whole."""
+    pixels, tile = math.prod(geometry.shape), math.prod(tile_shape(geometry))
+    if wanted and pixels > 4 * wanted * tile:
+        return wanted
+    return min(_MOSAIC // tile, 2048) if pixels > _WHOLE else None
 
 
-def training_patch(
-    image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, tiles: int
-) -> Patch | None:
-    """The mosaic of a (C, Z, Y, X) image with usable pixels; None if it is small enough to fit whole."""
-    if not needs_mosaic(geometry, tiles):
-        return None
+def training_patch(image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, tiles: int) -> Patch:
+    """The mosaic of a (C, Z, Y, X) image that has usable pixels."""
     boxes, weights = choose_tiles(survey(image, mask, tile_shape(geometry)), geometry, tiles)
     pieces = [(image[:, *box], None if mask is None else mask[box]) for box in with_margins(boxes, geometry)]
     return assemble(boxes, weights, pieces, geometry)

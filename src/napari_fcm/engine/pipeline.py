@@ -8,10 +8,12 @@ import numpy as np
 from .compute.progress import stage
 from .compute.threads import map_threads
 from .frame import Frame
-from .geometry import Box, Geometry, Grid, bounding_box
-from .intensity import Scale, measure_scale, usable_pixels
+from .geometry import Box, Geometry, Grid
+from .intensity import Scale, measure_scale
 from .methods.base import Method
 from .model import Model, Partition, Solver, Stopping, StoredPartition
+from .mosaic import tile_count
+from .patch import Patch
 from .solvers.refine import Corrected, stretches
 from .solvers.starts import starting_centers
 
@@ -35,41 +37,17 @@ class Plan:
         return max(self.method.radius(self.parameters, self.geometry), self._correction_radius, 1)
 
     @property
+    def tiles(self) -> int | None:
+        """How many tiles a frame is fitted on, or None if it is fitted whole. Lazy runs use the same."""
+        return tile_count(self.geometry, self.method.tiles)
+
+    @property
     def halo(self) -> tuple[int, ...]:
         """How many pixels along Z, Y and X a label can depend on."""
         reach = (self.method.halo or self.method.radius)(
             self.parameters, self.geometry
         ) + self._correction_radius
         return tuple(reach if radius else 0 for radius in self.geometry.radii(self.radius))
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Raw pixels to work on: a frame, a block of one, or a mosaic of tiles (see `Frame`)."""
-
-    image: np.ndarray  # (C, Z, Y, X).
-    valid: np.ndarray | None
-    origins: Any = (0, 0, 0)
-    weights: np.ndarray | None = None
-
-    @classmethod
-    def cropped(cls, image: np.ndarray, mask: np.ndarray | None, origin: Any = (0, 0, 0)) -> "Patch | None":
-        """The smallest box around the usable pixels, or None if there are none."""
-        valid = usable_pixels(image, mask)
-        if valid is None:
-            return cls(image, None, origin)
-        if not valid.any():
-            return None
-        box = bounding_box(valid)
-        return cls(image[:, *box], valid[box], tuple(o + b.start for o, b in zip(origin, box, strict=True)))
-
-    @property
-    def box(self) -> Box:
-        """Where it lies in the whole image."""
-        return tuple(slice(o, o + n) for o, n in zip(self.origins, self.image.shape[1:], strict=True))
-
-    def frame(self, scale: Scale, geometry: Geometry, radius: int) -> Frame:
-        return Frame.build(self.image, self.valid, scale, geometry, radius, self.origins, self.weights)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Progress and cancellation, carried by a context variable so that no inner function needs an argument."""
 
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Callback = Callable[[float], object]
 
@@ -14,6 +16,10 @@ class _Reporter:
     start: float = 0.0
     width: float = 1.0
     done: float = 0.0
+    abandoned: bool = False
+    # dask copies the context into its threads. They must not call back, but they stop if the work is
+    # abandoned.
+    thread: int = field(default_factory=threading.get_ident)
 
 
 _current: ContextVar[_Reporter | None] = ContextVar("progress", default=None)
@@ -24,11 +30,16 @@ def reporting(callback: Callback | None) -> Iterator[None]:
     """Send the progress of the enclosed work to `callback`, which may raise to cancel it."""
     if callback is not None and not callable(callback):
         raise TypeError(f"progress must be a function of the fraction done, not {callback!r}")
-    token = _current.set(None if callback is None else _Reporter(callback))
+    reporter = None if callback is None else _Reporter(callback)
+    token = _current.set(reporter)
     try:
         report(0.0)
         yield
         report(1.0)
+    except BaseException:
+        if reporter:
+            reporter.abandoned = True
+        raise
     finally:
         _current.reset(token)
 
@@ -37,7 +48,7 @@ def reporting(callback: Callback | None) -> Iterator[None]:
 def stage(start: float, stop: float) -> Iterator[None]:
     """Treat the enclosed work as the part from `start` to `stop` of the current stage."""
     reporter = _current.get()
-    if reporter is None:
+    if reporter is None or reporter.thread != threading.get_ident():
         yield
         return
     outer = reporter.start, reporter.width
@@ -52,6 +63,10 @@ def stage(start: float, stop: float) -> Iterator[None]:
 def report(fraction: float = 0.0) -> None:
     """Report how far the stage is. Progress never falls, so ``report()`` is just a chance to cancel."""
     reporter = _current.get()
-    if reporter is not None:
+    if reporter is None:
+        return
+    if reporter.abandoned:
+        raise CancelledError
+    if reporter.thread == threading.get_ident():
         reporter.done = min(1.0, max(reporter.done, reporter.start + fraction * reporter.width))
         reporter.callback(reporter.done)

@@ -15,6 +15,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from ..axes import Layout
 from ..compute.progress import report
 from ..compute.threads import serial
+from ..compute.watch import watched
 from ..geometry import Box
 
 
@@ -105,11 +106,7 @@ class Graph:
         client = getattr(get_scheduler(), "__self__", None)
         if hasattr(client, "submit") and hasattr(client, "scheduler_info"):
             return _wait_on_cluster(client, everything)
-
-        def after_task(key: Any, result: Any, graph: Any, state: dict, worker: Any) -> None:
-            report(len(state["finished"]) / len(graph))
-
-        return everything.compute(callbacks=[(None, None, None, after_task, None)])
+        return watched(everything.compute)
 
 
 def _wait_on_cluster(client: Any, work: Delayed) -> list:

@@ -1,6 +1,5 @@
 """Fits each frame of a chunked image, and builds its lazy outputs."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,15 +9,13 @@ import numpy as np
 from ..axes import Layout
 from ..compute.progress import stage
 from ..geometry import Box, Geometry, grow, relative, tile_boxes
-from ..mosaic import assemble, choose_tiles, needs_mosaic, survey, tile_shape, with_margins
-from ..pipeline import Fit, Patch, Plan, fit_patch
+from ..mosaic import assemble, choose_tiles, survey, tile_shape, with_margins
+from ..patch import Patch
+from ..pipeline import Fit, Plan, fit_patch
 from ..result import field_kind
 from . import tasks
 from .blocking import block_shape
 from .graph import Graph, Reader
-
-_WHOLE = 2**23  # Frames up to this many pixels are fitted whole.
-_MOSAIC = 2**22  # Larger ones are fitted on tiles that hold this many.
 
 
 class LazySource:
@@ -43,9 +40,9 @@ class LazySource:
         size = block_shape(geometry, self.readers[0].chunk_shape, self.bytes_per_pixel + output_bytes)
         return tile_boxes(geometry.shape, size), da.core.normalize_chunks(size, geometry.shape)
 
-    def training_patch(self, t: tuple[int, ...], geometry: Geometry, tiles: int) -> Patch | None:
-        """Frame `t` or, if it is large, its mosaic. None if it has no usable pixel."""
-        if not needs_mosaic(geometry, tiles):
+    def training_patch(self, t: tuple[int, ...], geometry: Geometry, tiles: int | None) -> Patch | None:
+        """Frame `t` or, given `tiles`, its mosaic. None if it has no usable pixel."""
+        if not tiles:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Patch.cropped)
             return whole.compute()[0]
@@ -86,13 +83,8 @@ class LazySource:
         return table
 
     def run(self, plan: Plan, centers: np.ndarray | None) -> "LazyRun":
-        geometry, tiles, frames = plan.geometry, plan.method.tiles, list(np.ndindex(self.series_shape))
-        if not tiles and math.prod(geometry.shape) > _WHOLE:
-            tiles = _MOSAIC // math.prod(tile_shape(geometry))
-            # `needs_mosaic` asks for four times the tiles; fewer are still better than the whole frame in
-            # memory.
-            tiles = min(tiles, math.prod(geometry.shape) // (4 * math.prod(tile_shape(geometry))) - 1)
-        if not tiles or not needs_mosaic(geometry, tiles):
+        geometry, tiles, frames = plan.geometry, plan.tiles, list(np.ndindex(self.series_shape))
+        if not tiles:
             graph = Graph("fit", *self.readers)
             for t in frames:
                 graph.add(

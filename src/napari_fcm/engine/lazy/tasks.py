@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..geometry import Box, grow, relative
-from ..pipeline import Fit, Patch, Plan, fit_patch, label_patch
+from ..patch import Patch
+from ..pipeline import Fit, Plan, fit_patch, label_patch
 from ..result import field_values
 from .blocking import working_boxes
 

@@ -30,9 +30,11 @@ class _Refined(Partition):
         self.grid, self.valid, self.blocks, self.inner = frame.grid, frame.valid, frame.blocks, inner
         self.window = frame.grid.window(radius)
         self.labels = np.zeros_like(frame.valid)
-        map_threads(
-            lambda span: self._compute(*span, labelling=True), stretches(self.grid, self.window.reach)
-        )
+
+        def label(span: tuple[int, int]) -> None:
+            self._compute(*span, labelling=True)
+
+        map_threads(label, stretches(self.grid, self.window.reach))
 
     def memberships(self, start: int, stop: int) -> np.ndarray:
         first, last = max(start, self.grid.start), min(stop, self.grid.stop)
