@@ -145,3 +145,19 @@ def test_a_microscope_resolution_in_cm_is_given_in_microns(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise(8, 9), resolution=(20000, 40000), resolutionunit="centimeter")
     image = read_image(tmp_path / "a.tif")
     assert (image.spacing, image.unit) == (pytest.approx((0.25, 0.5)), "µm")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (2, 2), "metadata": {"spacing": 3, "unit": "um"}},
+        {"ome": True, "metadata": {"PhysicalSizeZ": 3, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.5}},
+    ],
+    ids=["imagej", "ome"],
+)
+def test_channels_with_a_z_step_are_asked_about_and_keep_it(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", noise(6, 8, 9), **options)
+    with pytest.raises(AmbiguousFileError, match="ZYX or CYX"):
+        _ = read_image(tmp_path / "a.tif").axes
+    assert read_image(tmp_path / "a.tif", axes="ZYX").spacing == (3, 0.5, 0.5)
+    assert read_image(tmp_path / "a.tif", axes="CYX").spacing == (0.5, 0.5)

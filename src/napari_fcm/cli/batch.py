@@ -2,9 +2,9 @@
 
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,24 +32,6 @@ class _Task:
     missing: dict[str, str]
     stale: list[str]
     loaded: Loaded | None
-
-
-@contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Make the cluster at `address`, if there is one, dask's scheduler."""
-    if address is None:
-        yield
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ImportError("--scheduler needs dask.distributed: run `pip install distributed`") from None
-    try:
-        client = Client(address)
-    except OSError as error:
-        raise OSError(f"cannot reach a dask scheduler at {address}: {error}") from None
-    with client:
-        yield
 
 
 class Batch:

@@ -93,7 +93,7 @@ class Request:
         saved = self.settings["axes"].upper()
         if len(saved) == image.data.ndim:
             changed = image.with_axes(saved)
-            if UNKNOWN in image.letters:
+            if UNKNOWN in image.letters or image.readings:
                 return changed
             if [a in CHANNELS for a in changed.axes] == [a in CHANNELS for a in image.axes]:
                 # A widget calls colour C, which would make a feature of the alpha channel.

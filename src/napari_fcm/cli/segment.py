@@ -91,7 +91,8 @@ def segment(
     image failed.
     """
     from ..io.settings import check_settings, load_settings
-    from .batch import Batch, connected
+    from .batch import Batch
+    from .cluster import connected
     from .request import Request
 
     if unit and not spacing:

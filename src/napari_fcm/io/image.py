@@ -156,7 +156,10 @@ class ImageFile:
             return replace(self, meaning=axes)
         dims = self.dims
         if UNKNOWN in self.letters or _channel_axes(axes) != _channel_axes(self.letters):
-            dims = tuple(replace(axis, letter=letter) for axis, letter in zip(dims, axes, strict=True))
+            dims = tuple(
+                Axis.of(letter, axis.step, axis.unit, axis.origin)
+                for axis, letter in zip(dims, axes, strict=True)
+            )
         return replace(self, dims=dims, meaning=axes)
 
     def with_spacing(self, steps: Mapping[str, float], unit: str | None = None) -> "ImageFile":

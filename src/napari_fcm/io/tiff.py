@@ -13,6 +13,7 @@ import tifffile
 
 from . import lazy, units
 from .image import UNKNOWN, AmbiguousFileError, Axis, ImageFile
+from .tiff_calibration import imagej_metadata, ome_metadata, ome_steps, tag_steps
 
 _LOST_DATA = re.compile(r"corrupt|missing|failed to read|invalid (page )?offset|failed to reshape", re.I)
 # Many whole files have a faulty tag. Only these matter: the description, with the axes, and the resolution.
@@ -51,8 +52,14 @@ def read(path: Path, series: int | None = None, indexed: bool = False) -> ImageF
         else:
             parts = [_open_lazily(path, index) for index in chosen]
         data, letters = (parts[0], letters) if len(parts) == 1 else (np.stack(parts), UNKNOWN + letters)
-        steps = _ome_steps(tiff, chosen[0]) if first.kind == "ome" else _tag_steps(tiff, page)
+        steps = ome_steps(tiff, chosen[0]) if first.kind == "ome" else tag_steps(tiff, page)
         readings = _readings(first, letters) if len(parts) == 1 else ()
+        # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
+        has_depth = (tiff.imagej_metadata or {}).get("spacing") or (
+            first.kind == "ome" and steps["Z"][0] and len(data) > 4
+        )
+        if letters == "CYX" and has_depth and page.software == "tifffile.py":
+            letters, readings = "ZYX", ("ZYX", "CYX")
         # In ImageJ and OME files a palette only colours the display; the values are the measurement.
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
             indexed or tiff.is_imagej or tiff.is_ome
@@ -120,33 +127,6 @@ def _name_samples(data: Any, letters: str, page: Any) -> tuple[Any, str]:
     return data, letters.replace("S", "C")
 
 
-def _ome_steps(tiff: tifffile.TiffFile, series: int) -> dict[str, tuple[Any, ...]]:
-    images = tifffile.xml2dict(tiff.ome_metadata or "")["OME"]["Image"]
-    pixels = (images[series] if isinstance(images, list) else images)["Pixels"]
-    keys = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {"T": ("TimeIncrement", "s")}
-    return {letter: (pixels.get(key), pixels.get(f"{key}Unit", unit)) for letter, (key, unit) in keys.items()}
-
-
-def _tag_steps(tiff: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, ...]]:
-    """The calibration in ImageJ's description, or else in the resolution tags."""
-    imagej = tiff.imagej_metadata or {}
-    x, y = (1 / count if count else None for count in page.resolution)
-    unit = imagej.get("unit") or {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
-    steps: dict[str, tuple[Any, ...]] = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
-    if "unit" not in imagej and page.resolution in ((1, 1), (72, 72), (96, 96)):  # Mere defaults.
-        x, y, unit = 1, 1, None
-        if "spacing" not in imagej:
-            return steps
-    if "unit" not in imagej and unit == "cm" and x and y and x <= 1e-3:  # TIFF itself has no smaller unit.
-        x, y, unit = x * 1e4, y * 1e4, "µm"
-    for letter, step in ("X", x), ("Y", y), ("Z", imagej.get("spacing", 1 if imagej else None)):
-        own = imagej.get(f"{letter.lower()}unit", unit)
-        steps[letter] = step, own
-        if step and f"{letter.lower()}origin" in imagej:
-            steps[letter] += (-step * imagej[f"{letter.lower()}origin"],)
-    return steps
-
-
 def write(path: Path, image: ImageFile) -> None:
     """Write an ImageJ hyperstack, which Fiji opens with its calibration; else OME-TIFF; else plain TIFF."""
     if image.affine is not None:
@@ -168,45 +148,14 @@ def write(path: Path, image: ImageFile) -> None:
     complete = "Z" not in letters or ("Z" in dims) == ("X" in dims)
     hyperstack = re.fullmatch("T?Z?C?YXS?", letters) and dtype in types and complete
     if hyperstack and ".ome." not in path.name.lower():
-        options |= {"imagej": True, "metadata": _imagej_metadata(dims, unit)}
+        options |= {"imagej": True, "metadata": imagej_metadata(dims, unit)}
     elif (
         re.fullmatch("[TZC]*(YXS?|SYX)", letters)
         and len(set(letters)) == len(letters)
         and dtype not in ("int64", "uint64", "float16")
     ):
-        options |= {"ome": True, "metadata": _ome_metadata(dims), "bigtiff": data.nbytes > 2**32 - 2**25}
+        options |= {"ome": True, "metadata": ome_metadata(dims), "bigtiff": data.nbytes > 2**32 - 2**25}
     else:
         options |= {"ome": False, "metadata": {}}
     options["metadata"]["axes"] = letters
     tifffile.imwrite(path, data, **options)
-
-
-def _imagej_metadata(dims: dict[str, Any], unit: str | None) -> dict[str, Any]:
-    metadata: dict[str, Any] = {}
-    if "X" in dims:
-        name = "micron" if unit == "µm" else "angstrom" if unit == "Å" else unit or "pixel"
-        metadata["unit"] = name.encode("ascii", "backslashreplace").decode()
-    if "Z" in dims:
-        metadata["spacing"] = dims["Z"].step * units.factor(dims["Z"].unit, unit)
-    if "T" in dims:
-        metadata["finterval"] = dims["T"].step
-        if dims["T"].unit in ("ms", "min", "h"):
-            metadata["tunit"] = dims["T"].unit
-        else:
-            metadata["finterval"] *= units.factor(dims["T"].unit, "s")
-    for letter, axis in dims.items():
-        if letter in "ZYX" and axis.origin:
-            metadata[f"{letter.lower()}origin"] = -axis.origin / axis.step
-    return metadata
-
-
-def _ome_metadata(dims: dict[str, Any]) -> dict[str, Any]:
-    metadata = {}
-    for letter, axis in dims.items():
-        key = "TimeIncrement" if letter == "T" else f"PhysicalSize{letter}"
-        metadata[key] = axis.step
-        if units.is_known(axis.unit):
-            metadata[f"{key}Unit"] = "in" if axis.unit == "inch" else axis.unit
-        elif letter != "T":
-            metadata[f"{key}Unit"] = "pixel"
-    return metadata
