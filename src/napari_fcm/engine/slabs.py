@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .axes import Layout, resolve_axes
 from .compute.threads import map_threads
+from .compute.watch import watched
 from .geometry import slabs
 from .inputs import check_array, is_lazy
 
@@ -88,7 +90,7 @@ def _map_chunks(function: Callable[..., R], arrays: Sequence[Any]) -> Iterator[R
         for place, *parts in zip(places, *map(pieces, arrays), strict=True)
         if all(cut.stop > cut.start for cut in place)
     ]
-    yield from itertools.chain.from_iterable(dask.compute(*tasks))
+    yield from itertools.chain.from_iterable(watched(partial(dask.compute, *tasks)))
 
 
 def whole_numbers(labels: np.ndarray, name: str = "labels") -> np.ndarray:

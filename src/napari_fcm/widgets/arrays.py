@@ -4,15 +4,16 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from napari.layers import Layer
 
 from ..engine.compute.progress import reporting
+from ..engine.compute.watch import watched
 from ..io.lazy import fits
 from .grid import Grid, full_resolution, grid_shape
 from .jobs import Progress
@@ -43,22 +44,6 @@ def as_array(data: Any) -> Any:
     return da.from_array(data, chunks=getattr(data, "chunks", None) or "auto", name=False)
 
 
-@contextmanager
-def _watching(progress: Progress) -> Iterator[list[tuple[Any, ...]]]:
-    """Callbacks for one dask computation. Finished tasks move the bar, and running ones notice a cancel."""
-    fraction = 0.0
-
-    def posttask(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
-        nonlocal fraction
-        done = len(state["finished"])
-        fraction = done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
-        progress(fraction)
-
-    # dask's threads inherit this context. Callbacks that were a context would catch the viewer's work too.
-    with reporting(lambda within_a_block: progress(fraction)):
-        yield [(None, None, None, posttask, None)]
-
-
 def load(data: Any, progress: Progress) -> np.ndarray:
     """Read `data` into memory, or refuse at once if it could not be worked on there."""
     if isinstance(data, np.ndarray):
@@ -68,8 +53,8 @@ def load(data: Any, progress: Progress) -> np.ndarray:
             f"this needs the whole layer in memory, and there is no room to work on its "
             f"{_size(data) / 2**30:.1f} GiB: crop the layer first"
         )
-    with _watching(progress) as callbacks:
-        return np.asarray(as_array(data).compute(callbacks=callbacks))
+    with reporting(progress):
+        return np.asarray(watched(as_array(data).compute))
 
 
 def load_if_small(data: Any, progress: Progress) -> Any:
@@ -97,8 +82,8 @@ def store(lazy: Any, progress: Progress, *, pyramid: bool = False) -> Any:
         target: Any = zarr.create_array(
             disk, name=str(len(levels)), shape=lazy.shape, chunks=tuple(chunks), dtype=lazy.dtype
         )
-        with _watching((lambda fraction: progress(1.0)) if levels else progress) as callbacks:
-            da.store(lazy, target, lock=False, callbacks=callbacks)
+        with reporting((lambda fraction: progress(1.0)) if levels else progress):
+            watched(partial(da.store, lazy, target, lock=False))
         levels.append(as_array(target))
         if not pyramid or max(lazy.shape[-2:]) <= _TILE:
             return levels if len(levels) > 1 else levels[0]
