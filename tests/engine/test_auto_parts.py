@@ -82,7 +82,7 @@ def test_impulses_go_and_lines_and_corners_stay():
     image[10, 10] = image[10, 11] = image[25, 5] = 1
     image[20, 20] = 0
     frame = frame_of(image[None, None])
-    cleaned = frame.grid.view(remove_impulses(frame, Noise(0, 0, 0.1, 0.15, clipped=True)))[0, 0]
+    cleaned = frame.grid.view(remove_impulses(frame, Noise(0, 0, 0.1, 0.15, common=True, clipped=True)))[0, 0]
     np.testing.assert_allclose(cleaned[:, 2:-2], clean[:, 2:-2], atol=1e-6)
     lone = frame.grid.view(remove_impulses(frame, Noise(0, 0, 0, 0.15)))[0, 0]
     assert np.argwhere(np.abs(lone - clean) > 1e-6).tolist() == [[10, 10], [10, 11]]

@@ -11,8 +11,9 @@ from ...frame import Frame
 from ...intensity import SPECK, spread_indices
 from .neighbours import Neighbours, axis_strides, is_clipped
 
-# From this share on, impulses are common enough to touch each other, and are sought in groups.
-COMMON = 0.004
+# From this share on, impulses are common enough to touch each other, and are sought in groups. It takes more
+# if they are not at the ends of the range, since shot noise makes some such pixels too.
+_COMMON, _COMMON_UNCLIPPED = 0.004, 0.015
 _WINDOWS = 6000
 _BLOCKS = 32
 _MEDIAN_TO_SIGMA = 1.4826
@@ -26,6 +27,7 @@ class Noise:
     bright: float  # The same in the brightest parts, where shot noise raises it.
     impulses: float  # The share of impulses, as far as they can be told from that noise.
     jump: float  # A pixel that differs from its neighbours by more than this may be an impulse; 0: none is.
+    common: bool = False  # Whether impulses come in groups.
     clipped: bool = False  # Whether impulses sit at the ends of the range, as salt and pepper do.
 
 
@@ -39,8 +41,8 @@ def measure_noise(frame: Frame, sigma: float | None, impulses: float | None) -> 
     least = 0.15 * frame.scale.bulk or 0.15
     noise = Noise(rough, rough, 0.0, 0.0 if impulses == 0 else max(3.5 * rough, least))
     share, clipped = _survey(frame, noise)
-    if (impulses or share) >= COMMON:
-        noise = Noise(rough, rough, COMMON, max(2 * rough, least), clipped > 0.7 * share)
+    if (impulses or clipped) >= _COMMON or (impulses or share) >= _COMMON_UNCLIPPED:
+        noise = Noise(rough, rough, share, max(2 * rough, least), True, clipped > 0.7 * share)
         share = max(share, _survey(frame, noise)[0])
     noise = replace(noise, impulses=impulses or share)
     clean = remove_impulses(frame, noise)
@@ -113,7 +115,7 @@ def _arguments(
     frame: Frame, noise: Noise
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.float32, np.float32, bool]:
     offsets = Neighbours.of(frame).offsets
-    allies = 0.0 if noise.impulses < COMMON else (0.45 if noise.clipped else 0.3) * len(offsets)
+    allies = (0.45 if noise.clipped else 0.3) * len(offsets) if noise.common else 0.0
     return frame.data, frame.valid, offsets, f32(noise.jump), f32(allies), noise.clipped
 
 

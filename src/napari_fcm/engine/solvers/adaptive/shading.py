@@ -206,7 +206,7 @@ def _remove(kind: str, values: np.ndarray, field: np.ndarray, pivot: float) -> n
 def _repivot(
     level: np.ndarray, expected: np.ndarray, trust: np.ndarray, gain: np.ndarray, pivot: float
 ) -> tuple[float, float]:
-    """The level that a gain of this shape leaves unchanged, and the factor on its swing that goes with that."""
+    """The level that a gain of this shape leaves unchanged, and the matching factor on its swing."""
     swing, error = gain - 1, level - expected
     design = np.stack([swing * expected, swing])
     slope, intercept = np.linalg.lstsq((design * trust) @ design.T, design @ (trust * error), rcond=1e-9)[0]

@@ -16,7 +16,7 @@ from .classes import Classes
 from .emptiness import is_empty
 from .glow import Glow
 from .guide import smooth
-from .noise import COMMON, Noise, measure_noise, remove_impulses
+from .noise import Noise, measure_noise, remove_impulses
 from .potts import Energy, estimate_prior, relax
 from .sample import Sample, draw_sample
 from .search import Search
@@ -130,7 +130,7 @@ class Adaptive(Solver):
 
     def _exact_levels(self, count: int) -> np.ndarray | None:
         """The (count, C) values of an image that holds no others and needs no cleaning, else None."""
-        if self._noise.impulses >= COMMON or self.noise_sigma or self.field not in (None, "none"):
+        if self._noise.common or self.noise_sigma or self.field not in (None, "none"):
             return None
         levels = _distinct(self.frame, count + 1)
         return levels.astype(float) if len(levels) == count else None
