@@ -38,7 +38,7 @@ def test_imports_point_one_way(layer):
     found = [
         (path.name, name)
         for path in (ROOT / "src/napari_fcm" / layer).rglob("*.py*")
-        if path.suffix != ".pyc"
+        if path.suffix in (".py", ".pyi")
         for name in imports(path)
     ]
     assert found

@@ -95,6 +95,7 @@ def test_pixels_outside_the_mask_influence_nothing(method):
     for image, given in [
         (np.where(mask, IMAGE, np.uint8(255)), mask * 7),
         (np.where(mask, IMAGE, np.resize(np.float32([np.nan, np.inf, -np.inf]), mask.shape)), None),
+        (IMAGE, np.where(mask, 0.5, np.nan)),
         (np.ma.masked_array(IMAGE, ~mask), None),
     ]:
         result = segment(image, 3, method, given)

@@ -29,6 +29,12 @@ def check_array(array: Any, name: str) -> Any:
     return array
 
 
+def inside_mask(mask: np.ndarray) -> np.ndarray:
+    """Where a mask of any dtype is finite and not 0."""
+    inside = mask.astype(bool, copy=False)
+    return inside & np.isfinite(mask) if mask.dtype.kind == "f" else inside
+
+
 def check_channels(layout: Layout) -> None:
     if layout.n_channels > MAX_CHANNELS:
         raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from .compute.threads import map_threads
 from .geometry import grow, slabs
+from .inputs import inside_mask
 
 # A group of touching far-out pixels up to this size is a sensor fault; a larger one is an object.
 SPECK = 16
@@ -53,7 +54,7 @@ class Scale:
 
 def usable_pixels(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
     """Where a (C, Z, Y, X) image is finite and inside `mask`; None if that is everywhere."""
-    valid = None if mask is None else mask.astype(bool, copy=False)
+    valid = None if mask is None else inside_mask(mask)
     if image.dtype.kind == "f":
         for channel in image:
             finite = np.isfinite(channel)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .compute.threads import map_threads
 from .geometry import Box, Geometry, grow, tile_boxes
+from .inputs import inside_mask
 from .intensity import usable_pixels
 from .patch import Patch
 
@@ -28,7 +29,7 @@ def tile_shape(geometry: Geometry) -> tuple[int, ...]:
 
 
 def tile_count(geometry: Geometry, wanted: int | None) -> int | None:
-    """How many tiles to fit on, given what a method `wanted`; None if the image is small enough to fit whole."""
+    """How many tiles to fit on, given what a method `wanted`; None if the image is to be fitted whole."""
     pixels, tile = math.prod(geometry.shape), math.prod(tile_shape(geometry))
     if wanted and pixels > 4 * wanted * tile:
         return wanted
@@ -163,7 +164,7 @@ def assemble(
         filled = tuple(slice(length) for length in values.shape[1:])
         image[:, n][:, *filled], inside[n][filled], counted[n][core] = (
             values,
-            True if mask is None else mask,
+            True if mask is None else inside_mask(mask),
             weight,
         )
         origins.append([part.start for part in outer])

@@ -47,7 +47,8 @@ def segment(
     method : str
         A key of `METHODS`.
     mask : array, optional
-        Of the labels' shape, or of one frame's. Pixels where it is 0 get label 0 and influence nothing.
+        Of the labels' shape, or of one frame's. Pixels where it is 0 or NaN get label 0 and influence
+        nothing.
     axes : str, optional
         Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature
         vector. See `resolve_axes` for the default.

@@ -16,7 +16,9 @@ from ..axes import Layout
 from ..compute.progress import report
 from ..compute.threads import serial
 from ..compute.watch import watched
-from ..geometry import Box
+from ..geometry import Box, relative
+
+_LAYER_BYTES = 2**22  # The least that is read from a store at once.
 
 
 class Reader:
@@ -43,7 +45,7 @@ class Reader:
             raw = self._gather(layer, index)
         else:
             layer.setdefault(self.name, DataNode(self.name, self.array))
-            raw = Task(None, _cut, TaskRef(self.name), index, False)
+            raw = Task(None, _read, TaskRef(self.name), index)
         return Task(None, _as_frame, raw, self.axes, self.has_alpha)
 
     def _gather(self, layer: dict, index: Box) -> Task:
@@ -66,7 +68,7 @@ class Reader:
             chunk, within, place = zip(*parts, strict=True)
             # Each piece is a task and a copy, so that the chunk it came from can be let go.
             key = (name, *chunk)
-            layer[key] = Task(key, _cut, TaskRef((self.array.name, *chunk)), within, True)
+            layer[key] = Task(key, _cut, TaskRef((self.array.name, *chunk)), within)
             pieces.append(TaskRef(key))
             places.append(place)
         return Task(None, _join, List(*pieces), places, [part.stop - part.start for part in index])
@@ -141,9 +143,29 @@ def _call(function: Callable, image: np.ndarray | None, mask: np.ndarray | None,
         return function(image, None if mask is None else mask[0], *arguments)
 
 
-def _cut(array: Any, index: Box, copy: bool) -> np.ndarray:
-    piece = np.asarray(array[index])
-    return piece.copy() if copy and piece.size < array.size else piece
+def _read(store: Any, index: Box) -> np.ndarray:
+    """Read a box of a store one layer of chunks at a time, so that a cancel is noticed in between."""
+    shape = [part.stop - part.start for part in index]
+    chunks = getattr(store, "chunks", None) or shape
+    axis = next((axis for axis, (n, chunk) in enumerate(zip(shape, chunks, strict=True)) if n > chunk), None)
+    if axis is None:
+        return np.asarray(store[index])
+    out, (first, last), step = (
+        np.empty(shape, store.dtype),
+        (index[axis].start, index[axis].stop),
+        chunks[axis],
+    )
+    step *= -(-_LAYER_BYTES * shape[axis] // (step * out.nbytes))
+    for edge in range(first - first % step, last, step):
+        part = (*index[:axis], slice(max(edge, first), min(edge + step, last)), *index[axis + 1 :])
+        out[relative(part, index)] = store[part]
+        report()
+    return out
+
+
+def _cut(chunk: Any, index: Box) -> np.ndarray:
+    piece = np.asarray(chunk[index])
+    return piece.copy() if piece.size < chunk.size else piece
 
 
 def _join(pieces: list[np.ndarray], places: list[Box], shape: list[int]) -> np.ndarray:

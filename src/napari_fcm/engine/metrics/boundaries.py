@@ -7,7 +7,7 @@ import numpy as np
 
 from ..axes import Layout
 from ..compute.threads import map_threads
-from .table import inside_mask
+from ..inputs import inside_mask
 
 _QUERIES = 1 << 15
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import is_lazy
+from ..inputs import inside_mask, is_lazy
 from ..slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
-from .table import Table, inside_mask
+from .table import Table
 
 
 class Comparison:

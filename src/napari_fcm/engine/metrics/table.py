@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..inputs import inside_mask
 from ..slabs import Index, map_slabs, number_values, whole_numbers
 
 DENSE_CELLS = 1 << 20
@@ -139,8 +140,3 @@ def _count(truth: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) ->
         columns[keys % len(columns)],
         np.bincount(cell, weights).astype(np.int64),
     )
-
-
-def inside_mask(mask: np.ndarray) -> np.ndarray:
-    """Where a mask of any dtype is neither 0 nor NaN."""
-    return mask if mask.dtype == bool else (mask != 0) & np.isfinite(mask)

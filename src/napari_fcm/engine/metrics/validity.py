@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..inputs import inside_mask
 from ..slabs import Index, map_slabs, merge_sums, sum_by_label, whole_numbers
 from .silhouette import sampling_rates, silhouette
-from .table import inside_mask
 
 
 @dataclass

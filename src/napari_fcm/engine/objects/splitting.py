@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compute.progress import report, reporting, stage
-from ..metrics.table import inside_mask
+from ..inputs import inside_mask
 from ..parameters import Parameter, check_parameters
 from ..slabs import as_array, labels_layout
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..compute.progress import report
 from ..model import Model, Stopping
 
-# Centres (c, C) -> the sums (c, C + 2) of `updates.accumulate`, per pixel.
+# Centres (c, C) -> the sums (c, C + 2) of `Points.step`, per pixel.
 Step = Callable[[np.ndarray], np.ndarray]
 
 

@@ -1,10 +1,10 @@
 """FCM with a Potts prior that is recomputed from the hard labels."""
 
-import functools
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import BLOCK, clip_blocks, run_blocks
+from ..compute.blocks import run_blocks
 from ..compute.fastmath import exp, f32, i64, log
 from ..compute.jit import kernel
 from ..compute.progress import report
@@ -14,7 +14,7 @@ from .distances import Metric, distances
 from .loop import iterate
 from .points import PointPartition, Points
 from .pointwise import Pointwise
-from .updates import accumulate, fuzzify, load_weights, write_labels, write_memberships
+from .updates import Goal, deliver, make_work, write_labels
 
 _TOGETHER = 2
 
@@ -65,14 +65,19 @@ class Markov(Pointwise):
             self._sweep(centers, labels.copy(), labels)
         return labels
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def _beside(self, labels: np.ndarray) -> Points:
         p = self.points
+        return _MarkovPoints(
+            p.values, p.valid, p.weights, p.offset, p.blocks, p.m, p.metric, (self.prior, labels)
+        )
+
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
         labels = self._first_labels(centers)
+        points = self._beside(labels)
 
         def step(centers: np.ndarray) -> np.ndarray:
             self._sweep(centers, labels, labels)
-            arguments = p.values, centers.astype(f32), p.metric, self.prior, labels, p.valid, p.weights, p.m
-            return functools.reduce(np.add, self.frame.run(_sums, *arguments)) / p.total_weight
+            return points.step(centers)
 
         return iterate(step, centers, stopping)
 
@@ -82,25 +87,15 @@ class Markov(Pointwise):
             if not self._sweep(model.centers, labels, labels):
                 break
             report(sweep / self.sweeps)
-        return _MarkovPartition(self.points, model.centers, self.prior, labels)
+        return PointPartition(self._beside(labels), model.centers, labels)
 
 
-class _MarkovPartition(Partition):
-    def __init__(self, points: Points, centers: np.ndarray, prior: tuple, labels: np.ndarray) -> None:
-        self.points, self.centers, self.prior, self.labels = (
-            points,
-            np.ascontiguousarray(centers, f32),
-            prior,
-            labels,
-        )
+@dataclass
+class _MarkovPoints(Points):
+    context: tuple = ()  # The prior, and the labels that it counts.
 
-    def memberships(self, start: int, stop: int) -> np.ndarray:
-        p, out = self.points, np.zeros((len(self.centers), stop - start), f32)
-        blocks = clip_blocks(p.blocks, start, stop)
-        _memberships(
-            blocks, p.values, self.centers, p.metric, self.prior, self.labels, p.valid, p.m, start, out
-        )
-        return out
+    def visit(self, blocks: np.ndarray, centers: np.ndarray, goal: Goal) -> np.ndarray:
+        return _visit(blocks, self.values, centers, self.metric, self.context, goal)
 
 
 @kernel
@@ -182,48 +177,13 @@ def _block_costs(
 
 
 @kernel
-def _sums(
-    blocks: np.ndarray,
-    values: np.ndarray,
-    centers: np.ndarray,
-    metric: Metric,
-    prior: tuple,
-    labels: np.ndarray,
-    valid: np.ndarray,
-    weights: np.ndarray,
-    m: float,
+def _visit(
+    blocks: np.ndarray, values: np.ndarray, centers: np.ndarray, metric: Metric, context: tuple, goal: Goal
 ) -> np.ndarray:
-    c = len(centers)
-    distance, cost, u = np.empty((c, BLOCK), f32), np.empty((c, BLOCK), f32), np.empty((c + 1, BLOCK), f32)
-    weight, sums = np.empty(BLOCK, f32), np.zeros((c, len(values) + 2))
+    work, sums = make_work(len(centers)), np.zeros((len(centers), len(values) + 2))
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
-        distances(values, start, n, centers, metric, distance)
-        _block_costs(start, n, prior, labels, distance, cost)
-        fuzzify(cost, n, m, u)
-        load_weights(valid, weights, start, n, weight)
-        accumulate(values, start, n, weight, u, m, cost, distance, metric, sums)
+        distances(values, start, n, centers, metric, work[0])
+        _block_costs(start, n, context[0], context[1], work[0], work[1])
+        deliver(values, start, n, metric, work, goal, sums)
     return sums
-
-
-@kernel
-def _memberships(
-    blocks: np.ndarray,
-    values: np.ndarray,
-    centers: np.ndarray,
-    metric: Metric,
-    prior: tuple,
-    labels: np.ndarray,
-    valid: np.ndarray,
-    m: float,
-    first: int,
-    out: np.ndarray,
-) -> None:
-    c = len(centers)
-    distance, cost, u = np.empty((c, BLOCK), f32), np.empty((c, BLOCK), f32), np.empty((c + 1, BLOCK), f32)
-    for b in range(len(blocks)):
-        start, n = blocks[b, 0], blocks[b, 1]
-        distances(values, start, n, centers, metric, distance)
-        _block_costs(start, n, prior, labels, distance, cost)
-        fuzzify(cost, n, m, u)
-        write_memberships(u, start, n, valid, first, out)

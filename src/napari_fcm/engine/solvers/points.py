@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import BLOCK, clip_blocks, cut_blocks, run_blocks
+from ..compute.blocks import clip_blocks, cut_blocks, run_blocks
 from ..compute.fastmath import f32
 from ..compute.jit import kernel
 from ..frame import ABSENT, Frame
 from ..model import Partition
 from .distances import EUCLIDEAN, GAUSSIAN, Metric, distances
-from .updates import accumulate, fuzzify, load_weights, write_labels, write_memberships
+from .updates import Goal, deliver, make_work
+
+NO_MAPS = np.zeros((0, 0), f32)
+_NO_LABELS = np.zeros(0, np.uint8)
 
 
 @dataclass
@@ -47,103 +50,65 @@ class Points:
     def total_weight(self) -> float:
         return float(self.weights.sum(dtype=float) if self.weights.size else np.count_nonzero(self.valid))
 
+    def goal(
+        self,
+        *,
+        fitting: bool = False,
+        labels: np.ndarray = _NO_LABELS,
+        memberships: np.ndarray = NO_MAPS,
+        first: int = 0,
+    ) -> Goal:
+        return self.valid, self.weights, float(self.m), fitting, labels, memberships, first
+
+    def visit(self, blocks: np.ndarray, centers: np.ndarray, goal: Goal) -> np.ndarray:
+        """Work out the costs of some blocks, and `deliver` the goal. Subclasses have other costs."""
+        # The Gaussian metric rises with the Euclidean one, which gives the same labels sooner.
+        metric = EUCLIDEAN if goal[4].size and self.metric[0] == GAUSSIAN else self.metric
+        return _visit(blocks, self.values, centers, metric, self.offset, goal)
+
+    def sweep(self, centers: np.ndarray, goal: Goal) -> list[np.ndarray]:
+        """`visit` every block, on all cores."""
+        return run_blocks(self.visit, self.blocks, np.ascontiguousarray(centers, f32), goal)
+
     def step(self, centers: np.ndarray) -> np.ndarray:
         """The sums for the next centres, per pixel."""
-        arguments = (
-            self.values,
-            self.offset,
-            self.valid,
-            self.weights,
-            centers.astype(f32),
-            self.m,
-            self.metric,
-        )
-        return functools.reduce(np.add, run_blocks(_sums, self.blocks, *arguments)) / self.total_weight
+        return functools.reduce(np.add, self.sweep(centers, self.goal(fitting=True))) / self.total_weight
 
 
 class PointPartition(Partition):
-    """Labels by the nearest centre, and memberships computed when they are asked for."""
+    """Labels by the least cost, unless they are given, and memberships computed when they are asked for."""
 
-    def __init__(self, points: Points, centers: np.ndarray) -> None:
+    def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray | None = None) -> None:
         self.points, self.centers = points, np.ascontiguousarray(centers, f32)
-        self.labels = np.zeros(len(points.valid), np.uint8)
-        # The Gaussian metric rises with the Euclidean one, which is cheaper.
-        metric = EUCLIDEAN if points.metric[0] == GAUSSIAN else points.metric
-        run_blocks(_labels, points.blocks, points.values, points.valid, self.centers, metric, self.labels)
+        self.labels = np.zeros(len(points.valid), np.uint8) if labels is None else labels
+        if labels is None:
+            points.sweep(centers, points.goal(labels=self.labels))
 
     def memberships(self, start: int, stop: int) -> np.ndarray:
-        p = self.points
-        out = np.zeros((len(self.centers), stop - start), f32)
-        blocks = clip_blocks(p.blocks, start, stop)
-        _memberships(blocks, p.values, p.offset, p.valid, self.centers, p.m, p.metric, start, out)
+        p, out = self.points, np.zeros((len(self.centers), stop - start), f32)
+        p.visit(clip_blocks(p.blocks, start, stop), self.centers, p.goal(memberships=out, first=start))
         return out
 
 
 @kernel
-def add_offset(cost: np.ndarray, offset: np.ndarray, start: int, n: int) -> None:
-    if offset.size:
-        shift = offset[start : start + n]
-        for k in range(len(cost)):
-            row = cost[k]
-            for i in range(n):
-                row[i] += shift[i]
-
-
-@kernel
-def _sums(
+def _visit(
     blocks: np.ndarray,
     values: np.ndarray,
-    offset: np.ndarray,
-    valid: np.ndarray,
-    weights: np.ndarray,
     centers: np.ndarray,
-    m: float,
     metric: Metric,
+    offset: np.ndarray,
+    goal: Goal,
 ) -> np.ndarray:
-    c = len(centers)
-    cost, u, weight = np.empty((c, BLOCK), f32), np.empty((c + 1, BLOCK), f32), np.empty(BLOCK, f32)
-    sums = np.zeros((c, len(values) + 2))
+    _, cost, u = make_work(len(centers))
+    sums = np.zeros((len(centers), len(values) + 2))
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         distances(values, start, n, centers, metric, cost)
-        add_offset(cost, offset, start, n)
-        fuzzify(cost, n, m, u)
-        load_weights(valid, weights, start, n, weight)
-        accumulate(values, start, n, weight, u, m, cost, cost, metric, sums)
+        if offset.size and not goal[4].size:  # The offset changes no label.
+            shift = offset[start : start + n]
+            for k in range(len(cost)):
+                row = cost[k]
+                for i in range(n):
+                    row[i] += shift[i]
+        deliver(values, start, n, metric, (cost, cost, u), goal, sums)
     return sums
-
-
-@kernel
-def _labels(
-    blocks: np.ndarray,
-    values: np.ndarray,
-    valid: np.ndarray,
-    centers: np.ndarray,
-    metric: Metric,
-    labels: np.ndarray,
-) -> None:
-    cost = np.empty((len(centers), BLOCK), f32)
-    for b in range(len(blocks)):
-        distances(values, blocks[b, 0], blocks[b, 1], centers, metric, cost)
-        write_labels(cost, blocks[b, 0], blocks[b, 1], valid, labels)
-
-
-@kernel
-def _memberships(
-    blocks: np.ndarray,
-    values: np.ndarray,
-    offset: np.ndarray,
-    valid: np.ndarray,
-    centers: np.ndarray,
-    m: float,
-    metric: Metric,
-    first: int,
-    out: np.ndarray,
-) -> None:
-    cost, u = np.empty((len(centers), BLOCK), f32), np.empty((len(centers) + 1, BLOCK), f32)
-    for b in range(len(blocks)):
-        start, n = blocks[b, 0], blocks[b, 1]
-        distances(values, start, n, centers, metric, cost)
-        add_offset(cost, offset, start, n)
-        fuzzify(cost, n, m, u)
-        write_memberships(u, start, n, valid, first, out)

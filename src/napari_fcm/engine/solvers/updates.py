@@ -5,16 +5,23 @@ Blocks are (classes, pixels) arrays with the pixels in the inner loop, which is 
 
 import numpy as np
 
+from ..compute.blocks import BLOCK
 from ..compute.fastmath import f32, raise_to
 from ..compute.jit import kernel
 from .distances import GAUSSIAN, Metric
+
+# A block's distances, costs and memberships; the last have two more rows, as scratch.
+Work = tuple[np.ndarray, np.ndarray, np.ndarray]
+# What a pass is to make: valid, weights, m, whether to add up sums, then labels and memberships to fill (or
+# empty arrays), and the flat index at which those memberships start. See `Points.goal`.
+Goal = tuple[np.ndarray, np.ndarray, float, bool, np.ndarray, np.ndarray, int]
 
 _TINY = f32(1e-15)  # A distance below float32's resolution: a pixel on a centre belongs to it wholly.
 
 
 @kernel
-def fuzzify(cost: np.ndarray, n: int, m: float, u: np.ndarray) -> None:
-    """Write U(cost) to ``u[:c, :n]``. `u` has one more row, as scratch."""
+def _fuzzify(cost: np.ndarray, n: int, m: float, u: np.ndarray) -> None:
+    """Write U(cost) to ``u[:c, :n]``. Row c of `u` is scratch."""
     c = len(cost)
     total = u[c]
     if m == 2:
@@ -66,36 +73,33 @@ def load_weights(valid: np.ndarray, weights: np.ndarray, start: int, n: int, out
 
 
 @kernel
-def accumulate(
-    values: np.ndarray,
-    start: int,
-    n: int,
-    weight: np.ndarray,
-    u: np.ndarray,
-    m: float,
-    cost: np.ndarray,
-    distance: np.ndarray,
-    metric: Metric,
-    sums: np.ndarray,
+def _accumulate(
+    values: np.ndarray, start: int, n: int, m: float, damping: np.float32, work: Work, sums: np.ndarray
 ) -> None:
-    """Add a block to the (c, C + 2) sums: Σ w z per channel, Σ w, and the objective Σ u^m cost. Spoils `u`.
+    """Add a block to the (c, C + 2) sums: Σ w z per channel, Σ w, and the objective Σ u^m cost.
 
-    w is u^m, times the kernel value 1 − distance under a Gaussian metric.
+    w is u^m (1 − damping·distance), times the pixel's weight, which is in the last row of the memberships.
     """
-    channels = len(values)
-    damping = f32(metric[0] == GAUSSIAN)
-    for k in range(len(cost)):
-        row, d, own, x = u[k], cost[k], distance[k], values[0, start : start + n]
+    distance, cost, u = work
+    c, channels = len(cost), len(values)
+    kept, weight = u[c], u[c + 1]
+    for k in range(c):
+        root, d, own, x = u[k], cost[k], distance[k], values[0, start : start + n]
         if m != 2:
-            raise_to(row[:n], m / 2)
+            for i in range(n):
+                kept[i] = root[i]
+            raise_to(kept[:n], m)
+        else:
+            for i in range(n):
+                kept[i] = root[i] * root[i]
         first, total, objective = f32(0), f32(0), f32(0)
         for i in range(n):
-            w = row[i] * row[i] * weight[i]
+            w = kept[i] * weight[i]
             objective += w * d[i]
             w *= max(f32(1) - damping * own[i], f32(0))
             total += w
             first += w * x[i]
-            row[i] = w
+            kept[i] = w
         sums[k, 0] += first
         sums[k, channels] += total
         sums[k, channels + 1] += objective
@@ -103,7 +107,7 @@ def accumulate(
             x = values[channel, start : start + n]
             moment = f32(0)
             for i in range(n):
-                moment += row[i] * x[i]
+                moment += kept[i] * x[i]
             sums[k, channel] += moment
 
 
@@ -124,12 +128,26 @@ def write_labels(cost: np.ndarray, start: int, n: int, valid: np.ndarray, labels
 
 
 @kernel
-def write_memberships(
-    u: np.ndarray, start: int, n: int, valid: np.ndarray, first: int, out: np.ndarray
+def make_work(c: int) -> Work:
+    return np.empty((c, BLOCK), f32), np.empty((c, BLOCK), f32), np.empty((c + 2, BLOCK), f32)
+
+
+@kernel
+def deliver(
+    values: np.ndarray, start: int, n: int, metric: Metric, work: Work, goal: Goal, sums: np.ndarray
 ) -> None:
-    """Copy a block's memberships to `out`, whose column 0 is flat index `first`."""
+    """From a block's costs, make what `goal` asks for. Unless that is labels, `work` is left with the memberships."""
+    valid, weights, m, fitting, labels, memberships, first = goal
+    _, cost, u = work
+    if labels.size:
+        write_labels(cost, start, n, valid, labels)
+        return
+    _fuzzify(cost, n, m, u)
     inside = valid[start : start + n]
-    for k in range(len(out)):
-        row, target = u[k], out[k, start - first : start - first + n]
+    for k in range(len(memberships)):
+        row, target = u[k], memberships[k, start - first :]
         for i in range(n):
             target[i] = row[i] * f32(inside[i])
+    if fitting:
+        load_weights(valid, weights, start, n, u[len(cost) + 1])
+        _accumulate(values, start, n, m, f32(metric[0] == GAUSSIAN), work, sums)
