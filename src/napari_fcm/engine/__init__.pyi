@@ -12,7 +12,7 @@ from .noise import NOISE_PARAMETERS as NOISE_PARAMETERS
 from .noise import add_noise as add_noise
 from .objects import split_objects as split_objects
 from .result import Segmentation as Segmentation
+from .result import SegmentationWarning as SegmentationWarning
 from .segmentation import segment as segment
 from .strokes import centers_from_strokes as centers_from_strokes
 from .sweep import noise_sweep as noise_sweep
-from .result import SegmentationWarning as SegmentationWarning

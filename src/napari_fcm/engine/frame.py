@@ -46,7 +46,7 @@ class Frame:
     ) -> "Frame":
         """Lay out a (C, Z, Y, X) image, for windows up to `radius`."""
         grid = Grid(image.shape[1:], geometry, radius)
-        data, inside = np.zeros((len(image), grid.size), np.float32), np.zeros(grid.size, np.uint8)
+        data, inside = grid.blank(np.float32, len(image)), grid.blank(np.uint8)
         data_view, inside_view = grid.view(data), grid.view(inside)
 
         def fill(box: Box) -> None:
@@ -97,6 +97,21 @@ class Frame:
         index = index[index < self.grid.stop]
         index = index[present[index] > 0]
         return index, present[index].astype(np.float32)
+
+    def distinct_values(self, enough: int) -> np.ndarray:
+        """Up to `enough` different (n, C) values. Nearly every image shows them in a small sample."""
+        middle = self.blocks[len(self.blocks) // 2]
+        found: list[np.ndarray] = []
+        for where in (slice(middle[0], middle.sum()), slice(None)):
+            data, unseen = self.data[:, where], self.valid[where] > 0
+            for value in found:
+                unseen &= (data != value[:, None]).any(axis=0)
+            while len(found) < enough and unseen[first := unseen.argmax()]:
+                found.append(data[:, first])
+                unseen &= (data != found[-1][:, None]).any(axis=0)
+            if len(found) == enough:
+                break
+        return np.array(found)
 
     def positions(self, index: np.ndarray) -> np.ndarray:
         """The (3, n) pixel coordinates in the whole image of flat indices."""

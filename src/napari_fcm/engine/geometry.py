@@ -91,6 +91,16 @@ class Grid:
         padded = flat[..., self.start : self.stop].reshape(*flat.shape[:-1], *self._padded)
         return padded[..., : self.shape[1], : self.shape[2]]
 
+    def blank(self, dtype: type, *leading: int) -> np.ndarray:
+        """A (*leading, size) array whose gutters are 0 and whose pixels are still to be written."""
+        if self.size > 2**23:  # Fresh pages from the system are 0 at no cost.
+            return np.zeros((*leading, self.size), dtype)
+        flat: np.ndarray = np.empty((*leading, self.size), dtype)
+        padded = flat[..., self.start : self.stop].reshape(*leading, *self._padded)
+        flat[..., : self.start] = flat[..., self.stop :] = 0
+        padded[..., self.shape[1] :, :] = padded[..., self.shape[2] :] = 0
+        return flat
+
     def coordinates(self, index: np.ndarray) -> np.ndarray:
         """The (3, n) coordinates of flat indices."""
         return np.array(np.unravel_index(index - self.start, self._padded))

@@ -73,6 +73,9 @@ class Solver(ABC):
     """A method bound to one frame."""
 
     frame: "Frame"
+    # Whether the user chose the starting centres, or how to find them. A solver may improve on the default
+    # ones.
+    start_is_chosen = False
 
     @abstractmethod
     def cells(self) -> "Points":

@@ -112,6 +112,7 @@ def fit_patch(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Fit
     with stage(0.05, 0.6):
         statistics = plan.method.measure(frame, plan.parameters) if plan.method.measure else {}
         solver = plan.method.recipe(frame, plan.parameters | statistics)
+    solver.start_is_chosen = centers is not None or plan.parameters["init"] != "spread"
     if centers is not None and distinct == plan.n_clusters:
         starts = [frame.scale.to_unit(centers)]
         if np.abs(starts[0]).max() > 1e6:
@@ -150,23 +151,7 @@ def _scaled(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Frame
             )
             scale = replace(scale, low=low, high=high)
         frame = patch.frame(scale, plan.geometry, plan.radius)
-        values = _distinct(frame, plan.n_clusters)
+        values = frame.distinct_values(plan.n_clusters)
         if len(values) == plan.n_clusters or not specks:
             break
     return frame, values
-
-
-def _distinct(frame: Frame, enough: int) -> np.ndarray:
-    """Up to `enough` different (n, C) values. Nearly every image shows them in a small sample."""
-    middle = frame.blocks[len(frame.blocks) // 2]
-    found: list[np.ndarray] = []
-    for where in (slice(middle[0], middle.sum()), slice(None)):
-        data, unseen = frame.data[:, where], frame.valid[where] > 0
-        for value in found:
-            unseen &= (data != value[:, None]).any(axis=0)
-        while len(found) < enough and unseen[first := unseen.argmax()]:
-            found.append(data[:, first])
-            unseen &= (data != found[-1][:, None]).any(axis=0)
-        if len(found) == enough:
-            break
-    return np.array(found)

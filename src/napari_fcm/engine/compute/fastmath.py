@@ -4,15 +4,35 @@ numba's own call libm once per element, which stops the whole enclosing loop fro
 """
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from .jit import kernel
 
 f32 = np.float32
 # numba compiles a kernel again for each literal integer that it is passed, unless the literal is cast.
 i64 = cast(Callable[[int], int], np.int64)
+
+
+def _float32_intrinsic(name: str) -> Callable[[Any, Any], np.float32]:
+    def declare(typing_context: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            real = arguments[0].type
+            function = builder.module.declare_intrinsic(name, [real], ir.FunctionType(real, [real, real]))
+            return builder.call(function, arguments, fastmath=("nnan", "nsz"))
+
+        return types.float32(types.float32, types.float32), generate
+
+    return cast(Any, intrinsic(declare))
+
+
+# For ``x[i] = min(x[i], ...)``. LLVM turns the built-in into a masked store, five times slower on AMD
+# processors.
+fmin, fmax = _float32_intrinsic("llvm.minnum"), _float32_intrinsic("llvm.maxnum")
 
 
 @kernel

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ..compute.fastmath import f32
+from ..compute.fastmath import f32, fmax, fmin
 from ..compute.jit import kernel
 from ..frame import Frame
 
@@ -68,8 +68,8 @@ def write_medians(
                     low, high = np.uint64(network[pair, 0]), np.uint64(network[pair, 1])
                     for i in range(_RUN):
                         first, second = rows[low, i], rows[high, i]
-                        rows[low, i] = min(first, second)
-                        rows[high, i] = max(first, second)
+                        rows[low, i] = fmin(first, second)
+                        rows[high, i] = fmax(first, second)
                 upper, lower = rows[middle], rows[max(middle - 1, 0)]
                 target, inside = out[channel, start : start + n], valid[start : start + n]
                 for i in range(n):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compute.blocks import run_blocks
-from ..compute.fastmath import f32
+from ..compute.fastmath import f32, fmax, fmin
 from ..compute.jit import kernel
 from ..frame import Frame
 
@@ -41,7 +41,7 @@ def _erode(
             x, inside = limit[start + offset :], valid[start + offset :]
             for i in range(n):
                 value = x[i]
-                out[i] = min(out[i], value if inside[i] else -_OUTSIDE)
+                out[i] = fmin(out[i], value if inside[i] else -_OUTSIDE)
 
 
 @kernel
@@ -55,7 +55,7 @@ def _pull(
     for j in range(len(offsets) // 2):
         before, after = marker[start + offsets[j] :], marker[start - offsets[j] :]
         for i in range(n):
-            out[i] = max(out[i], max(before[i], after[i]))
+            out[i] = fmax(out[i], max(before[i], after[i]))
     for i in range(n):
         value = min(out[i], ceiling[i])
         out[i] = value if own[i] > _OUTSIDE else _OUTSIDE

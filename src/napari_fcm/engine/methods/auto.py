@@ -87,6 +87,4 @@ def auto(frame: Frame, p: Settings) -> Solver:
     """
     from ..solvers.adaptive.solver import Adaptive
 
-    return Adaptive(
-        frame, p["m"], p["init"], **{parameter.name: p[parameter.name] for parameter in PARAMETERS}
-    )
+    return Adaptive(frame, p["m"], **{parameter.name: p[parameter.name] for parameter in PARAMETERS})

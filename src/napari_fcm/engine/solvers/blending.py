@@ -58,11 +58,12 @@ def _blend(
         for i in range(n):
             along[i], length[i] = 0, 1e-20
         for channel in range(len(middle)):
+            for i in range(n):
+                target[i] = 0
             for k in range(len(centers)):
                 v, label = centers[k, channel], np.uint8(k + 1)
                 for i in range(n):
-                    kept = target[i]
-                    target[i] = v if winner[i] == label else kept
+                    target[i] += v * f32(winner[i] == label)
             x, direction = middle[channel, start:], half[channel, start:]
             for i in range(n):
                 along[i] += (target[i] - x[i]) * direction[i]

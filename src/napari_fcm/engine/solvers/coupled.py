@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32, raise_to
+from ..compute.fastmath import exp, f32, raise_to
 from ..compute.jit import kernel
 from ..compute.progress import report
 from ..filters.window import mean
@@ -15,7 +15,7 @@ from .distances import EUCLIDEAN, Metric, distances
 from .loop import iterate
 from .points import NO_MAPS, PointPartition, Points
 from .pointwise import Pointwise
-from .updates import Goal, deliver, make_work
+from .updates import Goal, add_neighbours, deliver, make_work
 
 
 @dataclass
@@ -88,13 +88,29 @@ def _trade_off(frame: Frame, variation: np.ndarray) -> np.ndarray:
     """Rows C, its window mean, exp(−C) and 1/Σ_window exp(−C). In η = exp(−(C_j − C̄))/Σ, the mean cancels."""
     rows = frame.zeros(4)
     rows[0], rows[1] = variation[0], mean(frame, variation)[0]
-    np.exp(-np.minimum(variation[0], 60), out=rows[2])
-    rows[2] *= frame.valid
-    inner = slice(frame.grid.start, frame.grid.stop)
-    for offset in frame.grid.window(1).with_centre:
-        rows[3, inner] += rows[2, inner.start + offset : inner.stop + offset]
-    np.reciprocal(np.maximum(rows[3], f32(1e-30)), out=rows[3])
+    frame.run(_write_calm, frame.valid, rows)
+    frame.run(_write_shares, frame.grid.window(1).offsets, rows)
     return rows
+
+
+@kernel
+def _write_calm(blocks: np.ndarray, valid: np.ndarray, rows: np.ndarray) -> None:
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        variation, calm, inside = rows[0, start:], rows[2, start:], valid[start:]
+        for i in range(n):
+            calm[i] = f32(inside[i]) * exp(-min(variation[i], f32(60)))
+
+
+@kernel
+def _write_shares(blocks: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
+    ones = np.ones(len(offsets), f32)
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        calm, share = rows[2, start:], rows[3, start:]
+        add_neighbours(rows[2], start, n, offsets, ones, share)
+        for i in range(n):
+            share[i] = f32(1) / max(share[i] + calm[i], f32(1e-30))
 
 
 @kernel
@@ -120,26 +136,16 @@ def _block_costs(
                 w[i] = near * (f32(2) + (eta if variation[i] < typical[i] else -eta))
     for k in range(len(cost)):
         row, own = cost[k], distance[k]
-        if count == 0:
-            for i in range(n):
-                row[i] = own[i]
-        # Opposite neighbours are equally close, and taking them together halves the passes.
+        for i in range(n):
+            row[i] = own[i]
+        if count and not trade_off.size:
+            add_neighbours(burden[k], start, n, offsets, closeness, row)
+            continue
         for j in range(count // 2):
-            before, after, near = (
-                burden[k, start + offsets[j] :],
-                burden[k, start - offsets[j] :],
-                closeness[j],
-            )
-            if j == 0:
-                for i in range(n):
-                    row[i] = own[i]
-            if trade_off.size:
-                w, opposite = weight[j], weight[count - 1 - j]
-                for i in range(n):
-                    row[i] += w[i] * before[i] + opposite[i] * after[i]
-            else:
-                for i in range(n):
-                    row[i] += near * (before[i] + after[i])
+            before, after = burden[k, start + offsets[j] :], burden[k, start - offsets[j] :]
+            w, opposite = weight[j], weight[count - 1 - j]
+            for i in range(n):
+                row[i] += w[i] * before[i] + opposite[i] * after[i]
 
 
 @kernel

@@ -17,7 +17,7 @@ class PolynomialField:
     limits: tuple[float, float]
 
     def on_grid(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        along_z, along_y, along_x = _legendre(self.box, (z, y, x), len(self.coefficients) - 1)
+        along_z, along_y, along_x = legendre_terms(self.box, (z, y, x), len(self.coefficients) - 1)
         rows = along_y @ np.tensordot(along_z, self.coefficients, 1)
         values = np.einsum(
             "zyk,kx->zyx", rows.astype(np.float32), np.ascontiguousarray(along_x.T, np.float32)
@@ -33,7 +33,7 @@ class PolynomialBasis:
         self.box = np.array([positions.min(axis=1), positions.max(axis=1)], float)
         highest = np.minimum(self.box[1] - self.box[0], degree).astype(int)
         self.powers = np.array([p for p in itertools.product(*map(range, highest + 1)) if sum(p) <= degree])
-        z, y, x = (along.T for along in _legendre(self.box, tuple(positions), degree))
+        z, y, x = (along.T for along in legendre_terms(self.box, tuple(positions), degree))
         self.matrix = (
             z[self.powers[:, 0]] * y[self.powers[:, 1]] * x[self.powers[:, 2]]
         )  # (terms, n); the first is 1.
@@ -49,6 +49,6 @@ class PolynomialBasis:
         return PolynomialField(kind, self.box, table, (float(limits[0]), float(limits[1])))
 
 
-def _legendre(box: np.ndarray, coordinates: tuple[np.ndarray, ...], degree: int) -> list[np.ndarray]:
+def legendre_terms(box: np.ndarray, coordinates: tuple[np.ndarray, ...], degree: int) -> list[np.ndarray]:
     middle, half = box.mean(axis=0), np.maximum((box[1] - box[0]) / 2, 0.5)
     return [legvander((c - m) / h, degree) for c, m, h in zip(coordinates, middle, half, strict=True)]

@@ -58,6 +58,7 @@ def _count(
     for _ in range(len(projection)):
         size *= bins
     table = np.zeros((size, 1 + channels + (offset.size > 0)))
+    flat, columns = table.reshape(-1), table.shape[1]
     weight, along, cell = np.empty(BLOCK, f32), np.empty(BLOCK, f32), np.empty(BLOCK, np.uint32)
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
@@ -74,13 +75,16 @@ def _count(
                     along[i] += factor * x[i]
             for i in range(n):
                 cell[i] = cell[i] * np.uint32(bins) + np.int32(min(max(along[i], f32(0)), f32(bins - 1)))
+        for i in range(n):
+            cell[i] *= columns
         x = values[0, start : start + n]
         for i in range(n):
-            w = np.float64(weight[i])
-            table[cell[i], 0] += w
-            table[cell[i], 1] += w * x[i]
-        for column in range(2, table.shape[1]):
+            w, at = np.float64(weight[i]), np.uint64(cell[i])
+            flat[at] += w
+            flat[at + np.uint64(1)] += w * x[i]
+        for column in range(2, columns):
             x = values[column - 1, start : start + n] if column <= channels else offset[start : start + n]
+            target = flat[column:]
             for i in range(n):
-                table[cell[i], column] += np.float64(weight[i]) * x[i]
+                target[cell[i]] += np.float64(weight[i]) * x[i]
     return table

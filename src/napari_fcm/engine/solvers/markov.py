@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compute.blocks import run_blocks
-from ..compute.fastmath import exp, f32, i64, log
+from ..compute.fastmath import exp, f32, fmax, i64, log
 from ..compute.jit import kernel
 from ..compute.progress import report
 from ..frame import Frame
@@ -127,9 +127,9 @@ def _relabel(
     c, n = len(centers), rows[0, 1]
     distance, cost = np.empty((c, n), f32), np.empty((c, n), f32)
     votes, best, changed = np.empty(n, np.uint8), np.empty(n, np.uint8), np.uint8(0)
-    odd = np.empty(n + 1, np.uint8)
+    even = np.empty(n + 1, np.uint8)
     for i in range(n + 1):
-        odd[i] = i & 1
+        even[i] = 0 if i & 1 else 255
     for r in range(len(rows)):
         start = rows[r, 0]
         distances(values, start, n, centers, metric, distance)
@@ -141,12 +141,12 @@ def _relabel(
                 for i in range(n):
                     row[i] = d[i] - pull * f32(votes[i])
             write_labels(cost, i64(0), n, valid[start : start + n], best)
-            waits = odd[(parity + rows[r, 2]) % 2 :]
+            takes_turn = even[(parity + rows[r, 2]) % 2 :]
             for i in range(n):
-                old, new = own[i], best[i]
-                new = old if waits[i] else new
-                changed |= np.uint8(new ^ old)
-                own[i] = new
+                best[i] = (own[i] ^ best[i]) & takes_turn[i]
+            for i in range(n):
+                own[i] ^= best[i]
+                changed = max(changed, best[i])
     return changed != 0
 
 
@@ -162,7 +162,7 @@ def _block_costs(
         row = cost[k]
         for i in range(n):
             row[i] = slope * f32(votes[i])
-            most[i] = max(most[i], row[i])
+            most[i] = fmax(most[i], row[i])
     for k in range(len(cost)):
         row = cost[k]
         for i in range(n):

@@ -42,7 +42,8 @@ def spread(
     weights = counts / (counts + 1e-4 * counts.sum()) ** (1 - _TEMPER)
 
     def cost_of(centers: np.ndarray) -> np.ndarray:
-        return weights * sum((c[:, None] - x) ** 2 for c, x in zip(centers.T, values.T, strict=True))
+        squares = sum((c[:, None] - x) ** 2 for c, x in zip(centers.T, values.T, strict=True))
+        return (weights * squares).astype(np.float32)
 
     fixed = values[:0] if fixed is None else fixed
     cost, base = cost_of(candidates), cost_of(fixed).min(axis=0, initial=np.inf)

@@ -6,7 +6,7 @@ Blocks are (classes, pixels) arrays with the pixels in the inner loop, which is 
 import numpy as np
 
 from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32, raise_to
+from ..compute.fastmath import f32, fmax, fmin, raise_to
 from ..compute.jit import kernel
 from .distances import GAUSSIAN, Metric
 
@@ -39,7 +39,7 @@ def _fuzzify(cost: np.ndarray, n: int, m: float, u: np.ndarray) -> None:
         for k in range(c):
             d = cost[k]
             for i in range(n):
-                total[i] = min(total[i], max(d[i], _TINY))
+                total[i] = fmin(total[i], max(d[i], _TINY))
         for k in range(c):
             d, row = cost[k], u[k]
             for i in range(n):
@@ -112,6 +112,27 @@ def _accumulate(
 
 
 @kernel
+def add_neighbours(
+    source: np.ndarray, start: int, n: int, offsets: np.ndarray, weights: np.ndarray, row: np.ndarray
+) -> None:
+    """``row[i] += Σ_j weights[j] · source[start + i + offsets[j]]``, for a symmetric window and weights."""
+    pairs = len(offsets) // 2
+    whole = pairs - pairs % 4
+    for j in range(0, whole, 4):  # Eight neighbours a pass: loading and storing the row costs as much as one.
+        a, b = source[start + offsets[j] :], source[start - offsets[j] :]
+        c, d = source[start + offsets[j + 1] :], source[start - offsets[j + 1] :]
+        e, f = source[start + offsets[j + 2] :], source[start - offsets[j + 2] :]
+        g, h = source[start + offsets[j + 3] :], source[start - offsets[j + 3] :]
+        p, q, r, s = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        for i in range(n):
+            row[i] += p * (a[i] + b[i]) + q * (c[i] + d[i]) + r * (e[i] + f[i]) + s * (g[i] + h[i])
+    for j in range(whole, pairs):
+        a, b, p = source[start + offsets[j] :], source[start - offsets[j] :], weights[j]
+        for i in range(n):
+            row[i] += p * (a[i] + b[i])
+
+
+@kernel
 def write_labels(cost: np.ndarray, start: int, n: int, valid: np.ndarray, labels: np.ndarray) -> None:
     """Label a block by its least cost. Spoils ``cost[0]``."""
     best, winner = cost[0], np.empty(n, f32)
@@ -120,8 +141,8 @@ def write_labels(cost: np.ndarray, start: int, n: int, valid: np.ndarray, labels
     for k in range(1, len(cost)):
         d, label = cost[k], f32(k + 1)
         for i in range(n):
-            winner[i] = max(winner[i], label if d[i] < best[i] else f32(0))
-            best[i] = min(best[i], d[i])
+            winner[i] = fmax(winner[i], label if d[i] < best[i] else f32(0))
+            best[i] = fmin(best[i], d[i])
     inside, out = valid[start : start + n], labels[start : start + n]
     for i in range(n):
         out[i] = np.int32(winner[i]) * inside[i]
@@ -136,7 +157,7 @@ def make_work(c: int) -> Work:
 def deliver(
     values: np.ndarray, start: int, n: int, metric: Metric, work: Work, goal: Goal, sums: np.ndarray
 ) -> None:
-    """From a block's costs, make what `goal` asks for. Unless that is labels, `work` is left with the memberships."""
+    """From a block's costs, make what `goal` asks for. Except for labels, `work` keeps the memberships."""
     valid, weights, m, fitting, labels, memberships, first = goal
     _, cost, u = work
     if labels.size:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compute.fastmath import f32
+from ...compute.fastmath import f32, fmax
 from ...compute.jit import kernel
 from ...frame import Frame
 from .classes import Classes
@@ -74,4 +74,4 @@ def _dilate(
         for offset in offsets:
             x = values[start + offset : start + offset + n]
             for i in range(n):
-                target[i] = max(target[i], x[i] * f32(inside[i]))
+                target[i] = fmax(target[i], x[i] * f32(inside[i]))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...compute.blocks import BLOCK
-from ...compute.fastmath import exp, f32
+from ...compute.fastmath import exp, f32, fmin
 from ...compute.jit import kernel
 from ...compute.progress import report
 from ...frame import Frame
 from ...model import Partition
 from ..distances import squared_distances
-from ..updates import write_labels
+from ..updates import add_neighbours, write_labels
 from .classes import Classes
 from .neighbours import Neighbours
 from .sample import Sample
@@ -63,7 +63,7 @@ def relax(frame: Frame, energy: Energy, guide: np.ndarray, values: np.ndarray, m
     old = frame.zeros(count) if sweeps else new
 
     def sweep(x: np.ndarray, weight: float, offsets: np.ndarray, *, last: bool) -> None:
-        pull, written = neighbours.weights * f32(energy.prior), labels if last else labels[:0]
+        pull, written = neighbours.weights * f32(-energy.prior), labels if last else labels[:0]
         frame.run(_sweep, x, frame.valid, centers, bonuses, f32(weight), offsets, pull, old, new, written)
 
     if sweeps:
@@ -101,12 +101,9 @@ def _sweep(
             row, bonus = cost[k], bonuses[k]
             for i in range(n):
                 row[i] = (row[i] - bonus) * precision
-            for j in range(len(offsets) // 2):  # Opposite neighbours pull equally.
-                before, after, weight = old[k, start + offsets[j] :], old[k, start - offsets[j] :], pull[j]
-                for i in range(n):
-                    row[i] -= weight * (before[i] + after[i])
+            add_neighbours(old[k], start, n, offsets, pull, row)
             for i in range(n):
-                least[i] = min(least[i], row[i])
+                least[i] = fmin(least[i], row[i])
         for k in range(len(centers)):
             row, u = cost[k], new[k, start : start + n]
             for i in range(n):

@@ -11,7 +11,7 @@ from ...compute.fastmath import f32
 from ...compute.progress import report
 from ...frame import Frame
 from ...intensity import spread_indices
-from ..field import PolynomialBasis, PolynomialField, _legendre
+from ..field import PolynomialBasis, PolynomialField, legendre_terms
 from .classes import Classes
 from .sample import Sample
 from .search import Search, quantiles
@@ -168,7 +168,9 @@ class Fields:
 
     def _evaluator(self, basis: PolynomialBasis) -> Callable[[np.ndarray], np.ndarray]:
         """From coefficients to values on the whole sample, without a matrix of every term at every point."""
-        z, y, x = (along.T.astype(f32) for along in _legendre(basis.box, tuple(self.positions), basis.degree))
+        z, y, x = (
+            along.T.astype(f32) for along in legendre_terms(basis.box, tuple(self.positions), basis.degree)
+        )
 
         def evaluate(coefficients: np.ndarray) -> np.ndarray:
             table, values = (

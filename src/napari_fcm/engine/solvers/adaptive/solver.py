@@ -9,7 +9,6 @@ import numpy as np
 from ...compute.progress import report
 from ...frame import Frame
 from ...model import Model, Partition, Solver, Stopping
-from ...pipeline import _distinct
 from ..histogram import histogram
 from ..points import Points
 from .classes import Classes
@@ -47,7 +46,6 @@ class Adaptive(Solver):
 
     frame: Frame
     m: float
-    init: str
     noise_sigma: float | None
     impulses: float | None
     field: str | None
@@ -61,11 +59,8 @@ class Adaptive(Solver):
 
     def __post_init__(self) -> None:
         self._filtered: tuple[Noise, np.ndarray, np.ndarray] | None = None
-        self._start_is_ours = False
 
     def cells(self) -> Points:
-        # Starting centres that are not drawn from these cells are the caller's, and bind the search.
-        self._start_is_ours = self.init == "spread"
         sample = self._sample
         points = Points.of_frame(self.frame, sample.values, m=self.m).like(sample.values, sample.weights)
         return histogram(points, sample.values.min(axis=1), sample.values.max(axis=1))
@@ -79,7 +74,7 @@ class Adaptive(Solver):
             return self._model(spotless, None, sample, classes)
         if stopping.max_iter == 0:
             return self._model(noise, None, sample, Classes.at(centers))
-        search = Search(centers, not self._start_is_ours, self.valleys, self.spread_power)
+        search = Search(centers, self.start_is_chosen, self.valleys, self.spread_power)
         fields = Fields(self.frame, sample, self.field_degree)
         flat = Explanation(None, sample, *search.divide(sample))
         options = [flat] if self.field in (None, "none") else []
@@ -132,7 +127,7 @@ class Adaptive(Solver):
         """The (count, C) values of an image that holds no others and needs no cleaning, else None."""
         if self._noise.common or self.noise_sigma or self.field not in (None, "none"):
             return None
-        levels = _distinct(self.frame, count + 1)
+        levels = self.frame.distinct_values(count + 1)
         return levels.astype(float) if len(levels) == count else None
 
     def _model(self, noise: Noise, shading: Shading | None, sample: Sample, classes: Classes) -> Model:
