@@ -186,6 +186,17 @@ def test_a_skull_stripped_volume_needs_no_mask(rng):
     assert np.mean((result.labels == truth + 1)[inside]) > 0.96
 
 
+def test_a_filled_surround_is_treated_as_a_mask_even_beside_a_dark_class(rng):
+    truth = regions(rng)
+    inside = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, n) for n in truth.shape), indexing="ij")) < 0.8
+    tissue = np.abs(rng.normal(np.array([20.0, 130, 200])[truth - 1], 12)) + 1
+    result, masked = segment(inside * tissue, 4), segment(tissue, 3, mask=inside)
+    assert np.mean(result.labels == masked.labels + 1) > 0.995
+    np.testing.assert_array_equal(result.memberships[0], ~inside)
+    np.testing.assert_allclose(result.memberships.sum(axis=0), 1, atol=1e-5)
+    np.testing.assert_allclose(result.centers, [0, *masked.centers], atol=1)
+
+
 def test_recovers_a_gain(rng):
     truth = regions(rng)
     gain = 0.6 + 0.8 * light(truth.shape)

@@ -11,8 +11,10 @@ from ...frame import Frame
 from ...model import Model, Partition, Solver, Stopping
 from ..histogram import histogram
 from ..points import Points
+from ..starts import starting_centers
 from .classes import Classes
 from .emptiness import is_empty
+from .fill import Filled, FilledPartition, find_fill, without_fill
 from .glow import Glow
 from .guide import smooth
 from .noise import Noise, measure_noise, remove_impulses
@@ -74,6 +76,9 @@ class Adaptive(Solver):
             return self._model(spotless, None, sample, classes)
         if stopping.max_iter == 0:
             return self._model(noise, None, sample, Classes.at(centers))
+        may_be_filled = len(centers) > 2 and noise.sigma and not noise.common and not self.start_is_chosen
+        if may_be_filled and (fill := find_fill(self.frame)) is not None:
+            return self._fit_beside(fill, len(centers) - 1, stopping)
         search = Search(centers, self.start_is_chosen, self.valleys, self.spread_power)
         fields = Fields(self.frame, sample, self.field_degree)
         flat = Explanation(None, sample, *search.divide(sample))
@@ -92,7 +97,18 @@ class Adaptive(Solver):
         labels, _ = search.divide(best.sample, final=True)
         return self._model(noise, best.shading, best.sample, search.describe(best.sample, labels, stopping))
 
+    def _fit_beside(self, fill: np.ndarray, count: int, stopping: Stopping) -> Model:
+        """The fill as one class, and `count` more as if it had been masked out."""
+        self._filtered = None
+        subject = replace(self, frame=without_fill(self.frame, fill), detect_empty=False)
+        model = subject.fit(starting_centers(subject, count, "spread", stopping)[0], stopping)
+        return replace(model, centers=np.vstack([fill, model.centers]), state=Filled(fill, model))
+
     def apply(self, model: Model) -> Partition:
+        if isinstance(model.state, Filled):
+            frame, inner = without_fill(self.frame, model.state.value), model.state.subject
+            subject = replace(self, frame=frame).apply(inner) if len(frame.blocks) else None
+            return FilledPartition(self.frame, subject, len(inner.centers))
         state: State = model.state
         values, guide = self._filter(state.noise)
         self._filtered = None  # Lets each array go as soon as its successor exists.
