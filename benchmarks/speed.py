@@ -87,21 +87,12 @@ def scenes():
 def matrix(options):
     """Every method on every kind of input.
 
-    "Cost" is the time per pixel over that on 2048², allowing for extra neighbours, channels and classes.
-    Large images are iterated on a histogram or a sample, so for small ones, whose every pixel is visited in
-    every iteration, it is also given per iteration.
+    "Per pixel" is the time per pixel over that on 2048², allowing for extra neighbours, channels and classes.
+    "Per iteration" also divides both by their iterations; its target is 4. Ten times the pixels may take 12
+    times as long, and 128² must take under 5 ms with a histogram method and 30 ms with auto.
     """
-    table(
-        "Input",
-        "Method",
-        "ms",
-        "ns a pixel",
-        "Iterations",
-        "Bytes a pixel",
-        "KMeans / ours",
-        "Cost",
-        "Target",
-    )
+    measured = "ms", "ns a pixel", "Iterations", "Bytes a pixel", "KMeans / ours", "Per pixel"
+    table("Input", "Method", *measured, "Per iteration", "Size target")
     base = {}
     for name, image, arguments, allowance in scenes():
         arguments = {"n_clusters": 4} | arguments
@@ -114,38 +105,39 @@ def matrix(options):
         )
         for method in options.methods:
             run = functools.partial(segment, image, method=method, **arguments)
-            n_iter = np.mean(
-                segment(image[:4] if "axes" in arguments else image, method=method, **arguments).n_iter
-            )
-            elapsed, pixels = seconds(run, 0.2), image.size // channels
-            base.setdefault(method, elapsed / pixels)
-            cost = elapsed / pixels / base[method] / allowance
-            small = name in ("128²", "500 frames")
-            met = cost / (max(n_iter, 1) if small else 1) <= (1.2 if name == "6500²" else 4)
-            if name == "128²":
-                met &= elapsed < (0.005 if method in ON_HISTOGRAM else 0.03 if method == "auto" else np.inf)
-            shown = f"{cost:.2f}" + (f" ({cost / max(n_iter, 1):.2f})" if small else "")
+            n_iter, elapsed, memory = measure(run)
+            pixels = image.size // channels
+            first_time, first_n_iter = base.setdefault(method, (elapsed / pixels, n_iter))
+            cost = elapsed / pixels / first_time / allowance
+            per_iteration = cost * first_n_iter / n_iter
+            size = verdict(cost <= 1.2) if name == "6500²" else ""
+            if name == "128²" and method in {*ON_HISTOGRAM, "auto"}:
+                size = verdict(elapsed < (0.03 if method == "auto" else 0.005))
             timing = f"{1000 * elapsed:.1f}", f"{1e9 * elapsed / pixels:.1f}", f"{n_iter:.0f}"
-            row(
-                name,
-                method,
-                *timing,
-                f"{peak_bytes(run) / pixels:.0f}",
+            ratios = (
                 f"{peer / elapsed:.1f}",
-                shown,
-                verdict(met),
+                f"{cost:.2f}",
+                f"{per_iteration:.2f} {verdict(per_iteration <= 4)}",
             )
+            row(name, method, *timing, f"{memory / pixels:.0f}", *ratios, size)
+
+
+def measure(run):
+    """Iterations, seconds and peak bytes. The call that counts memory warms up the timed ones."""
+    n_iter = []
+    memory = peak_bytes(lambda: n_iter.append(np.mean(run().n_iter)))
+    return n_iter[0], seconds(run, 0.15), memory
 
 
 def threads(options):
-    """Two threads against one, on 4096²."""
-    image = noisy(blobs((4096, 4096)))
+    """Two threads against one, on 6500², or on 2048² for non-local means."""
+    large, smaller = noisy(blobs((6500, 6500))), noisy(blobs((2048, 2048)))
     table("Method", "1 thread, ms", "2 threads, ms", "Gain", "Target 1.6")
     for method in options.methods:
-        times = []
+        times, image = [], smaller if method in ("asfcm", "fcm_nls") else large
         for count in "12":
             os.environ["NUMBA_NUM_THREADS"] = count
-            times.append(seconds(functools.partial(segment, image, 4, method)))
+            times.append(seconds(functools.partial(segment, image, 4, method), 0.3))
         del os.environ["NUMBA_NUM_THREADS"]
         gain = times[0] / times[1]
         row(method, *(f"{1000 * each:.0f}" for each in times), f"{gain:.2f}", verdict(gain >= 1.6))

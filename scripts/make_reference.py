@@ -40,7 +40,7 @@ def parameters_page():
 
 def commands_page():
     parts = [NOTICE, "# Commands\n"]
-    root = click.Context(cli, info_name="napari-fcm", terminal_width=100)
+    root = click.Context(cli, info_name="napari-fcm", **(cli.context_settings | {"terminal_width": 100}))
     for name in cli.list_commands(root):
         command = cli.get_command(root, name)
         usage = command.get_help(click.Context(command, root, name))

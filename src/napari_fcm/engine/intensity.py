@@ -81,7 +81,7 @@ def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: b
     for channel in image:
         low, high, sample = _survey(channel, valid)
         trim = max(len(sample) // 100, min(SPECK, len(sample) // 20))
-        bottom, top = map(float, np.sort(sample)[[trim, -1 - trim]])
+        bottom, top = map(float, np.sort(sample.astype(float))[[trim, -1 - trim]])
         bulk = max(bulk, top - bottom)
         kept = low, high
         if not keep_specks:

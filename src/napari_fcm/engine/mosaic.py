@@ -6,12 +6,12 @@ chunking.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compute.threads import map_threads
-from .geometry import Box, Geometry, grow, tile_boxes
+from .geometry import Box, Geometry, tile_boxes
 from .inputs import inside_mask
 from .intensity import usable_pixels
 from .patch import Patch
@@ -20,6 +20,12 @@ _WHOLE = 2**24  # No larger frame is fitted whole, which bounds the memory of a 
 _MOSAIC = 2**22  # It is fitted on tiles that hold at most this many pixels.
 _MARGIN = 2  # Pixels around a tile that serve as neighbours but are not counted.
 _GUTTER = 3  # Empty planes between tiles, wider than any window along Z.
+
+
+class Tiles(NamedTuple):
+    boxes: list[Box]  # What to read: each tile with its margin.
+    cores: list[Box]  # Where the tile lies in that.
+    weights: np.ndarray  # How many tiles it stands for.
 
 
 def tile_shape(geometry: Geometry) -> tuple[int, ...]:
@@ -33,14 +39,15 @@ def tile_count(geometry: Geometry, wanted: int | None) -> int | None:
     pixels, tile = math.prod(geometry.shape), math.prod(tile_shape(geometry))
     if wanted and pixels > 4 * wanted * tile:
         return wanted
-    return min(_MOSAIC // tile, 2048) if pixels > _WHOLE else None
+    return min(_MOSAIC // tile, 1024) if pixels > _WHOLE else None
 
 
 def training_patch(image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, tiles: int) -> Patch:
     """The mosaic of a (C, Z, Y, X) image that has usable pixels."""
-    boxes, weights = choose_tiles(survey(image, mask, tile_shape(geometry)), geometry, tiles)
-    pieces = [(image[:, *box], None if mask is None else mask[box]) for box in with_margins(boxes, geometry)]
-    return assemble(boxes, weights, pieces, geometry)
+    chosen = choose_tiles(survey(image, mask, tile_shape(geometry)), geometry, tiles)
+    return assemble(
+        chosen, [(image[:, *box], None if mask is None else mask[box]) for box in chosen.boxes], geometry
+    )
 
 
 def survey(image: np.ndarray, mask: np.ndarray | None, tile: tuple[int, ...]) -> np.ndarray:
@@ -96,8 +103,8 @@ def survey(image: np.ndarray, mask: np.ndarray | None, tile: tuple[int, ...]) ->
     return out
 
 
-def choose_tiles(table: np.ndarray, geometry: Geometry, count: int) -> tuple[list[Box], np.ndarray]:
-    """About `count` tiles from a `survey`, and how many tiles each stands for."""
+def choose_tiles(table: np.ndarray, geometry: Geometry, count: int) -> Tiles:
+    """About `count` tiles from a `survey`."""
     used = np.flatnonzero(table[0])
     rows = table.reshape(len(table), -1)[:, used]
     chosen, weights = np.arange(len(used)), np.ones(len(used))
@@ -117,7 +124,14 @@ def choose_tiles(table: np.ndarray, geometry: Geometry, count: int) -> tuple[lis
     tile = tile_shape(geometry)
     corners = np.transpose(np.unravel_index(used[chosen], table.shape[1:])) * tile
     ends = np.minimum(corners + tile, geometry.shape)
-    return [tuple(map(slice, *pair)) for pair in zip(corners.tolist(), ends.tolist(), strict=True)], weights
+    margin = geometry.radii(_MARGIN)
+    low, high = np.maximum(corners - margin, 0), np.minimum(ends + margin, geometry.shape)
+    return Tiles(_boxes(low, high), _boxes(corners - low, ends - low), weights)
+
+
+def _boxes(starts: np.ndarray, stops: np.ndarray) -> list[Box]:
+    along = (map(slice, first, last) for first, last in zip(starts.T.tolist(), stops.T.tolist(), strict=True))
+    return list(zip(*along, strict=True))
 
 
 def _rarity(values: np.ndarray) -> np.ndarray:
@@ -136,38 +150,22 @@ def _capped(shares: np.ndarray, total: int) -> np.ndarray:
         certain = chance >= 1
 
 
-def _margin(geometry: Geometry) -> tuple[int, ...]:
-    return geometry.radii(_MARGIN)
-
-
-def with_margins(boxes: list[Box], geometry: Geometry) -> list[Box]:
-    """The boxes that must be read for these tiles."""
-    margin = _margin(geometry)
-    return [grow(box, margin, geometry.shape)[0] for box in boxes]
-
-
-def assemble(
-    boxes: list[Box],
-    weights: np.ndarray,
-    pieces: list[tuple[np.ndarray, np.ndarray | None]],
-    geometry: Geometry,
-) -> Patch:
-    """Stack the (image, mask) `pieces`, read `with_margins`, along Z."""
-    margin = _margin(geometry)
-    depth, height, width = (t + 2 * m for t, m in zip(tile_shape(geometry), margin, strict=True))
-    shape = (len(boxes), depth + geometry.radii(_GUTTER)[0], height, width)
+def assemble(tiles: Tiles, pieces: list[tuple[np.ndarray, np.ndarray | None]], geometry: Geometry) -> Patch:
+    """Stack along Z the (image, mask) `pieces` that were read from ``tiles.boxes``."""
+    depth, height, width = (
+        t + 2 * m for t, m in zip(tile_shape(geometry), geometry.radii(_MARGIN), strict=True)
+    )
+    shape = (len(pieces), depth + geometry.radii(_GUTTER)[0], height, width)
     image = np.zeros((len(pieces[0][0]), *shape), pieces[0][0].dtype)
     inside, counted = np.zeros(shape, bool), np.zeros(shape, np.float32)
-    origins = []
-    for n, (box, weight, (values, mask)) in enumerate(zip(boxes, weights, pieces, strict=True)):
-        outer, core = grow(box, margin, geometry.shape)
-        filled = tuple(slice(length) for length in values.shape[1:])
-        image[:, n][:, *filled], inside[n][filled], counted[n][core] = (
-            values,
-            True if mask is None else inside_mask(mask),
-            weight,
-        )
-        origins.append([part.start for part in outer])
+    for n, ((values, mask), core, weight) in enumerate(zip(pieces, tiles.cores, tiles.weights, strict=True)):
+        _, z, y, x = values.shape
+        image[:, n, :z, :y, :x] = values
+        inside[n, :z, :y, :x] = True if mask is None else inside_mask(mask)
+        counted[n][core] = weight
     flat = (-1, height, width)
-    image = image.reshape(len(image), *flat)
+    image, origins = (
+        image.reshape(len(image), *flat),
+        [(z.start, y.start, x.start) for z, y, x in tiles.boxes],
+    )
     return Patch(image, usable_pixels(image, inside.reshape(flat)), origins, counted.reshape(flat))

@@ -1,11 +1,13 @@
 """Arrays too large for memory: when to read lazily, and how to store the results."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..engine.compute.watch import watched
 from ..engine.memory import available_bytes
 
 BLOCK_BYTES = 32 * 2**20
@@ -75,7 +77,7 @@ def store(arrays: Sequence[Any], targets: Sequence[Any]) -> None:
         )
         for array, target in zip(arrays, targets, strict=True)
     ]
-    da.store(blocks, list(targets), lock=False)
+    watched(functools.partial(da.store, blocks, list(targets), lock=False))
 
 
 def spill(arrays: Sequence[Any], folder: Path) -> list[np.ndarray]:

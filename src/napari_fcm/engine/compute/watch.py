@@ -6,16 +6,19 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from .progress import report
+from .threads import thread_count
 
 R = TypeVar("R")
 
 
 def watched(compute: Callable[..., R]) -> R:
-    """Call ``compute(callbacks=...)``, a dask computation, and report the share of its tasks that are done.
+    """Call ``compute(**options)``, a dask computation, and report the share of its tasks that are done.
 
     It runs on another thread, so that this one can be cancelled while a long task is running. Callbacks are
     passed as an argument because, as a context, they would catch other threads' computations too.
     """
+    import dask
+
     fraction, cancelled = 0.0, False
 
     def after_task(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
@@ -25,10 +28,11 @@ def watched(compute: Callable[..., R]) -> R:
         done = len(state["finished"])
         fraction = done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
 
+    # Off the main thread dask would take four more threads than cores, each with a block's working arrays.
+    workers = dask.config.get("num_workers", None) or thread_count()
+    options = {"callbacks": [(None, None, None, after_task, None)], "num_workers": workers}
     pool = ThreadPoolExecutor(1)
-    future = pool.submit(
-        contextvars.copy_context().run, lambda: compute(callbacks=[(None, None, None, after_task, None)])
-    )
+    future = pool.submit(contextvars.copy_context().run, lambda: compute(**options))
     pool.shutdown(wait=False)
     try:
         while not wait([future], 0.05).done:

@@ -9,7 +9,7 @@ import numpy as np
 from ..axes import Layout
 from ..compute.progress import stage
 from ..geometry import Box, Geometry, grow, relative, tile_boxes
-from ..mosaic import assemble, choose_tiles, survey, tile_shape, with_margins
+from ..mosaic import assemble, choose_tiles, survey, tile_shape
 from ..patch import Patch
 from ..pipeline import Fit, Plan, fit_patch
 from ..result import field_kind
@@ -46,19 +46,18 @@ class LazySource:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Patch.cropped)
             return whole.compute()[0]
-        blocks, tile = self.blocks(geometry)[0], tile_shape(geometry)
+        blocks = self.blocks(geometry)[0]
         with stage(0, 0.5):
             table = self._survey(t, blocks, geometry)
         if not table[0].any():
             return None
-        boxes, weights = choose_tiles(table, geometry, tiles)
-        wanted, size = (
-            with_margins(boxes, geometry),
-            [max(b.stop, n) for b, n in zip(blocks[0], tile, strict=True)],
-        )
+        chosen = choose_tiles(table, geometry, tiles)
+        wanted, size = chosen.boxes, [part.stop for part in blocks[0]]
         groups: dict[tuple[int, ...], list[int]] = {}
-        for number, box in enumerate(boxes):
-            groups.setdefault(tuple(b.start // n for b, n in zip(box, size, strict=True)), []).append(number)
+        for number, box in enumerate(wanted):
+            groups.setdefault(
+                tuple((b.start + b.stop) // 2 // n for b, n in zip(box, size, strict=True)), []
+            ).append(number)
         fetch = Graph("tiles", *self.readers)
         for index, numbers in groups.items():
             along = zip(*(wanted[number] for number in numbers), strict=True)
@@ -68,7 +67,7 @@ class LazySource:
         with stage(0.5, 1):
             for numbers, cut in zip(groups.values(), fetch.compute(), strict=True):
                 pieces.update(zip(numbers, cut, strict=True))
-        return assemble(boxes, weights, [pieces[number] for number in range(len(boxes))], geometry)
+        return assemble(chosen, [pieces[number] for number in range(len(wanted))], geometry)
 
     def _survey(self, t: tuple[int, ...], blocks: list[Box], geometry: Geometry) -> np.ndarray:
         graph, tile = Graph("survey", *self.readers), tile_shape(geometry)

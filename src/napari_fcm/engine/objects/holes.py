@@ -15,7 +15,11 @@ def fill_holes(mask: np.ndarray) -> np.ndarray:
     regions, count = ndimage.label(~mask)
     if count < 2:
         return mask
-    sizes = np.bincount(regions.ravel())
+    inner = regions[
+        (regions != (outside := regions.flat[0])) & ~mask
+    ]  # Usually few, so counting them is quick.
+    sizes = np.bincount(inner, minlength=count + 1)
+    sizes[outside] = mask.size - np.count_nonzero(mask) - inner.size
     enclosed = np.ones(count + 1, bool)
     for axis in long:
         enclosed[regions.take([0, -1], axis)] = False

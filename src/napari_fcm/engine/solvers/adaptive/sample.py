@@ -80,9 +80,8 @@ def _most_unusual(blocks: np.ndarray, values: np.ndarray, valid: np.ndarray) -> 
     distance, along = np.empty(_RUN, f32), np.empty(_RUN, f32)
     for i in range(_RUN):
         along[i] = i
-    ranks = distance.view(
-        np.int32
-    )  # Non-negative floats order as their bits do, and integer maxima vectorise.
+    # Non-negative floats order as their bits do, and integer maxima vectorise.
+    ranks = distance.view(np.int32)
     for b in range(len(blocks)):
         stop = blocks[b, 0] + blocks[b, 1]
         for start in range(blocks[b, 0], stop, _RUN):
