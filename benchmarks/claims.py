@@ -83,11 +83,11 @@ def fkmfcm(cases):
 
 
 def methods(cases):
-    """Every method's mean error, in percent."""
+    """Each published method's mean error, in percent."""
     suites = ["phantom", "brainweb_slices", "brainweb_2mm", "bbbc039", "nih3t3", "sandstone"]
     table("Method", *suites)
     loaded = {suite: list(cases.cases(suite)) for suite in suites}
-    for method in METHODS:
+    for method in sorted(set(METHODS) - {"auto"}):
         errors = (
             [
                 cases.error(

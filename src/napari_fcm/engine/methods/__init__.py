@@ -11,7 +11,7 @@ from .base import REGISTRY, Method
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-DEFAULT_METHOD = "auto" if "auto" in REGISTRY else "fndfcm_p"
+DEFAULT_METHOD = "auto"
 
 METHODS: Mapping[str, str] = MappingProxyType(
     {
