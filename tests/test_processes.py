@@ -21,7 +21,7 @@ def python(*arguments, **environment):
         [sys.executable, *arguments],
         env=os.environ | environment,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=1500,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

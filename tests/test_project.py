@@ -57,7 +57,9 @@ def python_examples(page):
 def test_examples_in_the_docs_run(page, tmp_path):
     script = tmp_path / "example.py"
     script.write_text("\n".join(python_examples(page)), encoding="utf-8")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "utf8", script], cwd=tmp_path, capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, done.stderr
 
 
@@ -68,7 +70,7 @@ def test_the_reference_pages_are_current():
 
 def test_the_docs_build_without_a_broken_link(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
 
 
@@ -92,6 +94,6 @@ def test_runs_when_installed_outside_the_checkout(source, tmp_path):
     )
     environment = os.environ | {"PYTHONPATH": str(target)}
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
     )
     assert done.stdout.split() == [str(target / "napari_fcm/__init__.py"), "True", "1", "2"], done.stderr
