@@ -10,14 +10,15 @@ def kmeans(image, classes, channels=1):
 
 
 def multiotsu(image, classes):
-    if image.dtype == np.uint16:
-        # It would take one bin for each integer, and run for hours: give it 256.
-        counts = np.bincount(image.ravel() >> (shift := max(int(image.max()).bit_length() - 8, 0)))
-        return np.digitize(
-            image,
-            filters.threshold_multiotsu(hist=(counts, np.arange(len(counts)) << shift), classes=classes),
-        )
     return np.digitize(image, filters.threshold_multiotsu(image, classes))
+
+
+def binned_multiotsu(image, classes):
+    """For uint16, where the plain call takes one bin for each integer: reduce the image to 256 bins first."""
+    shift = max(int(image.max()).bit_length() - 8, 0)
+    counts = np.bincount(image.ravel() >> shift)
+    histogram = counts, np.arange(len(counts)) << shift
+    return np.digitize(image, filters.threshold_multiotsu(hist=histogram, classes=classes))
 
 
 def skfuzzy(image, classes):

@@ -50,7 +50,9 @@ def distances(
                 # The last term keeps far pixels in order where 1 − K rounds to 1 for every centre.
                 row[i] = f32(1) - exp(-first * row[i]) + f32(1e-6) * first * row[i]
     elif kind == _WARPING and len(values) > 1:
-        scratch = np.empty((len(values) + 3, n), f32)
+        scratch = np.empty((2 * len(values) + 1, n), f32)
+        for i in range(n):
+            scratch[2 * len(values), i] = 0
         plain, sloped = np.empty(n, f32), np.empty(n, f32)
         for k in range(len(centers)):
             _warp(values, start, n, centers[k], i64(0), scratch, plain)
@@ -65,27 +67,21 @@ def distances(
 def _warp(
     values: np.ndarray, start: int, n: int, center: np.ndarray, lag: int, table: np.ndarray, out: np.ndarray
 ) -> None:
-    """Squared dynamic time warping distances between channel sequences or, with lag 1, their differences."""
-    length, slope, far = len(values) - lag, f32(lag), f32(1e30)
-    diagonal, x, wall = table[length], table[length + 1], table[length + 2]
-    for b in range(length):
-        above = table[b]
-        for i in range(n):
-            above[i] = far
+    """Squared dynamic time warping distances between channel sequences or, with lag 1, their differences.
+
+    `table` holds two rows of cells in turn, and its last row is 0.
+    """
+    length, slope = len(values) - lag, f32(lag)
     for a in range(length):
-        this, previous = values[a + lag, start : start + n], values[a, start : start + n]
-        corner = far if a else f32(0)
-        for i in range(n):
-            x[i] = this[i] - slope * previous[i]
-            diagonal[i] = corner
-            wall[i] = far
+        this, previous = values[a + lag, start:], values[a, start:]
+        here, above = a % 2 * length, (a + 1) % 2 * length
         for b in range(length):
+            # On an edge of the table the one cell that leads here stands for all three.
+            up = above + b if a else here + b - 1 if b else len(table) - 1
+            left, diagonal = here + b - 1 if b else up, up - 1 if a and b else up
+            first, second, third = table[up], table[left], table[diagonal]
+            cell = out if a == b == length - 1 else table[here + b]
             v = center[b + lag] - slope * center[b]
-            left, cell = table[b - 1] if b else wall, table[b]
             for i in range(n):
-                best = min(min(cell[i], left[i]), diagonal[i])
-                diagonal[i] = cell[i]
-                cell[i] = best + (x[i] - v) * (x[i] - v)
-    last = table[length - 1]
-    for i in range(n):
-        out[i] = last[i]
+                gap = this[i] - slope * previous[i] - v
+                cell[i] = min(min(first[i], second[i]), third[i]) + gap * gap
