@@ -10,11 +10,9 @@ def kmeans(image, classes, channels=1):
 
 
 def multiotsu(image, classes):
-    return np.digitize(image, filters.threshold_multiotsu(image, classes))
-
-
-def binned_multiotsu(image, classes):
-    """For uint16, where the plain call takes one bin for each integer: reduce the image to 256 bins first."""
+    if image.dtype != np.uint16:
+        return np.digitize(image, filters.threshold_multiotsu(image, classes))
+    # The plain call would take one bin for each integer, and run for minutes: give it 256.
     shift = max(int(image.max()).bit_length() - 8, 0)
     counts = np.bincount(image.ravel() >> shift)
     histogram = counts, np.arange(len(counts)) << shift

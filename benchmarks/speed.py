@@ -29,7 +29,6 @@ def targets(options):
         peer_calls = {
             "KMeans": functools.partial(peers.kmeans, image, 4),
             "multi-Otsu": functools.partial(peers.multiotsu, image, 4),
-            "multi-Otsu, 256 bins": functools.partial(peers.binned_multiotsu, image, 4),
             "scikit-fuzzy": functools.partial(peers.skfuzzy, image, 4),
             "NL means": functools.partial(peers.nl_means, image, (5, 21)),
             "NL means, both": functools.partial(peers.nl_means, image, (5, 21), (3, 5)),
@@ -49,8 +48,6 @@ def targets(options):
                 "asfcm": {"NL means, both": 4},
                 "afwa_fcm": {"flicm, colour": 0.2},
             }.get(method, {"KMeans": AGAINST_KMEANS.get(method, 4)})
-            if (method, dtype) == ("fcm", "uint16"):
-                wanted["multi-Otsu, 256 bins"] = 5
             for peer, factor in wanted.items():
                 ratio = peer_seconds(peer) / elapsed
                 speed = (

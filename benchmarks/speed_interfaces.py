@@ -25,6 +25,13 @@ def python(*arguments, **environment):
     )
 
 
+def timed_command(files, out, method):
+    """One run, into an empty folder: a second one would only resume."""
+    start = time.perf_counter()
+    python("-m", "napari_fcm", "segment", *files, "--out", out, "--clusters", "4", "--method", method)
+    return time.perf_counter() - start
+
+
 def startup(options):
     """Fresh processes, with the default method."""
     table("Process", "s", "Target")
@@ -72,16 +79,5 @@ def interfaces(options):
                     if display
                     else float("nan")
                 )
-                command = (
-                    "-m",
-                    "napari_fcm",
-                    "segment",
-                    "-o",
-                    f"{folder}/out",
-                    "-c4",
-                    "--method",
-                    method,
-                    "--overwrite",
-                )
-                one, four = (seconds(functools.partial(python, *command, *files[:n]), 0.6) for n in (1, 4))
+                one, four = (timed_command(files[:n], tempfile.mkdtemp(dir=folder), method) for n in (1, 4))
                 row(name, method, *(f"{1000 * each:.0f}" for each in (api, widget, one, (four - one) / 3)))

@@ -37,6 +37,7 @@ def tools(options):
     """Metrics beside scikit-learn; noise and object splitting beside scikit-image."""
     table("Input", "Tool", "ms", "ns a pixel", "Bytes a pixel", "Times as fast", "Target")
     nuclei = SAMPLES["nuclei"]().truth > 1
+    split_objects(nuclei)  # Compile outside the clock.
     for size, shape in SHAPES.items():
         truth = blobs(shape)
         image = noisy(truth)

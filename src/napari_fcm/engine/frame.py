@@ -67,9 +67,12 @@ class Frame:
     def blocks(self) -> np.ndarray:
         """The blocks that hold a valid pixel."""
         blocks = cut_blocks(self.grid.start, self.grid.stop)
-        used = np.ones(len(blocks), bool)
-        whole = self.valid[self.grid.start : blocks[-1, 0]]
-        used[:-1] = whole.view(np.uint64).reshape(-1, BLOCK // 8).max(axis=1) > 0
+        # Most blocks show a valid pixel at once, so only the others are searched.
+        used = self.valid[blocks[:, 0] + blocks[:, 1] // 2] > 0
+        used[-1] = True
+        whole = self.valid[self.grid.start : blocks[-1, 0]].view(np.uint64).reshape(-1, BLOCK // 8)
+        doubtful = np.flatnonzero(~used[:-1])
+        used[doubtful] = whole[doubtful].any(axis=1)
         return blocks[used]
 
     @functools.cached_property

@@ -60,7 +60,7 @@ def survey(image: np.ndarray, mask: np.ndarray | None, tile: tuple[int, ...]) ->
     starts = np.arange(0, shape[2], tile[2])
     # Small integers add up exactly, and several times faster, in 32 bits.
     total = np.int32 if image.dtype.kind in "bui" and image.dtype.itemsize <= 2 else np.float64
-    rows = max(1, 2**18 // (tile[0] * tile[1] * shape[2])) * tile[1]
+    rows = max(1, 2**20 // (tile[0] * tile[1] * shape[2])) * tile[1]
 
     def summarise(box: Box) -> None:
         part = image[:, *box]
@@ -115,7 +115,8 @@ def choose_tiles(table: np.ndarray, geometry: Geometry, count: int) -> Tiles:
         rarity = sum(_rarity(row) for row in (*means, *means, *lows, *highs))
         chance = _capped(rows[0] / rows[0].sum() + rarity / np.sum(rarity), count)
         # Systematic sampling, along tiles ordered by mean and, among like means, by position.
-        level = np.argsort(np.argsort(means.sum(axis=0), kind="stable")) * (count // 4) // len(used)
+        level = np.empty(len(used), np.int16)
+        level[np.argsort(means.sum(axis=0), kind="stable")] = np.arange(len(used)) * (count // 4) // len(used)
         order = np.argsort(level, kind="stable")
         marks = np.floor(np.cumsum(chance[order]) + 0.5)
         drawn = order[np.diff(marks, prepend=0) > 0]

@@ -8,7 +8,7 @@ import numpy as np
 from .compute.progress import stage
 from .compute.threads import map_threads
 from .frame import Frame
-from .geometry import Box, Geometry, Grid
+from .geometry import Box, Geometry, Grid, slabs
 from .intensity import Scale, measure_scale
 from .methods.base import Method
 from .model import Model, Partition, Solver, Stopping, StoredPartition
@@ -76,10 +76,13 @@ class Labelled:
 
     def write_labels(self, out: np.ndarray) -> None:
         """Fill a (Z, Y, X) array of the box's shape."""
-        labels = self.grid.view(self.partition.labels)
-        if np.any(np.diff(self.order) < 0):
-            labels = np.append(0, np.argsort(self.order) + 1).astype(np.uint8)[labels]
-        out[...] = labels
+        labels, in_order = self.grid.view(self.partition.labels), np.all(np.diff(self.order) > 0)
+        renumbered = np.append(0, np.argsort(self.order) + 1).astype(np.uint8)
+
+        def fill(box: Box) -> None:
+            out[box] = labels[box] if in_order else renumbered[labels[box]]
+
+        map_threads(fill, slabs(labels.shape, 2**21))
 
     def write_memberships(self, out: np.ndarray) -> None:
         """Fill the first classes of a (c, Z, Y, X) array of the box's shape."""

@@ -1,10 +1,12 @@
 """Opening and closing by reconstruction, masked. Threads flood their own rows until no pixel rises."""
 
+from functools import partial
+
 import numpy as np
 
-from ..compute.blocks import run_blocks
 from ..compute.fastmath import f32, fmax, fmin
 from ..compute.jit import kernel
+from ..compute.threads import map_threads
 from ..frame import Frame
 
 _OUTSIDE = f32(-1e30)
@@ -14,6 +16,10 @@ def open_close(frame: Frame, radius: int = 1) -> np.ndarray:
     """Each channel's opening by reconstruction, then the closing by reconstruction of that."""
     out, limit = frame.zeros(len(frame.data)), frame.zeros()
     near = frame.grid.window(1).offsets
+    # Pieces are thick beside their borders, since whatever crosses a border costs another round.
+    pixels = len(frame.rows) * frame.grid.shape[2]
+    size = max(2**16, min(256 * int(near.max(initial=0)), 2**22, pixels // 4))
+    pieces = np.array_split(frame.rows, min(-(-pixels // size), len(frame.rows)))
     for channel, marker in zip(frame.data, out, strict=True):
         for source, sign in ((channel, 1), (marker, -1)):  # A closing is the opening of the negative.
             np.multiply(source, f32(sign), out=limit)
@@ -21,7 +27,7 @@ def open_close(frame: Frame, radius: int = 1) -> np.ndarray:
             frame.run(_erode, limit, frame.valid, frame.grid.window(radius).offsets, marker)
             first = True
             # Threads read each other's border rows as they rise, but the fixed point is unique.
-            while any(run_blocks(_flood, frame.rows, limit, near, first, marker)) or first:
+            while any(map_threads(partial(_flood, limit, near, first, marker), pieces)) or first:
                 first = False
         np.multiply(marker, np.negative(frame.valid, dtype=f32), out=marker)
     return out
@@ -62,7 +68,7 @@ def _pull(
 
 
 @kernel
-def _flood(rows: np.ndarray, limit: np.ndarray, offsets: np.ndarray, first: bool, marker: np.ndarray) -> bool:
+def _flood(limit: np.ndarray, offsets: np.ndarray, first: bool, marker: np.ndarray, rows: np.ndarray) -> bool:
     """Reconstruct within these rows, as far as the rows around them allow. Returns whether a pixel rose."""
     count, n = len(rows), rows[0, 1]
     low, high = rows[0, 0], rows[-1, 0] + n

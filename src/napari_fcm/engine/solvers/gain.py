@@ -12,7 +12,7 @@ from .loop import iterate
 from .points import PointPartition, Points
 from .pointwise import Pointwise
 
-_SAMPLE = 2**15
+_FEWEST, _MOST = 2**12, 2**15  # The gain is fitted on an eighth of the pixels, within these limits.
 _LEAST_GAIN = 0.1
 
 
@@ -50,7 +50,7 @@ class _Sample:
     """The pixels on which the gain is fitted, and the gain so far."""
 
     def __init__(self, frame: Frame, points: Points, degree: int) -> None:
-        index, self.weights = frame.sample(_SAMPLE)
+        index, self.weights = frame.sample(min(max(int(points.total_weight) // 8, _FEWEST), _MOST))
         self.points, self.zero = points, frame.scale.zero
         self.basis = PolynomialBasis(frame.positions(index), degree)
         self.signal, self.offset = points.values[:, index] - f32(self.zero), points.offset[index]
