@@ -6,8 +6,8 @@ import click
 
 from napari_fcm.cli import main as cli
 from napari_fcm.engine import METHODS, NOISE_PARAMETERS, get_method
+from napari_fcm.engine.analysis.objects import SPLIT_PARAMETERS
 from napari_fcm.engine.methods.base import COMMON
-from napari_fcm.engine.objects import SPLIT_PARAMETERS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/make_reference.py. -->\n"

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from napari_fcm.cli import request
-from napari_fcm.engine.lazy import tasks
+from napari_fcm.engine._run.lazy import tasks
 from napari_fcm.io import lazy, read_image, write_image
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, special
 
-from napari_fcm.engine.frame import Frame
-from napari_fcm.engine.geometry import Geometry
-from napari_fcm.engine.intensity import measure_scale
+from napari_fcm.engine._arrays.frame import Frame
+from napari_fcm.engine._arrays.geometry import Geometry
+from napari_fcm.engine._arrays.intensity import measure_scale
 from napari_fcm.engine.model import Stopping
 from napari_fcm.engine.solvers.adaptive.classes import Classes, describe
 from napari_fcm.engine.solvers.adaptive.cuts import best_cuts

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from napari_fcm.engine.compute import fastmath
-from napari_fcm.engine.compute.threads import map_threads
-from napari_fcm.engine.geometry import Geometry
+from napari_fcm.engine._arrays.geometry import Geometry
+from napari_fcm.engine._compute import fastmath
+from napari_fcm.engine._compute.threads import map_threads
 
 
 def test_exp_and_log():

@@ -254,10 +254,10 @@ def test_frfcm(s):
 
 
 def test_reconstruction_across_threads_matches_scikit_image():
+    from napari_fcm.engine._arrays.geometry import Geometry
+    from napari_fcm.engine._arrays.intensity import measure_scale
+    from napari_fcm.engine._arrays.patch import Patch
     from napari_fcm.engine.filters import open_close
-    from napari_fcm.engine.geometry import Geometry
-    from napari_fcm.engine.intensity import measure_scale
-    from napari_fcm.engine.patch import Patch
 
     image = ndimage.gaussian_filter(np.random.default_rng(0).random((500, 300)), 1)[None, None]
     frame = Patch(image, None).frame(measure_scale(image, None), Geometry(image.shape[1:]), 1)

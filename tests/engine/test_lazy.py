@@ -8,8 +8,9 @@ import pytest
 import zarr
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, memory, mosaic, segment
-from napari_fcm.engine.lazy import blocking
+from napari_fcm.engine import METHODS, segment
+from napari_fcm.engine._run import memory, mosaic
+from napari_fcm.engine._run.lazy import blocking
 
 
 def noisy_blobs(shape, seed=0):

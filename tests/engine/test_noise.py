@@ -105,7 +105,7 @@ def test_nan_infinity_and_alpha_are_kept():
 def test_seed_fixes_the_noise_on_any_thread_count(monkeypatch):
     results = []
     for threads in "13":
-        monkeypatch.setattr("napari_fcm.engine.compute.threads.thread_count", lambda n=int(threads): n)
+        monkeypatch.setattr("napari_fcm.engine._compute.threads.thread_count", lambda n=int(threads): n)
         results.append(add_noise(plateau(), **MIX, rng=7))
     assert np.array_equal(*results)
     assert np.array_equal(

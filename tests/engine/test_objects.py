@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 
 from napari_fcm.engine import evaluate, split_objects
-from napari_fcm.engine.objects.distance import distance_map
+from napari_fcm.engine.analysis.objects.distance import distance_map
 
 
 def balls(shape, centres, radii, spacing=1):

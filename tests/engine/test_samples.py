@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import split_objects
-from napari_fcm.engine.axes import Layout
+from napari_fcm.engine._arrays.axes import Layout
 from napari_fcm.engine.samples import SAMPLES, bleaching, nuclei
 
 

@@ -2,8 +2,8 @@ import dask.array as da
 import numpy as np
 import pytest
 
-from napari_fcm.engine.geometry import SLAB_SIZE
-from napari_fcm.engine.slabs import map_slabs, number_values
+from napari_fcm.engine._arrays.geometry import SLAB_SIZE
+from napari_fcm.engine._arrays.slabs import map_slabs, number_values
 
 
 @pytest.mark.parametrize("shape", [(1,), (300_001,), (700, 500), (2, 3, 200_000), (90, 50, 60)])

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from napari_fcm.engine import add_noise, segment
-from napari_fcm.engine.frame import ABSENT
+from napari_fcm.engine._arrays.frame import ABSENT
 from napari_fcm.engine.model import Stopping
 from napari_fcm.engine.solvers import fireworks
 from napari_fcm.engine.solvers.loop import iterate

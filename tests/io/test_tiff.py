@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_fcm.engine.inputs import is_lazy
+from napari_fcm.engine._arrays.inputs import is_lazy
 from napari_fcm.io import lazy, read_image, read_labels, write_image
 from napari_fcm.io.image import AmbiguousFileError
 

@@ -5,7 +5,7 @@ import dask.array as da
 import pytest
 
 from napari_fcm.engine import measure_classes
-from napari_fcm.engine.compute.progress import report, reporting
+from napari_fcm.engine._compute.progress import report, reporting
 from napari_fcm.widgets.arrays import load, store
 from napari_fcm.widgets.jobs import Cancelled
 

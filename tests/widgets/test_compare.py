@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_fcm import engine
-from napari_fcm.engine.metrics import METRICS
+from napari_fcm.engine.analysis.metrics import METRICS
 from napari_fcm.widgets.evaluate import TITLES
 
 

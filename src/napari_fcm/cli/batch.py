@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..engine.inputs import is_lazy
+from ..engine._arrays.inputs import is_lazy
 from ..io.atomic import staging, sweep
 from ..io.formats import identify
 from ..io.settings import save_settings

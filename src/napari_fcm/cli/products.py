@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
-from ..engine.inputs import is_lazy
+from ..engine._arrays.inputs import is_lazy
 from ..io import lazy
 from ..io.figure import save_figure
 from ..io.formats import write_drafts

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.inputs import is_lazy
+from ..engine._arrays.inputs import is_lazy
 from ..io.formats import read_image
 from ..io.grids import read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile

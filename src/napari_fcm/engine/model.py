@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from .frame import Frame
+    from ._arrays.frame import Frame
     from .solvers.points import Points
 
 

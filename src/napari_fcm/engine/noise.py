@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .axes import Layout
-from .compute.threads import map_threads
-from .geometry import slabs
+from ._arrays.axes import Layout
+from ._arrays.geometry import slabs
+from ._arrays.slabs import Index, as_array
+from ._compute.threads import map_threads
 from .parameters import Parameter, check_parameters
-from .slabs import Index, as_array
 
 NOISE_PARAMETERS = (
     Parameter("gaussian_var", float, 0.0, "Variance of Gaussian noise, with the image's range as 1.", 0, 10),

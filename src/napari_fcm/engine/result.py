@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from .axes import Layout
+from ._arrays.axes import Layout
 
 if TYPE_CHECKING:
-    from .pipeline import Fit
+    from ._run.pipeline import Fit
 
 
 class SegmentationWarning(UserWarning):

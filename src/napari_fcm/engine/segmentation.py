@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .axes import Layout
-from .compute.progress import Callback, reporting, stage
-from .geometry import Geometry
-from .inputs import check_array, check_centers, check_channels, is_lazy
+from ._arrays.axes import Layout
+from ._arrays.geometry import Geometry
+from ._arrays.inputs import check_array, check_centers, check_channels, is_lazy
+from ._compute.progress import Callback, reporting, stage
 from .methods import DEFAULT_METHOD, get_method
 from .parameters import N_CLUSTERS, check_parameters
 from .result import Segmentation, SegmentationWarning
 
 if TYPE_CHECKING:
-    from .pipeline import Fit, Plan
+    from ._run.pipeline import Fit, Plan
 
 
 class _Default(int):
@@ -104,18 +104,18 @@ def segment(
             raise ValueError(f"centers has {starts.shape[-2]} classes, but n_clusters is {count}")
         counting, count = False, replace(N_CLUSTERS, name="the number of centers").check(starts.shape[-2])
 
-    from .memory import fits_in_memory
-    from .pipeline import Plan
+    from ._run.memory import fits_in_memory
+    from ._run.pipeline import Plan
 
     plan = Plan(declared, settings, count, geometry)
     with reporting(progress):
         if is_lazy(image) or not fits_in_memory(layout, count):
-            from .lazy import LazySource as Source
+            from ._run.lazy import LazySource as Source
         else:
-            from .in_memory import ArraySource as Source  # type: ignore[assignment]
+            from ._run.in_memory import ArraySource as Source  # type: ignore[assignment]
         source = Source(image, mask, layout)
         if counting:
-            from .class_count import count_classes
+            from ._run.class_count import count_classes
 
             with stage(0, 0.2):
                 plan = replace(plan, n_clusters=count_classes(source, plan))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.axes import Layout
+from ..engine._arrays.axes import Layout
 from .image import ImageFile
 
 _LONGEST = 2048  # Pixels of a plane that are drawn; a panel shows fewer.

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..engine.inputs import is_lazy
+from ..engine._arrays.inputs import is_lazy
 from . import lazy
 from .atomic import PathLike, atomic
 from .image import UNKNOWN, AmbiguousFileError, ImageFile

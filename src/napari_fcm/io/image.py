@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.axes import resolve_axes
+from ..engine._arrays.axes import resolve_axes
 from . import units
 
 SPATIAL = "ZYX"

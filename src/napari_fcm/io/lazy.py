@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.compute.watch import watched
-from ..engine.memory import available_bytes
+from ..engine._compute.watch import watched
+from ..engine._run.memory import available_bytes
 
 BLOCK_BYTES = 32 * 2**20
 _CHUNK_BYTES = 2 * 2**20
@@ -43,7 +43,7 @@ def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
     """A lazy array in other blocks. A store is read anew for each, so none waits in memory for another."""
     import dask.array as da
 
-    from ..engine.lazy.graph import zarr_behind
+    from ..engine._run.lazy.graph import zarr_behind
 
     source = zarr_behind(array)
     if source is array:

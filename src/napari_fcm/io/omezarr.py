@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import zarr
 
-from ..engine.inputs import is_lazy
+from ..engine._arrays.inputs import is_lazy
 from . import lazy, units
 from .image import UNKNOWN, Axis, ImageFile
 

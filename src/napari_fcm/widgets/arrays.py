@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
-from ..engine.compute.progress import reporting
-from ..engine.compute.watch import watched
+from ..engine._compute.progress import reporting
+from ..engine._compute.watch import watched
 from ..io.lazy import fits
 from .grid import Grid, full_resolution, grid_shape
 from .jobs import Progress

@@ -12,7 +12,7 @@ from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
 
 from .. import engine
-from ..engine.compute.progress import reporting
+from ..engine._compute.progress import reporting
 from .arrays import Pixels, load_if_small
 from .evaluate import titled
 from .fields import MethodsChoice

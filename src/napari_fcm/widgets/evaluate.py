@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 from napari.utils.colormaps import CyclicLabelColormap
 
 from .. import engine
-from ..engine.compute.progress import reporting
+from ..engine._compute.progress import reporting
 from .arrays import Pixels, is_large, join_channels, load_if_small, over_channels, store
 from .fields import LayerChoice, LayersChoice
 from .jobs import Progress, Work

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
-from ..engine.axes import Layout
+from ..engine._arrays.axes import Layout
 from .arrays import load
 from .colours import CLASS_COLOURS
 from .plane import Plane

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from napari.components import ViewerModel
 
 from .. import engine
-from ..engine.compute.progress import reporting
+from ..engine._compute.progress import reporting
 from .jobs import Progress, Work
 from .labelled import LabelledForm, with_units
 from .panel import Fold, Panel, column

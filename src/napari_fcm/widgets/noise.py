@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from napari.components import ViewerModel
 
 from .. import engine
-from ..engine.compute.progress import reporting
+from ..engine._compute.progress import reporting
 from ..engine.parameters import Parameter
 from .arrays import Pixels, load
 from .axes import LayerAndAxes

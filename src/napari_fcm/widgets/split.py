@@ -7,8 +7,8 @@ from magicgui.widgets import LineEdit
 from napari.components import ViewerModel
 
 from .. import engine
-from ..engine.compute.progress import reporting
-from ..engine.objects import SPLIT_PARAMETERS
+from ..engine._compute.progress import reporting
+from ..engine.analysis.objects import SPLIT_PARAMETERS
 from .arrays import load, over_channels
 from .fields import ParameterForm
 from .jobs import Progress, Work

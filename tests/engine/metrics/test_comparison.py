@@ -6,8 +6,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
 from napari_fcm.engine import disagreement, evaluate
-from napari_fcm.engine.metrics.comparison import Comparison
-from napari_fcm.engine.metrics.table import Table
+from napari_fcm.engine.analysis.metrics.comparison import Comparison
+from napari_fcm.engine.analysis.metrics.table import Table
 
 
 def pair(n_truth, n_labels, wrong=0.3, shape=(400, 400), seed=0):

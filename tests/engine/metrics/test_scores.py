@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import disagreement, evaluate, segment
-from napari_fcm.engine.metrics import METRICS
+from napari_fcm.engine.analysis.metrics import METRICS
 from napari_fcm.engine.samples import SAMPLES
 
 

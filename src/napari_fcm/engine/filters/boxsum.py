@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compute.jit import kernel
+from .._compute.jit import kernel
 
 
 @kernel

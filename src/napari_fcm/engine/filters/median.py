@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from ..compute.fastmath import f32, fmax, fmin
-from ..compute.jit import kernel
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.fastmath import f32, fmax, fmin
+from .._compute.jit import kernel
 
 _RUN = 224  # Pixels sorted at a time: 27 rows of them fit the first-level cache.
 

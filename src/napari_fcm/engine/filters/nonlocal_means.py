@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import exp, f32
-from ..compute.jit import kernel
-from ..compute.progress import report
-from ..compute.threads import map_threads
-from ..frame import Frame
-from ..geometry import Box, tile_boxes, window_moves
+from .._arrays.frame import Frame
+from .._arrays.geometry import Box, tile_boxes, window_moves
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import exp, f32
+from .._compute.jit import kernel
+from .._compute.progress import report
+from .._compute.threads import map_threads
 from .boxsum import box_sum
 
 _TILES = {1: (4096, 4096, 4096), 2: (112, 112, 232), 3: (24, 32, 56)}

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from ..compute.fastmath import f32, fmax, fmin
-from ..compute.jit import kernel
-from ..compute.threads import map_threads
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.fastmath import f32, fmax, fmin
+from .._compute.jit import kernel
+from .._compute.threads import map_threads
 
 _OUTSIDE = f32(-1e30)
 

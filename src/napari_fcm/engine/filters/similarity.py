@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import exp, f32, i64
-from ..compute.jit import kernel
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import exp, f32, i64
+from .._compute.jit import kernel
 from .window import block_mean, block_scatter
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..frame import Frame
+from .._arrays.frame import Frame
 
 _SAMPLE = 2**16
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32
-from ..compute.jit import kernel
-from ..frame import ABSENT, Frame
+from .._arrays.frame import ABSENT, Frame
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import f32
+from .._compute.jit import kernel
 
 
 def mean(frame: Frame, values: np.ndarray, radius: int = 1) -> np.ndarray:

@@ -9,8 +9,8 @@ from ..parameters import Parameter
 from .base import ALPHA, Settings, method
 
 if TYPE_CHECKING:
-    from ..frame import Frame
-    from ..geometry import Geometry
+    from .._arrays.frame import Frame
+    from .._arrays.geometry import Geometry
     from ..model import Solver
 
 _PATCHES, _SEARCHES = (3, 5, 7), tuple(range(3, 33, 2))

@@ -8,7 +8,7 @@ from ..parameters import Parameter
 from .base import SWEEPS, Settings, method
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
 
 _WIDEST_WINDOW = 5  # The distance at which an empty image is tested for related pixels.

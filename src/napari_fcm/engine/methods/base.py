@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..parameters import Parameter
 
 if TYPE_CHECKING:
-    from ..frame import Frame
-    from ..geometry import Geometry
+    from .._arrays.frame import Frame
+    from .._arrays.geometry import Geometry
     from ..model import Solver
 
 Settings = Mapping[str, Any]

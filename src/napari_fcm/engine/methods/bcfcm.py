@@ -9,7 +9,7 @@ from ..parameters import Parameter
 from .base import ALPHA, TOL, WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
 
 

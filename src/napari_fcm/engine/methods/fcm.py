@@ -8,7 +8,7 @@ from .. import filters, solvers
 from .base import ALPHA, WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
 
 

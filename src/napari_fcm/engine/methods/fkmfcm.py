@@ -11,7 +11,7 @@ from .base import MAX_ITER, SWEEPS, TOL, Settings, method
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
     from ..solvers.distances import Metric
 

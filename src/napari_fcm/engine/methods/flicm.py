@@ -9,7 +9,7 @@ from ..parameters import Parameter
 from .base import INIT, SWEEPS, Settings, method
 
 if TYPE_CHECKING:
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
 
 COUPLED = {"halo": lambda p, geometry: p["sweeps"] + 2, "tiles": 256}

@@ -11,7 +11,7 @@ from .base import CORRECTION, WINDOW, Settings, method, window_radius
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..frame import Frame
+    from .._arrays.frame import Frame
     from ..model import Solver
 
 FILTER = (

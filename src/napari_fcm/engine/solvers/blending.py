@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32, i64
-from ..compute.jit import kernel
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import f32, i64
+from .._compute.jit import kernel
 from ..model import Model, Partition
 from .distances import squared_distances
 from .points import PointPartition, Points

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import exp, f32, raise_to
-from ..compute.jit import kernel
-from ..compute.progress import report
+from .._arrays.frame import ABSENT, Frame
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import exp, f32, raise_to
+from .._compute.jit import kernel
+from .._compute.progress import report
 from ..filters.window import mean
-from ..frame import ABSENT, Frame
 from ..model import Model, Partition, Stopping
 from .distances import EUCLIDEAN, Metric, distances
 from .loop import iterate

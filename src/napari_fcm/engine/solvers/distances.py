@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..compute.fastmath import exp, f32, i64
-from ..compute.jit import kernel
+from .._compute.fastmath import exp, f32, i64
+from .._compute.jit import kernel
 
 # A metric is (kind, parameter, parameter): plain numbers, so that one compiled kernel serves them all.
 Metric = tuple[int, float, float]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compute.progress import report
+from .._compute.progress import report
 from ..model import Stopping
 from .loop import iterate, next_centers
 from .points import Points

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..compute.fastmath import f32
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.fastmath import f32
 from ..model import Model, Partition, Stopping
 from .field import PolynomialBasis
 from .loop import iterate

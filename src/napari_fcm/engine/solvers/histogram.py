@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from ..compute.blocks import BLOCK, run_blocks
-from ..compute.fastmath import f32
-from ..compute.jit import kernel
-from ..frame import ABSENT
-from ..intensity import spread_indices
+from .._arrays.frame import ABSENT
+from .._arrays.intensity import spread_indices
+from .._compute.blocks import BLOCK, run_blocks
+from .._compute.fastmath import f32
+from .._compute.jit import kernel
 from .points import Points
 from .updates import load_weights
 

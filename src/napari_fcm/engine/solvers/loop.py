@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..compute.progress import report
+from .._compute.progress import report
 from ..model import Model, Stopping
 
 # Centres (c, C) -> the sums (c, C + 2) of `Points.step`, per pixel.

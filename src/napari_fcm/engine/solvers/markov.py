@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import run_blocks
-from ..compute.fastmath import exp, f32, fmax, i64, log
-from ..compute.jit import kernel
-from ..compute.progress import report
-from ..frame import Frame
+from .._arrays.frame import Frame
+from .._compute.blocks import run_blocks
+from .._compute.fastmath import exp, f32, fmax, i64, log
+from .._compute.jit import kernel
+from .._compute.progress import report
 from ..model import Model, Partition, Stopping
 from .distances import Metric, distances
 from .loop import iterate

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from .._arrays.frame import Frame
 from ..filters.median import median
 from ..filters.window import mean, mean_and_variance
-from ..frame import Frame
 from .histogram import principal_axes
 
 _BINS = {1: 160, 2: 48, 3: 28}  # Per axis, by the number of axes.

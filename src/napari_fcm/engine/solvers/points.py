@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import clip_blocks, cut_blocks, run_blocks
-from ..compute.fastmath import f32
-from ..compute.jit import kernel
-from ..frame import ABSENT, Frame
+from .._arrays.frame import ABSENT, Frame
+from .._compute.blocks import clip_blocks, cut_blocks, run_blocks
+from .._compute.fastmath import f32
+from .._compute.jit import kernel
 from ..model import Partition
 from .distances import EUCLIDEAN, GAUSSIAN, Metric, distances
 from .updates import Goal, deliver, make_work

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..frame import ABSENT, Frame
+from .._arrays.frame import ABSENT, Frame
 from ..model import Model, Partition, Solver, Stopping
 from .distances import EUCLIDEAN, Metric
 from .histogram import histogram

@@ -4,14 +4,14 @@ from abc import abstractmethod
 
 import numpy as np
 
-from ..compute.blocks import BLOCK, clip_blocks
-from ..compute.fastmath import f32
-from ..compute.jit import kernel
-from ..compute.threads import map_threads
+from .._arrays.frame import Frame
+from .._arrays.geometry import Grid
+from .._compute.blocks import BLOCK, clip_blocks
+from .._compute.fastmath import f32
+from .._compute.jit import kernel
+from .._compute.threads import map_threads
 from ..filters.boxsum import box_sum
 from ..filters.median import median_network, write_medians
-from ..frame import Frame
-from ..geometry import Grid
 from ..model import Model, Partition
 from .pointwise import Pointwise
 from .updates import write_labels

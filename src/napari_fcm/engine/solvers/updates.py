@@ -5,9 +5,9 @@ Blocks are (classes, pixels) arrays with the pixels in the inner loop, which is 
 
 import numpy as np
 
-from ..compute.blocks import BLOCK
-from ..compute.fastmath import f32, fmax, fmin, raise_to
-from ..compute.jit import kernel
+from .._compute.blocks import BLOCK
+from .._compute.fastmath import f32, fmax, fmin, raise_to
+from .._compute.jit import kernel
 from .distances import GAUSSIAN, Metric
 
 # A block's distances, costs and memberships; the last have two more rows, as scratch.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..frame import Frame
+from .._arrays.frame import Frame
 from ..model import Model, Partition, Solver, Stopping
 from .distances import Metric, gaussian_metric
 from .points import Points

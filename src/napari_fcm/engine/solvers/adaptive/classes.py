@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compute.fastmath import f32, log
-from ...compute.jit import kernel
+from ..._compute.fastmath import f32, log
+from ..._compute.jit import kernel
 from ...model import Stopping
 from .sample import Sample
 

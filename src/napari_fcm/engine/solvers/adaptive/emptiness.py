@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...frame import Frame
+from ..._arrays.frame import Frame
 from .classes import describe
 from .neighbours import Neighbours, around, axis_strides
 from .shading import Explanation, Fields

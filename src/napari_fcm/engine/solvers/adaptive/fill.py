@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...frame import Frame
+from ..._arrays.frame import Frame
 from ...model import Model, Partition
 
 _LEAST_SHARE = 0.05

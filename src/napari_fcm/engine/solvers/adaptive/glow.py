@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compute.fastmath import f32, fmax
-from ...compute.jit import kernel
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.fastmath import f32, fmax
+from ..._compute.jit import kernel
 from .classes import Classes
 
 RADIUS = 3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...compute.blocks import BLOCK
-from ...compute.fastmath import f32
-from ...compute.jit import kernel
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.blocks import BLOCK
+from ..._compute.fastmath import f32
+from ..._compute.jit import kernel
 from .neighbours import Neighbours
 
 ROUNDS = 2

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compute.fastmath import f32
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.fastmath import f32
 
 
 @dataclass(frozen=True)

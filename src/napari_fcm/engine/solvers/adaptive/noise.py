@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...compute.blocks import BLOCK
-from ...compute.fastmath import f32
-from ...compute.jit import kernel
-from ...frame import Frame
-from ...intensity import SPECK, spread_indices
+from ..._arrays.frame import Frame
+from ..._arrays.intensity import SPECK, spread_indices
+from ..._compute.blocks import BLOCK
+from ..._compute.fastmath import f32
+from ..._compute.jit import kernel
 from .neighbours import Neighbours, axis_strides, is_clipped
 
 # From this share on, impulses are common enough to touch each other, and are sought in groups. It takes more

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compute.blocks import BLOCK
-from ...compute.fastmath import exp, f32, fmin
-from ...compute.jit import kernel
-from ...compute.progress import report
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.blocks import BLOCK
+from ..._compute.fastmath import exp, f32, fmin
+from ..._compute.jit import kernel
+from ..._compute.progress import report
 from ...model import Partition
 from ..distances import squared_distances
 from ..updates import add_neighbours, write_labels

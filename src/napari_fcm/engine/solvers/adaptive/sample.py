@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...compute.blocks import run_blocks
-from ...compute.fastmath import f32
-from ...compute.jit import kernel
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.blocks import run_blocks
+from ..._compute.fastmath import f32
+from ..._compute.jit import kernel
 from .neighbours import Neighbours, around, is_clipped
 
 _FEWEST = 5000

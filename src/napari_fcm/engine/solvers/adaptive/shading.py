@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...compute.fastmath import f32
-from ...compute.progress import report
-from ...frame import Frame
-from ...intensity import spread_indices
+from ..._arrays.frame import Frame
+from ..._arrays.intensity import spread_indices
+from ..._compute.fastmath import f32
+from ..._compute.progress import report
 from ..field import PolynomialBasis, PolynomialField, legendre_terms
 from .classes import Classes
 from .sample import Sample

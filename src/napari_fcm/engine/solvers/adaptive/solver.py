@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...compute.progress import report
-from ...frame import Frame
+from ..._arrays.frame import Frame
+from ..._compute.progress import report
 from ...model import Model, Partition, Solver, Stopping
 from ..histogram import histogram
 from ..points import Points

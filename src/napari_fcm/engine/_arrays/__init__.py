@@ -1,0 +1,1 @@
+"""Axes, geometry, the intensity scale, and the flat frame that kernels read."""

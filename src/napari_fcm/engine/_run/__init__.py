@@ -1,0 +1,1 @@
+"""Fitting and applying a model, in memory and on dask."""

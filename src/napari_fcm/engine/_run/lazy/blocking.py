@@ -1,0 +1,49 @@
+"""How large a block one task reads, and how much of it is worked on at a time."""
+
+import math
+
+from ..._arrays.geometry import Box, Geometry, tile_boxes
+from ..memory import working_bytes
+from ..mosaic import tile_shape
+from ..pipeline import Plan
+
+_THINNEST = 64  # A thinner block would be mostly halo.
+_BLOCK_BYTES = 2**26, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.
+_WORKING_BYTES = 400 * 2**20
+
+
+def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: int) -> tuple[int, ...]:
+    """Blocks of whole tiles that follow the stored `chunks`, so that few are decoded more than once."""
+    shape = geometry.shape
+    block = [min(chunk * -(-_THINNEST // chunk), length) for chunk, length in zip(chunks, shape, strict=True)]
+    while 2 * math.prod(block) * bytes_per_pixel <= _BLOCK_BYTES[0] and tuple(block) != shape:
+        axis = min((axis for axis in (2, 1, 0) if block[axis] < shape[axis]), key=block.__getitem__)
+        block[axis] = min(2 * block[axis], shape[axis])
+    while math.prod(block) * bytes_per_pixel > _BLOCK_BYTES[1]:
+        _halve_longest(block)
+    return tuple(-(-length // tile) * tile for length, tile in zip(block, tile_shape(geometry), strict=True))
+
+
+def working_boxes(plan: Plan, box: Box, channels: int) -> list[Box]:
+    """Parts of `box` whose working arrays, halo included, stay within a fixed budget."""
+    size = [part.stop - part.start for part in box]
+    whole = tuple(size)
+
+    def needed() -> int:
+        padded = (
+            min(n + 2 * halo, length)
+            for n, halo, length in zip(size, plan.halo, plan.geometry.shape, strict=True)
+        )
+        return working_bytes(math.prod(padded), channels, plan.n_clusters)
+
+    while needed() > _WORKING_BYTES and max(size) > max(2 * max(plan.halo), 32):
+        _halve_longest(size)
+    return [
+        tuple(slice(p.start + b.start, p.stop + b.start) for p, b in zip(part, box, strict=True))
+        for part in tile_boxes(whole, tuple(size))
+    ]
+
+
+def _halve_longest(size: list[int]) -> None:
+    axis = size.index(max(size))
+    size[axis] = -(-size[axis] // 2)

@@ -1,0 +1,1 @@
+"""What is done with labels: scores, objects, measurements and sweeps."""

@@ -1,0 +1,230 @@
+"""`evaluate`: works out which scores are wanted and possible, and gathers them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.axes import Layout
+from ..._arrays.slabs import as_array, labels_layout, membership_frames
+from ...parameters import suggest
+from .boundaries import boundary_displacement
+from .comparison import Comparison, full_mask, is_segmentation, like_labels
+from .validity import Frame
+
+METRICS = {
+    "accuracy": ("truth",),
+    "ari": ("truth",),
+    "dice": ("truth",),
+    "jaccard": ("truth",),
+    "confusion": ("truth",),
+    "pri": ("truth",),
+    "bde": ("truth",),
+    "mae": ("clean", "centers or image"),
+    "partition_coefficient": ("memberships",),
+    "xie_beni": ("memberships", "image"),
+    "calinski_harabasz": ("image",),
+    "davies_bouldin": ("image",),
+    "silhouette": ("image",),
+}
+"""Each metric's name, and the arguments of `evaluate` that it needs."""
+
+_COSTLY = ("bde", "silhouette")
+
+
+class Scores(dict[str, Any]):
+    """A dict that explains how to get a metric which it lacks."""
+
+    def __missing__(self, name: str) -> Any:
+        if name not in METRICS:
+            raise KeyError(f"there is no score {name!r}. {suggest(name, self)}")
+        raise KeyError(f"{name} was not computed: give {' and '.join(METRICS[name])}, and metrics=[{name!r}]")
+
+
+def evaluate(
+    labels: Any,
+    truth: Any = None,
+    *,
+    mask: Any = None,
+    image: Any = None,
+    memberships: Any = None,
+    centers: Any = None,
+    clean: Any = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    metrics: str | Iterable[str] | None = None,
+) -> dict[str, Any]:
+    """Score a segmentation against a reference, against its image, or both.
+
+    Parameters
+    ----------
+    labels : array or Segmentation
+        NumPy, dask or zarr. A `Segmentation` also supplies `memberships`, `centers`, `axes` and `spacing`.
+    truth : array, or a list or stack of arrays, optional
+        Reference labels. With several, accuracy, ARI, PRI and BDE are means, and the rest describe the first.
+    mask : array, optional
+        Score exactly the pixels where it is not 0. It has the labels' shape, or one frame's.
+    image : array, optional
+        The image that was segmented.
+    memberships : (c, *labels.shape) array, optional
+    centers : (c,) or (c, channels) array, optional
+        With leading T axes for a series. The default is each class's mean in `image`.
+    clean : array, optional
+        The image without noise, for ``"mae"``.
+    axes, spacing : optional
+        The image's, as in `segment`.
+    metrics : list of str or "all", optional
+        Names from `METRICS`. ``"all"`` is every metric that the arguments allow, and the default is all of
+        those but the costly ``"bde"`` and ``"silhouette"``.
+
+    Returns
+    -------
+    dict
+        Floats, except that ``"dice"``, ``"jaccard"`` and ``"matches"`` are arrays along ``"classes"``, the
+        reference's values, and ``"confusion"`` is a table of ``"confusion_rows"`` (reference) by
+        ``"confusion_columns"`` (result). ``"pixels"`` and ``"unlabelled"`` count what was scored.
+
+    Notes
+    -----
+    In the result, 0 is "no label", and is wrong wherever the reference has a class. The exceptions are arrays
+    in which it is plainly a class: a binary image, or classes numbered 0..c−1.
+
+    In the reference, 0 is scored as the background, unless it marks the outside of a mask: where the result
+    has no label either, or everywhere if both have just the classes 1..c, with c ≥ 2. Those pixels are left
+    out. With `mask`, no pixel inside it is left out.
+
+    Examples
+    --------
+    >>> scores = evaluate([[1, 1, 2, 2, 2]], [[False, False, False, True, True]])
+    >>> scores["accuracy"], scores["dice"].tolist()
+    (0.8, [0.8, 0.8])
+    """
+    result = labels if is_segmentation(labels) else None
+    if result is not None:
+        labels = result.labels
+        axes = axes or result.parameters.get("axes", result.axes)
+        spacing = result.parameters.get("spacing") if spacing is None else spacing
+        centers = result.centers if centers is None else centers
+    labels = as_array(labels, "labels")
+    mask = full_mask(mask, labels, axes)
+    # A result builds its memberships on first use, which comparing it with a reference need not cause.
+    fuzzy = result is not None and (truth is None or image is not None or metrics is not None)
+    given = {
+        "truth": truth is not None,
+        "image": image is not None,
+        "clean": clean is not None,
+        "memberships": memberships is not None or fuzzy,
+        "centers or image": centers is not None or image is not None,
+    }
+    wanted = _choose(metrics, {name for name, present in given.items() if present})
+    image, clean = (
+        None if a is None else as_array(a, name) for a, name in ((image, "image"), (clean, "clean"))
+    )
+    scores = Scores()
+    if compared := [name for name in wanted if "truth" in METRICS[name]]:
+        each = []
+        for reference in _references(truth, labels):
+            comparison = Comparison(labels, reference, mask, result is not None)
+            each.append(comparison.scores())
+            if "bde" in compared:
+                layout = labels_layout(labels, image, axes)
+                each[-1]["bde"] = boundary_displacement(
+                    labels, reference, mask, layout, spacing, comparison.scored if comparison.masked else None
+                )
+        scores.update(
+            {name: value for name, value in each[0].items() if name in wanted or name not in METRICS}
+        )
+        for name in {"accuracy", "ari", "pri", "bde"}.intersection(wanted):
+            scores[name] = float(np.mean([one[name] for one in each]))
+    if internal := [name for name in wanted if name not in compared]:
+        if memberships is None and result is not None and any("memberships" in METRICS[n] for n in internal):
+            memberships = result.memberships
+        layout = labels_layout(labels, clean if image is None else image, axes)
+        frames = _frames(layout, labels, mask, image, clean, memberships, centers, result is not None)
+        values = np.array([[getattr(frame, name)() for name in internal] for frame in frames])
+        for name, column in zip(internal, values.T, strict=True):
+            scores[name] = np.nan if np.isnan(column).all() else float(np.nanmean(column))
+    return scores
+
+
+def _choose(metrics: str | Iterable[str] | None, given: set[str]) -> list[str]:
+    if metrics is None or (isinstance(metrics, str) and metrics == "all"):
+        wanted = [
+            n for n, needs in METRICS.items() if given.issuperset(needs) and (metrics or n not in _COSTLY)
+        ]
+        if not wanted:
+            raise ValueError("there is nothing to score the labels against: give truth, image or memberships")
+        return wanted
+    wanted = [metrics] if isinstance(metrics, str) else list(metrics)
+    for name in wanted:
+        if name not in METRICS:
+            raise ValueError(f"there is no metric {name!r}. {suggest(name, METRICS)}")
+        if missing := [need for need in METRICS[name] if need not in given]:
+            raise ValueError(f"the metric {name!r} needs {' and '.join(missing)}")
+    return wanted
+
+
+def _references(truth: Any, labels: Any) -> list[Any]:
+    if isinstance(truth, list | tuple):
+        if not truth:
+            raise ValueError("truth is an empty list")
+        several = is_segmentation(truth[0]) or np.ndim(truth[0]) >= labels.ndim
+    else:
+        several = np.shape(truth)[1:] == labels.shape
+    return [like_labels(reference, labels, "truth") for reference in (truth if several else [truth])]
+
+
+def _frames(
+    layout: Layout,
+    labels: Any,
+    mask: Any,
+    image: Any,
+    clean: Any,
+    memberships: Any,
+    centers: Any,
+    segmented: bool,
+) -> list[Frame]:
+    if clean is not None and clean.shape != layout.shape:
+        raise ValueError(f"clean has shape {clean.shape}, but the image has shape {layout.shape}")
+    if memberships is not None:
+        memberships = membership_frames(memberships, layout)
+    if centers is not None and (image is not None or clean is not None):
+        centers = _center_frames(centers, layout)
+    else:
+        centers = None
+    if centers is not None and memberships is not None and centers.shape[-2] != memberships.shape[-4]:
+        raise ValueError(f"centers have {centers.shape[-2]} classes, but memberships {memberships.shape[-4]}")
+    if mask is not None and not mask.any():
+        raise ValueError("the mask is empty, so there is nothing to score")
+    binary = (
+        not segmented and bool(labels.min() == 0) and not ((labels != 0) & (labels != labels.max())).any()
+    )
+    arrays = (
+        layout.label_frames(labels),
+        None if mask is None else layout.label_frames(mask),
+        None if image is None else layout.frames(image),
+        None if clean is None else layout.frames(clean),
+        memberships,
+        centers,
+    )
+    return [
+        Frame(binary, *(None if array is None else array[frame] for array in arrays))
+        for frame in np.ndindex(layout.series_shape)
+    ]
+
+
+def _center_frames(centers: Any, layout: Layout) -> np.ndarray:
+    """Centres as (T..., c, channels)."""
+    given = np.asarray(as_array(centers, "centers"), float)
+    series = layout.series_shape
+    for table in (given[..., None], given) if layout.n_channels == 1 else (given,):
+        if table.ndim > 1 and table.shape[-1] == layout.n_channels and table.shape[-2] > 1:
+            own = [n for n in table.shape[:-2] if n != 1]
+            if own == [n for n in series if n != 1]:
+                return table.reshape(series + table.shape[-2:])
+            if not own:
+                return np.broadcast_to(table.reshape(table.shape[-2:]), series + table.shape[-2:])
+    raise ValueError(
+        f"centers have shape {given.shape}, which does not suit an image of shape {layout.shape} "
+        f"and axes {layout.axes}"
+    )
