@@ -161,7 +161,7 @@ def _visit(
 ) -> np.ndarray:
     work, pair_weight = make_work(len(centers)), np.empty((len(neighbours[0]), BLOCK), f32)
     distance, cost, u = work
-    valid, m, sums = goal[0], goal[2], np.zeros((len(centers), len(values) + 2))
+    valid, m, sums = goal.valid, goal.m, np.zeros((len(centers), len(values) + 2))
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         distances(values, start, n, centers, metric, distance)

@@ -1,24 +1,34 @@
 """Squared distances from a block of pixels to the centres."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._compute.fastmath import exp, f32, i64
 from .._compute.jit import kernel
 
-# A metric is (kind, parameter, parameter): plain numbers, so that one compiled kernel serves them all.
-Metric = tuple[int, float, float]
+
+class Metric(NamedTuple):
+    """A distance, as plain numbers, so that one compiled kernel serves every kind."""
+
+    kind: int
+    inverse_width: float = 0.0  # Of the Gaussian.
+    warping: float = 0.0  # The share of the warping distance...
+    derivative: float = 0.0  # ...and, within that, of the derivatives'.
+
+
 _EUCLIDEAN, GAUSSIAN, _WARPING = range(3)
-EUCLIDEAN: Metric = (_EUCLIDEAN, 0.0, 0.0)
+EUCLIDEAN = Metric(_EUCLIDEAN)
 
 
 def gaussian_metric(width: float) -> Metric:
     """1 − K with K = exp(−‖x − v‖²/width). Centres then weight each pixel by K."""
-    return GAUSSIAN, 1 / max(width, 1e-12), 0.0
+    return Metric(GAUSSIAN, inverse_width=1 / max(width, 1e-12))
 
 
 def warping_metric(weight: float, derivative: float) -> Metric:
     """(1 − weight)·‖x − v‖² + weight·((1 − derivative)·DTW(x, v) + derivative·DTW(x′, v′))²."""
-    return _WARPING, weight, derivative
+    return Metric(_WARPING, warping=weight, derivative=derivative)
 
 
 @kernel
@@ -42,14 +52,15 @@ def distances(
 ) -> None:
     """As `squared_distances`, under any metric."""
     squared_distances(values, start, n, centers, out)
-    kind, first, second = metric[0], f32(metric[1]), f32(metric[2])
-    if kind == GAUSSIAN:
+    if metric.kind == GAUSSIAN:
+        rate = f32(metric.inverse_width)
         for k in range(len(centers)):
             row = out[k]
             for i in range(n):
                 # The last term keeps far pixels in order where 1 − K rounds to 1 for every centre.
-                row[i] = f32(1) - exp(-first * row[i]) + f32(1e-6) * first * row[i]
-    elif kind == _WARPING and len(values) > 1:
+                row[i] = f32(1) - exp(-rate * row[i]) + f32(1e-6) * rate * row[i]
+    elif metric.kind == _WARPING and len(values) > 1:
+        share, derivative = f32(metric.warping), f32(metric.derivative)
         scratch = np.empty((2 * len(values) + 1, n), f32)
         for i in range(n):
             scratch[2 * len(values), i] = 0
@@ -59,8 +70,8 @@ def distances(
             _warp(values, start, n, centers[k], i64(1), scratch, sloped)
             row = out[k]
             for i in range(n):
-                mixed = (f32(1) - second) * np.sqrt(plain[i]) + second * np.sqrt(sloped[i])
-                row[i] = (f32(1) - first) * row[i] + first * mixed * mixed
+                mixed = (f32(1) - derivative) * np.sqrt(plain[i]) + derivative * np.sqrt(sloped[i])
+                row[i] = (f32(1) - share) * row[i] + share * mixed * mixed
 
 
 @kernel

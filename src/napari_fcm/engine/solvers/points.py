@@ -58,12 +58,12 @@ class Points:
         memberships: np.ndarray = NO_MAPS,
         first: int = 0,
     ) -> Goal:
-        return self.valid, self.weights, float(self.m), fitting, labels, memberships, first
+        return Goal(self.valid, self.weights, float(self.m), fitting, labels, memberships, first)
 
     def visit(self, blocks: np.ndarray, centers: np.ndarray, goal: Goal) -> np.ndarray:
         """Work out the costs of some blocks, and `deliver` the goal. Subclasses have other costs."""
         # The Gaussian metric rises with the Euclidean one, which gives the same labels sooner.
-        metric = EUCLIDEAN if goal[4].size and self.metric[0] == GAUSSIAN else self.metric
+        metric = EUCLIDEAN if goal.labels.size and self.metric.kind == GAUSSIAN else self.metric
         return _visit(blocks, self.values, centers, metric, self.offset, goal)
 
     def sweep(self, centers: np.ndarray, goal: Goal) -> list[np.ndarray]:
@@ -104,7 +104,7 @@ def _visit(
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         distances(values, start, n, centers, metric, cost)
-        if offset.size and not goal[4].size:  # The offset changes no label.
+        if offset.size and not goal.labels.size:  # The offset changes no label.
             shift = offset[start : start + n]
             for k in range(len(cost)):
                 row = cost[k]

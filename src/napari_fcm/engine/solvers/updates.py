@@ -3,6 +3,8 @@
 Blocks are (classes, pixels) arrays with the pixels in the inner loop, which is what LLVM vectorises.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._compute.blocks import BLOCK
@@ -12,9 +14,19 @@ from .distances import GAUSSIAN, Metric
 
 # A block's distances, costs and memberships; the last have two more rows, as scratch.
 Work = tuple[np.ndarray, np.ndarray, np.ndarray]
-# What a pass is to make: valid, weights, m, whether to add up sums, then labels and memberships to fill (or
-# empty arrays), and the flat index at which those memberships start. See `Points.goal`.
-Goal = tuple[np.ndarray, np.ndarray, float, bool, np.ndarray, np.ndarray, int]
+
+
+class Goal(NamedTuple):
+    """What a pass over the pixels is to make. An empty array stands for one that is not given or wanted."""
+
+    valid: np.ndarray
+    weights: np.ndarray
+    m: float
+    fitting: bool  # Whether to add up the sums for new centres.
+    labels: np.ndarray
+    memberships: np.ndarray
+    first: int  # The flat index at which `memberships` start.
+
 
 _TINY = f32(1e-15)  # A distance below float32's resolution: a pixel on a centre belongs to it wholly.
 
@@ -171,4 +183,4 @@ def deliver(
             target[i] = row[i] * f32(inside[i])
     if fitting:
         load_weights(valid, weights, start, n, u[len(cost) + 1])
-        _accumulate(values, start, n, m, f32(metric[0] == GAUSSIAN), work, sums)
+        _accumulate(values, start, n, m, f32(metric.kind == GAUSSIAN), work, sums)
