@@ -18,7 +18,7 @@ class Gate:
 
     def __init__(self, segment):
         self.segment, self.reached, self.opened = segment, threading.Event(), threading.Event()
-        self.finished = False
+        self.left, self.finished = threading.Event(), False
 
     def __call__(self, image, progress, **arguments):
         self.thread = threading.current_thread()
@@ -26,7 +26,10 @@ class Gate:
         logging.getLogger("napari_fcm").warning("compiling, please wait")
         self.reached.set()
         assert self.opened.wait(60)
-        result = self.segment(image, progress=progress, **arguments)
+        try:
+            result = self.segment(image, progress=progress, **arguments)
+        finally:
+            self.left.set()
         self.finished = True
         return result
 
@@ -55,7 +58,19 @@ def test_work_runs_off_the_gui_thread_with_progress(user, running, gate):
     gate.opened.set()
     user.wait(running)
     assert running.status.value.startswith("2 classes")
+
+
+def test_a_job_leaves_the_interpreter_as_it_is(running):
     assert (sys.getswitchinterval(), gc.get_threshold()) == INTERPRETER
+
+
+def test_any_error_ends_the_job(user, steps, monkeypatch):
+    def fail(*args, **kwargs):
+        raise RuntimeError("the store is gone")
+
+    monkeypatch.setattr(engine, "segment", fail)
+    user.viewer.add_image(steps()[0])
+    user.run(user.open("Segment"), error="the store is gone")
 
 
 def test_cancel_is_immediate_even_while_the_engine_cannot_listen(user, running, gate):
@@ -114,5 +129,5 @@ def test_closing_the_viewer_cancels(user, steps, gate):
     viewer.close()
     user.qtbot.wait(50)
     gate.opened.set()
-    user.until(lambda: not gate.thread.is_alive())
+    user.until(gate.left.is_set)
     assert not gate.finished and not viewer.layers

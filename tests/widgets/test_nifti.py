@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from napari_fcm.engine import segment
 from napari_fcm.widgets import nifti
-from napari_fcm.widgets.grid import Grid, default_roles, placement, with_leading_axis
+from napari_fcm.widgets.grid import LayerGrid, default_roles, placement, with_leading_axis
 
 TURN = Rotation.from_euler("xyz", [70, -10, 35], degrees=True).as_matrix()
 OBLIQUE = nib.affines.from_matvec(TURN * [-1, 1.5, 3], [40, -25, 7])
@@ -41,7 +41,7 @@ def saved(layer, path):
 @pytest.mark.parametrize("shape", [(12, 10), (12, 10, 3), (12, 10, 6, 1), (12, 10, 6, 2)])
 def test_opened_segmented_and_saved_it_lines_up(tmp_path, shape, affine):
     viewer, layer, truth = opened(tmp_path / "t1.nii.gz", shape, affine)
-    grid = Grid.of(layer, default_roles(layer, viewer))
+    grid = LayerGrid.of(layer, default_roles(layer, viewer))
     assert grid.axes == "TZYX"[-len(shape) :]
     assert (grid.spacing, grid.unit) == (pytest.approx((3, 1.5, 1)[-len(shape) :], 1e-5), "mm")
     result = segment(layer.data, 2, "fcm", axes=grid.axes, spacing=grid.spacing)

@@ -5,11 +5,11 @@ import pytest
 def test_a_rerun_updates_its_own_layer(user, steps):
     source = user.viewer.add_image(steps(classes=3)[0])
     widget, layer = user.segment()
-    layer.name, layer.opacity, source.scale = "mine", 0.9, (3, 2)
+    layer.opacity, source.scale = 0.9, (3, 2)
     widget.inputs.classes.value = 3
     user.run(widget)
     assert list(user.viewer.layers) == [source, layer]
-    assert (layer.data.max(), layer.name, layer.opacity) == (3, "mine", 0.9)
+    assert (layer.data.max(), layer.opacity) == (3, 0.9)
     assert layer.metadata["napari_fcm"]["parameters"]["n_clusters"] == 3
     user.assert_on(layer, source)
 
@@ -32,6 +32,32 @@ def test_edited_labels_are_never_overwritten(user, steps, edit):
     user.run(widget)
     assert edited.data[5, 5] == 9
     assert len(user.viewer.layers) == 3 and user.viewer.layers[-1].data[5, 5] == 1
+
+
+def test_a_renamed_layer_is_never_overwritten(user, steps):
+    user.viewer.add_image(steps(classes=3)[0], name="cells")
+    widget, kept = user.segment()
+    kept.name = "two classes"
+    widget.inputs.classes.value = 3
+    user.run(widget)
+    user.run(widget)
+    assert [layer.name for layer in user.viewer.layers] == ["cells", "two classes", "cells labels"]
+    assert (kept.data.max(), user.viewer.layers[-1].data.max()) == (2, 3)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_column_that_the_user_added_survives_a_rerun(user, steps, in_place):
+    user.viewer.add_image(steps()[0])
+    user.segment()
+    user.run(split := user.open("Split objects"))
+    objects = user.viewer.layers[-1]
+    if in_place:
+        objects.features["note"] = "mitotic"
+    else:
+        objects.features = objects.features.assign(note="mitotic")
+    user.run(split)
+    assert set(objects.features["note"]) == {"mitotic"}
+    assert objects in user.viewer.layers and user.viewer.layers[-1] is not objects
 
 
 def test_a_layer_of_the_same_name_is_not_taken_for_an_output(user, steps):

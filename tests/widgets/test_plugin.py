@@ -6,7 +6,7 @@ from pathlib import Path
 
 import npe2
 import pytest
-from qtpy.QtWidgets import QToolButton
+from superqt import QCollapsible
 
 from napari_fcm import engine
 
@@ -53,8 +53,8 @@ def test_the_docks_fit_a_small_screen_with_everything_unfolded(user, steps, them
     user.viewer.add_image(steps((2, 3, 9, 9))[0], name="a very long name " * 8)
     for name, *_ in GENERATOR["WIDGETS"]:
         widget = user.open(name)
-        for header in widget.native.findChildren(QToolButton):
-            header.setChecked(True)
+        for header in widget.native.findChildren(QCollapsible):
+            header.expand()
         user.qtbot.wait(20)
         needed = widget.native.window().minimumSizeHint()
         assert needed.width() <= 1366 and needed.height() <= 768 and widget.native.width() <= 400

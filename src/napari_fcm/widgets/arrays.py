@@ -15,7 +15,7 @@ from napari.layers import Layer
 from ..engine._compute.progress import reporting
 from ..engine._compute.watch import watched
 from ..io.lazy import fits
-from .grid import Grid, full_resolution, grid_shape
+from .grid import LayerGrid, full_resolution, grid_shape
 from .jobs import Progress
 
 #: A dask or zarr layer of more bytes than this stays lazy. A smaller one is read, which is quicker.
@@ -100,7 +100,7 @@ class Pixels:
     levels: tuple[Any, ...]
 
     @classmethod
-    def of(cls, layer: Layer, grid: Grid, *, one_frame: bool = False) -> "Pixels":
+    def of(cls, layer: Layer, grid: LayerGrid, *, one_frame: bool = False) -> "Pixels":
         """Take the data of a layer on `grid`. With `one_frame`, it may leave out the non-spatial axes."""
         if layer is not grid.layer:
             grid.check(layer)
@@ -114,16 +114,16 @@ class Pixels:
         """The expression for this array in napari's console."""
         return f"viewer.layers[{self.name!r}].data" + ("[0]" if self.levels else "")
 
-    def labels(self, grid: Grid) -> Any:
+    def labels(self, grid: LayerGrid) -> Any:
         """The array without the grid's channel axis. A label drawn on any channel counts."""
         data = as_array(self.data)
         return data.max(axis=grid.axes.index("C")) if self.has_channel_axis(grid) else data
 
-    def has_channel_axis(self, grid: Grid) -> bool:
+    def has_channel_axis(self, grid: LayerGrid) -> bool:
         return "C" in grid.axes and tuple(self.data.shape) == grid.shape
 
 
-def image_axes(channels: Sequence[Pixels], grid: Grid) -> str:
+def image_axes(channels: Sequence[Pixels], grid: LayerGrid) -> str:
     """The axes of `join_channels`' array."""
     if "C" not in grid.axes:
         return grid.axes + ("C" if len(channels) > 1 or channels[0].rgb else "")
@@ -132,7 +132,7 @@ def image_axes(channels: Sequence[Pixels], grid: Grid) -> str:
     return grid.axes
 
 
-def join_channels(channels: Sequence[Pixels], grid: Grid) -> Any:
+def join_channels(channels: Sequence[Pixels], grid: LayerGrid) -> Any:
     """The layers as one image, lazy if any of them is. Alpha is left out."""
     axes = image_axes(channels, grid)
     arrays = [
@@ -143,7 +143,7 @@ def join_channels(channels: Sequence[Pixels], grid: Grid) -> Any:
     return np.concatenate([a if a.ndim == len(axes) else a[..., None] for a in arrays], axis=axes.index("C"))
 
 
-def over_channels(array: Any, grid: Grid) -> Any:
+def over_channels(array: Any, grid: LayerGrid) -> Any:
     """Repeat an array of the labels' shape along the layer's channel axis, to show on every channel."""
     if "C" not in grid.axes:
         return array

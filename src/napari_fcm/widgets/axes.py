@@ -7,7 +7,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from .fields import LayerChoice, narrow
-from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, Grid, axis_names, default_roles, grid_shape
+from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles, grid_shape
 from .outputs import RECORD
 from .panel import align_labels
 
@@ -34,11 +34,13 @@ class LayerAndAxes(Container):
         viewer.dims.events.axis_labels.connect(self._rebuild)
         self._rebuild()
 
-    def grid(self) -> Grid:
+    def grid(self) -> LayerGrid:
         """A snapshot of the chosen layer's grid, with the roles on show."""
         layer = self._choice.required()
         fields = self.role_fields
-        return Grid.of(layer, [fields[a].value if a in fields else r for a, r in enumerate(self._defaults)])
+        return LayerGrid.of(
+            layer, [fields[a].value if a in fields else r for a, r in enumerate(self._defaults)]
+        )
 
     def show_axes(self, axes: str) -> None:
         """Show the roles that the engine's `axes` stand for, if they can be this layer's."""

@@ -21,7 +21,7 @@ from .outputs import Publisher
 from .panel import Panel
 from .results import labels_output
 from .subject import SubjectForm, reference_choice
-from .table import Table
+from .table import ResultsTable
 
 _WITH_REFERENCE = ["accuracy", "ari", "dice"]
 _WITHOUT = ["partition_coefficient", "xie_beni", "calinski_harabasz", "davies_bouldin"]
@@ -50,7 +50,7 @@ class CompareMethods(Panel):
             text="Side by side",
             tooltip="Give each visible layer its own tile.",
         )
-        self.table = Table(self, "comparison")
+        self.table = ResultsTable(self, "comparison")
         self.arrange(
             [self.inputs.main, self.methods], [self.inputs.more, self.side_by_side, self.table], fill=True
         )

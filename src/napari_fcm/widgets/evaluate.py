@@ -17,7 +17,7 @@ from .labelled import LabelledForm
 from .outputs import Output, Publisher, origin_of, source_of
 from .panel import Fold, Panel, column
 from .subject import is_image, is_labels, mask_choice, read_mask, reference_choice
-from .table import Table
+from .table import ResultsTable
 
 #: The engine's single-number scores, as tables name them.
 TITLES = {
@@ -75,7 +75,7 @@ class Evaluate(Panel):
             "Accuracy, adjusted Rand, PRI and BDE are then means over the references.",
         )
         self.show_disagreement = CheckBox(value=True, text="Show where they disagree")
-        self.scores, self.confusion = Table(self, "scores", 11), Table(self, "confusion")
+        self.scores, self.confusion = ResultsTable(self, "scores", 11), ResultsTable(self, "confusion")
         more = column(self.mask, self.clean, self.inputs.memberships, self.more_references)
         self.more = Fold("More inputs", more, self.show_disagreement)
         self.arrange([self.inputs.main], [self.more, self.scores, self.confusion])

@@ -96,7 +96,7 @@ def conversion(source: Any, target: Any) -> float:
 
 
 @dataclass(frozen=True)
-class Grid:
+class LayerGrid:
     """A snapshot of a layer's grid, which a job can use whatever then happens to the layer.
 
     Attributes
@@ -117,7 +117,7 @@ class Grid:
     place: dict[str, Any]
 
     @classmethod
-    def of(cls, layer: Layer, roles: Sequence[str]) -> "Grid":
+    def of(cls, layer: Layer, roles: Sequence[str]) -> "LayerGrid":
         spatial = [axis for axis, role in enumerate(roles) if role == DEPTH]
         if len(spatial) > 3:
             raise ValueError("only one leading axis can be depth: set the others to time or slice by slice")

@@ -10,7 +10,7 @@ from napari.layers import Image, Layer
 from .arrays import Pixels, as_array, image_axes, join_channels, load_if_small
 from .axes import LayerAndAxes
 from .fields import LayerChoice
-from .grid import Grid, full_resolution, grid_shape
+from .grid import LayerGrid, full_resolution, grid_shape
 from .jobs import Progress
 from .outputs import Origin, origin_of, source_of
 from .subject import is_image, is_labels
@@ -25,10 +25,10 @@ class Arrays(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledLayers:
     """A snapshot of the chosen layers."""
 
-    grid: Grid
+    grid: LayerGrid
     labels: Pixels
     channels: tuple[Pixels, ...]
     memberships: Any
@@ -85,11 +85,11 @@ class LabelledForm:
             self.labels.suggest(next(filter(_is_segmentation, reversed(viewer.layers)), None))
         self._suggest_image()
 
-    def snapshot(self) -> Labelled:
+    def snapshot(self) -> LabelledLayers:
         grid, image, memberships = self.main.grid(), self.image.value, self.memberships.value
         if memberships is not None and grid_shape(memberships)[1:] != grid.shape:
             raise ValueError(f"'{memberships.name}' must have a class axis and then the shape {grid.shape}")
-        return Labelled(
+        return LabelledLayers(
             grid,
             Pixels.of(grid.layer, grid),
             () if image is None else (Pixels.of(image, grid),),
@@ -114,7 +114,7 @@ def _is_segmentation(layer: Layer) -> bool:
     return origin is not None and origin.result is not None
 
 
-def with_units(columns: dict[str, Any], grid: Grid) -> dict[str, Any]:
+def with_units(columns: dict[str, Any], grid: LayerGrid) -> dict[str, Any]:
     """A measurement table for people: sizes first and with their unit, and the layer's name last."""
     powers = {"length": "", "diameter": "", "centroid": "", "area": "²", "volume": "³"}
     first: dict[str, Any] = {}

@@ -9,7 +9,7 @@ from ..engine._compute.progress import reporting
 from .jobs import Progress, Work
 from .labelled import LabelledForm, with_units
 from .panel import Fold, Panel, column
-from .table import Table
+from .table import ResultsTable
 
 
 class Measure(Panel):
@@ -18,7 +18,7 @@ class Measure(Panel):
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Measure")
         self.inputs = LabelledForm(self.viewer)
-        self.table = Table(self, "classes")
+        self.table = ResultsTable(self, "classes")
         self.arrange(
             [self.inputs.main], [Fold("More inputs", column(self.inputs.memberships)), self.table], fill=True
         )

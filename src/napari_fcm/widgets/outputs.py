@@ -1,4 +1,4 @@
-"""Puts results in the viewer. A rerun updates its own layer, unless the user has edited that layer."""
+"""Puts results in the viewer. A rerun updates its own layer, unless the user has made it theirs."""
 
 import functools
 import importlib
@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
 
-from .grid import Grid, grid_shape, placement, with_leading_axis
+from .grid import LayerGrid, grid_shape, placement, with_leading_axis
 
 #: The key in an output's ``metadata`` under which it records how it was made.
 RECORD = "napari_fcm"
@@ -30,6 +30,8 @@ class Origin:
     checksum: int | None
     result: Any = None
     touched: bool = False
+    name: str = ""
+    features: Any = None
 
     def touch(self, *_: Any) -> None:
         self.touched = True
@@ -37,6 +39,16 @@ class Origin:
     def describes(self, data: Any) -> bool:
         """Whether `data` is still as it was made. This reads all of it, so it belongs in a job."""
         return not self.touched and _checksum(data) == self.checksum
+
+    def remember(self, layer: Layer) -> None:
+        """Note the name and features that the layer has been given here."""
+        self.name = layer.name
+        self.features = layer.features.copy() if isinstance(layer, Labels) else None
+
+    def is_claimed(self, layer: Layer) -> bool:
+        """Whether the user has painted, renamed or annotated the layer, so that it must not be replaced."""
+        annotated = self.features is not None and not self.features.equals(layer.features)
+        return self.touched or annotated or layer.name != self.name
 
 
 _origins: weakref.WeakKeyDictionary[Layer, Origin] = weakref.WeakKeyDictionary()
@@ -113,7 +125,7 @@ class Output:
 class Publisher:
     """Turns a job's outputs into layers on a grid. Create it on the GUI thread; call it in the job."""
 
-    def __init__(self, viewer: ViewerModel, grid: Grid) -> None:
+    def __init__(self, viewer: ViewerModel, grid: LayerGrid) -> None:
         self._viewer, self._grid = viewer, grid
         self._metadata = dict(grid.layer.metadata)
         self._earlier = {
@@ -142,7 +154,7 @@ class Publisher:
         if (
             layer is not None
             and layer in self._viewer.layers
-            and not _origins[layer].touched
+            and not _origins[layer].is_claimed(layer)
             and (layer.ndim, layer.multiscale) == (len(place["scale"]), multiscale)
             and getattr(layer, "rgb", False) == output.style.get("rgb", False)
         ):
@@ -161,6 +173,7 @@ class Publisher:
         _origins[layer] = origin
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)
+        origin.remember(layer)
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:
                 layer.events[name].connect(origin.touch)

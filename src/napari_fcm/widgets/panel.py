@@ -8,11 +8,13 @@ import napari
 from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy, QToolButton
+from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
+from superqt import QCollapsible
 
 from .jobs import Work, Worker, describe
 
 _DOCK_WIDTH = 318
+_ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
 
 
 def column(*widgets: Widget, labels: bool = True) -> Container:
@@ -71,33 +73,40 @@ class Note(Label):
 
 
 class Fold(Container):
-    """A titled section that starts closed."""
+    """A titled section that starts closed. `header.toggled` says when it opens or closes."""
 
     def __init__(self, title: str, *widgets: Widget) -> None:
         self._body = column(*widgets, labels=False)
         self._body.margins = (8, 0, 0, 6)
         super().__init__(widgets=[self._body], labels=False)
         self.margins = (0, 0, 0, 0)
-        self.header = QToolButton()
-        self.header.setText(title)
-        self.header.setCheckable(True)
-        self.header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.header.setStyleSheet("QToolButton { border: none; background: transparent; }")
+        self.header: Any = QCollapsible(title)
+        button = self.header.toggleButton()
+        button.setStyleSheet("text-align: left; border: none; background: transparent; color: #868e93")
+        button.ensurePolished()  # The arrows are drawn once, in this grey, which shows in every theme.
+        self.header.setExpandedIcon("▼")
+        self.header.setCollapsedIcon("►")
+        button.setStyleSheet("text-align: left; border: none; background: transparent; padding: 3px 0")
+        self.header.setDuration(0)
+        self.header.content().hide()
+        self.header.setContent(self._body.native)
+        self.header.layout().setContentsMargins(0, 0, 0, 0)
+        self.header.layout().setSpacing(2)
         self.header.toggled.connect(self._show)
-        self.native.layout().insertWidget(0, self.header)
-        self.native.layout().setSpacing(2)
+        self.native.layout().addWidget(self.header)
         self._show(False)
 
     @property
     def expanded(self) -> bool:
-        return self.header.isChecked()
+        return self.header.isExpanded()
 
     @expanded.setter
     def expanded(self, value: bool) -> None:
-        self.header.setChecked(value)
+        self.header.toggleButton().setChecked(value)
 
     def _show(self, expanded: bool) -> None:
-        self.header.setArrowType(Qt.ArrowType.DownArrow if expanded else Qt.ArrowType.RightArrow)
+        # superqt fixes the height on opening, but a form grows and shrinks with its choices.
+        self._body.native.setMaximumHeight(_ANY_HEIGHT)
         self._body.native.setVisible(expanded)
 
 

@@ -15,7 +15,7 @@ from .jobs import Progress, Work
 from .labelled import LabelledForm, with_units
 from .outputs import Output, Publisher
 from .panel import Fold, Panel
-from .table import Table
+from .table import ResultsTable
 
 
 class SplitObjects(Panel):
@@ -27,7 +27,7 @@ class SplitObjects(Panel):
         self.classes.native.setPlaceholderText("the brightest")
         self.inputs = LabelledForm(self.viewer, self.classes)
         self.parameters = ParameterForm(SPLIT_PARAMETERS)
-        self.table = Table(self, "objects")
+        self.table = ResultsTable(self, "objects")
         self.arrange([self.inputs.main], [Fold("Parameters", self.parameters), self.table], fill=True)
 
     def prepare(self) -> Work:

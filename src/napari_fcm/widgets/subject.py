@@ -13,7 +13,7 @@ from ..engine.parameters import MAX_CLUSTERS, N_CLUSTERS
 from .arrays import Pixels, image_axes, join_channels, load_if_small
 from .axes import LayerAndAxes
 from .fields import LayerChoice, LayersChoice
-from .grid import Grid
+from .grid import LayerGrid
 from .jobs import Progress
 from .outputs import is_map
 from .panel import Fold, column, row
@@ -47,7 +47,7 @@ def reference_choice(viewer: ViewerModel, empty: str) -> LayerChoice:
     )
 
 
-def read_mask(mask: Pixels | None, grid: Grid, progress: Progress) -> Any:
+def read_mask(mask: Pixels | None, grid: LayerGrid, progress: Progress) -> Any:
     return None if mask is None else load_if_small(mask.labels(grid), progress) > 0
 
 
@@ -55,7 +55,7 @@ def read_mask(mask: Pixels | None, grid: Grid, progress: Progress) -> Any:
 class Subject:
     """A snapshot of the layers to segment."""
 
-    grid: Grid
+    grid: LayerGrid
     channels: tuple[Pixels, ...]
     mask: Pixels | None = None
 

@@ -15,7 +15,7 @@ from .jobs import Progress, Work
 from .panel import Fold, Panel
 from .plot import Plot
 from .subject import SubjectForm, reference_choice
-from .table import Table
+from .table import ResultsTable
 
 #: Levels that run from harmless to severe.
 _LEVELS = {
@@ -47,7 +47,7 @@ class NoiseSweep(Panel):
         self.levels = LineEdit(label="Levels", tooltip="Strengths of noise to add, with commas between.")
         self.inputs = SubjectForm(self.viewer, self.reference, self.noise, self.levels)
         self.plot = Plot(self, 240)
-        self.table = Table(self, "sweep")
+        self.table = ResultsTable(self, "sweep")
         self.arrange(
             [self.inputs.main, self.methods], [self.inputs.more, self.plot, Fold("Table", self.table)]
         )

@@ -77,7 +77,7 @@ def _view() -> Any:
     return view
 
 
-class Table(Container):
+class ResultsTable(Container):
     """Shows columns, and stays hidden until it has some. A click on a heading sorts by that column.
 
     It is tall enough for `rows` rows at least.
