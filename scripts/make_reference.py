@@ -1,5 +1,6 @@
-"""Write docs/parameters.md and docs/commands.md from the declarations."""
+"""Write docs/parameters.md, docs/commands.md and the engine's typed options from the declarations."""
 
+import json
 from pathlib import Path
 
 import click
@@ -48,7 +49,29 @@ def commands_page():
     return "\n".join(parts)
 
 
-PAGES = {DOCS / "parameters.md": parameters_page, DOCS / "commands.md": commands_page}
+def options_module():
+    declared = {}
+    for name in METHODS:
+        for p in get_method(name).parameters:
+            declared.setdefault(p.name, p)
+    lines = [
+        '"""The names and keywords of the methods, for editors. Written by scripts/make_reference.py."""',
+        "\nfrom typing import Literal, TypedDict\n\nMethodName = Literal[",
+        *(f'    "{name}",' for name in METHODS),
+        "]\n\n\nclass Options(TypedDict, total=False):",
+        '    """Every keyword that some method takes. `get_method` tells which, and what they mean."""\n',
+    ]
+    for p in declared.values():
+        kind = f"Literal{json.dumps(p.choices)}" if p.choices and p.kind is str else p.kind.__name__
+        lines.append(f"    {p.name}: {kind}{' | None' * (p.default is None)}")
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {
+    DOCS / "parameters.md": parameters_page,
+    DOCS / "commands.md": commands_page,
+    DOCS.parent / "src/napari_fcm/engine/options.py": options_module,
+}
 
 if __name__ == "__main__":
     for path, page in PAGES.items():

@@ -9,7 +9,6 @@ from scipy import ndimage, special
 from napari_fcm.engine._arrays.frame import Frame
 from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._arrays.intensity import measure_scale
-from napari_fcm.engine.model import Stopping
 from napari_fcm.engine.solvers.adaptive.classes import Classes, describe
 from napari_fcm.engine.solvers.adaptive.cuts import best_cuts
 from napari_fcm.engine.solvers.adaptive.glow import Glow
@@ -17,12 +16,11 @@ from napari_fcm.engine.solvers.adaptive.guide import smooth
 from napari_fcm.engine.solvers.adaptive.noise import Noise, remove_impulses
 from napari_fcm.engine.solvers.adaptive.potts import Energy, relax
 from napari_fcm.engine.solvers.adaptive.sample import Sample, draw_sample
+from napari_fcm.engine.solvers.base import Stopping
 
 
 def frame_of(image, mask=None):
-    return Frame.build(
-        image, mask, measure_scale(image, mask, keep_specks=True), Geometry(image.shape[1:]), 5
-    )
+    return Frame(image, mask, Geometry(image.shape[1:]), 5, measure_scale(image, mask, keep_specks=True))
 
 
 @pytest.fixture(params=[(1, 1, 37, 41), (3, 1, 20, 55), (1, 7, 12, 15)], ids=str)

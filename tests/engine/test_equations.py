@@ -254,13 +254,12 @@ def test_frfcm(s):
 
 
 def test_reconstruction_across_threads_matches_scikit_image():
+    from napari_fcm.engine._arrays.frame import Frame
     from napari_fcm.engine._arrays.geometry import Geometry
-    from napari_fcm.engine._arrays.intensity import measure_scale
-    from napari_fcm.engine._arrays.patch import Patch
     from napari_fcm.engine.filters import open_close
 
     image = ndimage.gaussian_filter(np.random.default_rng(0).random((500, 300)), 1)[None, None]
-    frame = Patch(image, None).frame(measure_scale(image, None), Geometry(image.shape[1:]), 1)
+    frame = Frame(image, None, Geometry(image.shape[1:]), 1)
     x = frame.grid.view(frame.data)[0, 0]
     opened = reconstruction(ndimage.minimum_filter(x, 3), x)
     closed = reconstruction(ndimage.maximum_filter(opened, 3), opened, "erosion")

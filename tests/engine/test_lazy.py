@@ -84,14 +84,15 @@ def test_counts_classes():
     assert segment(da.from_array(noisy_blobs((150, 170)), 64), "auto", "fcm").n_clusters == 3
 
 
-def test_a_job_too_large_for_memory_turns_lazy(monkeypatch):
+def test_a_numpy_job_too_large_for_memory_still_gives_numpy(monkeypatch):
     image = noisy_blobs((100, 100))
-    expected = segment(image, 3, "fndfcm_p").labels
+    expected = segment(image, 3, "bcfcm")
     monkeypatch.setattr(memory, "_NEVER_A_PROBLEM", 0)
     monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
-    labels = segment(image, 3, "fndfcm_p").labels
-    assert isinstance(labels, da.Array)
-    np.testing.assert_array_equal(labels, expected)
+    result = segment(image, 3, "bcfcm")
+    for name in ("labels", "memberships", "fractions", "bias_field"):
+        assert type(getattr(result, name)) is np.ndarray
+        np.testing.assert_allclose(getattr(result, name), getattr(expected, name), atol=1e-4)
 
 
 def test_bad_input_is_named():

@@ -2,44 +2,20 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._arrays.axes import Layout
+from ._compute.watch import watched
 
 if TYPE_CHECKING:
-    from ._run.pipeline import Fit
+    from ._run.base import Run
+    from .solvers.base import Fit
 
 
 class SegmentationWarning(UserWarning):
     """A run finished, but a frame was blank or the centres had not come to rest."""
-
-
-class Volumes(Protocol):
-    """The per-pixel outputs of a run, as NumPy or dask arrays in the order (T..., Z, Y, X)."""
-
-    def labels(self) -> Any: ...
-
-    def memberships(self) -> Any:
-        """With the class axis first."""
-
-    def field(self) -> Any: ...
-
-
-def field_kind(fits: "list[Fit | None]") -> str | None:
-    """The kind of field that a series reports: the one that most of its frames have."""
-    kinds = [fit.model.field.kind for fit in fits if fit and fit.model.field]
-    return max(sorted(set(kinds)), key=kinds.count, default=None)
-
-
-def field_values(fit: "Fit | None", kind: str | None, box: tuple[slice, ...]) -> np.ndarray:
-    """One frame's field over a box, in the image's units; neutral if it has none of this kind."""
-    axes = [np.arange(part.start, part.stop) for part in box]
-    if fit is None or fit.model.field is None or fit.model.field.kind != kind:
-        return np.full([len(axis) for axis in axes], kind == "gain", np.float32)
-    values = fit.model.field.on_grid(*axes)
-    return values if kind == "gain" else values * np.float32(fit.scale.span)
 
 
 class Segmentation:
@@ -78,33 +54,39 @@ class Segmentation:
     def __init__(
         self,
         layout: Layout,
-        fits: "list[Fit | None]",
-        volumes: Volumes,
+        run: "Run",
         n_clusters: int,
         parameters: dict[str, Any],
         warnings: tuple[str, ...],
+        *,
+        lazy: bool,
     ) -> None:
-        self._layout, self._fits, self._volumes = layout, fits, volumes
-        self.n_clusters, self.parameters, self.warnings, self.axes = (
-            n_clusters,
-            parameters,
-            warnings,
-            layout.axes,
-        )
-        self.labels = layout.restore(volumes.labels())
-        self.bias_kind = field_kind(fits)
+        from ._run.base import field_kind
+
+        self._layout, self._run, self._lazy, fits = layout, run, lazy, run.fits
+        self.n_clusters, self.parameters, self.warnings = n_clusters, parameters, warnings
+        self.axes, self.bias_kind = layout.axes, field_kind(fits)
+        self.labels = self._output(run.labels())
         self.centers = self._per_frame([self._centers(fit) for fit in fits])
-        self.n_iter = self._per_frame([fit.model.n_iter if fit else 0 for fit in fits])
-        self.converged = self._per_frame([fit.model.converged if fit else True for fit in fits])
-        self.objective = self._per_frame([fit.model.objective if fit else math.nan for fit in fits])
-        estimates = [fit.model.estimates if fit else {} for fit in fits]
+        self.n_iter = self._per_frame([fit.n_iter if fit else 0 for fit in fits])
+        self.converged = self._per_frame([fit.converged if fit else True for fit in fits])
+        self.objective = self._per_frame([fit.objective if fit else math.nan for fit in fits])
+        estimates = [fit.estimates if fit else {} for fit in fits]
         self.estimates: Any = estimates if layout.is_series else estimates[0]
+
+    def _output(self, frames: Any) -> Any:
+        """An array of the run's, in the image's order of axes, and lazy only if the image is."""
+        if not self._lazy and not isinstance(frames, np.ndarray):
+            out = np.empty(frames.shape, frames.dtype)
+            watched(functools.partial(frames.store, out, lock=False, scheduler="threads"))
+            frames = out
+        return self._layout.restore(frames)
 
     def _centers(self, fit: "Fit | None") -> np.ndarray:
         centers = np.full((self.n_clusters, self._layout.n_channels), np.nan)
         if fit:
-            rows = fit.order[np.minimum(np.arange(self.n_clusters), len(fit.order) - 1)]
-            centers = fit.scale.to_image(fit.model.centers[rows])
+            rows = fit.order[np.minimum(np.arange(self.n_clusters), len(fit.centers) - 1)]
+            centers = fit.scale.to_image(fit.centers[rows])
         return centers if "C" in self.axes else centers[:, 0]
 
     def _per_frame(self, values: list[Any]) -> Any:
@@ -115,12 +97,31 @@ class Segmentation:
     @functools.cached_property
     def memberships(self) -> Any:
         """float32, (c, *labels.shape), built on first use. They sum to 1 in the mask and to 0 outside."""
-        return self._layout.restore(self._volumes.memberships())
+        return self._output(self._run.maps("memberships"))
+
+    @functools.cached_property
+    def fractions(self) -> Any:
+        """Like `memberships`: each class's share of each pixel's volume.
+
+        ``auto`` estimates partial volumes. The other methods give their memberships.
+        """
+        return self._output(self._run.maps("fractions"))
 
     @functools.cached_property
     def bias_field(self) -> Any:
-        """float32, of the labels' shape: a gain around 1, a background in the image's units, or None."""
-        return self._layout.restore(self._volumes.field()) if self.bias_kind else None
+        """float32, of the labels' shape: a gain around 1, a background in the image's units, or None.
+
+        With several channels it is the first one's; see `bias_fields`.
+        """
+        return self._output(self._run.field(0)) if self.bias_kind else None
+
+    @functools.cached_property
+    def bias_fields(self) -> Any:
+        """Each channel's field, (channels, *labels.shape), or None."""
+        if self.bias_kind is None:
+            return None
+        others = (self._output(self._run.field(channel)) for channel in range(1, self._layout.n_channels))
+        return np.stack([self.bias_field, *others])
 
     def corrected(self, image: Any) -> Any:
         """The segmented `image` with the bias field taken out, as float32."""
@@ -128,7 +129,7 @@ class Segmentation:
             raise ValueError(
                 f"the image has shape {image.shape}, but one of {self._layout.shape} was segmented"
             )
-        if isinstance(self.labels, np.ndarray):
+        if not self._lazy:
             image = np.asarray(image)
         elif not hasattr(image, "dask"):
             import dask.array
@@ -137,16 +138,15 @@ class Segmentation:
         image = image.astype(np.float32)
         if self.bias_kind is None:
             return image
-        with_channels = tuple(None if letter == "C" else slice(None) for letter in self.axes)
-        field = self.bias_field[with_channels]
-        if self._layout.has_alpha:
-            colour = np.reshape(
-                [True, True, True, False], [4 if letter == "C" else 1 for letter in self.axes]
-            )
-            field = np.where(colour, field, np.float32(self.bias_kind == "gain"))
+        field = self.bias_field
+        if "C" in self.axes:
+            alpha = [np.full_like(field, self.bias_kind == "gain")] * self._layout.has_alpha
+            field = np.stack([*self.bias_fields, *alpha], self.axes.index("C"))
         if self.bias_kind == "background":
             return image - field
-        zeros = np.array([fit.scale.to_image(fit.scale.zero) if fit else 0 for fit in self._fits], np.float32)
+        scales = (fit and fit.scale for fit in self._run.fits)
+        zeros = np.array([scale.to_image(scale.zero) if scale else 0 for scale in scales], np.float32)
+        with_channels = tuple(None if letter == "C" else slice(None) for letter in self.axes)
         zero = self._layout.restore(zeros.reshape(*self._layout.series_shape, 1, 1, 1))[with_channels]
         return (image - zero) / field + zero
 

@@ -3,20 +3,24 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.geometry import Geometry
 from ._arrays.inputs import check_array, check_centers, check_channels, is_lazy
+from ._arrays.named import aligned, described
 from ._compute.progress import Callback, reporting, stage
 from .methods import DEFAULT_METHOD, get_method
+from .options import MethodName, Options
 from .parameters import N_CLUSTERS, check_parameters
 from .result import Segmentation, SegmentationWarning
 
 if TYPE_CHECKING:
-    from ._run.pipeline import Fit, Plan
+    from ._run.base import Run
+    from ._run.pipeline import Plan
+    from .solvers.base import Fit
 
 
 class _Default(int):
@@ -26,13 +30,13 @@ class _Default(int):
 def segment(
     image: Any,
     n_clusters: int | str = _Default(N_CLUSTERS.default),
-    method: str = DEFAULT_METHOD,
+    method: MethodName | str = DEFAULT_METHOD,
     mask: Any = None,
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     centers: Any = None,
     progress: Callback | None = None,
-    **parameters: Any,
+    **parameters: Unpack[Options],
 ) -> Segmentation:
     """Divide an image into classes of intensity by fuzzy c-means.
 
@@ -40,8 +44,8 @@ def segment(
     ----------
     image : array
         Any real dtype; it is never modified. NaN and infinity count as outside the mask. A dask or zarr array
-        is fitted once and labelled lazily, block by block, and so is an array whose working copies would not
-        fit in memory.
+        gives dask arrays, labelled block by block, and any other gives NumPy arrays. An xarray's dimension
+        names and coordinates are the defaults of `axes` and `spacing`.
     n_clusters : int or "auto"
         The number of classes, 2 to 64. ``"auto"`` counts the peaks of the denoised histogram.
     method : str
@@ -91,6 +95,8 @@ def segment(
     if counting and n_clusters != "auto":
         raise ValueError(f"n_clusters must be an integer or 'auto', not {n_clusters!r}")
     count = N_CLUSTERS.default if counting else N_CLUSTERS.check(n_clusters)
+    axes, spacing = described(image, axes, spacing)
+    mask = aligned(mask, image, "mask")
     if np.ma.is_masked(image):
         image = image.astype(np.result_type(image.dtype, np.float32)).filled(np.nan)
     image = check_array(image, "image")
@@ -104,27 +110,9 @@ def segment(
             raise ValueError(f"centers has {starts.shape[-2]} classes, but n_clusters is {count}")
         counting, count = False, replace(N_CLUSTERS, name="the number of centers").check(starts.shape[-2])
 
-    from ._run.memory import fits_in_memory
     from ._run.pipeline import Plan
 
-    plan = Plan(declared, settings, count, geometry)
-    with reporting(progress):
-        if is_lazy(image) or not fits_in_memory(layout, count):
-            from ._run.lazy import LazySource as Source
-        else:
-            from ._run.in_memory import ArraySource as Source  # type: ignore[assignment]
-        source = Source(image, mask, layout)
-        if counting:
-            from ._run.class_count import count_classes
-
-            with stage(0, 0.2):
-                plan = replace(plan, n_clusters=count_classes(source, plan))
-        with stage(0.2 * counting, 1):
-            run = source.run(plan, starts)
-
-    notes = _review(run.fits, plan, layout)
-    for note in notes:
-        warnings.warn(note, SegmentationWarning, stacklevel=2)
+    plan = Plan(declared, settings, count, geometry, layout.is_colour)
     request = {
         "n_clusters": "auto" if counting else count,
         "method": method,
@@ -132,7 +120,33 @@ def segment(
         "spacing": None if spacing is None else np.asarray(spacing, float).tolist(),
         "centers": None if centers is None else np.asarray(centers, float).tolist(),
     }
-    return Segmentation(layout, run.fits, run, plan.n_clusters, request | settings, notes)
+    with reporting(progress):
+        run = _open_run(image, mask, layout, count)
+        if counting:
+            from ._run.class_count import count_classes
+
+            with stage(0, 0.2):
+                plan = replace(plan, n_clusters=count_classes(run, plan))
+        with stage(0.2 * counting, 1):
+            run.fit(plan, starts)
+        notes = _review(run.fits, plan, layout)
+        result = Segmentation(layout, run, plan.n_clusters, request | settings, notes, lazy=is_lazy(image))
+    for note in notes:
+        warnings.warn(note, SegmentationWarning, stacklevel=2)
+    return result
+
+
+def _open_run(image: Any, mask: Any, layout: Layout, n_clusters: int) -> "Run":
+    """In memory if the image is there and its working arrays fit, else block by block."""
+    from ._run.memory import fits_in_memory
+
+    if is_lazy(image) or not fits_in_memory(layout, n_clusters):
+        from ._run.lazy import LazyRun
+
+        return LazyRun(image, mask, layout)
+    from ._run.in_memory import MemoryRun
+
+    return MemoryRun(image, mask, layout)
 
 
 def _review(fits: "list[Fit | None]", plan: "Plan", layout: Layout) -> tuple[str, ...]:
@@ -153,10 +167,10 @@ def _review(fits: "list[Fit | None]", plan: "Plan", layout: Layout) -> tuple[str
         elif fit.distinct == 1:
             notes = ["the frame is blank (constant), so it has one class"]
         else:
-            notes = list(fit.model.warnings)
+            notes = list(fit.warnings)
             if fit.distinct < plan.n_clusters:
                 notes.append(f"only {fit.distinct} distinct values, so as many classes")
-            if not fit.model.converged:
+            if not fit.converged:
                 notes.append(
                     f"the centres did not converge in max_iter={plan.parameters['max_iter']} iterations"
                 )

@@ -72,6 +72,7 @@ class Layout:
     axes: str
     has_alpha: bool = False
     is_series: bool = False  # Whether a T axis was named, and is not just a length-1 axis set aside.
+    is_colour: bool = False
 
     @classmethod
     def of(cls, shape: Sequence[int], axes: str | None = None) -> "Layout":
@@ -83,6 +84,7 @@ class Layout:
             letters,
             colour and shape[letters.index("C")] == 4,
             axes is not None and "T" in letters,
+            colour,
         )
 
     @property

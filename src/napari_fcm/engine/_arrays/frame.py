@@ -1,67 +1,111 @@
 """One image, or one block of it, in the form that every kernel reads."""
 
+import copy
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._compute.blocks import BLOCK, cut_blocks, run_blocks
 from .._compute.threads import map_threads
-from ..model import Field
-from .geometry import Box, Geometry, Grid, slabs
-from .intensity import Scale, spread_indices
+from .geometry import Box, Geometry, Grid, bounding_box, slabs
+from .intensity import Scale, measure_scale, spread_indices, usable_pixels
 
 R = TypeVar("R")
 
 ABSENT = np.zeros(0, np.float32)  # Stands for an optional array, so that a kernel needs one signature only.
 
 
-@dataclass
+class Field(Protocol):
+    """A smooth function of position: a gain about ``Scale.zero``, or a background in scaled units."""
+
+    @property
+    def kind(self) -> str:
+        """``"gain"`` or ``"background"``."""
+
+    def on_grid(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Its (len(z), len(y), len(x)) float32 values at these pixel coordinates of the whole image."""
+
+
 class Frame:
-    """Scaled intensities in the flat layout of `grid`.
+    """A (C, Z, Y, X) image, a block of one or a mosaic, as scaled intensities in the flat layout of `grid`.
 
     A mosaic, which stands in for an image too large to fit on whole, is a frame of equal tiles stacked along
-    Z with gutters between them. It has one origin per tile, and weights.
+    Z with gutters between them. It has one origin per tile, and `counts`: how many pixels each stands for.
+    `inside` says which pixels are usable, None meaning all. `radius` is that of the widest window to come.
+    Without a `scale`, the frame's own is measured.
     """
 
-    grid: Grid
-    scale: Scale
     data: np.ndarray  # (C, size) float32, about 0..1; 0 where not valid.
     valid: np.ndarray  # (size,) uint8: 1 inside the mask.
     origins: np.ndarray  # (tiles, 3): where each tile starts in the whole image.
-    weights: np.ndarray  # (size,) float32: how many pixels each stands for in a fit; ABSENT means `valid`.
+    weights: np.ndarray  # (size,) float32: the counts; ABSENT means `valid`.
 
-    @classmethod
-    def build(
-        cls,
+    def __init__(
+        self,
         image: np.ndarray,
-        valid: np.ndarray | None,
-        scale: Scale,
+        inside: np.ndarray | None,
         geometry: Geometry,
         radius: int,
+        scale: Scale | None = None,
         origins: Any = (0, 0, 0),
-        weights: np.ndarray | None = None,
-    ) -> "Frame":
-        """Lay out a (C, Z, Y, X) image, for windows up to `radius`."""
-        grid = Grid(image.shape[1:], geometry, radius)
-        data, inside = grid.blank(np.float32, len(image)), grid.blank(np.uint8)
-        data_view, inside_view = grid.view(data), grid.view(inside)
+        counts: np.ndarray | None = None,
+    ) -> None:
+        self.image, self.inside, self.origins = image, inside, np.reshape(origins, (-1, 3))
+        self.grid = grid = Grid(image.shape[1:], geometry, radius)
+        self.valid, self.weights = grid.blank(np.uint8), ABSENT
+        grid.view(self.valid)[...] = 1 if inside is None else inside
+        if counts is not None:
+            self.weights = self.zeros()
+            grid.view(self.weights)[...] = counts * grid.view(self.valid)
+        self.rescale(scale or measure_scale(image, inside))
+
+    @classmethod
+    def cropped(
+        cls,
+        image: np.ndarray,
+        mask: np.ndarray | None,
+        geometry: Geometry,
+        radius: int,
+        scale: Scale | None = None,
+        origin: Any = (0, 0, 0),
+    ) -> "Frame | None":
+        """The smallest box around the usable pixels, or None if there are none."""
+        inside = usable_pixels(image, mask)
+        if inside is not None:
+            if not inside.any():
+                return None
+            box = bounding_box(inside)
+            image, inside, origin = image[:, *box], inside[box], np.add(origin, [b.start for b in box])
+        return cls(image, inside, geometry, radius, scale, origin)
+
+    def rescale(self, scale: Scale) -> None:
+        """Write `data` anew, under `scale`."""
+        self.scale, self.data = scale, self.grid.blank(np.float32, len(self.image))
+        view = self.grid.view(self.data)
 
         def fill(box: Box) -> None:
-            out = data_view[:, *box]
-            scale.write(image[:, *box], out)
-            inside_view[box] = 1 if valid is None else valid[box]
-            if valid is not None:
-                np.copyto(out, 0, where=~valid[box])
+            scale.write(self.image[:, *box], view[:, *box])
+            if self.inside is not None:
+                np.copyto(view[:, *box], 0, where=~self.inside[box])
 
-        map_threads(fill, slabs(grid.shape))
-        flat_weights = ABSENT
-        if weights is not None:
-            flat_weights = np.zeros(grid.size, np.float32)
-            grid.view(flat_weights)[...] = weights * inside_view
-        return cls(grid, scale, data, inside, np.reshape(origins, (-1, 3)), flat_weights)
+        map_threads(fill, slabs(self.grid.shape))
+
+    def within(self, keep: np.ndarray) -> "Frame":
+        """The same frame with only the pixels that are valid and in the (size,) boolean `keep`."""
+        other = copy.copy(self)
+        other.valid = self.valid & keep
+        other.inside = self.grid.view(other.valid).view(bool)
+        other.data, other.weights = self.data * other.valid, self.weights * other.valid[: self.weights.size]
+        for cached in ("blocks", "rows"):
+            vars(other).pop(cached, None)
+        return other
+
+    @property
+    def box(self) -> Box:
+        """Where it lies in the whole image."""
+        return tuple(slice(o, o + n) for o, n in zip(self.origins[0].tolist(), self.grid.shape, strict=True))
 
     @functools.cached_property
     def blocks(self) -> np.ndarray:

@@ -13,7 +13,7 @@ SPECK = 16
 _SAMPLE = 8192
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scale:
     """``scaled = (clip(value, low, high) - origin) / span``, with one origin and span for all channels."""
 
@@ -50,6 +50,9 @@ class Scale:
                 )
                 np.clip(work, low, high, out=work)
             np.multiply(work, real(1 / self.span), out=out, casting="same_kind")
+
+
+UNSCALED = Scale(0.0, 1.0, np.zeros(1), np.ones(1), False, 1.0)
 
 
 def usable_pixels(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:

@@ -1,1 +1,1 @@
-"""Fitting and applying a model, in memory and on dask."""
+"""Fitting and applying a fit, in memory and on dask."""

@@ -1,4 +1,4 @@
-"""A weighted sample of tiles that stands in for a large image when a model is fitted.
+"""A weighted sample of tiles that stands in for a large image in a fit.
 
 Tiles are drawn across the whole range of their mean intensity, unusual ones more often and with less weight,
 so that a class that lives in one corner is seen. The choice depends on the pixels alone, never on their
@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.geometry import Box, Geometry, tile_boxes
+from .._arrays.frame import Frame
+from .._arrays.geometry import Box, Geometry, grow, tile_boxes
 from .._arrays.inputs import inside_mask
 from .._arrays.intensity import usable_pixels
-from .._arrays.patch import Patch
 from .._compute.threads import map_threads
 
 _WHOLE = 2**24  # No larger frame is fitted whole, which bounds the memory of a lazy run.
 _MOSAIC = 2**22  # It is fitted on tiles that hold at most this many pixels.
 _MARGIN = 2  # Pixels around a tile that serve as neighbours but are not counted.
 _GUTTER = 3  # Empty planes between tiles, wider than any window along Z.
+
+Piece = tuple[np.ndarray, np.ndarray | None]  # A tile's image and mask.
 
 
 class Tiles(NamedTuple):
@@ -42,12 +44,20 @@ def tile_count(geometry: Geometry, wanted: int | None) -> int | None:
     return min(_MOSAIC // tile, 1024) if pixels > _WHOLE else None
 
 
-def training_patch(image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, tiles: int) -> Patch:
-    """The mosaic of a (C, Z, Y, X) image that has usable pixels."""
-    chosen = choose_tiles(survey(image, mask, tile_shape(geometry)), geometry, tiles)
-    return assemble(
-        chosen, [(image[:, *box], None if mask is None else mask[box]) for box in chosen.boxes], geometry
-    )
+def mosaic_of(
+    image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, radius: int, tiles: int
+) -> Frame | None:
+    """The mosaic of a (C, Z, Y, X) image, or None if it has no usable pixel."""
+    table = survey(image, mask, tile_shape(geometry))
+    if not table[0].any():
+        return None
+    chosen = choose_tiles(table, geometry, tiles)
+    return assemble(chosen, cut_tiles(image, mask, chosen.boxes), geometry, radius)
+
+
+def cut_tiles(image: np.ndarray, mask: np.ndarray | None, boxes: list[Box]) -> list[Piece]:
+    """Copies, so that the block which they come from can be let go."""
+    return [(image[:, *box].copy(), None if mask is None else mask[box].copy()) for box in boxes]
 
 
 def survey(image: np.ndarray, mask: np.ndarray | None, tile: tuple[int, ...]) -> np.ndarray:
@@ -124,15 +134,12 @@ def choose_tiles(table: np.ndarray, geometry: Geometry, count: int) -> Tiles:
         weights = 1 / chance[chosen]
     tile = tile_shape(geometry)
     corners = np.transpose(np.unravel_index(used[chosen], table.shape[1:])) * tile
-    ends = np.minimum(corners + tile, geometry.shape)
-    margin = geometry.radii(_MARGIN)
-    low, high = np.maximum(corners - margin, 0), np.minimum(ends + margin, geometry.shape)
-    return Tiles(_boxes(low, high), _boxes(corners - low, ends - low), weights)
-
-
-def _boxes(starts: np.ndarray, stops: np.ndarray) -> list[Box]:
-    along = (map(slice, first, last) for first, last in zip(starts.T.tolist(), stops.T.tolist(), strict=True))
-    return list(zip(*along, strict=True))
+    ends, margin = np.minimum(corners + tile, geometry.shape), geometry.radii(_MARGIN)
+    grown = [
+        grow(tuple(map(slice, first, last)), margin, geometry.shape)
+        for first, last in zip(corners.tolist(), ends.tolist(), strict=True)
+    ]
+    return Tiles([box for box, _ in grown], [core for _, core in grown], weights)
 
 
 def _rarity(values: np.ndarray) -> np.ndarray:
@@ -151,13 +158,13 @@ def _capped(shares: np.ndarray, total: int) -> np.ndarray:
         certain = chance >= 1
 
 
-def assemble(tiles: Tiles, pieces: list[tuple[np.ndarray, np.ndarray | None]], geometry: Geometry) -> Patch:
+def assemble(tiles: Tiles, pieces: list[Piece], geometry: Geometry, radius: int) -> Frame:
     """Stack along Z the (image, mask) `pieces` that were read from ``tiles.boxes``."""
     depth, height, width = (
         t + 2 * m for t, m in zip(tile_shape(geometry), geometry.radii(_MARGIN), strict=True)
     )
     shape = (len(pieces), depth + geometry.radii(_GUTTER)[0], height, width)
-    image = np.zeros((len(pieces[0][0]), *shape), pieces[0][0].dtype)
+    image: np.ndarray = np.zeros((len(pieces[0][0]), *shape), pieces[0][0].dtype)
     inside, counted = np.zeros(shape, bool), np.zeros(shape, np.float32)
     for n, ((values, mask), core, weight) in enumerate(zip(pieces, tiles.cores, tiles.weights, strict=True)):
         _, z, y, x = values.shape
@@ -169,4 +176,5 @@ def assemble(tiles: Tiles, pieces: list[tuple[np.ndarray, np.ndarray | None]], g
         image.reshape(len(image), *flat),
         [(z.start, y.start, x.start) for z, y, x in tiles.boxes],
     )
-    return Patch(image, usable_pixels(image, inside.reshape(flat)), origins, counted.reshape(flat))
+    usable = usable_pixels(image, inside.reshape(flat))
+    return Frame(image, usable, geometry, radius, None, origins, counted.reshape(flat))

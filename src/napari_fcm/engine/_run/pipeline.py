@@ -1,21 +1,23 @@
-"""Fits a model to one frame, and applies a model to a frame or to any block of it."""
+"""Fits a fit to one frame, and applies a fit to a frame or to any block of it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._arrays.frame import Frame
 from .._arrays.geometry import Box, Geometry, Grid, slabs
-from .._arrays.intensity import Scale, measure_scale
-from .._arrays.patch import Patch
+from .._arrays.intensity import measure_scale
 from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..methods.base import Method
-from ..model import Model, Partition, Solver, Stopping, StoredPartition
+from ..solvers.base import Fit, Solver, Stopping
+from ..solvers.partition import Partition, StoredPartition
 from ..solvers.refine import Corrected, stretches
 from ..solvers.starts import starting_centers
 from .mosaic import tile_count
+
+Maps = Literal["memberships", "fractions"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Plan:
     parameters: dict[str, Any]
     n_clusters: int
     geometry: Geometry
+    colour: bool = False  # Whether the channels are those of a colour picture, on one scale.
 
     @property
     def _correction_radius(self) -> int:
@@ -51,23 +54,8 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A model with the scale and the statistics under which it was fitted: small, and picklable."""
-
-    model: Model
-    scale: Scale
-    statistics: dict[str, Any]
-    distinct: int  # How many different values the frame holds, counted no further than the classes asked for.
-
-    @property
-    def order(self) -> np.ndarray:
-        """The model's classes by rising intensity."""
-        return np.argsort(self.model.centers.sum(axis=1), kind="stable")
-
-
-@dataclass(frozen=True)
 class Labelled:
-    """The outcome for one patch, in classes of rising intensity."""
+    """The outcome for one frame, in classes of rising intensity."""
 
     box: Box
     grid: Grid
@@ -84,8 +72,9 @@ class Labelled:
 
         map_threads(fill, slabs(labels.shape, 2**21))
 
-    def write_memberships(self, out: np.ndarray) -> None:
+    def write_maps(self, name: Maps, out: np.ndarray) -> None:
         """Fill the first classes of a (c, Z, Y, X) array of the box's shape."""
+        read = getattr(self.partition, name)
         plane, row = self.grid.strides[:2].tolist()
         depth, height, width = self.grid.shape
 
@@ -94,7 +83,7 @@ class Labelled:
             first, last = (-((self.grid.start - end) // row) for end in span)
             if first == last:
                 return
-            u = self.partition.memberships(self.grid.start + first * row, self.grid.start + last * row)
+            u = read(self.grid.start + first * row, self.grid.start + last * row)
             rows = u.reshape(len(u), -1, row)[:, :, :width]
             pitch = plane // row
             for z in range(first // pitch, min(-(-last // pitch), depth)):
@@ -105,13 +94,13 @@ class Labelled:
         map_threads(fill, stretches(self.grid, 2 * self.grid.start))
 
 
-def fit_patch(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:
-    """Fit a model, from any (c, C) `centers` in the image's units. The solver can label the same patch."""
+def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:
+    """Fit a frame, from any (c, C) `centers` in the image's units. The solver can label the same frame."""
     stopping = Stopping(plan.parameters["max_iter"], plan.parameters["tol"])
-    frame, values = _scaled(plan, patch, centers)
+    values = _distinct_values(frame, plan.n_clusters, centers)
     distinct = plan.n_clusters if centers is not None and stopping.max_iter == 0 else len(values)
     if distinct == 1:
-        return Fit(Model(values.astype(float)), frame.scale, {}, 1), None
+        return Fit(values.astype(float), scale=frame.scale, distinct=1), None
     with stage(0.05, 0.6):
         statistics = plan.method.measure(frame, plan.parameters) if plan.method.measure else {}
         solver = plan.method.recipe(frame, plan.parameters | statistics)
@@ -123,38 +112,42 @@ def fit_patch(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Fit
     else:
         starts = starting_centers(solver, distinct, plan.parameters["init"], stopping)
     with stage(0.6, 1):
-        model = min((solver.fit(start, stopping) for start in starts), key=lambda model: model.objective)
-    return Fit(model, frame.scale, statistics, distinct), solver
-
-
-def label_patch(plan: Plan, patch: Patch, fit: Fit, solver: Solver | None = None) -> Labelled:
-    """Apply a fitted model. `solver` saves filtering again, if the model was fitted on this very patch."""
-    # Pixels that the fit never saw may lie beyond its range.
-    frame = (
-        solver.frame if solver else patch.frame(replace(fit.scale, clips=True), plan.geometry, plan.radius)
+        fit = min((solver.fit(start, stopping) for start in starts), key=lambda fit: fit.objective)
+    by_first = plan.method.scale_free and not plan.colour
+    fitted = replace(
+        fit, scale=frame.scale, statistics=statistics, distinct=distinct, by_first_channel=by_first
     )
-    if len(fit.model.centers) == 1:
-        return Labelled(patch.box, frame.grid, StoredPartition(frame.valid, frame.valid[None]), fit.order)
+    return fitted, solver
+
+
+def label_block(
+    plan: Plan, fit: Fit, image: np.ndarray, mask: np.ndarray | None, origin: Any = (0, 0, 0)
+) -> Labelled | None:
+    """Apply a fit to a (C, Z, Y, X) block that starts at `origin`. None if it has no usable pixel."""
+    scale = replace(fit.scale, clips=True)  # Pixels that the fit never saw may lie beyond its range.
+    frame = Frame.cropped(image, mask, plan.geometry, plan.radius, scale, origin)
+    return label_frame(plan, fit, frame) if frame else None
+
+
+def label_frame(plan: Plan, fit: Fit, frame: Frame, solver: Solver | None = None) -> Labelled:
+    """Apply a fit. `solver` saves filtering again, if it was made on this very frame."""
+    if len(fit.centers) == 1 and fit.state is None:
+        return Labelled(frame.box, frame.grid, StoredPartition(frame.valid, frame.valid[None]), fit.order)
     with stage(0, 0.8):
-        partition = (solver or plan.method.recipe(frame, plan.parameters | fit.statistics)).apply(fit.model)
+        partition = (solver or plan.method.recipe(frame, plan.parameters | fit.statistics)).apply(fit)
     if plan.parameters["correction"]:
         partition = Corrected(frame, partition, plan.parameters["correction_window"] // 2)
-    return Labelled(patch.box, frame.grid, partition, fit.order)
+    return Labelled(frame.box, frame.grid, partition, fit.order)
 
 
-def _scaled(plan: Plan, patch: Patch, centers: np.ndarray | None) -> tuple[Frame, np.ndarray]:
-    """The patch as a frame, and up to `n_clusters` of its distinct values."""
-    for keep_specks in (False, True):  # Specks are classes after all if the image holds nothing else.
-        scale = measure_scale(patch.image, patch.valid, keep_specks=keep_specks)
-        specks = scale.clips
-        if centers is not None and specks:
-            low, high = (
-                np.minimum(scale.low, centers.min(axis=0)),
-                np.maximum(scale.high, centers.max(axis=0)),
-            )
-            scale = replace(scale, low=low, high=high)
-        frame = patch.frame(scale, plan.geometry, plan.radius)
-        values = frame.distinct_values(plan.n_clusters)
-        if len(values) == plan.n_clusters or not specks:
-            break
-    return frame, values
+def _distinct_values(frame: Frame, count: int, centers: np.ndarray | None) -> np.ndarray:
+    """Up to `count` of the frame's values. Its scale is widened if it clips any `centers`, or a class."""
+    scale = frame.scale
+    if scale.clips and centers is not None:
+        low, high = np.minimum(scale.low, centers.min(axis=0)), np.maximum(scale.high, centers.max(axis=0))
+        frame.rescale(replace(scale, low=low, high=high))
+    values = frame.distinct_values(count)
+    if scale.clips and len(values) < count:  # Specks are classes after all if the image holds nothing else.
+        frame.rescale(measure_scale(frame.image, frame.inside, keep_specks=True))
+        values = frame.distinct_values(count)
+    return values

@@ -11,7 +11,7 @@ from .base import ALPHA, Settings, method
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
     from .._arrays.geometry import Geometry
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 _PATCHES, _SEARCHES = (3, 5, 7), tuple(range(3, 33, 2))
 NONLOCAL = (

@@ -9,7 +9,7 @@ from .base import SWEEPS, Settings, method
 
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 _WIDEST_WINDOW = 5  # The distance at which an empty image is tested for related pixels.
 _FILTER_REACH = 7  # Two pixels for removing impulses, two for the guide and three for the glow.

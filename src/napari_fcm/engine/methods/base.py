@@ -9,7 +9,7 @@ from ..parameters import Parameter
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
     from .._arrays.geometry import Geometry
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 Settings = Mapping[str, Any]
 Recipe = Callable[["Frame", Settings], "Solver"]
@@ -90,6 +90,8 @@ class Method:
         ``halo(p, geometry)`` is how far, in pixels, a label depends on the image. By default it is `radius`.
     tiles : int, optional
         Fit on about this many tiles whenever the image has many more, even in memory.
+    scale_free : bool
+        Whether each channel's scale leaves the classes alone. They are then numbered by the first channel.
     """
 
     name: str
@@ -101,6 +103,7 @@ class Method:
     radius: Callable[[Settings, "Geometry"], int] = window_radius
     halo: Callable[[Settings, "Geometry"], int] | None = None
     tiles: int | None = None
+    scale_free: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         from . import get_method

@@ -10,7 +10,7 @@ from .base import ALPHA, TOL, WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 
 @method(

@@ -9,7 +9,7 @@ from .base import ALPHA, WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 
 @method("fcm", "FCM")

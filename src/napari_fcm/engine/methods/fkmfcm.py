@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
     from ..solvers.distances import Metric
 
 STOPPING = MAX_ITER.with_default(100), TOL.with_default(1e-4)

@@ -10,7 +10,7 @@ from .base import INIT, SWEEPS, Settings, method
 
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 COUPLED = {"halo": lambda p, geometry: p["sweeps"] + 2, "tiles": 256}
 

@@ -9,7 +9,7 @@ from .base import WINDOW, Settings, method, window_radius
 
 if TYPE_CHECKING:
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 
 # Reconstruction has no limit to its reach, but a path of over 16 pixels hardly ever changes a label.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from .._arrays.frame import Frame
-    from ..model import Solver
+    from ..solvers.base import Solver
 
 FILTER = (
     Parameter("lambda_s", float, 3.0, "How slowly a neighbour's weight falls with its distance.", 0.05, 1e6),

@@ -8,8 +8,9 @@ from .._arrays.frame import Frame
 from .._compute.blocks import BLOCK
 from .._compute.fastmath import f32, i64
 from .._compute.jit import kernel
-from ..model import Model, Partition
+from .base import Fit
 from .distances import squared_distances
+from .partition import Partition
 from .points import PointPartition, Points
 from .pointwise import Pointwise
 from .updates import write_labels
@@ -40,8 +41,8 @@ class Blending(Pointwise):
     def step(self, centers: np.ndarray) -> np.ndarray:
         return self._points(centers).step(centers)
 
-    def apply(self, model: Model) -> Partition:
-        return PointPartition(self._points(model.centers), model.centers)
+    def apply(self, fit: Fit) -> Partition:
+        return PointPartition(self._points(fit.centers), fit.centers)
 
 
 @kernel

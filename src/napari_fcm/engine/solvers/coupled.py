@@ -10,9 +10,10 @@ from .._compute.fastmath import exp, f32, raise_to
 from .._compute.jit import kernel
 from .._compute.progress import report
 from ..filters.window import mean
-from ..model import Model, Partition, Stopping
+from .base import Fit, Stopping
 from .distances import EUCLIDEAN, Metric, distances
 from .loop import iterate
+from .partition import Partition
 from .points import NO_MAPS, PointPartition, Points
 from .pointwise import Pointwise
 from .updates import Goal, add_neighbours, deliver, make_work
@@ -36,7 +37,7 @@ class _CoupledPoints(Points):
 class Coupled(Pointwise):
     """u = U(d_ik + Σ_j w_ij (1 − u_jk)^m d_jk), with w_ij = 1/(1 + δ_ij).
 
-    Given the (1, size) local `variation` C, w_ij also has KWFLICM's factor 2 ± η_ij. Applying a model takes
+    Given the (1, size) local `variation` C, w_ij also has KWFLICM's factor 2 ± η_ij. Applying a fit takes
     `sweeps` sweeps from plain FCM's memberships.
     """
 
@@ -63,9 +64,9 @@ class Coupled(Pointwise):
         points.sweep(centers, points.goal())
         return points
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         if stopping.max_iter == 0:
-            return Model(centers)
+            return Fit(centers)
         points = self._start(centers)
 
         def step(centers: np.ndarray) -> np.ndarray:
@@ -74,14 +75,14 @@ class Coupled(Pointwise):
 
         return iterate(step, centers, stopping)
 
-    def apply(self, model: Model) -> Partition:
-        points = self._start(model.centers)
+    def apply(self, fit: Fit) -> Partition:
+        points = self._start(fit.centers)
         for sweep in range(1, self.sweeps):
             points.turn()
-            points.sweep(model.centers, points.goal())
+            points.sweep(fit.centers, points.goal())
             report(sweep / self.sweeps)
         points.old, points.new = points.new, NO_MAPS
-        return PointPartition(points, model.centers)
+        return PointPartition(points, fit.centers)
 
 
 def _trade_off(frame: Frame, variation: np.ndarray) -> np.ndarray:

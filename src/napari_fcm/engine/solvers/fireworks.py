@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._compute.progress import report
-from ..model import Stopping
+from .base import Stopping
 from .loop import iterate, next_centers
 from .points import Points
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from .._arrays.frame import Frame
 from .._compute.fastmath import f32
-from ..model import Model, Partition, Stopping
+from .base import Fit, Stopping
 from .field import PolynomialBasis
 from .loop import iterate
+from .partition import Partition
 from .points import PointPartition, Points
 from .pointwise import Pointwise
 
@@ -25,7 +26,7 @@ class GainCorrected(Pointwise):
         super().__init__(frame, features, offset, m=m)
         self.degree = degree
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         plain = super().fit(centers, stopping)
         sample = _Sample(self.frame, self.points, self.degree)
         without = sample.outcome(plain)
@@ -34,16 +35,15 @@ class GainCorrected(Pointwise):
         # A gain can also lower the objective by taking up the image itself, which draws the centres together.
         return min(without, sample.fit(plain.centers, stopping), key=lambda outcome: outcome[0])[1]
 
-    def apply(self, model: Model) -> Partition:
-        assert model.field is not None
+    def apply(self, fit: Fit) -> Partition:
         p, zero = self.points, f32(self.frame.scale.zero)
-        inverse = self.frame.evaluate(model.field)
+        inverse = self.frame.evaluate(fit.fields[0])
         np.reciprocal(np.maximum(inverse, f32(_LEAST_GAIN), out=inverse), out=inverse)
         values = p.values - zero
         values *= inverse
         inverse *= inverse
         inverse *= p.offset
-        return PointPartition(Points.of_frame(self.frame, values, inverse, p.m), model.centers - zero)
+        return PointPartition(Points.of_frame(self.frame, values, inverse, p.m), fit.centers - zero)
 
 
 class _Sample:
@@ -68,7 +68,7 @@ class _Sample:
                 self.signal / self.gain, self.weights * squared, self.offset / squared
             )
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> tuple[float, Model]:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> tuple[float, Fit]:
         """Alternate gain and centres."""
 
         def step(levels: np.ndarray) -> np.ndarray:
@@ -79,13 +79,12 @@ class _Sample:
             self._set_gain(self.basis.solve((v**2).sum(axis=1) @ u, (self.signal * (v.T @ u)).sum(axis=0)))
             return self.corrected.step(levels)
 
-        model = iterate(step, centers - self.zero, stopping)
-        return self.outcome(replace(model, centers=model.centers + self.zero))
+        fit = iterate(step, centers - self.zero, stopping)
+        return self.outcome(replace(fit, centers=fit.centers + self.zero))
 
-    def outcome(self, model: Model) -> tuple[float, Model]:
-        """The objective over the centres' variance under the present gain, and the model with that gain."""
-        levels = model.centers - self.zero
+    def outcome(self, fit: Fit) -> tuple[float, Fit]:
+        """The objective over the centres' variance under the present gain, and the fit with that gain."""
+        levels = fit.centers - self.zero
         overlap = self.corrected.step(levels)[:, -1].sum() / max(levels.var(axis=0).sum(), 1e-20)
-        return overlap, replace(
-            model, field=self.basis.field("gain", self.coefficients, (self.gain.min(), self.gain.max()))
-        )
+        field = self.basis.field("gain", self.coefficients, (self.gain.min(), self.gain.max()))
+        return overlap, replace(fit, fields=(field,))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._compute.progress import report
-from ..model import Model, Stopping
+from .base import Fit, Stopping
 
 # Centres (c, C) -> the sums (c, C + 2) of `Points.step`, per pixel.
 Step = Callable[[np.ndarray], np.ndarray]
@@ -18,7 +18,7 @@ def next_centers(sums: np.ndarray, centers: np.ndarray) -> np.ndarray:
     return np.divide(sums[:, :-2], total, out=centers.copy(), where=total > 1e-35)
 
 
-def iterate(step: Step, centers: np.ndarray, stopping: Stopping) -> Model:
+def iterate(step: Step, centers: np.ndarray, stopping: Stopping) -> Fit:
     """Alternate the two updates until the centres rest."""
     objective, first_move = math.nan, 0.0
     for n_iter in range(1, stopping.max_iter + 1):
@@ -27,16 +27,16 @@ def iterate(step: Step, centers: np.ndarray, stopping: Stopping) -> Model:
         move = float(np.abs(updated - centers).max())
         centers, objective = updated, float(sums[:, -1].sum())
         if move <= stopping.tol:
-            return Model(centers, n_iter, True, objective)
+            return Fit(centers, n_iter, True, objective)
         first_move = max(first_move, move)
         floor = max(stopping.tol, 1e-300)
         report(
             max(n_iter / stopping.max_iter, math.log(first_move / move) / math.log(2 * first_move / floor))
         )
-    return Model(centers, stopping.max_iter, stopping.max_iter == 0, objective)
+    return Fit(centers, stopping.max_iter, stopping.max_iter == 0, objective)
 
 
-def iterate_with_proxy(step: Step, proxy: Step, centers: np.ndarray, stopping: Stopping) -> Model:
+def iterate_with_proxy(step: Step, proxy: Step, centers: np.ndarray, stopping: Stopping) -> Fit:
     """Reach the fixed point of a costly `step` in a few calls, by iterating on a cheap likeness.
 
     Each call of `step` measures how far the proxy's sums are off. The proxy, corrected by that amount, is
@@ -53,9 +53,9 @@ def iterate_with_proxy(step: Step, proxy: Step, centers: np.ndarray, stopping: S
         updated = next_centers(sums, rough.centers)
         move = float(np.abs(updated - rough.centers).max())
         if move <= stopping.tol or n_iter >= stopping.max_iter:
-            return Model(updated, n_iter, move <= stopping.tol, float(sums[:, -1].sum()))
+            return Fit(updated, n_iter, move <= stopping.tol, float(sums[:, -1].sum()))
         if move > last_move:
             break
         centers, last_move, error = updated, move, sums - proxy(rough.centers)
     rest = iterate(step, centers, Stopping(stopping.max_iter - n_iter, stopping.tol))
-    return Model(rest.centers, n_iter + rest.n_iter, rest.converged, rest.objective)
+    return Fit(rest.centers, n_iter + rest.n_iter, rest.converged, rest.objective)

@@ -9,9 +9,10 @@ from .._compute.blocks import run_blocks
 from .._compute.fastmath import exp, f32, fmax, i64, log
 from .._compute.jit import kernel
 from .._compute.progress import report
-from ..model import Model, Partition, Stopping
+from .base import Fit, Stopping
 from .distances import Metric, distances
 from .loop import iterate
+from .partition import Partition
 from .points import PointPartition, Points
 from .pointwise import Pointwise
 from .updates import Goal, deliver, make_work, write_labels
@@ -23,7 +24,7 @@ class Markov(Pointwise):
     """u = U(2d − λ ln P), with P = softmax(2β n) and n the number of neighbours that hold each label.
 
     Updating every label at once oscillates, so pixels take turns by the parity of their coordinates. Applying
-    a model takes up to `sweeps` sweeps from the nearest centres.
+    a fit takes up to `sweeps` sweeps from the nearest centres.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Markov(Pointwise):
             p.values, p.valid, p.weights, p.offset, p.blocks, p.m, p.metric, (self.prior, labels)
         )
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         labels = self._first_labels(centers)
         points = self._beside(labels)
 
@@ -81,13 +82,13 @@ class Markov(Pointwise):
 
         return iterate(step, centers, stopping)
 
-    def apply(self, model: Model) -> Partition:
-        labels = self._first_labels(model.centers)
+    def apply(self, fit: Fit) -> Partition:
+        labels = self._first_labels(fit.centers)
         for sweep in range(self.sweeps):
-            if not self._sweep(model.centers, labels, labels):
+            if not self._sweep(fit.centers, labels, labels):
                 break
             report(sweep / self.sweeps)
-        return PointPartition(self._beside(labels), model.centers, labels)
+        return PointPartition(self._beside(labels), fit.centers, labels)
 
 
 @dataclass

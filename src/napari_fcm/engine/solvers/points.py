@@ -9,8 +9,8 @@ from .._arrays.frame import ABSENT, Frame
 from .._compute.blocks import clip_blocks, cut_blocks, run_blocks
 from .._compute.fastmath import f32
 from .._compute.jit import kernel
-from ..model import Partition
 from .distances import EUCLIDEAN, GAUSSIAN, Metric, distances
+from .partition import Partition
 from .updates import Goal, deliver, make_work
 
 NO_MAPS = np.zeros((0, 0), f32)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from .._arrays.frame import ABSENT, Frame
-from ..model import Model, Partition, Solver, Stopping
+from .base import Fit, Solver, Stopping
 from .distances import EUCLIDEAN, Metric
 from .histogram import histogram
 from .loop import iterate, iterate_with_proxy
+from .partition import Partition
 from .points import PointPartition, Points
 
 
@@ -45,9 +46,9 @@ class Pointwise(Solver):
     def step(self, centers: np.ndarray) -> np.ndarray:
         return self.points.step(centers)
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         if stopping.max_iter == 0:
-            return Model(centers)
+            return Fit(centers)
         cells = self.cells()
         if self._on_histogram:
             return iterate(cells.step, centers, stopping)
@@ -55,5 +56,5 @@ class Pointwise(Solver):
             return iterate(self.step, centers, stopping)
         return iterate_with_proxy(self.step, cells.step, centers, stopping)
 
-    def apply(self, model: Model) -> Partition:
-        return PointPartition(self.points, model.centers)
+    def apply(self, fit: Fit) -> Partition:
+        return PointPartition(self.points, fit.centers)

@@ -12,7 +12,8 @@ from .._compute.jit import kernel
 from .._compute.threads import map_threads
 from ..filters.boxsum import box_sum
 from ..filters.median import median_network, write_medians
-from ..model import Model, Partition
+from .base import Fit
+from .partition import Partition
 from .pointwise import Pointwise
 from .updates import write_labels
 
@@ -91,8 +92,8 @@ class MedianFiltered(Pointwise):
         super().__init__(frame, features, m=m, on_histogram=True)
         self.radius = radius
 
-    def apply(self, model: Model) -> Partition:
-        return _MedianPartition(self.frame, super().apply(model), self.radius)
+    def apply(self, fit: Fit) -> Partition:
+        return _MedianPartition(self.frame, super().apply(fit), self.radius)
 
 
 @kernel

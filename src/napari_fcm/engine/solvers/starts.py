@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..model import Solver, Stopping
+from .base import Solver, Stopping
 from .points import Points
 
 # Counts are raised to this power, so that a rare but distinct class weighs about as much as a common one.

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._arrays.frame import Frame
-from ..model import Model, Partition, Solver, Stopping
+from .base import Fit, Solver, Stopping
 from .distances import Metric, gaussian_metric
+from .partition import Partition
 from .points import Points
 from .pointwise import Pointwise
 
@@ -46,9 +47,9 @@ class Whitened(Solver):
             return self._inner.cells()
         return Pointwise(self.frame, self.frame.data, m=self._inner.points.m, metric=self._metric).cells()
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
-        model = self._inner.fit(centers @ self._forward, stopping)
-        return replace(model, centers=np.linalg.solve(self._forward, model.centers.T).T)
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
+        fit = self._inner.fit(centers @ self._forward, stopping)
+        return replace(fit, centers=np.linalg.solve(self._forward, fit.centers.T).T)
 
-    def apply(self, model: Model) -> Partition:
-        return self._inner.apply(replace(model, centers=model.centers @ self._forward))
+    def apply(self, fit: Fit) -> Partition:
+        return self._inner.apply(replace(fit, centers=fit.centers @ self._forward))

@@ -1,5 +1,5 @@
-"""Images larger than memory, on dask: one model for each frame, applied lazily to blocks with halos."""
+"""Images larger than memory, on dask: one fit for each frame, applied lazily to blocks with halos."""
 
-from .source import LazySource
+from .run import LazyRun
 
-__all__ = ["LazySource"]
+__all__ = ["LazyRun"]

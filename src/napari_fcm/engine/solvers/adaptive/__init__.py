@@ -1,1 +1,1 @@
-"""The parts of the ``auto`` method. `solver.Adaptive` joins them; ``docs/auto.md`` has the model."""
+"""The parts of the ``auto`` method. `solver.Adaptive` joins them; ``docs/auto.md`` has the fit."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._compute.fastmath import f32, log
 from ..._compute.jit import kernel
-from ...model import Stopping
+from ..base import Stopping
 from .sample import Sample
 
 ROUGHLY = Stopping(6, 1e-4)  # Enough to compare one hypothesis with another.

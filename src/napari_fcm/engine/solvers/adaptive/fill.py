@@ -1,11 +1,12 @@
 """A constant that was filled in around the subject, as by skull stripping: a class that is really a mask."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._arrays.frame import Frame
-from ...model import Model, Partition
+from ..base import Fit
+from ..partition import Partition
 
 _LEAST_SHARE = 0.05
 _SOLID = 0.8  # The share of its pixels with no other value beside them. Clipped noise is far more scattered.
@@ -14,10 +15,10 @@ _ABRUPT = 0.1  # The step at its edge, over the subject's median. A blurred obje
 
 @dataclass(frozen=True)
 class Filled:
-    """The fill's (C,) value, and the model of everything else."""
+    """The fill's (C,) value, and the fit of everything else."""
 
     value: np.ndarray
-    subject: Model
+    subject: Fit
 
 
 def find_fill(frame: Frame) -> np.ndarray | None:
@@ -43,9 +44,7 @@ def _height(values: np.ndarray, fill: np.ndarray) -> np.ndarray:
 
 def without_fill(frame: Frame, value: np.ndarray) -> Frame:
     """The frame with the fill outside its mask."""
-    valid = frame.valid & (_height(frame.data, value) > 0)
-    data = frame.data * valid if value.any() else frame.data
-    return replace(frame, data=data, valid=valid, weights=frame.weights * valid[: frame.weights.size])
+    return frame.within(_height(frame.data, value) > 0)
 
 
 class FilledPartition(Partition):

@@ -9,8 +9,8 @@ from ..._compute.blocks import BLOCK
 from ..._compute.fastmath import exp, f32, fmin
 from ..._compute.jit import kernel
 from ..._compute.progress import report
-from ...model import Partition
 from ..distances import squared_distances
+from ..partition import Partition
 from ..updates import add_neighbours, write_labels
 from .classes import Classes
 from .neighbours import Neighbours

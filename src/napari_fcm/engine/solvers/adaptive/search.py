@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...model import Stopping
+from ..base import Stopping
 from ..histogram import principal_axes
 from .classes import Classes, describe
 from .cuts import best_cuts

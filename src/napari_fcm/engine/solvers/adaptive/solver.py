@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._arrays.frame import Frame
 from ..._compute.progress import report
-from ...model import Model, Partition, Solver, Stopping
+from ..base import Fit, Solver, Stopping
 from ..histogram import histogram
+from ..partition import Partition
 from ..points import Points
 from ..starts import starting_centers
 from .classes import Classes
@@ -67,7 +68,7 @@ class Adaptive(Solver):
         points = Points.of_frame(self.frame, sample.values, m=self.m).like(sample.values, sample.weights)
         return histogram(points, sample.values.min(axis=1), sample.values.max(axis=1))
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> Model:
+    def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         noise, sample = self._noise, self._sample
         if (levels := self._exact_levels(len(centers))) is not None:
             # Lone pixels are kept, unless some lay far outside the range and so were hot pixels.
@@ -97,19 +98,19 @@ class Adaptive(Solver):
         labels, _ = search.divide(best.sample, final=True)
         return self._model(noise, best.shading, best.sample, search.describe(best.sample, labels, stopping))
 
-    def _fit_beside(self, fill: np.ndarray, count: int, stopping: Stopping) -> Model:
+    def _fit_beside(self, fill: np.ndarray, count: int, stopping: Stopping) -> Fit:
         """The fill as one class, and `count` more as if it had been masked out."""
         self._filtered = None
         subject = replace(self, frame=without_fill(self.frame, fill), detect_empty=False)
-        model = subject.fit(starting_centers(subject, count, "spread", stopping)[0], stopping)
-        return replace(model, centers=np.vstack([fill, model.centers]), state=Filled(fill, model))
+        fit = subject.fit(starting_centers(subject, count, "spread", stopping)[0], stopping)
+        return replace(fit, centers=np.vstack([fill, fit.centers]), state=Filled(fill, fit))
 
-    def apply(self, model: Model) -> Partition:
-        if isinstance(model.state, Filled):
-            frame, inner = without_fill(self.frame, model.state.value), model.state.subject
+    def apply(self, fit: Fit) -> Partition:
+        if isinstance(fit.state, Filled):
+            frame, inner = without_fill(self.frame, fit.state.value), fit.state.subject
             subject = replace(self, frame=frame).apply(inner) if len(frame.blocks) else None
             return FilledPartition(self.frame, subject, len(inner.centers))
-        state: State = model.state
+        state: State = fit.state
         values, guide = self._filter(state.noise)
         self._filtered = None  # Lets each array go as soon as its successor exists.
         if state.shading:
@@ -146,7 +147,7 @@ class Adaptive(Solver):
         levels = self.frame.distinct_values(count + 1)
         return levels.astype(float) if len(levels) == count else None
 
-    def _model(self, noise: Noise, shading: Shading | None, sample: Sample, classes: Classes) -> Model:
+    def _model(self, noise: Noise, shading: Shading | None, sample: Sample, classes: Classes) -> Fit:
         glow = Glow.of(classes, classes.bonuses(self.spread_power), self.glow)
         spreads = classes.spreads
         if not glow:  # Raw pixels will be labelled, and their noise evens the spreads out.
@@ -165,16 +166,16 @@ class Adaptive(Solver):
         if classes.misfit:
             estimates["spreads"] = (spreads[order] * self.frame.scale.span).tolist()
         level = float(classes.centers.mean(axis=1).max())
-        field = shading.about(self.frame.scale.zero, level) if shading else None
+        field = (shading.about(self.frame.scale.zero, level),) if shading else ()
         state = State(noise, shading, glow, energy)
-        return Model(
+        return Fit(
             classes.centers, classes.n_iter, classes.converged, classes.misfit, field, estimates, state
         )
 
-    def _empty(self, noise: Noise, shading: Shading | None, levelled: Sample) -> Model:
+    def _empty(self, noise: Noise, shading: Shading | None, levelled: Sample) -> Fit:
         center = np.average(levelled.values, axis=1, weights=levelled.weights)[None].astype(float)
-        field, estimates = shading.field if shading else None, self._estimates(noise, shading)
-        return Model(center, objective=0.0, field=field, estimates=estimates, warnings=(_EMPTY,))
+        field, estimates = (shading.field,) if shading else (), self._estimates(noise, shading)
+        return Fit(center, objective=0.0, fields=field, estimates=estimates, warnings=(_EMPTY,))
 
     def _estimates(self, noise: Noise, shading: Shading | None) -> dict[str, Any]:
         return {

@@ -1,4 +1,4 @@
-"""Fits each frame of a chunked image, and builds its lazy outputs."""
+"""The `Run` on chunked arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,19 +7,22 @@ import dask.array as da
 import numpy as np
 
 from ..._arrays.axes import Layout
+from ..._arrays.frame import Frame
 from ..._arrays.geometry import Box, Geometry, grow, relative, tile_boxes
-from ..._arrays.patch import Patch
 from ..._compute.progress import stage
-from ...result import field_kind
-from ..mosaic import assemble, choose_tiles, survey, tile_shape
-from ..pipeline import Fit, Plan, fit_patch
+from ...solvers.base import Fit
+from ..base import field_kind
+from ..mosaic import assemble, choose_tiles, cut_tiles, survey, tile_shape
+from ..pipeline import Maps, Plan, fit_frame
 from . import tasks
 from .blocking import block_shape
 from .graph import Graph, Reader
 
 
-class LazySource:
-    """An image and its mask, read block by block."""
+class LazyRun:
+    """Reads an image and its mask block by block, and gives dask arrays."""
+
+    fits: list[Fit | None]
 
     def __init__(self, image: Any, mask: Any, layout: Layout) -> None:
         self.series_shape = layout.series_shape
@@ -40,11 +43,12 @@ class LazySource:
         size = block_shape(geometry, self.readers[0].chunk_shape, self.bytes_per_pixel + output_bytes)
         return tile_boxes(geometry.shape, size), da.core.normalize_chunks(size, geometry.shape)
 
-    def training_patch(self, t: tuple[int, ...], geometry: Geometry, tiles: int | None) -> Patch | None:
-        """Frame `t` or, given `tiles`, its mosaic. None if it has no usable pixel."""
+    def training_frame(
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
+    ) -> Frame | None:
         if not tiles:
             whole = Graph("read", *self.readers)
-            whole.add((0,), t, geometry.box, Patch.cropped)
+            whole.add((0,), t, geometry.box, Frame.cropped, geometry, radius)
             return whole.compute()[0]
         blocks = self.blocks(geometry)[0]
         with stage(0, 0.5):
@@ -62,12 +66,12 @@ class LazySource:
         for index, numbers in groups.items():
             along = zip(*(wanted[number] for number in numbers), strict=True)
             read = tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in along)
-            fetch.add(index, t, read, tasks.cut_tiles, [relative(wanted[number], read) for number in numbers])
+            fetch.add(index, t, read, cut_tiles, [relative(wanted[number], read) for number in numbers])
         pieces: dict[int, tuple] = {}
         with stage(0.5, 1):
             for numbers, cut in zip(groups.values(), fetch.compute(), strict=True):
                 pieces.update(zip(numbers, cut, strict=True))
-        return assemble(chosen, [pieces[number] for number in range(len(wanted))], geometry)
+        return assemble(chosen, [pieces[number] for number in range(len(wanted))], geometry, radius)
 
     def _survey(self, t: tuple[int, ...], blocks: list[Box], geometry: Geometry) -> np.ndarray:
         graph, tile = Graph("survey", *self.readers), tile_shape(geometry)
@@ -81,60 +85,51 @@ class LazySource:
             table[:, *(slice(b.start // n, -(-b.stop // n)) for b, n in zip(box, tile, strict=True))] = part
         return table
 
-    def run(self, plan: Plan, centers: np.ndarray | None) -> "LazyRun":
-        geometry, tiles, frames = plan.geometry, plan.tiles, list(np.ndindex(self.series_shape))
-        if not tiles:
+    def fit(self, plan: Plan, centers: np.ndarray | None) -> None:
+        self._plan, frames = plan, list(np.ndindex(self.series_shape))
+        starts = [None if centers is None else centers[t] for t in frames]
+        if not plan.tiles:
             graph = Graph("fit", *self.readers)
-            for t in frames:
-                graph.add(
-                    (0, *t), t, geometry.box, tasks.fit_whole, plan, None if centers is None else centers[t]
-                )
-            return LazyRun(self, plan, graph.compute())
-        fits = []
-        for number, t in enumerate(frames):
+            for t, start in zip(frames, starts, strict=True):
+                graph.add((0, *t), t, plan.geometry.box, tasks.fit_whole, plan, start)
+            self.fits = graph.compute()
+            return
+        self.fits = []
+        for number, (t, start) in enumerate(zip(frames, starts, strict=True)):
             with stage(number / len(frames), (number + 1) / len(frames)):
                 with stage(0, 0.8):
-                    patch = self.training_patch(t, geometry, tiles)
+                    frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles)
                 with stage(0.8, 1):
-                    start = None if centers is None else centers[t]
-                    fits.append(fit_patch(plan, patch, start)[0] if patch else None)
-        return LazyRun(self, plan, fits)
+                    self.fits.append(fit_frame(plan, frame, start)[0] if frame else None)
 
-
-class LazyRun:
-    """The fitted models of a lazy image, and the dask arrays that apply them."""
-
-    def __init__(self, source: LazySource, plan: Plan, fits: list[Fit | None]) -> None:
-        self._source, self._plan, self.fits = source, plan, fits
-
-    def _blocks(self, output_bytes: int) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
+    def _jobs(self, output_bytes: int) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
         """(frame, fit, block index, box) for every task, and the chunks of (T..., Z, Y, X)."""
-        series = self._source.series_shape
-        boxes, chunks = self._source.blocks(self._plan.geometry, output_bytes)
+        boxes, chunks = self.blocks(self._plan.geometry, output_bytes)
         indices = list(np.ndindex(*map(len, chunks)))
-        frames = zip(np.ndindex(series), self.fits, strict=True)
         jobs = (
-            (t, fit, t + index, box) for t, fit in frames for index, box in zip(indices, boxes, strict=True)
+            (t, fit, t + index, box)
+            for t, fit in zip(np.ndindex(self.series_shape), self.fits, strict=True)
+            for index, box in zip(indices, boxes, strict=True)
         )
-        return jobs, (*((1,) * length for length in series), *chunks)
+        return jobs, (*((1,) * length for length in self.series_shape), *chunks)
 
-    def _applied(self, *, fuzzy: bool) -> da.Array:
-        plan, graph = self._plan, Graph("memberships" if fuzzy else "labels", *self._source.readers)
-        jobs, chunks = self._blocks(4 * plan.n_clusters if fuzzy else 1)
+    def _applied(self, maps: Maps | None) -> da.Array:
+        plan, graph, fuzzy = self._plan, Graph(maps or "labels", *self.readers), maps is not None
+        jobs, chunks = self._jobs(4 * plan.n_clusters if fuzzy else 1)
         for t, fit, index, box in jobs:
             read = grow(box, plan.halo, plan.geometry.shape)[0]
-            graph.add((0,) * fuzzy + index, t, read, tasks.apply_model, plan, fit, box, read, len(t), fuzzy)
+            graph.add((0,) * fuzzy + index, t, read, tasks.apply_model, plan, fit, box, read, len(t), maps)
         return graph.array(((plan.n_clusters,),) * fuzzy + chunks, np.float32 if fuzzy else np.uint8)
 
     def labels(self) -> da.Array:
-        return self._applied(fuzzy=False)
+        return self._applied(None)
 
-    def memberships(self) -> da.Array:
-        return self._applied(fuzzy=True)
+    def maps(self, name: Maps) -> da.Array:
+        return self._applied(name)
 
-    def field(self) -> da.Array:
+    def field(self, channel: int) -> da.Array:
         graph, kind = Graph("field"), field_kind(self.fits)
-        jobs, chunks = self._blocks(4)
+        jobs, chunks = self._jobs(4)
         for t, fit, index, box in jobs:
-            graph.add(index, t, box, tasks.field_block, fit, kind, box, len(t))
+            graph.add(index, t, box, tasks.field_block, fit, kind, channel, box, len(t))
         return graph.array(chunks, np.float32)

@@ -1,0 +1,47 @@
+"""What the in-memory run and the lazy one both do."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._arrays.frame import Frame
+from .._arrays.geometry import Box, Geometry
+from ..solvers.base import Fit
+from .pipeline import Maps, Plan
+
+
+class Run(Protocol):
+    """An image and its mask. Once fitted, it gives NumPy or dask arrays in the order (T..., Z, Y, X)."""
+
+    series_shape: tuple[int, ...]
+    fits: list[Fit | None]  # One for each frame; None where a frame has no usable pixel.
+
+    def training_frame(
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
+    ) -> Frame | None:
+        """Frame `t` or, given `tiles`, its mosaic. None if it has no usable pixel."""
+
+    def fit(self, plan: Plan, centers: np.ndarray | None) -> None:
+        """Fit each frame, from any (T..., c, C) starting `centers`."""
+
+    def labels(self) -> Any: ...
+
+    def maps(self, name: Maps) -> Any:
+        """With the class axis first."""
+
+    def field(self, channel: int) -> Any: ...
+
+
+def field_kind(fits: list[Fit | None]) -> str | None:
+    """The kind of field that a series reports: the one that most of its frames have."""
+    kinds = [fit.fields[0].kind for fit in fits if fit and fit.fields]
+    return max(sorted(set(kinds)), key=kinds.count, default=None)
+
+
+def field_values(fit: Fit | None, kind: str | None, channel: int, box: Box) -> np.ndarray:
+    """One channel's field over a box, in the image's units; neutral if the frame has none of this kind."""
+    axes = [np.arange(part.start, part.stop) for part in box]
+    if fit is None or not fit.fields or fit.fields[0].kind != kind:
+        return np.full([len(axis) for axis in axes], kind == "gain", np.float32)
+    values = fit.fields[channel % len(fit.fields)].on_grid(*axes)
+    return values if kind == "gain" else values * np.float32(fit.scale.span)

@@ -1,0 +1,56 @@
+"""An xarray's dimension names and coordinates are honoured."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from napari_fcm.engine import segment
+
+
+@pytest.fixture
+def image():
+    return (
+        np.random.default_rng(0).normal(np.arange(20) // 10, 0.1, (5, 20, 20))
+        * np.arange(1, 6)[:, None, None]
+    )
+
+
+@pytest.mark.parametrize(
+    ("dims", "axes"), [("t y x", "TYX"), ("Z Y X", "ZYX"), ("channel row col", "CYX"), ("time z x", "TZX")]
+)
+def test_names_give_the_axes(image, dims, axes):
+    result = segment(xr.DataArray(image, dims=dims.split()), 2, "fcm")
+    assert result.axes == axes
+    np.testing.assert_array_equal(result.labels, segment(image, 2, "fcm", axes=axes).labels)
+
+
+def test_coordinates_give_the_spacing_unless_it_is_given(image):
+    coords = {"z": -2.0 * np.arange(5), "y": 0.5 * np.arange(20), "x": 7 + 0.25 * np.arange(20)}
+    named = xr.DataArray(image, coords)
+    assert segment(named, 2, "fcm").parameters["spacing"] == [2, 0.5, 0.25]
+    assert segment(named, 2, "fcm", axes="TYX").parameters["spacing"] == [0.5, 0.25]
+    assert segment(named, 2, "fcm", spacing=(1, 1, 1)).parameters["spacing"] == [1, 1, 1]
+    assert segment(xr.DataArray(image), 2, "fcm").axes == "ZYX"
+
+
+def test_a_mask_is_matched_by_name(image):
+    mask = np.zeros((20, 20), bool)
+    mask[:7] = True
+    result = segment(
+        xr.DataArray(image, dims=("t", "y", "x")), 2, "fcm", xr.DataArray(mask.T, dims=("x", "y"))
+    )
+    np.testing.assert_array_equal(result.labels[0] > 0, mask)
+
+
+@pytest.mark.parametrize(
+    ("dims", "coords", "message"),
+    [
+        ("run y x", {}, "dimension 'run'"),
+        ("z y x", {"y": np.arange(20), "x": np.arange(20)}, "but not 'z'"),
+        ("t y x", {"y": np.arange(20) ** 2, "x": np.arange(20)}, "not evenly spaced"),
+        ("t y x", {d: (d, np.arange(20), {"units": u}) for d, u in (("y", "nm"), ("x", "um"))}, "nm and um"),
+    ],
+)
+def test_what_could_mean_two_things_is_asked(image, dims, coords, message):
+    with pytest.raises(ValueError, match=message):
+        segment(xr.DataArray(image, coords, dims.split()), 2, "fcm")
