@@ -25,7 +25,7 @@ def test_a_shifted_edge_in_physical_units():
 def test_the_outline_of_a_mask_is_no_boundary():
     mask = np.pad(np.ones((14, 24), bool), 3)
     assert bde(halves(10), halves(13), mask=mask) == 3
-    assert bde(halves(10) * mask, halves(13) * mask) == bde(halves(10), halves(13) * mask) == 3
+    assert bde(halves(10), halves(13) * mask, ignore=0) == 3
 
 
 def test_the_outline_of_objects_is_one():

@@ -6,8 +6,9 @@ from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
 from napari_fcm.engine import disagreement, evaluate
+from napari_fcm.engine.analysis.metrics import OBJECT_SCORES
 from napari_fcm.engine.analysis.metrics.comparison import Comparison
-from napari_fcm.engine.analysis.metrics.table import Table
+from napari_fcm.engine.analysis.metrics.contingency import Contingency
 
 
 def pair(n_truth, n_labels, wrong=0.3, shape=(400, 400), seed=0):
@@ -43,8 +44,8 @@ def test_matching_is_optimal_on_small_random_tables():
     for seed in range(200):
         table = np.random.default_rng(seed).integers(0, 4, (4, 5)) ** 3
         rows, columns = np.nonzero(table)
-        cells = Table.from_cells(rows, columns, table[rows, columns])
-        matched = cells.best_matching(np.ones(len(rows), bool))
+        cells = Contingency.from_cells(rows, columns, table[rows, columns])
+        matched = cells.best_matching()
         assert len(set(rows[matched])) == len(set(columns[matched])) == matched.sum()
         assert cells.count[matched].sum() == table[linear_sum_assignment(table, maximize=True)].sum()
 
@@ -72,8 +73,8 @@ def test_storage_changes_nothing(convert):
 
 def test_huge_counts_do_not_overflow(monkeypatch):
     count = np.array([4, 1, 1, 4]) * 10**10
-    table = Table.from_cells(np.array([1, 1, 2, 2]), np.array([1, 2, 1, 2]), count)
-    monkeypatch.setattr(Table, "of", lambda *arrays: table)
+    table = Contingency.from_cells(np.array([1, 1, 2, 2]), np.array([1, 2, 1, 2]), count)
+    monkeypatch.setattr(Contingency, "of", lambda *arrays: table)
     scores = Comparison(np.ones(1), np.ones(1)).scores()
     assert [scores[name] for name in ("accuracy", "ari", "pri")] == pytest.approx([0.8, 0.36, 0.68])
 
@@ -84,29 +85,51 @@ def test_millions_of_distinct_pairs():
     assert scores["accuracy"] == 1 and scores["confusion"].nnz == truth.size
 
 
-@pytest.mark.parametrize(
-    ("labels", "truth", "accuracy", "pixels", "classes"),
-    [
-        pytest.param("111222", "000011", 5 / 6, 6, [0, 1], id="binary truth"),
-        pytest.param("112233", "001122", 1, 6, [0, 1, 2], id="background and two classes"),
-        pytest.param("001222", "001122", 3 / 4, 4, [1, 2], id="one mask in both"),
-        pytest.param("211222", "001122", 3 / 4, 4, [1, 2], id="mask in the truth only"),
-        pytest.param("001122", "000011", 1, 4, [0, 1], id="masked result and binary truth"),
-        pytest.param("011122", "001122", 4 / 5, 5, [1, 2], id="result spills out of the mask"),
-        pytest.param("000111", "000011", 5 / 6, 6, [0, 1], id="two binary images"),
-        pytest.param("220011", "112233", 1, 6, [1, 2, 3], id="numbered from zero"),
-        pytest.param("220011", "001122", 1, 6, [0, 1, 2], id="both numbered from zero"),
-        pytest.param("100002", "111222", 2 / 6, 6, [1, 2], id="mostly unlabelled"),
-        pytest.param("110033", "112233", 4 / 6, 6, [1, 2, 3], id="one class unlabelled"),
-        pytest.param("000000", "111112", 0, 6, [1, 2], id="all unlabelled"),
-        pytest.param("000010", "000123", 1 / 3, 3, [1, 2, 3], id="the outside earns nothing"),
-    ],
-)
-def test_label_zero(labels, truth, accuracy, pixels, classes):
-    labels, truth = (np.array([list(map(int, text))]) for text in (labels, truth))
-    scores = evaluate(labels, truth)
-    assert (scores["accuracy"], scores["pixels"], scores["classes"].tolist()) == (accuracy, pixels, classes)
-    assert disagreement(labels, truth).sum() == round((1 - accuracy) * pixels)
+@pytest.mark.parametrize("ignore", [None, 0, 2])
+def test_zero_is_a_label_like_any_other(ignore):
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        labels, truth = (rng.choice(rng.permutation(4)[: rng.integers(1, 5)], 12) for _ in range(2))
+        if not (kept := truth != ignore).any():
+            continue
+        scores = evaluate(labels, truth, ignore=ignore)
+        table = metrics.cluster.contingency_matrix(truth[kept], labels[kept])
+        right = table[linear_sum_assignment(table, maximize=True)].sum()
+        assert (scores["accuracy"], scores["pixels"]) == (right / kept.sum(), kept.sum())
+        assert scores["ari"] == pytest.approx(metrics.adjusted_rand_score(truth[kept], labels[kept]))
+        assert disagreement(labels, truth, ignore=ignore).sum() == kept.sum() - right
+
+
+def test_merging_the_background_into_a_class_is_wrong():
+    truth = np.repeat([[0, 1, 2]], 300, axis=1)
+    scores = evaluate(truth.clip(1), truth)
+    assert (scores["accuracy"], round(scores["ari"], 2)) == (2 / 3, 0.57)
+    assert evaluate(truth.clip(1), truth, ignore=0)["accuracy"] == 1
+
+
+def row(text):
+    return np.array([list(map(int, text))])
+
+
+def test_objects_are_found_cut_joined_missed_and_invented():
+    truth, labels = row("11102222033440550000"), row("77701122033330000990")
+    scores = evaluate(labels, truth, objects=True)
+    assert [scores[name] for name in OBJECT_SCORES] == [1 / 5, 1 / 5, 1 / 5, 1, 1]
+    assert (scores["true_objects"], scores["found_objects"]) == (5, 5)
+    empty = evaluate(0 * labels, truth, metrics=["object_precision", "object_f1"])
+    assert np.isnan(empty["object_precision"]) and empty["object_f1"] == 0
+
+
+def test_each_frame_has_its_own_objects():
+    truth, labels = np.stack([row("110220"), row("110220")]), np.stack([row("110220"), row("220000")])
+    scores = evaluate(da.from_array(labels, chunks=2), truth, objects=True, axes="TYX")
+    assert [scores[name] for name in OBJECT_SCORES] == [1, 3 / 4, 6 / 7, 0, 0]
+
+
+def test_many_labels_are_taken_for_objects():
+    many = np.arange(100).reshape(10, 10)
+    assert evaluate(many, many)["object_f1"] == 1
+    assert "object_f1" not in evaluate(many, many, objects=False) | evaluate(many % 3, many % 3)
 
 
 def test_a_mask_scores_exactly_its_pixels():
@@ -123,9 +146,7 @@ def test_hiding_pixels_never_pays():
     wrong = disagreement(labels, truth) > 0
     hidden = evaluate(np.where(wrong, 0, labels), truth)
     assert hidden["accuracy"] == honest["accuracy"] and hidden["unlabelled"] == wrong.sum()
-    assert hidden["pri"] < honest["pri"] and hidden["ari"] < 0.7
-    nothing = evaluate(0 * labels, truth)
-    assert [nothing[name] for name in ("accuracy", "ari", "pri")] == [0, 0, 0] and not nothing["dice"].any()
+    assert hidden["pixels"] == truth.size
 
 
 def test_several_references():
@@ -144,6 +165,7 @@ def test_several_references():
         ({"truth": np.ones((3, 2))}, "truth has shape"),
         ({"truth": np.full((2, 3), 0.5)}, "truth must hold whole numbers"),
         ({"truth": np.full((2, 3), np.nan)}, "truth must hold whole numbers"),
+        ({"ignore": 1}, "leaves nothing"),
         ({"mask": np.zeros((2, 3))}, "mask is empty"),
         ({"mask": np.ones((2, 2))}, "mask has shape"),
         ({"metrics": ["dise"]}, "Did you mean 'dice'"),

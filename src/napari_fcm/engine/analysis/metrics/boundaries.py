@@ -1,6 +1,6 @@
 """The boundary displacement error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,16 @@ def boundary_displacement(
     mask: Any,
     layout: Layout,
     spacing: Sequence[float] | None,
-    scored: Callable[..., np.ndarray] | None,
+    ignore: int | None,
 ) -> float:
-    """The mean of the two directed mean distances between boundary pixels, pooled over the frames.
-
-    ``scored(labels, truth)``, if given, takes the place of the mask.
-    """
+    """The mean of the two directed mean distances between boundary pixels, pooled over the frames."""
     steps = np.array(layout.volume_spacing(spacing))
     distances, counts = np.zeros(2), np.zeros(2)
     for frame in np.ndindex(layout.series_shape):
         found, expected = (np.asarray(layout.label_frames(array)[frame]) for array in (labels, truth))
         inside = None if mask is None else inside_mask(np.asarray(layout.label_frames(mask)[frame]))
-        if scored is not None:
-            inside = scored(found, expected)
+        if ignore is not None:
+            inside = (expected != ignore) & (True if inside is None else inside)
         one, other = _boundary(found, inside), _boundary(expected, inside)
         distances += _total_distance(one, other, steps), _total_distance(other, one, steps)
         counts += np.count_nonzero(one), np.count_nonzero(other)

@@ -1,4 +1,4 @@
-"""A result beside one reference: what 0 means in each, which labels match, and the scores that follow."""
+"""A result beside one reference: which labels match, and the scores that follow."""
 
 from typing import Any
 
@@ -6,62 +6,33 @@ import numpy as np
 
 from ..._arrays.inputs import inside_mask, is_lazy
 from ..._arrays.slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
-from .table import Table
+from ...parameters import Parameter
+from .contingency import Contingency
+
+IGNORE = Parameter(
+    "ignore", int, None, "Leave out the pixels where the reference has this value, as 0 outside a brain."
+)
 
 
 class Comparison:
-    """The matched contingency table of `labels` against `truth`. `evaluate` states the rules for 0.
-
-    `segmented` says that the labels come from `segment`, whose 0 always means "outside".
+    """The matched contingency table of `labels` against `truth`.
 
     Attributes
     ----------
-    table : Table
+    table : Contingency
         Of the pixels that are scored.
-    unlabelled : ndarray of bool
-        For each column, whether it is a 0 that means "no label".
-    is_class : ndarray of bool
-        For each row, whether it is a class, not a 0 that means "outside".
     matched : ndarray of bool
         For each cell, whether its pixels are right.
-    masked : bool
-        Whether the pixels left out lie outside a mask, so that their outline is no boundary. Otherwise they
-        are the background of two sets of objects.
     """
 
-    def __init__(self, labels: Any, truth: Any, mask: Any = None, segmented: bool = False) -> None:
-        table = Table.of(labels, truth, mask)
+    def __init__(self, labels: Any, truth: Any, mask: Any = None, ignore: int | None = None) -> None:
+        table = Contingency.of(labels, truth, mask)
         if not table.count.size:
             raise ValueError("the mask is empty, so there is nothing to compare")
-        cells = table.labels[table.column], table.truth[table.row]
-        n_labels, n_truth = np.count_nonzero(table.labels), np.count_nonzero(table.truth)
-        zeros, shared = (table.count[(cells[0] == 0) & also].sum() for also in (True, cells[1] == 0))
-        binary = labels.dtype == bool or (n_labels == 1 and len(table.truth) <= 2)
-        if 2 * shared > zeros:
-            zero_is_label = (binary and not segmented) or (mask is not None and n_labels > 0)
-        else:
-            from_zero = n_labels > 0 and np.array_equal(table.labels, np.arange(len(table.truth)))
-            zero_is_label = (binary or from_zero) and not segmented
-        # Both have the classes 1..c and the result has nothing else, so the truth's 0 cannot be a class.
-        self._skips_truth_zero = bool(
-            mask is None and n_truth > 1 and np.array_equal(table.truth, np.append(0, table.labels))
-        )
-        self._skips_shared_zero = bool(mask is None and shared and not zero_is_label)
-        scored = self.scored(*cells)
-        if not scored.any():
-            raise ValueError("labels and truth are 0 everywhere, so there is nothing to compare")
-        self.table = table = table.select(scored)
-        self.unlabelled = (table.labels == 0) & (not zero_is_label)
-        zero_is_class = not self._skips_shared_zero or n_truth <= 1 or n_labels == n_truth + 1
-        self.is_class = (table.truth != 0) | zero_is_class
-        self.matched = table.best_matching(self.is_class[table.row] & ~self.unlabelled[table.column])
-        self.masked = not scored.all() and (segmented or (self.is_class.all() and not self.unlabelled.any()))
-
-    def scored(self, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """Which pairs of values count, rather than lie outside a mask."""
-        if self._skips_truth_zero:
-            return truth != 0
-        return (labels != 0) | (truth != 0) if self._skips_shared_zero else np.ones(labels.shape, bool)
+        self.ignore, self.table = ignore, table.without(ignore)
+        if not self.table.count.size:
+            raise ValueError(f"truth is {ignore} everywhere, so ignore={ignore} leaves nothing to compare")
+        self.matched = self.table.best_matching()
 
     def scores(self) -> dict[str, Any]:
         """Every score that follows from the table."""
@@ -75,51 +46,44 @@ class Comparison:
         )
         overlap[rows], found[rows], matches[rows] = right, table.column_sums[columns], table.labels[columns]
         sizes = found + table.row_sums
+        unlabelled = (table.labels[table.column] == 0) & (table.truth[table.row] != 0)
         return {
             "accuracy": int(right.sum()) / n,
             **self._pair_scores(n),
-            "dice": (2 * overlap / sizes)[self.is_class],
-            "jaccard": (overlap / (sizes - overlap))[self.is_class],
-            "classes": table.truth[self.is_class],
-            "matches": matches[self.is_class],
+            "dice": 2 * overlap / sizes,
+            "jaccard": overlap / (sizes - overlap),
+            "classes": table.truth,
+            "matches": matches,
             "confusion": table.matrix(),
             "confusion_rows": table.truth,
             "confusion_columns": table.labels,
             "pixels": n,
-            "unlabelled": int(table.column_sums[self.unlabelled].sum()),
+            "unlabelled": int(table.count[unlabelled].sum()),
         }
 
     def _pair_scores(self, n: int) -> dict[str, float]:
         table = self.table
-        labelled = ~self.unlabelled[table.column]
-        n_labelled = int(table.count[labelled].sum())
-        # An unlabelled pixel is grouped with no other (ARI), and none of its pairs is right (Rand index).
-        both = _pairs(table.count[labelled])
-        in_labels, in_truth = _pairs(table.column_sums[~self.unlabelled]), _pairs(table.row_sums)
+        both, in_labels, in_truth = map(_pairs, (table.count, table.column_sums, table.row_sums))
         total = n * (n - 1) // 2
         excess = 2 * (both * total - in_labels * in_truth)
         room = (in_labels + in_truth) * total - 2 * in_labels * in_truth
-        wrong = in_labels + _pairs(np.bincount(table.row, table.count * labelled).astype(np.int64)) - 2 * both
-        complete = float(n_labelled == n)
-        return {
-            "ari": excess / room if room else complete,
-            "pri": (n_labelled * (n_labelled - 1) // 2 - wrong) / total if total else complete,
-        }
+        wrong = in_labels + in_truth - 2 * both
+        return {"ari": excess / room if room else 1.0, "pri": (total - wrong) / total if total else 1.0}
 
     def wrong(self, labels: np.ndarray, truth: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """Which pixels of a piece of the arrays count against the accuracy."""
         table = self.table
-        differs = np.ones(labels.size, bool)
         found, expected = (
             whole_numbers(array if mask is None else np.where(inside_mask(mask), array, 0))
             for array in (labels, truth)
         )
-        if self.matched.any():
-            # Cells are sorted by row, so the matched classes are too.
-            classes, partners = table.truth[table.row[self.matched]], table.labels[table.column[self.matched]]
-            at = np.searchsorted(classes, expected).clip(max=len(classes) - 1)
-            differs = (classes[at] != expected) | (partners[at] != found)
-        differs = (differs & self.scored(found, expected)).reshape(labels.shape)
+        # Cells are sorted by row, so the matched classes are too.
+        classes, partners = table.truth[table.row[self.matched]], table.labels[table.column[self.matched]]
+        at = np.searchsorted(classes, expected).clip(max=len(classes) - 1)
+        differs = (classes[at] != expected) | (partners[at] != found)
+        if self.ignore is not None:
+            differs &= expected != self.ignore
+        differs = differs.reshape(labels.shape)
         return (differs if mask is None else differs & inside_mask(mask)).view(np.uint8)
 
 
@@ -153,7 +117,9 @@ def full_mask(mask: Any, labels: Any, axes: str | None) -> Any:
     return layout.restore(layout.mask_frames(mask))
 
 
-def disagreement(labels: Any, truth: Any, *, mask: Any = None, axes: str | None = None) -> Any:
+def disagreement(
+    labels: Any, truth: Any, *, mask: Any = None, ignore: int | None = None, axes: str | None = None
+) -> Any:
     """Mark the pixels on which two labellings differ, after the best one-to-one matching of their labels.
 
     These are exactly the pixels that `evaluate` counts as wrong.
@@ -164,6 +130,8 @@ def disagreement(labels: Any, truth: Any, *, mask: Any = None, axes: str | None 
         Of one shape. If either is lazy, so is the result.
     mask : array, optional
         Compare only where it is not 0.
+    ignore : int, optional
+        Leave out the pixels where `truth` has this value.
     axes : str, optional
         Needed only to apply one frame's mask to a series.
 
@@ -177,11 +145,11 @@ def disagreement(labels: Any, truth: Any, *, mask: Any = None, axes: str | None 
     >>> disagreement([[2, 2, 1, 1, 1]], [[1, 1, 1, 2, 2]]).tolist()
     [[0, 0, 1, 0, 0]]
     """
-    if segmented := is_segmentation(labels):
+    if is_segmentation(labels):
         labels, axes = labels.labels, axes or labels.axes
     labels = as_array(labels, "labels")
     arrays = [labels, like_labels(truth, labels, "truth"), full_mask(mask, labels, axes)]
-    comparison = Comparison(arrays[0], arrays[1], arrays[2], segmented)
+    comparison = Comparison(arrays[0], arrays[1], arrays[2], IGNORE.check(ignore))
     if any(map(is_lazy, arrays)):
         import dask.array as da
 

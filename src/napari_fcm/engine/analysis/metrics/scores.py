@@ -7,10 +7,11 @@ import numpy as np
 
 from ..._arrays.axes import Layout
 from ..._arrays.slabs import as_array, labels_layout, membership_frames
-from ...parameters import suggest
+from ...parameters import MAX_CLUSTERS, suggest
 from .boundaries import boundary_displacement
-from .comparison import Comparison, full_mask, is_segmentation, like_labels
-from .validity import Frame
+from .comparison import IGNORE, Comparison, full_mask, is_segmentation, like_labels
+from .objects import OBJECT_SCORES, object_scores
+from .validity import Partition
 
 METRICS = {
     "accuracy": ("truth",),
@@ -29,6 +30,7 @@ METRICS = {
 }
 """Each metric's name, and the arguments of `evaluate` that it needs."""
 
+_NEEDS = METRICS | dict.fromkeys(OBJECT_SCORES, ("truth",))
 _COSTLY = ("bde", "silhouette")
 
 
@@ -36,9 +38,9 @@ class Scores(dict[str, Any]):
     """A dict that explains how to get a metric which it lacks."""
 
     def __missing__(self, name: str) -> Any:
-        if name not in METRICS:
+        if name not in _NEEDS:
             raise KeyError(f"there is no score {name!r}. {suggest(name, self)}")
-        raise KeyError(f"{name} was not computed: give {' and '.join(METRICS[name])}, and metrics=[{name!r}]")
+        raise KeyError(f"{name} was not computed: give {' and '.join(_NEEDS[name])}, and metrics=[{name!r}]")
 
 
 def evaluate(
@@ -46,6 +48,8 @@ def evaluate(
     truth: Any = None,
     *,
     mask: Any = None,
+    ignore: int | None = None,
+    objects: bool | None = None,
     image: Any = None,
     memberships: Any = None,
     centers: Any = None,
@@ -64,6 +68,11 @@ def evaluate(
         Reference labels. With several, accuracy, ARI, PRI and BDE are means, and the rest describe the first.
     mask : array, optional
         Score exactly the pixels where it is not 0. It has the labels' shape, or one frame's.
+    ignore : int, optional
+        Leave out the pixels where the reference has this value, as 0 outside a brain or where nobody painted.
+    objects : bool, optional
+        Whether the labels number objects on a background of 0, which adds the `OBJECT_SCORES`. By default
+        they are added when either side has over 64 labels, unless `metrics` names what is wanted.
     image : array, optional
         The image that was segmented.
     memberships : (c, *labels.shape) array, optional
@@ -74,7 +83,7 @@ def evaluate(
     axes, spacing : optional
         The image's, as in `segment`.
     metrics : list of str or "all", optional
-        Names from `METRICS`. ``"all"`` is every metric that the arguments allow, and the default is all of
+        Names from `METRICS` or `OBJECT_SCORES`. ``"all"`` is every metric that the arguments allow, and the default is all of
         those but the costly ``"bde"`` and ``"silhouette"``.
 
     Returns
@@ -82,16 +91,16 @@ def evaluate(
     dict
         Floats, except that ``"dice"``, ``"jaccard"`` and ``"matches"`` are arrays along ``"classes"``, the
         reference's values, and ``"confusion"`` is a table of ``"confusion_rows"`` (reference) by
-        ``"confusion_columns"`` (result). ``"pixels"`` and ``"unlabelled"`` count what was scored.
+        ``"confusion_columns"`` (result). ``"pixels"`` counts what was scored, and ``"unlabelled"`` the
+        pixels that are 0 in the result alone. ``"splits"``, ``"merges"``, ``"true_objects"`` and
+        ``"found_objects"`` count objects.
 
     Notes
     -----
-    In the result, 0 is "no label", and is wrong wherever the reference has a class. The exceptions are arrays
-    in which it is plainly a class: a binary image, or classes numbered 0..c−1.
+    Against a reference, every pixel is scored and 0 is a label like any other, as in scikit-learn. Only
+    `mask` and `ignore` leave pixels out.
 
-    In the reference, 0 is scored as the background, unless it marks the outside of a mask: where the result
-    has no label either, or everywhere if both have just the classes 1..c, with c ≥ 2. Those pixels are left
-    out. With `mask`, no pixel inside it is left out.
+    The scores that need no reference describe the classes 1..c, or the two values of a binary image.
 
     Examples
     --------
@@ -106,7 +115,7 @@ def evaluate(
         spacing = result.parameters.get("spacing") if spacing is None else spacing
         centers = result.centers if centers is None else centers
     labels = as_array(labels, "labels")
-    mask = full_mask(mask, labels, axes)
+    mask, ignore = full_mask(mask, labels, axes), IGNORE.check(ignore)
     # A result builds its memberships on first use, which comparing it with a reference need not cause.
     fuzzy = result is not None and (truth is None or image is not None or metrics is not None)
     given = {
@@ -116,28 +125,30 @@ def evaluate(
         "memberships": memberships is not None or fuzzy,
         "centers or image": centers is not None or image is not None,
     }
+    named = not (metrics is None or (isinstance(metrics, str) and metrics == "all"))
     wanted = _choose(metrics, {name for name, present in given.items() if present})
     image, clean = (
         None if a is None else as_array(a, name) for a, name in ((image, "image"), (clean, "clean"))
     )
     scores = Scores()
-    if compared := [name for name in wanted if "truth" in METRICS[name]]:
-        each = []
-        for reference in _references(truth, labels):
-            comparison = Comparison(labels, reference, mask, result is not None)
-            each.append(comparison.scores())
-            if "bde" in compared:
-                layout = labels_layout(labels, image, axes)
-                each[-1]["bde"] = boundary_displacement(
-                    labels, reference, mask, layout, spacing, comparison.scored if comparison.masked else None
-                )
+    if compared := [name for name in wanted if "truth" in _NEEDS[name]]:
+        references = _references(truth, labels)
+        each = [Comparison(labels, reference, mask, ignore).scores() for reference in references]
+        if "bde" in compared:
+            layout = labels_layout(labels, image, axes)
+            for one, reference in zip(each, references, strict=True):
+                one["bde"] = boundary_displacement(labels, reference, mask, layout, spacing, ignore)
+        if objects is None:
+            objects = not named and max(each[0]["confusion"].shape) > MAX_CLUSTERS + 1
+        if objects or not set(OBJECT_SCORES).isdisjoint(wanted):
+            each[0] |= object_scores(labels, references[0], mask, ignore, labels_layout(labels, image, axes))
         scores.update(
             {name: value for name, value in each[0].items() if name in wanted or name not in METRICS}
         )
         for name in {"accuracy", "ari", "pri", "bde"}.intersection(wanted):
             scores[name] = float(np.mean([one[name] for one in each]))
     if internal := [name for name in wanted if name not in compared]:
-        if memberships is None and result is not None and any("memberships" in METRICS[n] for n in internal):
+        if memberships is None and result is not None and any("memberships" in _NEEDS[n] for n in internal):
             memberships = result.memberships
         layout = labels_layout(labels, clean if image is None else image, axes)
         frames = _frames(layout, labels, mask, image, clean, memberships, centers, result is not None)
@@ -157,9 +168,9 @@ def _choose(metrics: str | Iterable[str] | None, given: set[str]) -> list[str]:
         return wanted
     wanted = [metrics] if isinstance(metrics, str) else list(metrics)
     for name in wanted:
-        if name not in METRICS:
-            raise ValueError(f"there is no metric {name!r}. {suggest(name, METRICS)}")
-        if missing := [need for need in METRICS[name] if need not in given]:
+        if name not in _NEEDS:
+            raise ValueError(f"there is no metric {name!r}. {suggest(name, _NEEDS)}")
+        if missing := [need for need in _NEEDS[name] if need not in given]:
             raise ValueError(f"the metric {name!r} needs {' and '.join(missing)}")
     return wanted
 
@@ -183,7 +194,7 @@ def _frames(
     memberships: Any,
     centers: Any,
     segmented: bool,
-) -> list[Frame]:
+) -> list[Partition]:
     if clean is not None and clean.shape != layout.shape:
         raise ValueError(f"clean has shape {clean.shape}, but the image has shape {layout.shape}")
     if memberships is not None:
@@ -208,7 +219,7 @@ def _frames(
         centers,
     )
     return [
-        Frame(binary, *(None if array is None else array[frame] for array in arrays))
+        Partition(binary, *(None if array is None else array[frame] for array in arrays))
         for frame in np.ndindex(layout.series_shape)
     ]
 

@@ -14,7 +14,7 @@ Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Table:
+class Contingency:
     """The non-empty cells of a contingency table. Rows are the truth's values and columns the result's.
 
     Attributes
@@ -32,13 +32,13 @@ class Table:
     count: np.ndarray
 
     @classmethod
-    def from_cells(cls, truth: np.ndarray, labels: np.ndarray, count: np.ndarray) -> "Table":
+    def from_cells(cls, truth: np.ndarray, labels: np.ndarray, count: np.ndarray) -> "Contingency":
         """From one entry for each distinct pair of values."""
         (rows, row), (columns, column) = number_values(truth), number_values(labels)
         return cls(rows, columns, row, column, count)
 
     @classmethod
-    def of(cls, labels: Any, truth: Any, mask: Any = None) -> "Table":
+    def of(cls, labels: Any, truth: Any, mask: Any = None) -> "Contingency":
         """Count the pixels inside `mask`."""
         parts: list[Cells] = []
         merged = pending = 0
@@ -50,11 +50,15 @@ class Table:
                 merged, pending = len(parts[0][0]), 0
         return cls.from_cells(*_merge(parts))
 
-    def select(self, cells: np.ndarray) -> "Table":
+    def select(self, cells: np.ndarray) -> "Contingency":
         """The table of some of the cells."""
         return self.from_cells(
             self.truth[self.row[cells]], self.labels[self.column[cells]], self.count[cells]
         )
+
+    def without(self, value: int | None) -> "Contingency":
+        """The table less the row of one of the truth's values."""
+        return self if value is None else self.select(self.truth[self.row] != value)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -78,14 +82,11 @@ class Table:
         table[self.row, self.column] = self.count
         return table
 
-    def best_matching(self, allowed: np.ndarray) -> np.ndarray:
-        """Which of the `allowed` cells, at most one in each row and column, together hold the most pixels."""
+    def best_matching(self) -> np.ndarray:
+        """Which cells, at most one in each row and column, together hold the most pixels."""
         # A cell that outweighs the rest of its row and column is in every best matching. Nearly all are.
-        count = self.count * allowed
-        matched = (
-            3 * count > np.bincount(self.row, count)[self.row] + np.bincount(self.column, count)[self.column]
-        )
-        left = allowed & ~np.isin(self.row, self.row[matched]) & ~np.isin(self.column, self.column[matched])
+        matched = 3 * self.count > self.row_sums[self.row] + self.column_sums[self.column]
+        left = ~np.isin(self.row, self.row[matched]) & ~np.isin(self.column, self.column[matched])
         if left.any():
             rest = self.select(left)
             matched[left] = rest._assign()[rest.row] == rest.column
