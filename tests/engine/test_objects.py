@@ -78,15 +78,15 @@ def test_specks_and_pinholes_make_no_objects():
     mask = (truth > 0) ^ (np.random.default_rng(0).random(truth.shape) < 0.02)
     objects = split_objects(mask)
     assert_found(objects, truth)
-    assert not objects[~mask].any()
-    assert np.array_equal(split_objects(mask, min_size=0) > 0, mask)
+    assert not split_objects(mask, fill_holes=False)[~mask].any()
+    assert np.array_equal(split_objects(mask, min_size=0, fill_holes=False) > 0, mask)
     assert not split_objects(mask, min_size=5000).any()
 
 
 def test_nucleoli_do_not_split_a_nucleus():
     y, x = np.mgrid[-40:40, -60:60]
     mask = (np.hypot(x / 1.5, y) < 30) & (np.hypot(x, y) > 8) & (np.hypot(x - 22, y - 6) > 5)
-    assert np.array_equal(split_objects(mask), mask)
+    assert np.array_equal(split_objects(mask, fill_holes=False), mask)
 
 
 def test_series_are_split_frame_by_frame():
@@ -103,7 +103,7 @@ def test_series_are_split_frame_by_frame():
 def test_odd_shapes_are_covered_exactly(shape):
     for density in (0, 0.3, 0.9, 1):
         mask = np.random.default_rng(1).random(shape) < density
-        objects = split_objects(mask.astype(">u2"), min_size=0)
+        objects = split_objects(mask.astype(">u2"), min_size=0, fill_holes=False)
         assert np.array_equal(objects > 0, mask)
         assert len(np.unique(objects[mask])) == objects.max()
 

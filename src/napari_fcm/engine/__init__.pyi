@@ -1,10 +1,14 @@
 from ._arrays.axes import resolve_axes as resolve_axes
+from .analysis.measure import length_power as length_power
 from .analysis.measure import measure_classes as measure_classes
 from .analysis.measure import measure_objects as measure_objects
 from .analysis.memberships import membership_curves as membership_curves
 from .analysis.memberships import uncertainty as uncertainty
 from .analysis.metrics import disagreement as disagreement
 from .analysis.metrics import evaluate as evaluate
+from .analysis.objects import find_spots as find_spots
+from .analysis.objects import grow_objects as grow_objects
+from .analysis.objects import object_class as object_class
 from .analysis.objects import split_objects as split_objects
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
 from .analysis.sweep import noise_sweep as noise_sweep

@@ -23,7 +23,7 @@ def test_a_segmentation_supplies_its_own_details(name):
     )
     for metric in METRICS:
         assert np.isfinite(scores[metric]).all() and np.array_equal(scores[metric], expected[metric])
-    assert scores["accuracy"] == np.mean((result.labels == sample.truth)[sample.truth > 0])
+    assert scores["accuracy"] == np.mean(result.labels == sample.truth)
     assert np.array_equal(disagreement(result, sample.truth), result.labels != sample.truth)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.axes import Layout
+from .._arrays.named import described
 from .._arrays.slabs import as_array
 from ..methods import get_method
 from ..noise import NOISE_PARAMETERS, add_noise
@@ -78,6 +79,7 @@ def noise_sweep(
     levels = [kinds[noise].check(level) for level in levels]
     if not methods or not levels:
         raise ValueError("a sweep needs at least one method and one noise level")
+    axes, spacing = described(image, axes, spacing)
     image = np.asarray(as_array(image, "image"))
     truth = like_labels(truth, np.broadcast_to(0, Layout.of(image.shape, axes).label_shape), "truth")
     seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**63))

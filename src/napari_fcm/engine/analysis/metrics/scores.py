@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.axes import Layout
+from ..._arrays.named import aligned, described
 from ..._arrays.slabs import as_array, labels_layout, membership_frames
 from ...parameters import MAX_CLUSTERS, suggest
 from .boundaries import boundary_displacement
@@ -83,8 +84,8 @@ def evaluate(
     axes, spacing : optional
         The image's, as in `segment`.
     metrics : list of str or "all", optional
-        Names from `METRICS` or `OBJECT_SCORES`. ``"all"`` is every metric that the arguments allow, and the default is all of
-        those but the costly ``"bde"`` and ``"silhouette"``.
+        Names from `METRICS` or `OBJECT_SCORES`. ``"all"`` is each of `METRICS` that the arguments allow, and
+        the default is all of those but the costly ``"bde"`` and ``"silhouette"``.
 
     Returns
     -------
@@ -109,11 +110,13 @@ def evaluate(
     (0.8, [0.8, 0.8])
     """
     result = labels if is_segmentation(labels) else None
+    axes, spacing = described(labels if image is None else image, axes, spacing)
     if result is not None:
         labels = result.labels
         axes = axes or result.parameters.get("axes", result.axes)
         spacing = result.parameters.get("spacing") if spacing is None else spacing
         centers = result.centers if centers is None else centers
+    truth, mask = (aligned(a, labels, name) for a, name in ((truth, "truth"), (mask, "mask")))
     labels = as_array(labels, "labels")
     mask, ignore = full_mask(mask, labels, axes), IGNORE.check(ignore)
     # A result builds its memberships on first use, which comparing it with a reference need not cause.

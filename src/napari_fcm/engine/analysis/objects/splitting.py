@@ -20,6 +20,9 @@ SPLIT_PARAMETERS = (
         1,
     ),
     Parameter("min_size", int, None, "Objects of fewer pixels are removed. By default only specks are.", 0),
+    Parameter("max_size", int, None, "Objects of more pixels are removed. By default none are.", 1),
+    Parameter("fill_holes", bool, True, "Count the holes within an object as part of it."),
+    Parameter("exclude_border", bool, False, "Remove the objects that the edge of the image cuts."),
 )
 
 # The pixel grid leaves steps on a ridge of the distance map. A blur and a least depth, in pixels, hide them.
@@ -32,11 +35,15 @@ _SPECK_WIDTH = 5  # ...unless they are wider than this many pixels, which noise 
 
 def split_objects(
     mask: Any,
+    image: Any = None,
     *,
     spacing: Sequence[float] | None = None,
     axes: str | None = None,
     neck: float = SPLIT_PARAMETERS[0].default,
     min_size: int | None = None,
+    max_size: int | None = None,
+    fill_holes: bool = True,
+    exclude_border: bool = False,
     progress: Callable[[float], object] | None = None,
 ) -> np.ndarray:
     """Number the objects in a mask, separating those that touch.
@@ -72,9 +79,19 @@ def split_objects(
     >>> split_objects(pair)[20, ::20].tolist()
     [0, 1, 2]
     """
-    options = check_parameters(SPLIT_PARAMETERS, {"neck": neck, "min_size": min_size}, "split_objects")
+    options = check_parameters(
+        SPLIT_PARAMETERS,
+        {
+            "neck": neck,
+            "min_size": min_size,
+            "max_size": max_size,
+            "fill_holes": fill_holes,
+            "exclude_border": exclude_border,
+        },
+        "split_objects",
+    )
     mask = as_array(mask, "mask")
-    layout = labels_layout(mask, None, axes)
+    layout = labels_layout(mask, None if image is None else as_array(image, "image"), axes)
     steps = np.array(layout.volume_spacing(spacing))
     objects = np.zeros(mask.shape, np.int32)
     masks, outputs = layout.label_frames(mask), layout.label_frames(objects)
@@ -89,10 +106,19 @@ def split_objects(
                     raise ValueError("mask has several values and no 0: give one class, such as labels == 2")
                 if inside.any():
                     box = _bounding_box(inside)
-                    found = _split(inside[box], steps, **options)
-                    np.add(found, count, out=outputs[frame][box], where=inside[box] & (found > 0))
+                    found = _split(inside[box], steps, options["neck"], options["min_size"])
+                    found = _select(found * (inside[box] | fill_holes), max_size, exclude_border)
+                    np.add(found, count, out=outputs[frame][box], where=found > 0)
                     count += int(found.max())
     return objects
+
+
+def _select(found: np.ndarray, max_size: int | None, exclude_border: bool) -> np.ndarray:
+    kept = np.bincount(found.ravel()) <= (max_size or found.size)
+    for axis in np.flatnonzero(np.array(found.shape) > 1) if exclude_border else ():
+        kept[found.take([0, -1], axis)] = False
+    kept[0] = False
+    return (np.cumsum(kept) * kept).astype(np.int32)[found]
 
 
 def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:

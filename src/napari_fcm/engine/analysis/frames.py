@@ -1,0 +1,73 @@
+"""Labels and their image as the frames that the analyses walk through."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays.named import aligned, described
+from .._arrays.slabs import as_array, labels_layout
+from .._compute.progress import stage
+
+
+class Frames:
+    """Checks labels against their image, and views both in the order (T..., C, Z, Y, X).
+
+    Attributes
+    ----------
+    layout : Layout
+    labels : (T..., Z, Y, X) array
+    image : (T..., C, Z, Y, X) array or None
+    spacing : (3,) ndarray
+    """
+
+    def __init__(
+        self, labels: Any, image: Any, axes: str | None, spacing: Sequence[float] | None, name: str = "labels"
+    ) -> None:
+        self._named = labels if image is None or not hasattr(image, "dims") else image
+        axes, spacing = described(self._named, axes, spacing)
+        labels = as_array(aligned(labels, self._named, name), name)
+        image = None if image is None else as_array(image, "image")
+        self.layout = layout = labels_layout(labels, image, axes)
+        self.labels = layout.label_frames(labels)
+        self.image = None if image is None else layout.frames(image)
+        self.spacing = np.array(layout.volume_spacing(spacing))
+
+    def __len__(self) -> int:
+        return math.prod(self.layout.series_shape)
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        """The index of each frame, with progress."""
+        for number, frame in enumerate(np.ndindex(self.layout.series_shape)):
+            with stage(number / len(self), (number + 1) / len(self)):
+                yield frame
+
+    def beside(self, labels: Any, name: str) -> Any:
+        """Other labels of the same shape, as frames."""
+        labels = as_array(aligned(labels, self._named, name), name)
+        if labels.shape != self.layout.label_shape:
+            raise ValueError(f"{name} has shape {labels.shape}, but needs {self.layout.label_shape}")
+        return self.layout.label_frames(labels)
+
+    @property
+    def measured_axes(self) -> list[int]:
+        """The axes of (Z, Y, X) that sizes are measured over. A volume of one plane has areas."""
+        axes = [axis for axis, letter in enumerate("ZYX") if letter in self.layout.axes]
+        if len(axes) == 3 and 1 in self.layout.volume_shape:
+            del axes[self.layout.volume_shape.index(1)]
+        return axes
+
+    @property
+    def pixel_size(self) -> float:
+        return math.prod(self.spacing[self.measured_axes].tolist())
+
+    @property
+    def size_name(self) -> str:
+        return ("length", "area", "volume")[len(self.measured_axes) - 1]
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The spacing in units of its finest step, and 1 along an axis of length 1."""
+        long = np.array(self.layout.volume_shape) > 1
+        return np.where(long, self.spacing / self.spacing[long].min(initial=np.inf), 1.0)

@@ -1,0 +1,231 @@
+"""`measure_objects`: a row for each object, with its size, shape and intensities, and its surroundings'."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._compute.progress import reporting
+from ...parameters import Parameter, check_parameters
+from ..frames import Frames
+from ..objects.growing import expanded, flooded
+from ..objects.spots import SPOT_SIZE, spot_peaks
+from ..tiles import apply_tiled, settled
+from .columns import channel_number, channel_suffixes, check_times, frame_columns
+
+if TYPE_CHECKING:
+    from .tally import Tally
+
+MEASURE_PARAMETERS = (
+    Parameter("shape", bool, True, "Measure the perimeter or surface, axes, eccentricity and solidity."),
+    Parameter("ring", int, 0, "Also measure a ring this many pixels wide around each object.", 0, 256),
+    Parameter(
+        "cell_channel", str, None, "Grow each object into a whole cell along the stain in this channel."
+    ),
+    Parameter("spot_channel", str, None, "Count the bright spots of this channel in each object."),
+    SPOT_SIZE,
+)
+
+Columns = dict[str, np.ndarray]
+
+
+def measure_objects(
+    objects: Any,
+    image: Any = None,
+    *,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_names: Sequence[str] | None = None,
+    times: Sequence[float] | None = None,
+    shape: bool = True,
+    ring: int = 0,
+    cell_channel: str | int | None = None,
+    spot_channel: str | int | None = None,
+    spot_size: float = SPOT_SIZE.default,
+    cells: Any = None,
+    spots: Any = None,
+    progress: Callable[[float], object] | None = None,
+) -> Columns:
+    """Measure each object in each frame. Label 0 is the background.
+
+    Parameters
+    ----------
+    objects : array of int
+        As from `split_objects`. NumPy, dask or zarr; lazy arrays are read tile by tile.
+    image : array, optional
+        With every channel that is to be measured. NaN and infinite values are left out.
+    axes, spacing : optional
+        The image's, as in `segment`.
+    channel_names : sequence of str, optional
+        They end the intensity columns' names, as in ``mean_intensity_GFP``. Otherwise numbers do, if there
+        are several channels.
+    times : sequence of float, optional
+        One for each frame.
+    shape : bool
+        Whether to measure shapes.
+    ring : int
+        The width in pixels of a ring around each object. Rings stop at each other, and at the cell's edge.
+    cell_channel, spot_channel : str or int, optional
+        A channel's name, or its number from 0, in which to grow whole cells as `grow_objects` does, or to
+        find spots as `find_spots` does.
+    spot_size : float
+        As in `find_spots`.
+    cells, spots : array of int, optional
+        Labels made elsewhere, in place of those channels. A cell has the number of its object.
+    progress : callable, optional
+        Called with the fraction done. It may raise to cancel.
+
+    Returns
+    -------
+    dict of ndarray
+        Columns with one row for each object of each frame. Lengths are in the units of `spacing`.
+
+        - ``frame``, ``time``, ``label``, ``pixels``, and ``area`` or ``volume``, as in `measure_classes`;
+        - ``diameter``, of the disc or ball of that size;
+        - ``centroid_z``, ``centroid_y`` and ``centroid_x``, from the first pixel's centre;
+        - ``on_border``, whether the edge of the image cuts the object;
+        - ``mean_intensity``, ``sum_intensity``, ``max_intensity``, ``std_intensity``, and ``net_intensity``,
+          the mean less the median outside all objects, rings and cells;
+        - ``perimeter`` or ``surface``, ``axis_major_length``, ``axis_minor_length``, ``eccentricity`` (in
+          2-D) and ``solidity``, as in scikit-image;
+        - ``ring_area`` or ``ring_volume``, ``ring_mean_intensity`` and ``ring_sum_intensity``; the same with
+          ``cell_``, for the whole cell with its object;
+        - ``spots``, ``ring_spots`` and ``cell_spots``.
+
+    See Also
+    --------
+    skimage.measure.regionprops
+
+    Examples
+    --------
+    >>> table = measure_objects([[1, 1, 0, 2], [0, 0, 0, 2]], spacing=(1, 10))
+    >>> table["area"].tolist(), table["centroid_x"].tolist()
+    ([20.0, 20.0], [5.0, 30.0])
+    """
+    named = {"cell_channel": cell_channel, "spot_channel": spot_channel}
+    named = {option: str(channel) for option, channel in named.items() if channel not in (None, "")}
+    options = {"shape": shape, "ring": ring, "spot_size": spot_size}
+    check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
+    frames = Frames(objects, image, axes, spacing, "objects")
+    suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
+    stains = {option[:4]: channel_number(str(channel), suffixes, option) for option, channel in named.items()}
+    given = {k: frames.beside(a, k + "s") for k, a in (("cell", cells), ("spot", spots)) if a is not None}
+    for kind in given.keys() & stains.keys():
+        raise ValueError(f"give {kind}s or {kind}_channel, not both")
+    tables = []
+    with reporting(progress):
+        for frame in frames:
+            labels = settled(frames.labels[frame])
+            values = None if frames.image is None else frames.image[frame]
+            extras = {kind: settled(array[frame]) for kind, array in given.items()}
+            if values is not None and "cell" in stains:
+                extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps)
+            if values is not None and "spot" in stains:
+                extras["peak"] = spot_peaks(values[stains["spot"]], frames.steps, spot_size)
+            tables.append(_measure_frame(frames, labels, values, suffixes, extras, shape, ring))
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return frame_columns([len(table["label"]) for table in tables], moments) | columns
+
+
+def _measure_frame(
+    frames: Frames, labels: Any, image: Any, suffixes: list[str], extras: Columns, shape: bool, ring: int
+) -> Columns:
+    from .tally import tally
+
+    regions = {"": labels}
+    if ring:
+        bounds = [extras["cell"]] if "cell" in extras else []
+        grown = expanded(labels, ring, frames.steps)
+        regions["ring_"] = apply_tiled(_ring, [labels, grown, *bounds], (0, 0, 0), labels.dtype)
+    if "cell" in extras:
+        regions["cell_"] = extras["cell"]
+    # The measured axes go last, so that a plane is (1, Y, X) however it lies in the volume.
+    axes = frames.measured_axes
+    order = [axis for axis in range(3) if axis not in axes] + axes
+    values = None if image is None else image.transpose([0, *(axis + 1 for axis in order)])
+    spacing = frames.spacing[axes]
+    shaped = tuple(spacing.tolist()) if shape and len(axes) > 1 else None
+    own = tally(labels.transpose(order), values, shaped)
+    others = {kind: tally(region.transpose(order), values) for kind, region in regions.items() if kind}
+    size, centroids = own.places.n * frames.pixel_size, own.places.mean[:, -len(axes) :] * spacing
+    table = {
+        "label": own.labels,
+        "pixels": own.places.n.astype(np.int64),
+        frames.size_name: size,
+        "diameter": (size / (1, np.pi / 4, np.pi / 6)[len(axes) - 1]) ** (1 / len(axes)),
+        **{f"centroid_{'zyx'[axis]}": column for axis, column in zip(axes, centroids.T, strict=True)},
+        "on_border": own.on_border,
+    }
+    if suffixes:
+        covered = extras.get("cell", grown if ring else None)
+        outside = others.get("cell_") or (own if covered is None else tally(covered.transpose(order), values))
+        table |= _intensities(own, outside.background, suffixes)
+    if shaped:
+        table |= _shapes(own, spacing)
+    for kind, other in others.items():
+        table[kind + frames.size_name] = other.along(own.labels, other.places.n * frames.pixel_size, 0)
+        for suffix, sums in zip(suffixes, other.values, strict=True):
+            table[f"{kind}mean_intensity{suffix}"] = other.along(own.labels, sums.mean[:, 0])
+            table[f"{kind}sum_intensity{suffix}"] = other.along(own.labels, sums.total[:, 0], 0)
+    for kind, region in regions.items():
+        if "peak" in extras:
+            found = tally(region, extras["peak"][None])
+            table[kind + "spots"] = found.along(own.labels, found.values[0].total[:, 0], 0).astype(np.int64)
+        elif "spot" in extras:
+            table[kind + "spots"] = _count_children(extras["spot"], region, own.labels)
+    return table
+
+
+def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+    return grown * ((labels == 0) if cells is None else (labels == 0) & (cells == grown))
+
+
+def _intensities(own: "Tally", background: np.ndarray, suffixes: list[str]) -> Columns:
+    samples = [sample[np.isfinite(sample)].astype(float) for sample in background]
+    floors = [np.median(sample) if sample.size else np.nan for sample in samples]
+    means = [sums.mean[:, 0] for sums in own.values]
+    kinds = {
+        "mean": means,
+        "sum": [sums.total[:, 0] for sums in own.values],
+        "max": own.peaks,
+        "std": [np.sqrt(sums.covariance[:, 0, 0]) for sums in own.values],
+        "net": [mean - floor for mean, floor in zip(means, floors, strict=True)],
+    }
+    return {
+        f"{kind}_intensity{suffix}": column
+        for kind, columns in kinds.items()
+        for suffix, column in zip(suffixes, columns, strict=True)
+    }
+
+
+def _shapes(own: "Tally", spacing: np.ndarray) -> Columns:
+    ndim = len(spacing)
+    covariance = own.places.covariance[:, -ndim:, -ndim:] * np.outer(spacing, spacing)
+    if ndim == 2:  # LAPACK takes a microsecond for each.
+        (a, b), (_, c) = covariance.transpose(1, 2, 0)
+        least, most = (a + c) / 2 + np.multiply.outer([-1, 1], np.hypot((a - c) / 2, b))
+    else:
+        least, _, most = np.linalg.eigvalsh(covariance).T
+    least = least.clip(0)
+    # A solid ellipse or ellipsoid has a variance of (half its axis)² / (ndim + 2) along that axis.
+    table = {
+        "perimeter" if ndim == 2 else "surface": own.outline,
+        "axis_major_length": 2 * np.sqrt((ndim + 2) * most),
+        "axis_minor_length": 2 * np.sqrt((ndim + 2) * least),
+    }
+    if ndim == 2:
+        table["eccentricity"] = np.sqrt(1 - np.divide(least, most, out=np.ones_like(most), where=most > 0))
+    return table | {"solidity": own.places.n / own.hull}
+
+
+def _count_children(spots: Any, parents: Any, labels: np.ndarray) -> np.ndarray:
+    """For each of `labels`, the spots of which it holds more than any other parent, or the background."""
+    from ..metrics.contingency import Contingency
+
+    if spots.dtype == bool:
+        raise ValueError("spots must number each spot, but is a mask: pass split_objects(spots, min_size=0)")
+    table = Contingency.of(parents, spots).without(0)
+    order = np.lexsort((table.count, table.row))
+    last = np.diff(table.row[order], append=-1) != 0
+    homes = np.sort(table.labels[table.column[order[last]]])
+    return np.searchsorted(homes, labels, "right") - np.searchsorted(homes, labels)

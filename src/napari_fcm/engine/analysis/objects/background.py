@@ -1,0 +1,84 @@
+"""`object_class`: which class holds the objects."""
+
+from typing import Any
+
+import numpy as np
+
+from ..frames import Frames
+from ..tiles import read, tiles
+
+_VIEWS = 8  # Frames or tiles that are looked at, once two classes have been seen.
+_BLUR = 1.5  # Pixels; it hides the steps of the grid.
+# Shares of the last class's outline that bulge outwards. Between them, shape says little. Bright objects get
+# the benefit of the doubt, since fluorescence is the commoner case.
+_CONCAVE, _CONVEX = 0.3, 0.55
+
+
+def object_class(labels: Any, *, axes: str | None = None) -> int | None:
+    """The class that is not the background, whether its objects are bright or dark.
+
+    It is the first class or the last. Objects bulge into the background, even where they are crowded; if the
+    outlines do not tell, the background is the class with the largest piece. One answer serves a series.
+
+    Parameters
+    ----------
+    labels : array of int, or Segmentation
+        Classes from `segment`. Label 0 is outside.
+    axes : str, optional
+        As in `segment`.
+
+    Returns
+    -------
+    int or None
+        None if there is only one class, as in an empty well.
+
+    Examples
+    --------
+    >>> y, x = np.ogrid[:40, :60]
+    >>> disc = np.hypot(y - 20, x - 20) < 9
+    >>> object_class(1 + disc), object_class(2 - disc), object_class(np.ones((9, 9), int))
+    (2, 1, None)
+    """
+    if hasattr(labels, "labels"):
+        labels, axes = labels.labels, axes or labels.axes
+    frames = Frames(labels, None, axes, None)
+    places = [
+        (frame, box) for frame in np.ndindex(frames.layout.series_shape) for box in tiles(frames.labels)
+    ]
+    classes: set[int] = set()
+    views = []
+    for number in np.random.default_rng(0).permutation(len(places)):
+        frame, box = places[number]
+        view = read(frames.labels[frame], box)
+        present = set(np.unique(view[view != 0]).astype(int).tolist())
+        classes |= present
+        if len(present) > 1:
+            views.append(view)
+        if len(views) == _VIEWS:
+            break
+    if len(classes) < 2:
+        return None
+    first, last = min(classes), max(classes)
+    outward, inward, lead = np.sum([_evidence(view, first, last) for view in views], axis=0)
+    convex = (outward + 1) / (outward + inward + 2)
+    return last if convex > _CONVEX or (convex > _CONCAVE and lead <= 0) else first
+
+
+def _evidence(labels: np.ndarray, first: int, last: int) -> tuple[float, float, float]:
+    """The length of the last class's outline that is convex, and concave, and its largest piece's lead."""
+    from scipy import ndimage
+
+    axis = int(np.argmin(labels.shape))
+    others = tuple(np.delete(np.arange(3), axis))
+    plane = labels.take(np.minimum(*((labels == k).sum(others) for k in (first, last))).argmax(), axis)
+    pieces = [np.bincount(ndimage.label(plane == k)[0].ravel())[1:].max(initial=0) for k in (first, last)]
+    # Classes in between count as half, so that the outline lies between the two ends.
+    smooth = ndimage.gaussian_filter((plane == last) + (plane != first).astype(np.float32), _BLUR) / 2
+    near = (abs(smooth - 0.5) < 0.2) & ndimage.minimum_filter(plane != 0, 5)
+    if min(plane.shape) < 2:
+        return 0, 0, pieces[1] - pieces[0]
+    dy, dx = np.gradient(smooth)
+    (yy, yx), xx = np.gradient(dy), np.gradient(dx, axis=1)
+    dy, dx, yy, yx, xx = (array[near] for array in (dy, dx, yy, yx, xx))
+    bend, length = 2 * dx * dy * yx - xx * dy * dy - yy * dx * dx, np.hypot(dy, dx)
+    return length[bend > 0].sum(), length[bend < 0].sum(), pieces[1] - pieces[0]

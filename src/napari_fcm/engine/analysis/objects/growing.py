@@ -1,0 +1,122 @@
+"""`grow_objects`: whole cells from their nuclei."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.inputs import is_lazy
+from ..._compute.progress import reporting
+from ...parameters import Parameter
+from ..frames import Frames
+from ..tiles import apply_tiled, settled, stack_frames
+
+_DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
+_REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
+_BLUR = 1.5  # Pixels.
+_COMPACTNESS = 0.02  # The share of the stain's contrast that a pixel of distance is worth.
+
+
+def grow_objects(
+    objects: Any,
+    image: Any = None,
+    *,
+    distance: float | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> Any:
+    """Grow each object outwards, keeping its number: along a stain, by a distance, or both.
+
+    Parameters
+    ----------
+    objects : array of int
+        Nuclei, as from `split_objects`.
+    image : array, optional
+        One channel in which whole cells are bright. It is segmented into two classes, and a watershed shares
+        the bright one among the objects.
+    distance : float, optional
+        The most to grow, in pixels of the finest axis.
+    axes, spacing : optional
+        The image's, as in `segment`.
+    progress : callable, optional
+        Called with the fraction done. It may raise to cancel.
+
+    Returns
+    -------
+    array
+        Like `objects`, and lazy if that is.
+
+    Examples
+    --------
+    >>> grow_objects([[0, 0, 1, 0, 0, 0, 0, 2]], distance=1).tolist()
+    [[0, 1, 1, 1, 0, 0, 2, 2]]
+    """
+    if _DISTANCE.check(distance) is None and image is None:
+        raise ValueError("give the image of a stain to grow along, or a distance")
+    frames = Frames(objects, image, axes, spacing, "objects")
+    if image is not None and frames.layout.n_channels > 1:
+        raise ValueError(f"the image has {frames.layout.n_channels} channels: give the one that shows cells")
+    grown = []
+    with reporting(progress):
+        for frame in frames:
+            labels = settled(frames.labels[frame])
+            limits = [] if distance is None else [expanded(labels, distance, frames.steps)]
+            if frames.image is not None:
+                limits.append(flooded(labels, frames.image[frame][0], frames.steps))
+            if len(limits) == 2:
+                limits = [
+                    apply_tiled(lambda near, cells: cells * (near != 0), limits, (0, 0, 0), labels.dtype)
+                ]
+            grown.append(limits[0])
+    return frames.layout.restore(stack_frames(grown, frames.layout.series_shape, is_lazy(frames.labels)))
+
+
+def expanded(labels: Any, distance: float, steps: np.ndarray) -> Any:
+    """(Z, Y, X) labels, with each pixel within `distance` given to the nearest object."""
+    from skimage.segmentation import expand_labels
+
+    def expand(window: np.ndarray) -> np.ndarray:
+        long = np.array(window.shape) > 1
+        if not (window.any() and long.any()):
+            return window
+        return expand_labels(window.squeeze(), distance, steps[long]).reshape(window.shape)
+
+    return apply_tiled(expand, [labels], [math.ceil(distance / step) + 1 for step in steps], labels.dtype)
+
+
+def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
+    """(Z, Y, X) labels, grown through the bright class of a stain."""
+    from scipy import ndimage
+    from skimage.segmentation import watershed
+
+    from ...result import SegmentationWarning
+    from ...segmentation import segment
+
+    # Nuclei are often much brighter or darker than the cytoplasm, and would take a class for themselves.
+    def outside(window: np.ndarray) -> np.ndarray:
+        return window == 0
+
+    free = apply_tiled(outside, [labels], (0, 0, 0), bool)
+    if not free.any():
+        return labels
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SegmentationWarning)  # Without a stain, cells are their nuclei.
+        result = segment(stain, 2, mask=free, axes="ZYX", spacing=steps.tolist())
+    contrast = float(np.ptp(result.centers))
+    if not contrast > 0:
+        return labels
+
+    def flood(seeds: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        values = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0)
+        relief = ndimage.gaussian_filter(values, _BLUR / steps) / -contrast
+        shape = [n for n in seeds.shape if n > 1] or [1]
+        markers, mask = seeds.astype(np.int64).reshape(shape), ((classes == 2) | (seeds != 0)).reshape(shape)
+        cells = watershed(relief.reshape(shape), markers, mask=mask, compactness=_COMPACTNESS)
+        return np.where(seeds != 0, seeds, cells.reshape(seeds.shape))
+
+    reach = _REACH[1 not in labels.shape]
+    margin = [math.ceil(reach / step) for step in steps]
+    return apply_tiled(flood, [labels, settled(result.labels), stain], margin, labels.dtype)

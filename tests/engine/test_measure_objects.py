@@ -1,0 +1,146 @@
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage.measure import marching_cubes, mesh_surface_area, regionprops_table
+from skimage.segmentation import expand_labels
+
+from napari_fcm.engine import find_spots, grow_objects, length_power, measure_objects, object_class
+from napari_fcm.engine.analysis import tiles
+
+NAMES = {
+    "label": "label",
+    "mean_intensity": "intensity_mean",
+    "max_intensity": "intensity_max",
+    "std_intensity": "intensity_std",
+    "axis_major_length": "axis_major_length",
+    "axis_minor_length": "axis_minor_length",
+    "solidity": "solidity",
+}
+
+
+@pytest.fixture(params=["whole", "tiled"])
+def wrap(request, monkeypatch):
+    if request.param == "whole":
+        return np.asarray
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 2048)
+    return lambda array: da.from_array(array, chunks=23)
+
+
+def blobs(shape, blur, seed=0):
+    """Ragged objects that touch, of which some have several pieces."""
+    rng = np.random.default_rng(seed)
+    pieces = ndimage.label(ndimage.gaussian_filter(rng.normal(size=shape), blur) > 0.15 / blur**1.5)[0]
+    return expand_labels(pieces, 1) % 41 * 7
+
+
+@pytest.mark.parametrize("blur", [0.8, 2])
+def test_planes_agree_with_regionprops(wrap, blur):
+    objects = blobs((90, 110), blur)
+    objects[0, 0], objects[5, 3:9], objects[range(40, 46), range(6)] = 1000, 1001, 1002
+    image = np.random.default_rng(1).normal(1e6, 1, objects.shape)
+    table = measure_objects(wrap(objects), wrap(image), spacing=(0.5, 0.5))
+    names = NAMES | {name: name for name in ("area", "perimeter", "eccentricity")}
+    expected = regionprops_table(objects, image, names.values(), spacing=(0.5, 0.5))
+    for ours, theirs in names.items():
+        assert np.allclose(table[ours], expected[theirs], rtol=1e-9, atol=1e-6), ours
+    assert np.allclose(table["sum_intensity"], ndimage.sum_labels(image, objects, table["label"]))
+    assert np.allclose(table["net_intensity"], table["mean_intensity"] - np.median(image[objects == 0]))
+
+
+@pytest.mark.parametrize("blur", [0.8, 1.5])
+def test_volumes_agree_with_regionprops_and_marching_cubes(wrap, blur):
+    objects, spacing = blobs((14, 30, 33), blur), (2, 0.5, 0.7)
+    image = np.random.default_rng(1).integers(0, 60000, objects.shape).astype(">u2")
+    table = measure_objects(wrap(objects), wrap(image), spacing=spacing)
+    expected = regionprops_table(objects, image.astype(float), NAMES.values(), spacing=spacing)
+    for ours, theirs in NAMES.items():
+        assert np.allclose(table[ours], expected[theirs]), ours
+    meshes = [marching_cubes(np.pad(objects == k, 1), 0.5, spacing=spacing)[:2] for k in table["label"]]
+    assert np.allclose(table["surface"], [mesh_surface_area(*mesh) for mesh in meshes], rtol=1e-5)
+
+
+def test_a_plane_is_measured_alike_however_it_lies():
+    objects = blobs((40, 50), 2)
+    flat = measure_objects(objects, spacing=(2, 3))
+    upright = measure_objects(objects[:, None], axes="ZYX", spacing=(2, 9, 3))
+    for name in ("area", "perimeter", "solidity", "axis_major_length", "centroid_x"):
+        assert np.allclose(flat[name], upright[name])
+    box = measure_objects(np.pad(np.ones((5, 8), int), 1), spacing=(2, 3))
+    assert box["perimeter"][0] == pytest.approx(2 * (4 * 2 + 7 * 3))
+
+
+def test_columns_carry_names_times_and_units():
+    objects, image = np.ones((2, 4, 5), int), np.ones((2, 2, 4, 5))
+    image[1, 1, 0] = np.nan
+    image[0, 0] = np.inf
+    table = measure_objects(objects, image, axes="TCYX", channel_names=["DAPI", "GFP"], times=[0, 2.5])
+    assert table["time"].tolist() == [0, 2.5] and table["sum_intensity_GFP"].tolist() == [20, 15]
+    assert np.isnan(table["max_intensity_DAPI"][0]) and np.isnan(table["net_intensity_GFP"]).all()
+    objects = blobs((20, 20, 20), 1.5)
+    small, large = (measure_objects(objects, ring=1, spacing=[step] * 3) for step in (1, 2))
+    for name in small:
+        assert np.allclose(large[name], small[name] * 2 ** length_power(name)), name
+
+
+def cells():
+    """Nuclei, whole cells of which two touch, and channels of DNA, cytoplasm and spots."""
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:100, :150]
+    away = np.array([np.hypot(y - v, x - u) for v, u in [(30, 30), (30, 68), (65, 115)]])
+    nuclei, whole = ((away.argmin(0) + 1) * (away.min(0) < radius) for radius in (9, 21))
+    places = [(28, 27), (33, 33), (30, 15), (65, 115), (88, 20)]
+    foci = sum(300 * np.exp(-((y - v) ** 2 + (x - u) ** 2) / 3.5) for v, u in places)
+    clean = np.stack([400 * (nuclei > 0), 100 * (whole > 0) + 500 * (nuclei == 1), foci + 80 * (nuclei > 0)])
+    return nuclei, whole, rng.poisson(clean + 20).astype(np.uint16)
+
+
+def test_rings_cells_and_spots(wrap):
+    nuclei, whole, image = cells()
+    options = {"axes": "CYX", "channel_names": ["DNA", "actin", "foci"], "ring": 3}
+    table = measure_objects(wrap(nuclei), wrap(image), cell_channel="actin", spot_channel=2, **options)
+    assert np.allclose(table["cell_area"], np.bincount(whole.ravel())[1:], rtol=0.05)
+    rings = expand_labels(nuclei, 3) * (nuclei == 0)
+    assert np.allclose(table["ring_mean_intensity_actin"], ndimage.mean(image[1], rings, [1, 2, 3]))
+    assert np.allclose(table["net_intensity_actin"], [600, 100, 100], atol=4)
+    counts = {"spots": [2, 0, 1], "ring_spots": [0, 0, 0], "cell_spots": [3, 0, 1]}
+    assert {name: table[name].tolist() for name in counts} == counts
+    spots, grown = find_spots(wrap(image[2])), grow_objects(wrap(nuclei), wrap(image[1]))
+    again = measure_objects(wrap(nuclei), wrap(image), cells=grown, spots=spots, **options)
+    assert spots.max() == 5 and all(np.allclose(again[name], table[name]) for name in table)
+
+
+def test_noise_edges_and_lines_are_not_spots():
+    rng = np.random.default_rng(0)
+    clean = np.full((300, 300), 5.0)
+    clean[50:150, 60:170], clean[220] = 900, 400
+    assert not find_spots(rng.poisson(ndimage.gaussian_filter(clean, 1.5))).any()
+    assert not find_spots(np.full((9, 20, 20), 7)).any()
+
+
+@pytest.mark.parametrize(("radius", "gap"), [(6, 40), (12, 24), (25, 50)])
+def test_the_objects_class_is_found_sparse_or_crowded(radius, gap):
+    centres = np.ones((400, 400), bool)
+    jitter = np.random.default_rng(0).integers(-2, 3, (2, 400, 400))[:, 9:390:gap, 9:390:gap]
+    centres[tuple(np.mgrid[9:390:gap, 9:390:gap] + jitter)] = False
+    discs = ndimage.distance_transform_edt(centres) < radius
+    assert object_class(1 + discs) == 2 and object_class(3 - 2 * discs) == 1
+    series = np.stack([np.full(discs.shape, 2)] * 20 + [np.pad(2 - discs[9:-9, 9:-9], 9)])
+    assert object_class(da.from_array(series), axes="TYX") == 1 and object_class(series[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"channel_names": ["a", "a"]}, "2 different names"),
+        ({"channel_names": ["DNA", "GFP"], "spot_channel": "GPF"}, "Choose from: DNA, GFP"),
+        ({"cell_channel": 0, "cells": np.ones((4, 5), int)}, "not both"),
+        ({"cells": np.ones((5, 4), int)}, "cells has shape"),
+        ({"spots": np.ones((4, 5), bool)}, "is a mask"),
+        ({"times": [0, 1]}, "times needs"),
+        ({"ring": -1}, "ring must be"),
+    ],
+)
+def test_bad_input(options, message):
+    with pytest.raises(ValueError, match=message):
+        measure_objects(np.ones((4, 5), int), np.ones((2, 4, 5)), axes="CYX", **options)

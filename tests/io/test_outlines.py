@@ -1,0 +1,70 @@
+import json
+
+import dask.array as da
+import numpy as np
+import pytest
+import roifile
+import shapely
+from shapely.geometry import shape
+from skimage.measure import points_in_poly
+
+from napari_fcm.engine import measure_objects
+from napari_fcm.engine.analysis import tiles
+from napari_fcm.io import save_geojson, save_rois
+
+
+def tangles(size, seed=0):
+    """Objects with holes, several pieces, and pixels that meet at corners."""
+    return np.random.default_rng(seed).choice([0, 3, 70000], size, p=[0.2, 0.65, 0.15])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_geojson_is_valid_and_covers_exactly_the_pixels(seed, tmp_path, monkeypatch):
+    objects = tangles((2, 2, 3 + 3 * seed, 11), seed)
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 64)
+    save_geojson(tmp_path / "a.geojson", da.from_array(objects, chunks=5), axes="TZYX")
+    drawn = np.zeros_like(objects)
+    y, x = np.indices(objects.shape[2:]) + 0.5
+    for feature in json.loads((tmp_path / "a.geojson").read_text())["features"]:
+        polygon, plane = shape(feature["geometry"]), feature["geometry"].get("plane", {"z": 0, "t": 0})
+        inside = shapely.contains_xy(polygon, x, y)
+        assert polygon.is_valid and polygon.area == inside.sum() and "Polygon" in polygon.geom_type
+        drawn[plane["t"], plane["z"]] += inside * int(feature["properties"]["name"])
+    assert np.array_equal(drawn, objects)
+
+
+def test_geojson_carries_the_finite_measurements(tmp_path):
+    objects, image = np.array([[1, 0, 2, 2]]), np.array([[np.nan, 0, 4, 6]])
+    table = measure_objects(objects, image, channel_names=['G"FP']) | {"unit": ["µm²"] * 2}
+    save_geojson(tmp_path / "a.geojson", objects, measurements=table)
+    text = (tmp_path / "a.geojson").read_text()
+    first, second = (feature["properties"]["measurements"] for feature in json.loads(text)["features"])
+    assert 'mean_intensity_G"FP' not in first and second['mean_intensity_G"FP'] == 5 and "NaN" not in text
+
+
+def test_rois_cover_exactly_the_pixels(tmp_path):
+    objects = tangles((2, 3, 9, 12))
+    objects[:, :, 2:5, 8:] = 9
+    for _ in range(2):  # The second replaces the first.
+        save_rois(tmp_path / "a.zip", objects, axes="TZYX")
+    drawn = np.zeros_like(objects)
+    centres = np.indices((9, 12))[::-1].reshape(2, -1).T + 0.5
+    for roi in roifile.roiread(tmp_path / "a.zip"):
+        inside = sum(points_in_poly(centres, ring) for ring in roi.coordinates(multi=True)) % 2
+        drawn[roi.t_position - 1, roi.z_position - 1] += inside.reshape(9, 12) * int(roi.name.split("-")[0])
+    assert np.array_equal(drawn, objects)
+
+
+def test_no_objects_give_empty_files(tmp_path):
+    save_rois(tmp_path / "a.zip", np.zeros((5, 6), int))
+    save_geojson(tmp_path / "a.geojson", np.zeros((5, 6), int))
+    assert roifile.roiread(tmp_path / "a.zip") == []
+    assert json.loads((tmp_path / "a.geojson").read_text())["features"] == []
+
+
+def test_what_imagej_cannot_open_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"\.zip"):
+        save_rois(tmp_path / "a.roi", [[1]])
+    with pytest.raises(ValueError, match="use GeoJSON"):
+        save_rois(tmp_path / "a.zip", np.ones((1, 70000), int))
+    assert not list(tmp_path.iterdir())
