@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import napari_fcm
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 VIEWER = {"napari", "magicgui", "qtpy", "superqt", "PyQt6", "PySide6"}
@@ -100,3 +102,7 @@ def test_runs_when_installed_outside_the_checkout(source, tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
     )
     assert done.stdout.split() == [str(target / "napari_fcm/__init__.py"), "True", "1", "2"], done.stderr
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {napari_fcm.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")

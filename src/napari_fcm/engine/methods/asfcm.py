@@ -57,6 +57,12 @@ def fcm_nls(frame: Frame, p: Settings) -> Solver:
     """FCM that also counts the non-local mean: keeps edges under Gaussian noise.
 
     u = U(‖x − v‖² + α‖x̄ − v‖²), with x̄ the non-local mean.
+
+    References
+    ----------
+    .. [1] F. Zhao, "Fuzzy clustering algorithms with self-tuning non-local spatial information for image
+           segmentation", Neurocomputing 106, 115–125, 2013. Here the strength is not self-tuned, but
+           follows the noise.
     """
     smooth = filters.nonlocal_means(
         frame, *_radii(p, frame.grid.geometry), p["strength"] * p["sigma"], p["sigma"]
@@ -82,6 +88,12 @@ def asfcm(frame: Frame, p: Settings) -> Solver:
     """FCM on a per-pixel blend of a wide and a narrow non-local mean.
 
     u = U(‖z − v‖² + λ), with z = αa + (1 − α)b and α fitted against the pixel's winning centre.
+
+    References
+    ----------
+    .. [1] H. Zhou, L. Guo and P. Shi, 一种空间信息自适应的鲁棒模糊聚类算法 (A robust fuzzy clustering algorithm
+           with adaptive spatial information), Journal of Qingdao University. The equations here
+           are reconstructed from its prose.
     """
     h, geometry = p["strength"] * p["sigma"], frame.grid.geometry
     wide = filters.nonlocal_means(frame, *_radii(p, geometry), h, p["sigma"])

@@ -27,6 +27,12 @@ def fcmkm(frame: Frame, p: Settings) -> Solver:
     """FCM with a kernel Mahalanobis distance, whose centres ignore outliers; it has no spatial term.
 
     u = U(MK) and v = Σ u^m K x / Σ u^m K, with K = exp(−½(x − v)ᵀΣ⁻¹(x − v)) and MK = 2(1 − K).
+
+    References
+    ----------
+    .. [1] Y. Wang, X. Qi and Y. Duan, 基于马尔科夫随机场的改进FCM图像分割算法 (An improved FCM for image
+           segmentation, based on a Markov random field). The equations here are reconstructed
+           from its prose.
     """
 
     def build(features: np.ndarray, metric: Metric) -> solvers.Pointwise:
@@ -50,6 +56,12 @@ def fkmfcm(frame: Frame, p: Settings) -> Solver:
     """FCMKM with a Markov random field prior: smooth regions with crisp memberships.
 
     u = U(MK − λ ln P), with P = softmax(2β n) and n the number of neighbours that hold each label.
+
+    References
+    ----------
+    .. [1] Y. Wang, X. Qi and Y. Duan, 基于马尔科夫随机场的改进FCM图像分割算法 (An improved FCM for image
+           segmentation, based on a Markov random field). The equations here are reconstructed
+           from its prose.
     """
 
     def build(features: np.ndarray, metric: Metric) -> solvers.Pointwise:
