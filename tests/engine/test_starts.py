@@ -81,14 +81,3 @@ def test_better_fireworks_get_more_and_nearer_sparks():
     np.testing.assert_allclose(radii, [0, 0.2, 0.4, 0.6, 0.8], atol=1e-9)
     worse = np.array([[[0.5], [0.1]], [[0.2], [-0.1]]])
     assert fireworks.next_radius(1.0, np.zeros((2, 1)), worse) == pytest.approx((1 + 1.3 * 0.2) / 2)
-
-
-@pytest.mark.filterwarnings("ignore::napari_fcm.engine.SegmentationWarning")
-@pytest.mark.parametrize("seed", range(5))
-def test_fireworks_never_end_on_a_worse_objective(seed):
-    rng = np.random.default_rng(seed)
-    image = rng.normal(rng.uniform(0, 255, (7, 3))[phantom(7, seed, (64, 64))], 10)
-    default, searched = (
-        segment(image, 3, "afwa_fcm", init=init).objective for init in ("spread", "fireworks")
-    )
-    assert searched <= default

@@ -91,9 +91,9 @@ def asfcm(frame: Frame, p: Settings) -> Solver:
 
     References
     ----------
-    .. [1] H. Zhou, L. Guo and P. Shi, 一种空间信息自适应的鲁棒模糊聚类算法 (A robust fuzzy clustering algorithm
-           with adaptive spatial information), Journal of Qingdao University. The equations here
-           are reconstructed from its prose.
+    .. [1] H. Zhou, L. Guo and P. Shi, 一种空间信息自适应的鲁棒模糊聚类算法
+           (A robust fuzzy clustering algorithm with adaptive spatial information), Journal of Qingdao
+           University. The equations here are reconstructed from its prose.
     """
     h, geometry = p["strength"] * p["sigma"], frame.grid.geometry
     wide = filters.nonlocal_means(frame, *_radii(p, geometry), h, p["sigma"])

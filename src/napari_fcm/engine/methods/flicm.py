@@ -83,9 +83,9 @@ def afwa_fcm(frame: Frame, p: Settings) -> Solver:
 
     References
     ----------
-    .. [1] L. Wang, Y. Mei, X. Wang and J. Yang, 自适应烟花算法下多维模糊C均值彩色图像分割 (Multidimensional fuzzy
-           c-means for colour images, under an adaptive fireworks algorithm). The equations here
-           are reconstructed from its prose.
+    .. [1] L. Wang, Y. Mei, X. Wang and J. Yang, 自适应烟花算法下多维模糊C均值彩色图像分割
+           (Multidimensional fuzzy c-means for colour images, under an adaptive fireworks algorithm). The
+           equations here are reconstructed from its prose.
     """
     metric = solvers.warping_metric(p["dtw_weight"], p["derivative_weight"])
     return solvers.Coupled(frame, m=p["m"], sweeps=p["sweeps"], metric=metric)
