@@ -1,23 +1,25 @@
 """Test the claims of the ASFCM, AFWA-FCM and FKMFCM papers, and score every method on a few suites."""
 
 import numpy as np
-from common import load_cases, parser, row, seconds, table
+import suites
+from common import parser, row, seconds, table
+from simulations import GREYS
 
 from napari_fcm.engine import METHODS, add_noise, evaluate, segment
 
 
-def asfcm(cases):
+def asfcm(data):
     """Accuracy and MAE on the phantoms; internal indices on the brain slices."""
     indices = ["calinski_harabasz", "davies_bouldin", "silhouette"]
     table("Method", "Accuracy", "MAE", "Calinski–Harabasz", "Davies–Bouldin", "Silhouette")
     for method in "fcm", "fcm_s1", "fcm_s2", "fcm_nls", "asfcm":
         phantoms = [
-            evaluate(segment(case.image, 4, method), case.truth, clean=cases.GREY_LEVELS[case.truth - 1])
-            for case in cases.cases("phantom")
+            evaluate(segment(case.image, 4, method), case.truth, clean=GREYS[case.truth - 1])
+            for case in suites.load(data, "phantom")
         ]
         brains = [
             evaluate(segment(case.image, 3, method, case.mask), image=case.image, metrics=indices)
-            for case in cases.cases("brainweb_slices")
+            for case in suites.load(data, "brainweb_slices")
         ]
         row(
             method,
@@ -26,9 +28,9 @@ def asfcm(cases):
         )
 
 
-def afwa_fcm(cases):
+def afwa_fcm(data):
     """PRI and BDE on the colour photographs, with 3 classes; and the objective after each start."""
-    photos = [np.load(path) for path in sorted((cases.DATA / "bsds").glob("*.npz"))]
+    photos = [np.load(path) for path in sorted((data / "bsds").glob("*.npz"))]
     table("Method", "PRI", "BDE", "PRI, noisy", "BDE, noisy")
     for method in "flicm", "ndfcm_p", "afwa_fcm":
         cells = []
@@ -55,9 +57,9 @@ def afwa_fcm(cases):
     )
 
 
-def fkmfcm(cases):
+def fkmfcm(data):
     """Partition coefficient, Xie–Beni, iterations and time with 4 classes, and the sweep of λ on 15088."""
-    photos = [np.load(cases.DATA / f"bsds/{name}.npz")["image"] for name in (15088, 41004, 24063)]
+    photos = [np.load(data / f"bsds/{name}.npz")["image"] for name in (15088, 41004, 24063)]
 
     def measure(images, method, **options):
         scores = []
@@ -82,22 +84,17 @@ def fkmfcm(cases):
         row(weight, *measure(photos[:1], "fkmfcm", prior_weight=weight))
 
 
-def methods(cases):
+def methods(data):
     """Each published method's mean error, in percent."""
-    suites = ["phantom", "brainweb_slices", "brainweb_2mm", "bbbc039", "nih3t3", "sandstone"]
-    table("Method", *suites)
-    loaded = {suite: list(cases.cases(suite)) for suite in suites}
+    names = ["phantom", "brainweb_slices", "brainweb_2mm", "bbbc039", "nih3t3", "sandstone"]
+    table("Method", *names)
+    loaded = [suites.load(data, name) for name in names]
+
+    def error(case, method):
+        return suites.class_error(case, segment(case.image, case.n_clusters, method, **case.geometry).labels)
+
     for method in sorted(set(METHODS) - {"auto"}):
-        errors = (
-            [
-                cases.error(
-                    suite, c, segment(c.image, c.n_clusters, method, c.mask, spacing=c.spacing).labels
-                )
-                for c in found
-            ]
-            for suite, found in loaded.items()
-        )
-        row(method, *(f"{np.mean(each):.1f}" for each in errors))
+        row(method, *(f"{np.mean([error(case, method) for case in found]):.1f}" for found in loaded))
 
 
 def means(scores, **decimals):
@@ -109,10 +106,9 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     options = arguments.parse_args()
-    cases = load_cases(options.shared)
     for name in options.parts or parts:
         print(f"\n## {name}\n\n{parts[name].__doc__}")
-        parts[name](cases)
+        parts[name](options.data)
 
 
 if __name__ == "__main__":

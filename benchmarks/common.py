@@ -1,8 +1,7 @@
 """What the benchmarks share: the data folder, test images and the clock."""
 
 import argparse
-import importlib
-import sys
+import os
 import time
 import tracemalloc
 import warnings
@@ -18,18 +17,11 @@ warnings.simplefilter("ignore", SegmentationWarning)
 
 def parser(description):
     result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    default = os.environ.get("NAPARI_FCM_DATA", "data")
     result.add_argument(
-        "--shared", type=Path, default=Path("../shared"), help="folder with cases.py and data/"
+        "--data", type=Path, default=default, help="the suites' folder, or set NAPARI_FCM_DATA"
     )
     return result
-
-
-def load_cases(shared):
-    """The module that loads the public test images, which are not part of this repository."""
-    if not (shared / "cases.py").exists():
-        raise SystemExit(f"{shared} has no cases.py: give the folder of the test data with --shared")
-    sys.path.insert(0, str(shared))
-    return importlib.import_module("cases")
 
 
 def blobs(shape, classes=4, seed=0):

@@ -1,7 +1,8 @@
 """The other tools, each called as its own documentation suggests, from image to labels."""
 
 import numpy as np
-from skimage import filters, restoration
+from scipy import ndimage
+from skimage import filters, restoration, segmentation
 from sklearn.cluster import KMeans
 
 
@@ -34,9 +35,29 @@ def nl_means(image, *windows):
     ]
 
 
-def n4_atropos(image, mask, spacing):
+def threshold(image):
+    levelled = ndimage.white_tophat(ndimage.gaussian_filter(image, 1), 101)
+    return levelled > filters.threshold_li(levelled)
+
+
+def distance_watershed(mask, size, steps=None, smoothing=0.15):
+    """Objects of about `size` pixels. The distance map is blurred by a share of their radius."""
+    steps = np.ones(mask.ndim) if steps is None else steps
+    radius = (size * steps.prod() / (np.pi if mask.ndim == 2 else 4 / 3 * np.pi)) ** (1 / mask.ndim)
+    solid = ndimage.binary_fill_holes(mask)
+    height = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, steps), smoothing * radius / steps)
+    highest = ndimage.maximum_filter(height, (radius / steps).astype(int).clip(3))
+    markers, _ = ndimage.label(solid & (height == highest))
+    objects = segmentation.watershed(-height, markers, mask=solid)
+    return objects * (np.bincount(objects.ravel()) >= size / 5)[objects]
+
+
+def atropos(channels, mask, spacing, classes=3, n4=True):
     import ants
 
-    volume, inside = (ants.from_numpy(a.astype(np.float32), spacing=spacing) for a in (image, mask))
-    corrected = ants.n4_bias_field_correction(volume, inside)
-    return ants.atropos(corrected, inside, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")["segmentation"].numpy()
+    inside, *volumes = (ants.from_numpy(np.array(a, np.float32), spacing=spacing) for a in (mask, *channels))
+    if n4:
+        volumes = [ants.n4_bias_field_correction(volume, inside) for volume in volumes]
+    radius = "x".join(["1"] * mask.ndim)
+    result = ants.atropos(volumes, inside, i=f"Kmeans[{classes}]", m=f"[0.2,{radius}]", c="[5,0]")
+    return result["segmentation"].numpy()

@@ -11,7 +11,8 @@ import numpy as np
 import peers
 import speed_interfaces
 import speed_tools
-from common import blobs, load_cases, noisy, parser, peak_bytes, row, seconds, table, verdict
+import suites
+from common import blobs, noisy, parser, peak_bytes, row, seconds, table, verdict
 
 from napari_fcm.engine import METHODS, segment
 
@@ -148,12 +149,12 @@ def brain(options):
     if not importlib.util.find_spec("ants"):
         print("Skipped: it needs antspyx.")
         return
-    case = list(load_cases(options.shared).cases("brainweb"))[1]
+    case = suites.load(options.data, "brainweb")[1]
     run = functools.partial(segment, case.image, 3, mask=case.mask, spacing=case.spacing)
-    ours, theirs = seconds(run, 5), seconds(lambda: peers.n4_atropos(case.image, case.mask, case.spacing))
-    table("auto, s", "N4 + Atropos, s", "Times as fast", "Target 20", "Bytes a voxel")
+    ours, theirs = seconds(run, 5), seconds(lambda: peers.atropos([case.image], case.mask, case.spacing))
+    table("auto, s", "N4 + Atropos, s", "Times as fast", "Target 50", "Bytes a voxel")
     memory = peak_bytes(run) / case.image.size
-    row(f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", verdict(theirs >= 20 * ours), f"{memory:.0f}")
+    row(f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", verdict(theirs >= 50 * ours), f"{memory:.0f}")
 
 
 def main():

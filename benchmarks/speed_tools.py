@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import blobs, noisy, peak_bytes, row, seconds, table, verdict
-from objects import distance_watershed
+from peers import distance_watershed
 from skimage import util
 from sklearn import metrics
 
@@ -71,7 +71,7 @@ def tools(options):
         time(
             "split_objects",
             ours=functools.partial(split_objects, mask),
-            peer=functools.partial(distance_watershed, mask),
+            peer=functools.partial(distance_watershed, mask, 500),
         )
 
 

@@ -5,7 +5,9 @@ fndfcm_p falls more than 0.005 below the paper in any row.
 """
 
 import numpy as np
-from common import load_cases, parser, row, table, verdict
+import simulations
+import suites
+from common import parser, row, table, verdict
 
 from napari_fcm.engine import add_noise, evaluate, segment
 
@@ -25,10 +27,9 @@ PAPER = [  # Image, Gaussian variance, share of impulses, accuracies.
 
 
 def main():
-    cases = load_cases(parser(__doc__).parse_args().shared)
-    quadrants = cases.quadrants()
-    images = {name: cases.load(cases.DATA / f"berkeley/{name}.npz") for name in ("42049", "238011")}
-    images["phantom"] = cases.Case("phantom", cases.GREY_LEVELS[quadrants - 1].astype(np.uint8), quadrants)
+    quadrants = simulations.quadrants()
+    images = {case.name: case for case in suites.load(parser(__doc__).parse_args().data, "berkeley")}
+    images["phantom"] = suites.Case("phantom", "quadrants", simulations.GREYS[quadrants - 1], quadrants)
     table("Image", "Gaussian, impulses", *METHODS, "Target")
     all_met = True
     for name, variance, impulses, published in PAPER:

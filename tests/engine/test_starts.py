@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from napari_fcm.engine import add_noise, segment
 from napari_fcm.engine._arrays.frame import ABSENT
-from napari_fcm.engine.model import Stopping
 from napari_fcm.engine.solvers import fireworks
+from napari_fcm.engine.solvers.base import Stopping
 from napari_fcm.engine.solvers.loop import iterate
 from napari_fcm.engine.solvers.peaks import persistence
 from napari_fcm.engine.solvers.points import Points
