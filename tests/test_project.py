@@ -18,8 +18,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 VIEWER = {"napari", "magicgui", "qtpy", "superqt", "PyQt6", "PySide6"}
 FORMATS = {"tifffile", "imageio", "nibabel", "SimpleITK", "zarr", "PIL"}
 FORBIDDEN = {
-    "engine": VIEWER | FORMATS | {"napari_fcm.io", "napari_fcm.cli", "napari_fcm.widgets"},
-    "io": VIEWER | {"napari_fcm.cli", "napari_fcm.widgets"},
+    "engine": VIEWER
+    | FORMATS
+    | {"napari_fcm.io", "napari_fcm.batch", "napari_fcm.cli", "napari_fcm.widgets"},
+    "io": VIEWER | {"napari_fcm.batch", "napari_fcm.cli", "napari_fcm.widgets"},
+    "batch": VIEWER | FORMATS | {"click", "tqdm", "napari_fcm.cli", "napari_fcm.widgets"},
     "widgets": {"napari_fcm.cli"},
     "cli": {"napari_fcm.widgets"},
 }

@@ -16,7 +16,7 @@ from ..io import lazy
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
 from ..io.image import CHANNELS, ImageFile
-from ..io.settings import settings_document, write_json
+from ..io.settings import Settings, write_json
 from ..io.sources import Source
 from .request import Loaded, Request
 
@@ -95,7 +95,7 @@ def produce(
         "estimates": result.estimates,
         "warnings": notes,
     }
-    write_json(drafts["settings"], settings_document(result.parameters) | {"run": run})
+    write_json(drafts["settings"], Settings(result.parameters).document() | {"run": run})
     return Products(drafts, tables, notes)
 
 

@@ -98,7 +98,7 @@ class Results:
         """Save a record, if it says anything new: a result that stands may have an input that has moved."""
         if record != self.records.get(stem):
             (self.folder / RECORDS).mkdir(exist_ok=True)
-            write_json(self.folder / RECORDS / f"{stem}.json", vars(record), indent=None)
+            write_json(self.folder / RECORDS / f"{stem}.json", vars(record))
             self.records[stem] = record
 
     def tables(self) -> dict[str, dict[str, list[Any]]]:

@@ -5,6 +5,9 @@ from .image import Axis as Axis
 from .image import ImageFile as ImageFile
 from .outlines import save_geojson as save_geojson
 from .outlines import save_rois as save_rois
+from .settings import Settings as Settings
 from .settings import load_settings as load_settings
+from .settings import read_settings as read_settings
 from .settings import save_settings as save_settings
+from .settings import write_settings as write_settings
 from .tables import write_csv as write_csv

@@ -1,7 +1,9 @@
-"""The settings of a segmentation as versioned JSON, shared by the widgets and the command line."""
+"""The settings of a job as versioned JSON, shared by the widgets and the command line."""
 
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,201 @@ import numpy as np
 from .atomic import PathLike, atomic
 
 FORMAT = "napari-fcm-settings"
-VERSION = 1
+VERSION = 2
 
 # Arguments of `segment` itself. Every other name is a parameter of the method.
-GENERAL = ("method", "n_clusters", "axes", "spacing", "centers")
+GEOMETRY = ("axes", "spacing")
+GENERAL = ("method", "n_clusters", "centers", *GEOMETRY)
+
+# The parameters of `auto` in version 1, with their defaults there. Some have lost their meaning.
+_AUTO_1 = {
+    **dict.fromkeys(["noise_sigma", "impulses", "field", "field_degree", "glow", "prior"]),
+    **{"valleys": 6.0, "spread_power": 0.5, "sweeps": 5, "detect_empty": True},
+    **{"m": 2.0, "max_iter": 300, "tol": 1e-5, "init": "spread", "correction": False, "correction_window": 5},
+}
+_SECTIONS = ("parameters", "channels", "channel_names", "model", "objects", "measurements", "masked")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that leads from an image to its labels, objects and tables.
+
+    Attributes
+    ----------
+    parameters : mapping
+        Keyword arguments of `segment`. With a `model`, only ``axes`` and ``spacing``.
+    channels : sequence of str or int
+        The channels to segment, by name or by number from 0. If there are none, all are segmented together.
+    channel_names : sequence of str
+        A name for each channel of the image, in place of the file's.
+    model : Model, optional
+    objects : mapping, optional
+        Keyword arguments of `split_objects`, and ``classes``: the numbers or names of the classes to split,
+        or None for the one that is not the background. Without it there are no objects.
+    measurements : mapping
+        Keyword arguments of `measure_objects`.
+    masked : bool
+        Whether the settings were made with a mask. The mask itself belongs to one image, and is not saved.
+    notes : tuple of str
+        What was dropped when a file of an earlier release was opened.
+    """
+
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    channels: Sequence[str | int] = ()
+    channel_names: Sequence[str] = ()
+    model: Any = None
+    objects: Mapping[str, Any] | None = None
+    measurements: Mapping[str, Any] = field(default_factory=dict)
+    masked: bool = False
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    def checked(self) -> "Settings":
+        """Check what can be checked without an image, and fill in every default."""
+        from ..engine.analysis.measure import MEASURE_PARAMETERS
+        from ..engine.parameters import check_parameters
+
+        for name in "parameters", "objects", "measurements":
+            if not isinstance(value := getattr(self, name), Mapping) and (name, value) != ("objects", None):
+                raise TypeError(f"{name} must hold names with their values, not {value!r}")
+        if not isinstance(self.masked, bool):
+            raise TypeError(f"masked must be true or false, not {self.masked!r}")
+        # A channel's number may stand for its name.
+        measurements = {
+            name: str(value) if name.endswith("_channel") and isinstance(value, int) else value
+            for name, value in self.measurements.items()
+        }
+        return replace(
+            self,
+            parameters=self._checked_parameters(),
+            channels=_distinct(self.channels, "channels"),
+            channel_names=_distinct(self.channel_names, "channel_names", numbers=False),
+            objects=None if self.objects is None else _check_objects(self.objects),
+            measurements=check_parameters(MEASURE_PARAMETERS, measurements, "measure_objects"),
+        )
+
+    def _checked_parameters(self) -> dict[str, Any]:
+        given = dict(self.parameters)
+        if self.model is not None:
+            if others := [name for name in given if name not in GEOMETRY]:
+                raise ValueError(f"a model has its own classes and method, so {others[0]} cannot apply")
+            checked = check_settings(given)
+            return {name: checked[name] for name in GEOMETRY}
+        if self.objects is not None and given.get("centers") is None:
+            # A third class would take the dim objects, unless one of several is asked for by its number.
+            classes = self.objects.get("classes")
+            if not isinstance(classes, list | tuple) or not classes:
+                given.setdefault("n_clusters", 2)
+        return check_settings(given)
+
+    def document(self) -> dict[str, Any]:
+        """The content of a settings file. Sections that say nothing are left out."""
+        sections = {name: getattr(self, name) for name in _SECTIONS}
+        sections["model"] = self.model and self.model.to_dict()
+        needed = ("parameters", *["objects"] * (self.objects is not None))
+        said = {name: value for name, value in sections.items() if value or name in needed}
+        plain: dict[str, Any] = json.loads(json.dumps(said, default=_plain))
+        return {"format": FORMAT, "version": VERSION, **plain}
+
+
+def _distinct(values: Any, name: str, numbers: bool = True) -> tuple[Any, ...]:
+    def fits(value: Any) -> bool:
+        is_number = isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= 0
+        return bool(numbers and is_number) or (isinstance(value, str) and value != "")
+
+    if not isinstance(values, list | tuple) or not all(map(fits, values)):
+        raise TypeError(f"{name} must be a list of names{' or numbers' * numbers}, not {values!r}")
+    if len(set(values)) < len(values):
+        raise ValueError(f"{name} has an entry twice: {list(values)}")
+    return tuple(value if isinstance(value, str) else int(value) for value in values)
+
+
+def _check_objects(objects: Mapping[str, Any]) -> dict[str, Any]:
+    from ..engine.analysis.objects import SPLIT_PARAMETERS
+    from ..engine.parameters import check_parameters
+
+    options = dict(objects)
+    classes = options.pop("classes", None)
+    chosen = None if classes is None else list(_distinct(classes, "classes")) or None
+    return {"classes": chosen} | check_parameters(SPLIT_PARAMETERS, options, "split_objects")
+
+
+def write_settings(path: PathLike, settings: Settings) -> None:
+    """Save the settings of a job, whole or not at all."""
+    write_json(path, settings.document())
+
+
+def read_settings(path: PathLike) -> Settings:
+    """Open a settings file of this or an earlier release.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a settings file, comes from a later release, or holds an invalid setting.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "nuclei.json")
+    ...     write_settings(path, Settings(channels=["DAPI"], objects={"min_size": 30}))
+    ...     settings = read_settings(path)
+    >>> settings.channels, settings.checked().parameters["n_clusters"]
+    (('DAPI',), 2)
+    """
+    name = Path(path).name
+    try:
+        document = json.loads(
+            Path(path).read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number
+        )
+    except ValueError as error:
+        raise ValueError(f"{name} is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'{name} is not a settings file: it lacks "format": "{FORMAT}"')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(f"{name} has settings version {version}; upgrade napari-fcm to open it")
+    if version not in range(1, VERSION + 1):
+        raise ValueError(f'{name}: "version" must be the number {VERSION}, not {version!r}')
+    if not isinstance(document.get("parameters"), dict):
+        raise ValueError(f'{name} has no "parameters" object')
+    if misplaced := set(document) - {"format", "version", "run", *_SECTIONS}:
+        raise ValueError(
+            f'{name}: {", ".join(sorted(misplaced))} must be inside "parameters", "objects" or "measurements"'
+        )
+    sections = {key: document[key] for key in _SECTIONS if document.get(key) is not None}
+    try:
+        if version == 1:
+            sections["parameters"], sections["notes"] = migrate(sections["parameters"])
+        if isinstance(sections.get("model"), str):
+            raise ValueError("it describes one result of a model: give the batch's settings.json instead")
+        if "model" in sections:
+            from .. import engine
+
+            sections["model"] = getattr(engine, "Model").from_dict(sections["model"])  # noqa: B009
+        settings = Settings(**sections)
+        checked = settings.checked()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name}: {error}") from None
+    return replace(settings, channels=checked.channels, channel_names=checked.channel_names)
+
+
+def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Parameters of version 1 as today's, and notes on what was dropped."""
+    from ..engine import get_method
+
+    if parameters.get("method", "auto") != "auto":
+        return dict(parameters), ()
+    declared = {parameter.name: parameter for parameter in get_method("auto").parameters}
+    kept, dropped = {}, []
+    for name, value in parameters.items():
+        if name in _AUTO_1 and name not in declared:
+            dropped.append(name if value == _AUTO_1[name] else f"{name}={value!r}")
+        elif name in _AUTO_1 and value == _AUTO_1[name]:
+            kept[name] = declared[name].default  # Every value was saved, also those that nobody chose.
+        else:
+            kept[name] = value
+    note = "these settings are from napari-fcm 0.1, whose method auto gave other labels"
+    return kept, (note + (f"; it no longer has {', '.join(dropped)}" if dropped else ""),)
 
 
 def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
@@ -28,50 +221,35 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     ...     load_settings(path)
     {'method': 'fcm', 'n_clusters': 4}
     """
-    write_json(path, settings_document(parameters))
-
-
-def settings_document(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The content of a settings file."""
-    return {"format": FORMAT, "version": VERSION, "parameters": dict(parameters)}
+    given = dict(parameters)
+    model = given.pop("model", None)
+    write_settings(path, Settings(given, model=model))
 
 
 def load_settings(path: PathLike) -> dict[str, Any]:
-    """Load a settings file of this or an earlier release.
-
-    Returns
-    -------
-    dict
-        Keyword arguments of `segment`.
+    """The keyword arguments of `segment` in a settings file. `read_settings` gives the whole file.
 
     Raises
     ------
     ValueError
-        If the file is not a settings file, comes from a later release, or holds an invalid setting.
+        As `read_settings` does.
+
+    Warns
+    -----
+    UserWarning
+        If a setting of an earlier release was dropped, or the settings are for some channels only.
     """
-    name = Path(path).name
-    try:
-        document = json.loads(
-            Path(path).read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number
-        )
-    except ValueError as error:
-        raise ValueError(f"{name} is not valid JSON: {error}") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f'{name} is not a settings file: it lacks "format": "{FORMAT}"')
-    version, parameters = document.get("version"), document.get("parameters")
-    if isinstance(version, int) and version > VERSION:
-        raise ValueError(f"{name} has settings version {version}; upgrade napari-fcm to open it")
-    if version != VERSION:
-        raise ValueError(f'{name}: "version" must be the number {VERSION}, not {version!r}')
-    if not isinstance(parameters, dict):
-        raise ValueError(f'{name} has no "parameters" object')
-    if misplaced := set(document) - {"format", "version", "parameters", "run"}:
-        raise ValueError(f'{name}: {", ".join(sorted(misplaced))} must be inside "parameters"')
-    try:
-        check_settings(parameters)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name}: {error}") from None
-    return parameters
+    settings = read_settings(path)
+    notes = list(settings.notes)
+    if settings.channels:
+        notes.append(f"these settings are for channel {', '.join(map(str, settings.channels))} alone")
+    for note in notes:
+        warnings.warn(f"{Path(path).name}: {note}", stacklevel=2)
+    if settings.model is not None:
+        return {**settings.parameters, "model": settings.model}
+    if settings.objects is not None:  # The number of classes has another default there.
+        return dict(settings.checked().parameters)
+    return dict(settings.parameters)
 
 
 def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,11 +275,16 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return general | check_parameters(method.parameters, own, f"method {method.name!r}")
 
 
-def write_json(path: PathLike, document: Any, indent: int | None = 2) -> None:
-    """Write JSON, whole or not at all. NumPy arrays and numbers become lists and numbers."""
-    text = json.dumps(document, indent=indent, default=_plain)
+def as_json(document: Any) -> str:
+    """NumPy arrays and numbers become lists and numbers."""
+    return json.dumps(document, indent=2, default=_plain) + "\n"
+
+
+def write_json(path: PathLike, document: Any) -> None:
+    """Write JSON, whole or not at all."""
+    text = as_json(document)
     with atomic(path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
 
 
 def _plain(value: Any) -> Any:

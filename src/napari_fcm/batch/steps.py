@@ -1,0 +1,248 @@
+"""The steps from an image and its settings to labels, objects and tables.
+
+The widgets and the batch both call these, and nothing else, so that they give the same numbers.
+"""
+
+import math
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import engine
+from ..engine._arrays.axes import Layout
+from ..engine.parameters import suggest
+from ..io.settings import GEOMETRY, Settings
+from .specimen import Specimen
+
+Progress = Callable[[float], object] | None
+Table = dict[str, np.ndarray]
+
+_POWERS = {"length": "", "area": "²", "volume": "³"}
+
+# Callers show `result.warnings` beside the image's name. `catch_warnings` would not be safe among threads.
+warnings.filterwarnings("ignore", category=engine.SegmentationWarning, module=re.escape(__name__))
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What `analyse` returns.
+
+    Attributes
+    ----------
+    result : Segmentation
+    objects : array or None
+    object_classes : list of int
+        The classes that were split. There is none in an empty image.
+    tables : dict
+        The columns of ``"measurements"``, ``"images"`` and, if there are objects, ``"objects"``.
+    """
+
+    result: Any
+    objects: Any
+    object_classes: list[int]
+    tables: dict[str, Table]
+
+
+def analyse(specimen: Specimen, settings: Settings, progress: Progress = None) -> Analysis:
+    """Segment an image, find its objects and measure them, as a batch does for each file.
+
+    Examples
+    --------
+    >>> from napari_fcm.io import Settings
+    >>> image = np.zeros((2, 40, 40))
+    >>> image[:, 10:20, 10:20] = [[[90]], [[35]]]
+    >>> specimen = Specimen(image, "CYX", channel_names=["DAPI", "GFP"])
+    >>> tables = analyse(specimen, Settings({"method": "fcm"}, channels=["DAPI"], objects={})).tables
+    >>> tables["objects"]["mean_intensity_GFP"].tolist()
+    [35.0]
+    """
+    result = classify(specimen, settings, part(progress, 0, 0.6))
+    return quantify(specimen, settings, result, result.labels, progress=part(progress, 0.6, 1))
+
+
+def classify(specimen: Specimen, settings: Settings, progress: Progress = None) -> Any:
+    """Segment the channels that the settings name. Returns a `Segmentation`."""
+    settings = settings.checked()
+    chosen = specimen.segmented(settings)
+    arguments = {name: value for name, value in settings.parameters.items() if name not in GEOMETRY}
+    spacing = _window_spacing(specimen, settings)
+    if settings.model is not None:
+        arguments["model"], spacing = settings.model, specimen.model_spacing
+    if specimen.priors is not None:
+        arguments["priors"] = specimen.priors
+    return engine.segment(
+        chosen.data, mask=specimen.mask, axes=chosen.axes, spacing=spacing, progress=progress, **arguments
+    )
+
+
+def quantify(
+    specimen: Specimen,
+    settings: Settings,
+    result: Any,
+    labels: Any,
+    shares: Any = None,
+    progress: Progress = None,
+) -> Analysis:
+    """The steps after `classify`. `labels` and `shares` are the result's, or stored copies of them."""
+    names = class_names(result)
+    tables = {"measurements": class_table(specimen.named(settings), labels, shares, names)}
+    objects, classes = None, list[int]()
+    if settings.objects is not None:
+        objects, classes = find_objects(specimen, labels, settings, part(progress, 0, 0.5), names)
+        tables["objects"] = object_table(specimen, objects, settings, part(progress, 0.5, 1), labels, names)
+    tables["images"] = image_table(specimen, tables.get("objects"), [names[each] for each in classes])
+    return Analysis(result, objects, classes, tables)
+
+
+def class_names(result: Any) -> dict[int, str]:
+    """The name of each class of a result or a model, by its number."""
+    return {number: f"class {number}" for number in range(1, result.n_clusters + 1)}
+
+
+def find_objects(
+    specimen: Specimen,
+    labels: Any,
+    settings: Settings,
+    progress: Progress = None,
+    names: Mapping[int, str] | None = None,
+) -> tuple[Any, list[int]]:
+    """Split the chosen classes into objects. Returns the objects, and the classes' numbers."""
+    options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
+    chosen = specimen.segmented(settings)
+    if names is None and settings.model is not None:
+        names = class_names(settings.model)
+    if wanted := options.pop("classes"):
+        classes = class_numbers(wanted, names)
+    elif names and "background" in map(str.casefold, names.values()):
+        classes = [number for number, name in names.items() if name.casefold() != "background"]
+    else:
+        found = engine.object_class(labels, axes=specimen.label_axes)
+        classes = [] if found is None else [found]
+    mask = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
+    spacing = _window_spacing(specimen, settings)
+    objects = engine.split_objects(
+        mask, chosen.data, axes=chosen.axes, spacing=spacing, progress=progress, **options
+    )
+    return objects, classes
+
+
+def class_numbers(wanted: Sequence[int | str], names: Mapping[int, str] | None) -> list[int]:
+    """Classes by number, from their numbers or names. Without `names`, any number will do."""
+    by_name = {name: number for number, name in (names or {}).items()}
+    numbers = []
+    for each in wanted:
+        if isinstance(each, str) and each not in by_name and not each.isdecimal():
+            raise ValueError(f"no class is named {each!r}. {suggest(each, by_name) if names else ''}".strip())
+        numbers.append(by_name[each] if isinstance(each, str) and each in by_name else int(each))
+        if names and numbers[-1] not in names:
+            listed = ", ".join(map(str, names))
+            raise ValueError(f"the objects' class is {each}, but there are {len(names)} classes: {listed}")
+    return sorted(set(numbers))
+
+
+def class_table(
+    specimen: Specimen, labels: Any, shares: Any = None, names: Mapping[int, str] | None = None
+) -> Table:
+    """A row for each frame and class. With `names`, also for a class that the image lacks."""
+    classes = list(names) if names else None
+    table = engine.measure_classes(
+        labels, specimen.data, memberships=shares, classes=classes, **_description(specimen)
+    )
+    if names and any(name != f"class {number}" for number, name in names.items()):
+        table = _inserted(table, "label", "class", [names[label] for label in table["label"].tolist()])
+    return _with_unit(table, specimen)
+
+
+def object_table(
+    specimen: Specimen,
+    objects: Any,
+    settings: Settings,
+    progress: Progress = None,
+    labels: Any = None,
+    names: Mapping[int, str] | None = None,
+) -> Table:
+    """A row for each object. Where `labels` show that classes can be joined, each object gets its own."""
+    specimen, options = specimen.named(settings), dict(settings.measurements)
+    for name, channel in options.items():
+        if name.endswith("_channel") and channel is not None:
+            number = specimen.channel_number(channel)
+            options[name] = specimen.channel_names[number] if specimen.channel_names else str(number)
+    table = engine.measure_objects(
+        objects, specimen.data, progress=progress, **_description(specimen), **options
+    )
+    if labels is not None and _joins_classes(settings, names):
+        commonest = _commonest_class(specimen, objects, labels, table)
+        table = _inserted(table, "label", "class", [(names or {}).get(k, f"class {k}") for k in commonest])
+    return _with_unit(table, specimen)
+
+
+def image_table(specimen: Specimen, objects: Table | None, classes: Sequence[str] = ()) -> Table:
+    """A row for each frame, with its time and its count of objects."""
+    frames = math.prod(specimen.layout.series_shape)
+    table = {"frame": np.arange(frames)}
+    if specimen.times is not None:
+        table["time"] = np.asarray(specimen.times, float)
+    if objects is not None:
+        table["objects"] = np.bincount(objects["frame"], minlength=frames)
+        for name in classes if "class" in objects else ():
+            own = objects["frame"][objects["class"] == name]
+            table[f"objects_{name}"] = np.bincount(own, minlength=frames)
+    return table
+
+
+def part(progress: Progress, start: float, stop: float) -> Progress:
+    return None if progress is None else lambda fraction: progress(start + fraction * (stop - start))
+
+
+def _window_spacing(specimen: Specimen, settings: Settings) -> Sequence[float] | None:
+    """Saved spacing shapes the windows of an image that has no calibration. It is not a calibration."""
+    return settings.parameters.get("spacing") if specimen.spacing is None else specimen.spacing
+
+
+def _description(specimen: Specimen) -> dict[str, Any]:
+    names = specimen.channel_names or None
+    return {
+        "axes": specimen.axes,
+        "spacing": specimen.spacing,
+        "channel_names": names,
+        "times": specimen.times,
+    }
+
+
+def _joins_classes(settings: Settings, names: Mapping[int, str] | None) -> bool:
+    if wanted := (settings.objects or {}).get("classes"):
+        return len(wanted) > 1
+    return names is not None and len(names) > 2 and "background" in map(str.casefold, names.values())
+
+
+def _commonest_class(specimen: Specimen, objects: Any, labels: Any, table: Table) -> list[int]:
+    """The class that most of each row's pixels have."""
+    layout, found = Layout.of(objects.shape, specimen.label_axes), np.zeros(len(table["label"]), int)
+    for number, frame in enumerate(np.ndindex(layout.series_shape)):
+        rows = table["frame"] == number
+        own = np.asarray(layout.label_frames(objects)[frame])
+        classes, column = np.unique(
+            np.asarray(layout.label_frames(labels)[frame])[own > 0], return_inverse=True
+        )
+        if classes.size:
+            votes = np.zeros((rows.sum(), len(classes)), int)
+            np.add.at(votes, (np.searchsorted(table["label"][rows], own[own > 0]), column), 1)
+            found[rows] = classes[votes.argmax(axis=1)]
+    return found.tolist()
+
+
+def _inserted(table: Table, after: str, name: str, values: Sequence[str]) -> Table:
+    items = list(table.items())
+    items.insert(list(table).index(after) + 1, (name, np.array(values, object)))
+    return dict(items)
+
+
+def _with_unit(table: Table, specimen: Specimen) -> Table:
+    """The unit of the sizes comes after the size."""
+    size = next(name for name in table if name in _POWERS)
+    unit = specimen.unit or ("px" if specimen.spacing is None or set(specimen.spacing) == {1} else "unit")
+    return _inserted(table, size, "unit", [unit + _POWERS[size]] * len(table[size]))
