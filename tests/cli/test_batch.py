@@ -144,10 +144,11 @@ def test_the_next_image_is_read_while_this_one_is_segmented(run, truths, monkeyp
 
 # The process dies, with no chance to tidy up, at the second image's given moment.
 KILLED = """
-import os, pathlib, sys, tifffile
+import os, pathlib, sys
 from napari_fcm.cli import main, results
+from napari_fcm.io.formats import tiff
 
-moment, imwrite, publish, calls = sys.argv.pop(1), tifffile.imwrite, results.publish, []
+moment, imwrite, publish, calls = sys.argv.pop(1), tiff.write, results.publish, []
 
 def half_written(path, *arguments, **options):
     imwrite(path, *arguments, **options)
@@ -161,7 +162,7 @@ def half_published(draft, path):
         os._exit(9)
     publish(draft, path)
 
-tifffile.imwrite, results.publish = half_written, half_published
+tiff.write, results.publish = half_written, half_published
 main()
 """
 

@@ -78,10 +78,10 @@ def test_what_is_left_out_is_mentioned(run, scene):
         scene((5, 24, 32))[0],
         metadata={"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2},
     )
-    Path("in/b.CZI").touch()
+    Path("in/b.VSI").touch()
     Path("in/notes.txt").touch()
     printed = run(f"{SEGMENT} in --quiet")
-    assert "b.CZI" in printed and "only part of its voxel size" in printed and "notes" not in printed
+    assert "b.VSI" in printed and "only part of its voxel size" in printed and "notes" not in printed
 
 
 def test_evaluate_passes_over_the_images_beside_their_labels(run, scene):
@@ -108,9 +108,9 @@ def run_without(modules, line):
 
 def test_without_the_extras(scene):
     tifffile.imwrite("a.tif", scene()[0])
-    write_series("series", scene((3, 24, 32))[0])
+    sitk.WriteImage(sitk.GetImageFromArray(scene()[0]), "b.mha")
     missing = ["SimpleITK", "distributed", "napari", "magicgui", "qtpy", "PyQt6", "PySide6"]
-    printed = run_without(missing, f"{SEGMENT} a.tif series --overlay --objects --memberships")
+    printed = run_without(missing, f"{SEGMENT} a.tif b.mha --overlay --objects --memberships")
     assert printed.count("pip install SimpleITK") == 1 and Path("out/a_labels.tif").exists()
 
 
@@ -119,8 +119,8 @@ def test_names_that_are_not_utf8_do_not_end_the_batch(scene):
     name = os.fsdecode(b"caf\xe9")
     tifffile.imwrite(f"{name}.tif", scene()[0])
     write_series("series", scene((3, 24, 32))[0])
-    sitk.WriteImage(sitk.GetImageFromArray(scene()[0]), "a.nrrd")
+    sitk.WriteImage(sitk.GetImageFromArray(scene()[0]), "a.mha")
     Path("series").rename(f"{name}_mr")
-    Path("a.nrrd").rename(f"{name}_ct.nrrd")
-    printed = run_without([], f"{SEGMENT} {name}_ct.nrrd {name}_mr {name}.tif --overlay")
-    assert printed.count("valid UTF-8") == 2 and Path(f"out/{name}_overlay.png").exists()
+    Path("a.mha").rename(f"{name}_ct.mha")
+    printed = run_without([], f"{SEGMENT} {name}_ct.mha {name}_mr {name}.tif --overlay")
+    assert printed.count("valid UTF-8") == 1 and Path(f"out/{name}_overlay.png").exists()

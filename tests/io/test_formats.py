@@ -165,7 +165,7 @@ def test_several_series_and_repeated_positions(tmp_path):
     dynamic = read_image(sources[1].paths)
     assert dynamic.axes == "TZYX"
     np.testing.assert_array_equal(dynamic.data, [noise(5, 8, 9), noise(5, 8, 9) + 1000])
-    with pytest.raises(ValueError, match="2 different volumes"):
+    with pytest.raises(ValueError, match="holds 2 images"):
         read_image(tmp_path / "scan")
 
 
@@ -182,11 +182,14 @@ def test_a_damaged_or_missing_slice_is_no_shorter_volume(tmp_path):
         read_image(tmp_path / "t1")
 
 
-@pytest.mark.parametrize("name", ["a.nrrd", "a.dcm"])
-def test_without_simpleitk_the_message_says_what_to_install(tmp_path, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "module", "library"), [("a.mha", "metaimage", "SimpleITK"), ("a.ims", "imaris", "h5py")]
+)
+def test_without_a_library_the_message_says_what_to_install(tmp_path, monkeypatch, name, module, library):
     (tmp_path / name).touch()
-    monkeypatch.setitem(sys.modules, "SimpleITK", None)
-    with pytest.raises(ImportError, match="pip install SimpleITK"):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, f"napari_fcm.io.formats.{module}", raising=False)
+    with pytest.raises(ImportError, match=f"pip install {library}"):
         read_image(find_sources([tmp_path])[0][0].paths)
 
 

@@ -26,10 +26,9 @@ def test_one_frame_serves_a_series_and_rounding_is_forgiven(tmp_path):
     [
         np.diag([-1, 1, 1, 1]),
         np.diag([1, 1, 1.1, 1]),
-        np.eye(4)[[1, 0, 2, 3]],
         nib.affines.from_matvec(np.eye(3), [0.5, 0, 0]),
     ],
-    ids=["flipped", "stretched", "transposed", "shifted"],
+    ids=["flipped", "stretched", "shifted"],
 )
 def test_the_same_shape_on_another_affine_is_refused(tmp_path, change):
     image = read_image(nifti(tmp_path / "a.nii"))

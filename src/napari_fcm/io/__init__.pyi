@@ -1,3 +1,4 @@
+from .formats import list_series as list_series
 from .formats import read_image as read_image
 from .formats import write_image as write_image
 from .grids import read_labels as read_labels

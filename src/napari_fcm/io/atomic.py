@@ -3,7 +3,7 @@
 import os
 import platform
 import shutil
-import tempfile
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,9 @@ def staging(folder: PathLike) -> Iterator[Path]:
     """A hidden folder inside `folder`, hence on its file system, that is removed afterwards."""
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"the folder {folder} does not exist")
-    stage = Path(tempfile.mkdtemp(prefix=f"{_own_prefix()}{os.getpid()}-", dir=folder)).absolute()
+    # Not by `tempfile`: its folders are private, and on Windows so is all that is ever made in them.
+    stage = Path(folder, f"{_own_prefix()}{os.getpid()}-{uuid.uuid4().hex[:12]}").absolute()
+    stage.mkdir()
     try:
         yield stage
     finally:
@@ -40,10 +42,12 @@ def sweep(folder: Path) -> None:
             shutil.rmtree(stage, ignore_errors=True)
 
 
-def discard(path: Path, stage: Path) -> None:
-    """Remove a file or folder in one step, by moving it into a staging folder."""
+def discard(path: Path, stage: Path) -> Path:
+    """Remove a file or folder in one step, by moving it into a staging folder. Returns where it went."""
+    aside = stage / f"discarded-{uuid.uuid4().hex[:12]}"
     if os.path.lexists(path):
-        path.rename(Path(tempfile.mkdtemp(dir=stage), "discarded"))
+        path.rename(aside)
+    return aside
 
 
 def publish(draft: Path, path: Path) -> None:
@@ -51,9 +55,15 @@ def publish(draft: Path, path: Path) -> None:
     if draft.is_file():
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
-    elif path.is_dir():
-        discard(path, draft.parent)  # A folder cannot be renamed over another.
-    draft.replace(path)
+        draft.replace(path)
+        return
+    aside = discard(path, draft.parent)  # A folder cannot be renamed over another.
+    try:
+        draft.replace(path)
+    except BaseException:
+        if os.path.lexists(aside):
+            aside.rename(path)
+        raise
 
 
 @contextmanager
@@ -61,5 +71,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Give a temporary path to write to, which becomes `path` if the block succeeds."""
     path = Path(path)
     with staging(path.parent) as stage:
-        yield stage / path.name
-        publish(stage / path.name, path)
+        try:
+            yield stage / path.name
+            publish(stage / path.name, path)
+        except OSError as error:
+            if error.errno and (error.filename is None or str(error.filename).startswith(str(stage))):
+                error.filename = str(path)  # A failed write names no file, or else the draft.
+            raise

@@ -10,12 +10,15 @@ import numpy as np
 from . import units
 from .atomic import PathLike
 from .formats import read_image
+from .formats._orientation import Turn
 from .image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
 
 TOLERANCE = 0.1  # Voxels. Rounding in a header moves a corner far less; a mistake moves it far more.
 
 
-def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = None) -> ImageFile:
+def read_labels(
+    path: PathLike | Sequence[PathLike], like: ImageFile | None = None, **options: Any
+) -> ImageFile:
     """Read a mask or a label image.
 
     A palette image gives its indices. A colour image gives one value for each colour, with 0 for black.
@@ -26,14 +29,16 @@ def read_labels(path: PathLike | Sequence[PathLike], like: ImageFile | None = No
     path : path-like
     like : ImageFile, optional
         The image that it belongs to. The data then comes in the shape of that image's labels, repeated over
-        time if it is one frame.
+        time if it is one frame, and turned if it is stored with flipped or permuted axes.
+    **options
+        `series` and `stack`, as for `read_image`.
 
     Raises
     ------
     ValueError
         If its shape, spacing, position or orientation is not that of `like`.
     """
-    labels = read_image(path, indexed=True)
+    labels = read_image(path, indexed=True, **options)
     # tifffile saves an array of 3 or 4 planes, or of 3 or 4 columns, as colour.
     planes = like is not None and _long(labels.data.shape) == _long(_label_shape(like))
     if labels.letters.endswith("S") and labels.data.dtype == np.uint8 and not planes:
@@ -60,6 +65,15 @@ def align(other: ImageFile, image: ImageFile) -> Any:
     """`other`'s data in the shape of `image`'s labels, or a ValueError if it is on another grid."""
     shape = _label_shape(image)
     ours = "".join(a for a, b in zip(image.letters, image.axes, strict=True) if b not in CHANNELS)
+    if other.affine is not None and image.affine is not None:
+        other = _reoriented(other, image)
+    elif isinstance(image.header, Turn) and not isinstance(other.header, Turn):
+        other = _upright(other, image)
+    elif other.header is not None and type(other.header) is type(image.header):
+        falling = {axis.letter for axis in image.dims if axis.descending}
+        other = _flipped(
+            other, {a.letter for a in other.dims if a.step and a.descending != (a.letter in falling)}
+        )
     if sorted(other.letters) == sorted(ours) == sorted(set(ours) - {UNKNOWN}):
         other = other.ordered(ours)  # Both name the same axes, perhaps in another order.
     elif other.letters.startswith("XY") != image.letters.startswith("XY"):  # NIfTI's order is the reverse.
@@ -80,16 +94,66 @@ def align(other: ImageFile, image: ImageFile) -> Any:
     return np.broadcast_to(other.data.reshape(frame), shape)
 
 
-def _compare_affines(other: ImageFile, image: ImageFile) -> None:
-    def in_mm(each: ImageFile) -> np.ndarray:
-        unit = each.dims[each.letters.index("X")].unit
-        return np.asarray(each.affine)[:3] * units.factor(unit, "mm")
+def _in_mm(image: ImageFile) -> np.ndarray:
+    unit = image.dims[image.letters.index("X")].unit
+    return np.asarray(image.affine)[:3] * (units.factor(unit, "mm") if units.is_length(unit) else 1)
 
+
+def _reoriented(other: ImageFile, image: ImageFile) -> ImageFile:
+    """`other` with its axes named and running as `image`'s do, if they are the same lines in space."""
+    theirs, ours = (
+        matrix / np.linalg.norm(matrix, axis=0) for matrix in (_in_mm(other)[:, :3], _in_mm(image)[:, :3])
+    )
+    cosines = np.linalg.pinv(ours) @ theirs
+    match = np.abs(cosines).argmax(axis=0)
+    if len(set(match)) < 3 or other.affine is None:
+        return other
+    other = _flipped(other, {letter for i, letter in enumerate("XYZ") if cosines[match[i], i] < 0})
+    renamed = {old: "XYZ"[new] for old, new in zip("XYZ", match, strict=True)}
+    dims = tuple(replace(axis, letter=renamed.get(axis.letter, axis.letter)) for axis in other.dims)
+    other = replace(other, dims=dims, affine=np.asarray(other.affine)[:, [*np.argsort(match), 3]])
+    # In the image's order, whatever other axes either has.
+    return other.ordered(image.letters + other.letters)
+
+
+def _flipped(image: ImageFile, letters: set[str]) -> ImageFile:
+    """The same image in the same place, stored backwards along some axes."""
+    dims, affine = list(image.dims), None if image.affine is None else image.affine.copy()
+    for index, axis in enumerate(image.dims):
+        if axis.letter in letters:
+            last = image.data.shape[index] - 1
+            span = last * (axis.step or 1) * (-1 if axis.descending else 1)
+            dims[index] = replace(axis, origin=axis.origin + span, descending=not axis.descending)
+            if affine is not None:
+                column = "XYZ".index(axis.letter)
+                affine[:, 3] += last * affine[:, column]
+                affine[:, column] *= -1
+    data = image.data[tuple(slice(None, None, -1 if letter in letters else 1) for letter in image.letters)]
+    return replace(image, data=data, dims=tuple(dims), affine=affine)
+
+
+def _upright(other: ImageFile, image: ImageFile) -> ImageFile:
+    """A mask with no orientation tag, for a picture that was turned by its own."""
+    if not {"Y", "X"} <= set(other.letters):
+        return other
+    turned = image.header.applied(other)
+    fitting = [
+        each for each in (other, turned) if _long(each.data.shape)[-2:] == _long(_label_shape(image))[-2:]
+    ]
+    if len(fitting) == 2 and image.header.in_tiff:
+        raise ValueError(
+            "the image has an orientation tag, which some programs honour and others ignore, and this has "
+            "none: give it the same tag, or remove the image's"
+        )
+    return fitting[0] if fitting else other
+
+
+def _compare_affines(other: ImageFile, image: ImageFile) -> None:
     lengths = dict(zip(image.letters, image.data.shape, strict=True))
     ends = [(0, lengths.get(letter, 1) - 1) for letter in "XYZ"]
     corners = np.array(list(itertools.product(*ends, [1]))).T
-    drift = (in_mm(other) - in_mm(image)) @ corners
-    if np.abs(np.linalg.pinv(in_mm(image)[:, :3]) @ drift).max() > TOLERANCE:
+    drift = (_in_mm(other) - _in_mm(image)) @ corners
+    if np.abs(np.linalg.pinv(_in_mm(image)[:, :3]) @ drift).max() > TOLERANCE:
         raise ValueError(
             "it is on another grid: its affine differs from the image's, "
             f"by up to {np.linalg.norm(drift, axis=0).max():.3g} mm"
@@ -106,6 +170,8 @@ def _compare_steps(other: ImageFile, image: ImageFile) -> None:
             axis and axis.step and ours.step and (ours.unit or ours.step != 1) and ours.letter in SPATIAL
         ):
             continue
+        if axis.unit and ours.unit and not units.convertible(axis.unit, ours.unit):
+            raise ValueError(f"it is on another grid: it is in {axis.unit}, and the image is in {ours.unit}")
         factor = units.factor(axis.unit, ours.unit)
         step, origin = axis.step * factor, axis.origin * factor
         # Calibrations are often typed in to three or four digits.

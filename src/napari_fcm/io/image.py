@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,19 +35,23 @@ class Axis:
         The distance or time between samples, in `unit`.
     origin : float
         The first sample's position, in `unit`.
+    descending : bool
+        Whether positions fall from there, as with a negative scale in OME-Zarr.
     """
 
     letter: str
     step: float | None = None
     unit: str | None = None
     origin: float = 0.0
+    descending: bool = False
 
     @classmethod
     def of(cls, letter: str, step: Any = None, unit: str | None = None, origin: float = 0.0) -> "Axis":
         """An axis from a file's own words. Files write 0 or NaN for a step that they do not know."""
         if step is None or letter in CHANNELS or not 0 < abs(float(step)) < math.inf:
             return cls(letter)
-        return cls(letter, abs(float(step)), units.symbol(unit), float(origin))
+        unit, factor = units.usual(unit)
+        return cls(letter, abs(float(step)) * factor, unit, float(origin) * factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +65,23 @@ class ImageFile:
     dims : tuple of Axis
         The axes as stored.
     affine : (4, 4) ndarray, optional
-        From the stored X, Y and Z indices to RAS coordinates, for NIfTI, NRRD and DICOM.
+        From the stored X, Y and Z indices to RAS coordinates, for the formats of medical imaging.
     header : object, optional
         What else the format needs in order to write a file like this one.
     meaning : str, optional
         Axes that the user gave in place of the stored ones.
     readings : tuple of str
         If not empty, the axes are as likely to be any of these, so the user must say.
+    channel_names : tuple of str
+        A different name for each channel, or none if the file names none.
+    time_stamps : tuple of float
+        When each frame was taken, in seconds, if the file says. See `frame_times`.
+    levels : tuple of dask array
+        A pyramid's coarser levels, finest first, if the image was read with ``lazy=True``.
+    notes : tuple of str
+        What a user must be told about the way in which the file was read.
+    kind : {"image", "labels", "memberships"}
+        What the values are. Some formats record it, so that viewers show them suitably.
     """
 
     data: Any
@@ -76,11 +90,25 @@ class ImageFile:
     header: Any = None
     meaning: str | None = None
     readings: tuple[str, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    time_stamps: tuple[float, ...] = ()
+    levels: tuple[Any, ...] = ()
+    notes: tuple[str, ...] = ()
+    kind: Literal["image", "labels", "memberships"] = "image"
 
     @classmethod
     def plain(cls, data: Any, letters: str) -> "ImageFile":
         """An image with no calibration."""
         return cls(data, tuple(map(Axis, letters)))
+
+    @classmethod
+    def located(
+        cls, data: Any, letters: str, affine: np.ndarray, unit: str | None, time: Axis | None = None
+    ) -> "ImageFile":
+        """An image whose steps follow from its affine."""
+        steps = voxel_steps(affine)
+        dims = (time if time and a == time.letter else Axis.of(a, steps.get(a), unit) for a in letters)
+        return cls(data, tuple(dims), affine)
 
     @property
     def letters(self) -> str:
@@ -120,15 +148,37 @@ class ImageFile:
     @property
     def spacing(self) -> tuple[float, ...] | None:
         """One step in `unit` for each spatial axis, in the order of `axes`. None unless all are known."""
-        unit = self._spatial()[-1][0].unit
-        if any(axis.step is None and length > 1 for axis, length in self._spatial()):
-            return None
-        return tuple((axis.step or 1) * units.factor(axis.unit, unit) for axis, _ in self._spatial())
+        unit, steps = self._unit(), []
+        for axis, length in self._spatial():
+            if axis.step and units.convertible(axis.unit, unit) and not units.is_time(unit):
+                steps.append(axis.step * units.factor(axis.unit, unit))
+            elif length > 1:
+                return None
+            else:
+                steps.append(1.0)
+        return tuple(steps)
 
     @property
     def unit(self) -> str | None:
         """The unit of `spacing`."""
-        return self._spatial()[-1][0].unit if self.spacing else None
+        return self._unit() if self.spacing else None
+
+    @property
+    def frame_times(self) -> tuple[float, ...] | None:
+        """Each frame's time in seconds since the first: from its time stamp, or else from the interval."""
+        frames = [index for index, letter in enumerate(self.axes) if letter == "T"]
+        if len(frames) != 1 or (axis := self.dims[frames[0]]).letter != "T":
+            return None
+        count = self.data.shape[frames[0]]
+        if len(self.time_stamps) == count:
+            return tuple(stamp - self.time_stamps[0] for stamp in self.time_stamps)
+        if axis.step and units.is_time(axis.unit):
+            return tuple(index * axis.step * units.factor(axis.unit, "s") for index in range(count))
+        return None
+
+    def _unit(self) -> str | None:
+        """That of the last spatial axis that is more than one sample long."""
+        return sorted(self._spatial(), key=lambda each: each[1] > 1)[-1][0].unit
 
     def _spatial(self) -> list[tuple[Axis, int]]:
         # The step of a stored time axis is no distance, even if the user says that the axis is depth.
@@ -153,26 +203,32 @@ class ImageFile:
                 new in SPATIAL and old not in SPATIAL for new, old in zip(axes, self.letters, strict=True)
             ):
                 raise ValueError(f"axes {axes!r} do not fit the file, whose axes are {self.letters}")
-            return replace(self, meaning=axes)
+            return self._meaning(axes, self.dims)
         dims = self.dims
         if UNKNOWN in self.letters or _channel_axes(axes) != _channel_axes(self.letters):
             dims = tuple(
-                Axis.of(letter, axis.step, axis.unit, axis.origin)
+                Axis(letter) if letter in CHANNELS else replace(axis, letter=letter)
                 for axis, letter in zip(dims, axes, strict=True)
             )
-        return replace(self, dims=dims, meaning=axes)
+        return self._meaning(axes, dims)
+
+    def _meaning(self, axes: str, dims: tuple[Axis, ...]) -> "ImageFile":
+        same = axes.find("C") == (self.meaning or self.letters).find("C")
+        return replace(self, dims=dims, meaning=axes, channel_names=self.channel_names if same else ())
 
     def with_spacing(self, steps: Mapping[str, float], unit: str | None = None) -> "ImageFile":
         """The same image with new steps, by letter, in `unit` or else the file's."""
         unit = units.symbol(unit) or self.dims[self.axes.rindex(self.label_axes[-1])].unit
         dims, affine = list(self.dims), None if self.affine is None else self.affine.copy()
         for index, (axis, letter) in enumerate(zip(self.dims, self.axes, strict=True)):
+            same_kind = units.convertible(axis.unit, unit)
             if letter in steps and affine is not None:
-                step = steps[letter] * units.factor(unit, axis.unit)
+                step = steps[letter] * (units.factor(unit, axis.unit) if same_kind else 1)
                 affine[:3, "XYZ".index(axis.letter)] *= step / (axis.step or 1)
-                dims[index] = replace(axis, step=step)
+                dims[index] = replace(axis, step=step, unit=axis.unit if same_kind else unit)
             elif letter in steps:
-                dims[index] = Axis(letter, steps[letter], unit, axis.origin * units.factor(axis.unit, unit))
+                origin = axis.origin * units.factor(axis.unit, unit) if same_kind else 0.0
+                dims[index] = Axis(letter, steps[letter], unit, origin, axis.descending)
             elif letter in SPATIAL and self.data.shape[index] > 1:
                 raise ValueError(f"spacing has no value for {letter}, and the image's axes are {self.axes}")
         return replace(self, dims=tuple(dims), affine=affine)
@@ -190,12 +246,22 @@ class ImageFile:
             replace(axis, letter=self.axes[index]) if (axis := self.dims[index]).letter == UNKNOWN else axis
             for index in kept
         )
-        return replace(self, data=data, dims=dims, meaning="".join(self.axes[index] for index in kept))
+        meaning = "".join(self.axes[index] for index in kept)
+        names = self.channel_names if "C" in meaning else ()
+        return replace(
+            self, data=data, dims=dims, meaning=meaning, channel_names=names, levels=(), kind="image"
+        )
+
+    def as_labels(self) -> "ImageFile":
+        """The same data, marked so that other programs open it as labels."""
+        return replace(self, kind="labels")
 
     def like_channels(self, stack: Any) -> "ImageFile":
         """A stack of shape (n, *labels.shape), such as memberships, as channels on this grid."""
         one = self.like(stack[0])
-        image = replace(one, data=stack, dims=(Axis("C"), *one.dims), meaning="C" + one.axes)
+        image = replace(
+            one, data=stack, dims=(Axis("C"), *one.dims), meaning="C" + one.axes, kind="memberships"
+        )
         order = list(range(1, stack.ndim))
         order.insert(max(len(one.axes.rstrip("T")) - 2, 0), 0)  # Before the planes, as in ImageJ.
         return image.transposed(order)
@@ -205,6 +271,7 @@ class ImageFile:
             self,
             data=self.data.transpose(order),
             dims=tuple(self.dims[index] for index in order),
+            levels=tuple(level.transpose(order) for level in self.levels),
             meaning=self.meaning and "".join(self.meaning[index] for index in order),
         )
 
@@ -222,3 +289,17 @@ def voxel_steps(affine: np.ndarray) -> dict[str, float]:
     distances = np.abs(np.linalg.qr(affine[:3, :3]).R.diagonal())
     # Seven digits are all that a NIfTI header holds; the rest would make cubic voxels slightly oblong.
     return {letter: float(f"{step:.7g}") for letter, step in zip("XYZ", distances, strict=True)}
+
+
+def affine_of(image: ImageFile) -> tuple[np.ndarray, str | None]:
+    """An image's affine and its unit. One from a format with no orientation is made from the calibration."""
+    dims = {axis.letter: axis for axis in image.dims}
+    unit = next((dims[letter].unit for letter in "XYZ" if letter in dims), None)
+    if image.affine is not None:
+        return image.affine, unit
+    affine = np.eye(4)
+    for index, letter in enumerate("XYZ"):
+        if (axis := dims.get(letter)) and axis.step and units.convertible(axis.unit, unit):
+            step = -axis.step if axis.descending else axis.step
+            affine[index, [index, 3]] = np.multiply([step, axis.origin], units.factor(axis.unit, unit))
+    return affine, unit

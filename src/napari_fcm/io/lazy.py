@@ -1,6 +1,7 @@
 """Arrays too large for memory: when to read lazily, and how to store the results."""
 
 import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,41 @@ def store(arrays: Sequence[Any], targets: Sequence[Any]) -> None:
     watched(functools.partial(da.store, blocks, list(targets), lock=False))
 
 
+def write_pyramid(finest: Any, n_levels: int, axes: Sequence[int] = (-2, -1)) -> list[Any]:
+    """Add coarser levels beside a zarr array named "0", up to `n_levels` in all. Returns all, as dask arrays.
+
+    Each level keeps every second sample of the one before along `axes`, so labels stay labels.
+    """
+    import zarr
+
+    levels = [as_dask(finest, finest.chunks)]
+    strides = np.ones(finest.ndim, int)
+    strides[list(axes)] = 2
+    for level in range(1, n_levels):
+        halved = levels[-1][tuple(slice(None, None, stride) for stride in strides.tolist())]
+        chunks = tuple(map(min, finest.chunks, halved.shape))
+        target = zarr.create_array(
+            finest.store, name=str(level), shape=halved.shape, chunks=chunks, **_layout_of(finest)
+        )
+        store([halved], [target])
+        levels.append(as_dask(target, chunks))
+    return levels
+
+
+def _layout_of(array: Any) -> dict[str, Any]:
+    """The arguments of `zarr.create_array` for another array that is stored like this one."""
+    version = array.metadata.zarr_format
+    options = {
+        "zarr_format": version,
+        "dtype": array.dtype,
+        "fill_value": 0,
+        "compressors": array.compressors,
+    }
+    if version == 2:
+        return options | {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    return options | {"dimension_names": array.metadata.dimension_names}
+
+
 def spill(arrays: Sequence[Any], folder: Path) -> list[np.ndarray]:
     """Compute dask arrays into files in `folder`, mapped into memory, for formats that cannot take chunks."""
     import zarr
@@ -92,6 +128,17 @@ def spill(arrays: Sequence[Any], folder: Path) -> list[np.ndarray]:
     store(arrays, stores)
     mapped = []
     for index, stored in enumerate(stores):
-        mapped.append(np.memmap(folder / f"spill-{index}.raw", stored.dtype, "w+", shape=stored.shape))
+        _reserve(raw := folder / f"spill-{index}.raw", stored.nbytes)
+        mapped.append(np.memmap(raw, stored.dtype, "r+", shape=stored.shape))
         as_dask(stored, stored.chunks).store(mapped[-1], lock=False, scheduler="threads")
     return list(mapped)
+
+
+def _reserve(path: Path, n_bytes: int) -> None:
+    """Take a file's room on the disk now. A disk that fills under a memory map kills the process."""
+    with path.open("wb") as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        else:
+            for start in range(0, n_bytes, BLOCK_BYTES):
+                file.write(bytes(min(BLOCK_BYTES, n_bytes - start)))

@@ -1,23 +1,27 @@
 """Finds the images among files and folders."""
 
+import functools
 import hashlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from .formats import FORMATS, identify, is_dicom, split_name
+from .formats import FORMATS, identify, is_dicom, list_files, list_series, read_image, split_name
+from .formats.numbered import find_runs
+from .image import ImageFile
 
 _HASHED_BYTES = 2**28
 # Images that cannot be read here. Unlike notes and the like, they are missed if they go unmentioned.
-_FOREIGN = re.compile(r"\.(czi|nd2|lif|lsm|stk|oi[bfr]|vsi|ims|svs|ndpi|bmp|mh[ad]|mg[hz]|mnc|mrc|img)", re.I)
+_FOREIGN = re.compile(r"\.(oir|vsi|mrxs|zvi|dv|ics|lof|dm[34]|emd|gif|jp2|webp|mnc|img|rec)", re.I)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One image on disk: a file, a zarr folder, or the files of a DICOM series.
+    """One image on disk: a file or one series of it, a zarr folder, a DICOM series, or numbered files.
 
     Attributes
     ----------
@@ -25,12 +29,19 @@ class Source:
         What to call it in messages and tables.
     stem, extension : str
         What to name its results after, and its key in `FORMATS`.
+    series, series_name : int, str
+        Which of its file's images it is, if there are several.
+    stack : str, optional
+        The axes along which its files are numbered.
     """
 
     paths: tuple[Path, ...]
     name: str
     stem: str
     extension: str
+    series: int | None = None
+    series_name: str = ""
+    stack: str | None = None
 
     @classmethod
     def of(cls, path: Path, extension: str) -> "Source":
@@ -40,19 +51,77 @@ class Source:
     def key(self) -> str:
         """The same for every spelling of its path, and for a series that has gained files."""
         first = self.paths[0].resolve()
-        return str(first if len(self.paths) == 1 else first.with_name(self.stem))
+        stem = self.stem.removesuffix(_ending(self.series_name))
+        key = str(first if len(self.paths) == 1 else first.with_name(stem))
+        return key if self.series is None else f"{key}#{self.series}"
 
     @property
     def result_extension(self) -> str:
-        return FORMATS[self.extension][1] if self.extension else ".tif"
+        return FORMATS[self.extension].result if self.extension else ".tif"
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it consists of, such as a header's data file."""
+        if is_dicom(self.extension):
+            return list(self.paths)
+        if self.extension.endswith(".zarr") and self.series is not None and not self.stack:
+            from .formats.zarr import series_folder
+
+            return [series_folder(self.paths[0], self.series)]
+        return list(dict.fromkeys(file for path in self.paths for file in list_files(path)))
 
     def fingerprint(self) -> str:
-        paths = list(self.paths)
-        if self.extension == ".nhdr":  # The pixels are in another file.
-            paths += sorted(
-                path for path in paths[0].parent.iterdir() if path.name.startswith(f"{self.stem}.")
+        files = [file for file in self.files if file.exists()]
+        if self.series is None or not all(file.is_file() for file in files):
+            return fingerprint(*files)
+        statuses = [file.stat() for file in files]
+        return _shared_fingerprint(
+            tuple(files), *((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses)
+        )
+
+    def read(self, **options: Any) -> ImageFile:
+        """The image. The options are those of `read_image`."""
+        if self.series is not None:
+            options["series"] = self.series
+        return read_image(self.paths, stack=self.stack, **options)
+
+    def split(self, axes: str | None = None) -> list["Source"]:
+        """A source for each of its series. One that cannot be read stays whole, so that reading says why.
+
+        Volumes that were appended to a TIFF are one image if `axes` has a letter for that.
+        """
+        if self.series is not None or (len(self.paths) > 1 and not self.stack):
+            return [self]
+        try:
+            names = list_series(self.paths[0])
+        except (ValueError, OSError, ImportError, MemoryError):
+            return [self]
+        if len(names) == 1 or (axes and self._is_one_image(axes)):
+            return [self]
+        return [
+            replace(
+                self, name=f"{self.name} [{name}]", stem=self.stem + _ending(name), series=i, series_name=name
             )
-        return fingerprint(*paths)
+            for i, name in enumerate(names)
+        ]
+
+    def _is_one_image(self, axes: str) -> bool:
+        try:
+            self.read(axes=axes, lazy=True)
+        except ValueError:
+            return False
+        return True
+
+
+def _ending(series_name: str) -> str:
+    """A series' name as the end of a file's name. The instrument's user typed it, so it may hold anything."""
+    return series_name and "_" + (re.sub(r"[^\w-]+", "_", series_name).strip("_")[-48:] or "series")
+
+
+@functools.lru_cache(16)
+def _shared_fingerprint(files: tuple[Path, ...], *statuses: tuple[int, ...]) -> str:
+    """A file of many series is hashed once for all of them, until it changes."""
+    return fingerprint(*files)
 
 
 def fingerprint(*paths: Path) -> str:
@@ -73,25 +142,32 @@ def fingerprint(*paths: Path) -> str:
 
 
 def find_sources(
-    paths: Iterable[Path], recursive: bool = False, ignore: Callable[[Path], bool] = lambda path: False
+    paths: Iterable[Path],
+    recursive: bool = False,
+    ignore: Callable[[Path], bool] = lambda path: False,
+    stack: str | None = None,
 ) -> tuple[list[Source], list[Path]]:
     """The images that `paths` name or hold, each once, and what else there may be of interest.
 
     The second list has the subfolders that were not searched, and the images of other formats.
 
     In a folder, hidden files, files of no image format and whatever `ignore` accepts are passed over. A
-    path that is named but is no image is returned all the same, so that reading it reports why.
+    path that is named but is no image is returned all the same, so that reading it reports why. With
+    `stack`, numbered files are joined along those axes.
     """
     sources: list[Source] = []
     passed: list[Path] = []
     slices: dict[Path, dict[Path, None]] = defaultdict(dict)
     visited: set[Path] = set()
+    claimed: set[Path] = set()  # The other files of images that were found already.
 
     def search(folder: Path) -> Iterator[tuple[Path, str]]:
         visited.add(folder.resolve())
         for path in sorted(folder.iterdir()):
             if path.name.startswith(".") or path.name == "__MACOSX" or ignore(path):
                 continue
+            if path.name.lower().endswith(".oif.files"):
+                continue  # The planes of the file beside it.
             if extension := identify(path):
                 yield path, extension
             elif (path.is_dir() and not recursive) or (path.is_file() and _FOREIGN.fullmatch(path.suffix)):
@@ -104,8 +180,13 @@ def find_sources(
         for path, found in search(given) if given.is_dir() and not extension else [(given, extension)]:
             if is_dicom(found) and path.exists():
                 slices[path.parent][path] = None
-            else:
-                sources.append(Source.of(path, found))
+            elif path.resolve() not in claimed:
+                parts = list_files(path)
+                claimed.update(file.resolve() for file in parts)
+                sources.append(Source.of(parts[0], identify(parts[0]) or found))
+    passed = [path for path in passed if path.resolve() not in claimed]
+    if stack:
+        sources = _stacks(sources, stack.upper())
     for folder, files in slices.items():
         sources += _series(folder, list(files))
     unique: dict[str, Source] = {}
@@ -114,9 +195,22 @@ def find_sources(
     return list(unique.values()), passed
 
 
+def _stacks(sources: list[Source], letters: str) -> list[Source]:
+    by_path = {source.paths[0]: source for source in sources}
+    stacks = []
+    for run in find_runs(list(by_path), letters):
+        paths = tuple(run.files.values())
+        first = by_path[paths[0]]
+        name = f"{paths[0].parent} ({len(paths)} files from {paths[0].name})"
+        stacks.append(
+            Source(paths, name, run.stem, first.extension, stack=letters) if len(paths) > 1 else first
+        )
+    return stacks
+
+
 def _series(folder: Path, files: list[Path]) -> Iterator[Source]:
     """A series is named after its folder and, if the folder holds several, after its number."""
-    from .dicom import group_series
+    from .formats.dicom import group_series
 
     groups = group_series(files)
     several = sum(len(paths) > 1 for _, paths in groups) > 1

@@ -1,0 +1,15 @@
+"""One colour for each label, the same in every file that can hold them."""
+
+import colorsys
+
+import numpy as np
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart; then hues a golden angle apart.
+_FIRST = ["0072B2", "E69F00", "009E73", "CC79A7", "F0E442", "56B4E9", "D55E00"]
+
+
+def label_colours() -> np.ndarray:
+    """8-bit RGB for the labels 0 to 255, of which 0 is black."""
+    hues = [colorsys.hsv_to_rgb(index * 0.382 % 1, 0.6, 0.9) for index in range(255 - len(_FIRST))]
+    first = [list(bytes.fromhex(colour)) for colour in ["000000", *_FIRST]]
+    return np.vstack([first, np.round(255 * np.array(hues))]).astype(np.uint8)

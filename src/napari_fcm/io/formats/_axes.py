@@ -1,0 +1,85 @@
+"""From the axes that instruments record to ours.
+
+An axis is depth only if the file says so, or says nothing. Wavelengths and the like are channels. Positions,
+tiles, angles and the like are no part of one image: a file has a series for each.
+"""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..image import UNKNOWN, ImageFile
+
+#: The letter of an axis along which a file holds separate images.
+APART = "P"
+
+_NAMES = {
+    "T": "t time frame timepoint",
+    "C": "c ch channel lambda wavelength spectral spectrum band echo lifetime",
+    "S": "s rgb rgba sample",
+    "Z": "z depth plane slice pln",
+    "Y": "y row height",
+    "X": "x col column width",
+    APART: "p pos position tile well scene fov field site series angle view",
+}
+_LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
+
+
+def letter_of(name: str | None) -> str | None:
+    """The letter for an axis's name: `UNKNOWN` for a mere placeholder, and None for a word that is new.
+
+    Examples
+    --------
+    >>> letter_of("Time"), letter_of("channels"), letter_of("dim_0"), letter_of("dose")
+    ('T', 'C', 'Q', None)
+    """
+    key = (name or "").lower()
+    if re.fullmatch(r"((phony_)?dim|axis|d)?[-_ ]?\d*", key):
+        return UNKNOWN
+    return _LETTERS.get(key) or _LETTERS.get(key.removesuffix("s"))
+
+
+def places(shape: Sequence[int], apart: Mapping[int, str]) -> list[tuple[str, dict[int, int]]]:
+    """Each series of a stored array, as its name and its index along each axis that is `apart`.
+
+    Examples
+    --------
+    >>> places((2, 1, 8, 8), {0: "tile", 1: "view"})
+    [('tile 0', {0: 0, 1: 0}), ('tile 1', {0: 1, 1: 0})]
+    """
+    if (count := math.prod(shape[axis] for axis in apart)) > 10**6:
+        raise ValueError(f"its header claims {count:,} separate images")
+    found = []
+    for place in itertools.product(*(range(shape[axis]) for axis in apart)):
+        at = dict(zip(apart, place, strict=True))
+        found.append((" ".join(f"{apart[axis]} {i}" for axis, i in at.items() if shape[axis] > 1), at))
+    return found
+
+
+def joined(*names: Any) -> str:
+    return " ".join(str(name) for name in names if name)
+
+
+def with_channels(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile:
+    """Make one axis of all that are channels, such as detectors and wavelengths, each with its `names`."""
+    axes = [index for index, letter in enumerate(image.letters) if letter == "C"]
+    if len(axes) < 2:
+        return replace(image, channel_names=tuple(names[0]) if names else ())
+    lengths = [image.data.shape[axis] for axis in axes]
+    labels = [
+        own if len(own) == n else [str(i) for i in range(n)] for own, n in zip(names, lengths, strict=True)
+    ]
+    first = axes[0]
+    others = [axis for axis in range(first, image.data.ndim) if axis not in axes]
+    image = image.transposed([*range(first), *axes, *others])
+    shape = (*image.data.shape[:first], math.prod(lengths), *image.data.shape[first + len(axes) :])
+    return replace(
+        image,
+        data=image.data.reshape(shape),
+        dims=image.dims[: first + 1] + image.dims[first + len(axes) :],
+        levels=(),
+        channel_names=tuple(joined(*each) for each in itertools.product(*labels)),
+    )

@@ -1,0 +1,45 @@
+"""The orientation tag of TIFF and EXIF, with which cameras say how to hold a picture."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..image import ImageFile
+
+# Tag: (whether the stored rows run backwards, whether the columns do, whether the two then change places).
+_TURNS = {
+    2: (False, True, False),
+    3: (True, True, False),
+    4: (True, False, False),
+    5: (False, False, True),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (False, True, True),
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """How a picture was turned upright. `in_tiff` matters because few programs honour a TIFF's tag."""
+
+    tag: int
+    in_tiff: bool = False
+
+    @classmethod
+    def of(cls, tag: Any, in_tiff: bool = False) -> "Turn | None":
+        return cls(int(tag), in_tiff) if isinstance(tag, int) and tag in _TURNS else None
+
+    def applied(self, image: ImageFile) -> ImageFile:
+        *backwards, swap = _TURNS[self.tag]
+        y, x = image.letters.index("Y"), image.letters.index("X")
+        index = [slice(None)] * image.data.ndim
+        index[y], index[x] = (slice(None, None, -1 if each else 1) for each in backwards)
+        arrays = [array[tuple(index)] for array in (image.data, *image.levels)]
+        dims = list(image.dims)
+        if swap:
+            arrays = [array.swapaxes(y, x) for array in arrays]
+            dims[y], dims[x] = replace(dims[x], letter="Y"), replace(dims[y], letter="X")
+        return replace(image, data=arrays[0], levels=tuple(arrays[1:]), dims=tuple(dims))
+
+    def undone(self, image: ImageFile) -> ImageFile:
+        """Each turn undoes itself, except the two quarter turns, which undo each other."""
+        return Turn({6: 8, 8: 6}.get(self.tag, self.tag)).applied(image)

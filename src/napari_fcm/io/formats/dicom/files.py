@@ -1,0 +1,311 @@
+"""Takes a DICOM file apart into planes, each with its place and its time."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.valuerep import DA, DT, TM
+
+from .pixels import KEYWORDS, Pixels
+
+# The functional groups of an enhanced file that hold what a plain file has at its top level.
+_GROUPS = (
+    "PixelMeasuresSequence",
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "FrameContentSequence",
+    "PixelValueTransformationSequence",
+    "MREchoSequence",
+    "MRImageFrameTypeSequence",
+    "CardiacSynchronizationSequence",
+)
+_PARTS = {
+    "P": "phase",
+    "PHASE": "phase",
+    "R": "real",
+    "REAL": "real",
+    "I": "imaginary",
+    "IMAGINARY": "imaginary",
+}
+
+
+class DamagedError(ValueError):
+    """A file that cannot be read. `series` is the UID in what is left of it."""
+
+    def __init__(self, path: Path, cause: Exception, series: str) -> None:
+        text = " ".join(str(cause).split()).removeprefix("the file is truncated or damaged: ")
+        super().__init__(f"{path.name} is truncated or damaged ({text or type(cause).__name__})")
+        self.series = series
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """One plane of a file. Vectors are in the patient's LPS space, in mm.
+
+    Attributes
+    ----------
+    frame, tile : int, tuple of slice
+        Where it is in its file's pixels.
+    kind : tuple
+        What the planes of one volume share, besides `series` and `directions`: first the series' number and
+        the names of its echo, part and stack.
+    directions : (2, 3) ndarray
+        Of rising columns, and of rising rows.
+    steps : (float, float), optional
+        Between columns, and between rows.
+    position : ndarray, optional
+        Of its first pixel.
+    order : tuple
+        Sorts the planes of one position in time.
+    times : (float, float)
+        In seconds by the clock, and since a trigger. NaN if not known.
+    """
+
+    pixels: Pixels
+    frame: int
+    tile: tuple[slice, slice]
+    slope: float
+    intercept: float
+    series: str
+    instance: str
+    kind: tuple[Any, ...]
+    directions: np.ndarray
+    steps: tuple[float, float] | None
+    thickness: float | None
+    position: np.ndarray | None
+    order: tuple[Any, ...]
+    times: tuple[float, float]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*(part.stop - part.start for part in self.tile), *self.pixels.samples)
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(*self.directions)
+
+
+class _Fields:
+    """The first value that several datasets have for a keyword. Empty values count as none."""
+
+    def __init__(self, *datasets: Any) -> None:
+        self.datasets = datasets
+
+    def __call__(self, *keywords: str, default: Any = None) -> Any:
+        for keyword in keywords:
+            tag = pydicom.datadict.keyword_dict[keyword]
+            for dataset in self.datasets:
+                if tag in dataset._dict and (value := dataset[tag].value) is not None and value != "":
+                    return value
+        return default
+
+    def numbers(self, count: int, *keywords: str) -> np.ndarray | None:
+        found = np.array(self(*keywords, default=[]), float, ndmin=1)
+        return found if len(found) == count and np.isfinite(found).all() else None
+
+
+def planes_of(path: Path) -> list[Plane]:
+    """A file's planes. One that is no image, such as an index or a report, has none."""
+    dataset = pydicom.Dataset()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About values that bend the standard, as most files have.
+            dataset = pydicom.dcmread(path, defer_size=1024, force=True)
+            if _is_other(dataset):
+                return []
+            pixels = Pixels.of(path, dataset)
+            return list(_planes(dataset, pixels))
+    except (PermissionError, MemoryError, NotImplementedError):
+        raise
+    except Exception as error:
+        raw: Any = dataset.get_item("SeriesInstanceUID")
+        series = getattr(raw, "value", None) or ""
+        series = series.decode("latin-1") if isinstance(series, bytes) else series
+        raise DamagedError(path, error, series.strip("\0 ")) from error
+
+
+def _is_other(dataset: Any) -> bool:
+    kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+    if not kind or not len(dataset) or any(keyword in dataset for keyword in KEYWORDS):
+        return False
+    return "Spectroscopy" in kind.name or ("Image Storage" not in kind.name and "Rows" not in dataset)
+
+
+def _planes(dataset: Any, pixels: Pixels) -> Iterator[Plane]:
+    if "TotalPixelMatrixColumns" in dataset:
+        raise NotImplementedError("its frames are the tiles of a slide: convert it to OME-TIFF or OME-Zarr")
+    count, top = pixels.options["number_of_frames"], _Fields(dataset)
+    shared = [*_groups(top("SharedFunctionalGroupsSequence", default=[])), dataset]
+    shared += top("DetectorInformationSequence", default=[])[:1]
+    if frames := top("PerFrameFunctionalGroupsSequence"):
+        if len(frames) != count:
+            raise ValueError(f"it describes {len(frames)} frames, and holds {count}")
+        planes = [_plane(_Fields(*_groups([own]), *shared), pixels, i) for i, own in enumerate(frames)]
+        if any(plane.position is not None for plane in planes) or len({p.order[0] for p in planes}) > 1:
+            yield from planes
+        else:
+            yield from _sequence(planes, top)
+        return
+    plane = _plane(_Fields(*shared), pixels, 0)
+    if "MOSAIC" in top("ImageType", default=[]):
+        yield from _mosaic(plane, dataset)
+    elif count > 1:
+        yield from _sequence([replace(plane, frame=i, order=(*plane.order, i)) for i in range(count)], top)
+    else:
+        yield plane
+
+
+def _groups(items: Any) -> list[Any]:
+    return [group[0] for item in items for keyword in _GROUPS if (group := item.get(keyword))]
+
+
+def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
+    directions = get.numbers(6, "ImageOrientationPatient")
+    directions = np.eye(3)[:2] if directions is None or not directions.any() else directions.reshape(2, 3)
+    directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    thickness = abs(float(get("SpacingBetweenSlices") or get("SliceThickness") or 0)) or None
+    number, position = int(get("InstanceNumber", default=0)), get.numbers(3, "ImagePositionPatient")
+    if position is None and pixels.options["number_of_frames"] == 1:
+        # Anonymisers and micro-CT programs leave out positions, but slices are still slices.
+        sliced = thickness and get("InstanceNumber") is not None and get("Modality") in ("CT", "MR", "PT")
+        depth = get("SliceLocation", default=number * thickness if sliced and thickness else None)
+        position = None if depth is None else float(depth) * np.cross(*directions)
+    steps, types = _steps(get), get("ImageType", default=[])
+    part = get("ComplexImageComponent") or next((each for each in types[2:4] if each in _PARTS), "")
+    echo = get("EffectiveEchoTime", "EchoNumbers", default="")
+    names = (
+        str(get("SeriesNumber", default="")),
+        f"echo {echo}",
+        _PARTS.get(part, "magnitude"),
+        f"stack {get('StackID', default='')}",
+    )
+    rows, columns = pixels.options["rows"], pixels.options["columns"]
+    kind = (*names, str(get("SeriesDescription")), rows, columns, steps and tuple(f"{s:.4g}" for s in steps))
+    trigger = float(get("NominalCardiacTriggerDelayTime", "TriggerTime", default="nan")) / 1e3
+    times = _clock(get), trigger
+    indices = np.array(get("DimensionIndexValues", default=[]), int, ndmin=1).tolist()
+    phase = int(get("TemporalPositionIndex", "TemporalPositionIdentifier", default=0))
+    order = (phase, *(0 if time != time else time for time in times), number, indices, frame)
+    return Plane(
+        pixels,
+        frame,
+        (slice(0, rows), slice(0, columns)),
+        float(get("RescaleSlope", "DoseGridScaling") or 1) if pixels.table is None else 1,
+        float(get("RescaleIntercept") or 0) if pixels.table is None else 0,
+        str(get("SeriesInstanceUID", default="")),
+        str(get("SOPInstanceUID", default="")),
+        kind,
+        directions,
+        steps,
+        thickness,
+        position,
+        order,
+        times,
+    )
+
+
+def _steps(get: _Fields) -> tuple[float, float] | None:
+    """The pixel's size in the patient if that is known, and else on the detector or the film."""
+    for keyword in (
+        "PixelSpacing",
+        "ImagerPixelSpacing",
+        "ImagePlanePixelSpacing",
+        "NominalScannedPixelSpacing",
+    ):
+        if (steps := get.numbers(2, keyword)) is not None and (steps > 0).all():
+            if keyword == "ImagerPixelSpacing":
+                steps /= float(get("EstimatedRadiographicMagnificationFactor") or 1)
+            return float(steps[1]), float(steps[0])
+    regions = {
+        (10 * abs(region.PhysicalDeltaX), 10 * abs(region.PhysicalDeltaY))
+        for region in get("SequenceOfUltrasoundRegions", default=[])
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == 3  # In cm.
+    }
+    return regions.pop() if len(regions) == 1 else None
+
+
+def _clock(get: _Fields) -> float:
+    date: Any
+    time: Any
+    try:
+        if moment := get("FrameAcquisitionDateTime", "AcquisitionDateTime"):
+            date = time = DT(str(moment))
+        else:
+            date, time = DA(str(get("AcquisitionDate", default="00010101"))), TM(str(get("AcquisitionTime")))
+    except ValueError:  # It is absent, or an anonymiser has put a word there.
+        return np.nan
+    return (
+        86400.0 * date.toordinal()
+        + 3600 * time.hour
+        + 60 * time.minute
+        + time.second
+        + time.microsecond / 1e6
+    )
+
+
+def _sequence(planes: list[Plane], get: _Fields) -> Iterator[Plane]:
+    """The frames of a file that does not place each one. They are depth if it says so, or says nothing."""
+    count, first = len(planes), planes[0]
+    offsets, slices = (
+        get.numbers(count, "GridFrameOffsetVector", "SliceLocationVector"),
+        get.numbers(count, "SliceVector"),
+    )
+    delays = get.numbers(count, "FrameTimeVector")
+    rate = get("CineRate", "RecommendedDisplayFrameRate")
+    if delays is None and (interval := get("FrameTime") or (rate and 1e3 / rate)):
+        delays = np.full(count, float(interval))
+    other = any(
+        get(f"{name}Vector") is not None
+        for name in ("EnergyWindow", "Detector", "Phase", "TimeSlot", "AngularView")
+    )
+    if offsets is None and (slices is not None or (delays is None and not other)):
+        backwards = float(get("SpacingBetweenSlices") or 0) < 0
+        offsets = (
+            (np.arange(count) if slices is None else slices) * (first.thickness or np.nan) * (-1) ** backwards
+        )
+    start = np.zeros(3) if first.position is None else first.position
+    if offsets is None:
+        times = itertools.repeat(np.nan) if delays is None else np.cumsum(delays) / 1e3
+        yield from (
+            replace(p, position=start, times=(np.nan, t)) for p, t in zip(planes, times, strict=False)
+        )
+    elif np.isnan(offsets).any():  # Depth, of no known step.
+        steps = np.arange(count) if slices is None else slices
+        yield from (
+            replace(p, position=start + i * p.normal, thickness=np.nan)
+            for p, i in zip(planes, steps, strict=True)
+        )
+    else:
+        yield from (
+            replace(p, position=start + (z - offsets[0]) * p.normal)
+            for p, z in zip(planes, offsets, strict=True)
+        )
+
+
+def _mosaic(plane: Plane, dataset: Any) -> Iterator[Plane]:
+    """Siemens lays a volume's slices side by side in one picture, and says how in a header of its own."""
+    from nibabel.nicom import csareader, dicomwrappers
+
+    header = csareader.get_csa_header(dataset)
+    count = header and csareader.get_n_mosaic(header)
+    if not count and (0x0019, 0x100A) in dataset:
+        count = dataset[0x0019, 0x100A].value
+        count = int.from_bytes(count, "little") if isinstance(count, bytes) else count
+    if not count:
+        raise NotImplementedError(
+            "it is a Siemens mosaic, and the private tags that count its slices are gone"
+        )
+    mosaic = dicomwrappers.MosaicWrapper(dataset, header or {"tags": {}}, int(count))
+    rows, columns, _ = mosaic.image_shape
+    # nibabel's normal is of rows by columns unless the private header gives its sign.
+    stated = header and csareader.get_slice_normal(header) is not None
+    step = (mosaic.slice_normal if stated else plane.normal) * mosaic.voxel_sizes[2]
+    for index in range(int(count)):
+        row, column = divmod(index, mosaic.mosaic_size)
+        tile = slice(row * rows, (row + 1) * rows), slice(column * columns, (column + 1) * columns)
+        yield replace(plane, tile=tile, position=mosaic.image_position + index * step)

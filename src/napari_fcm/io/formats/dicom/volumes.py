@@ -1,0 +1,189 @@
+"""Puts planes together into volumes, by where and when they were taken."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...image import Axis, ImageFile
+from .._axes import joined
+from .._query import Box, Query, shape_of
+from .files import DamagedError, Plane, planes_of
+
+_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
+
+Volume = list[Plane]
+
+
+def _volumes(planes: Sequence[Plane]) -> list[Volume]:
+    """Sort planes by series, kind and orientation. A file of several frames, or of no place, is apart."""
+    groups: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
+    for plane in planes:
+        apart = plane.position is None or plane.pixels.options["number_of_frames"] > 1
+        _add(plane, groups[plane.pixels.path if apart else None, plane.series, plane.kind])
+    volumes = [volume for group in groups.values() for volume in group]
+    # Some anonymisers give each slice a series of its own. Slices that line up evenly are one all the same.
+    lone: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
+    for volume in volumes:
+        if len(volume) == 1 and volume[0].position is not None:
+            _add(volume[0], lone[volume[0].kind])
+    for stack in itertools.chain.from_iterable(lone.values()):
+        if len(stack) > 2 and _is_stack(stack):
+            members = set(stack)
+            volumes = [volume for volume in volumes if volume[0] not in members] + [stack]
+    return volumes
+
+
+def _add(plane: Plane, volumes: list[Volume]) -> None:
+    for volume in volumes:
+        if np.abs(volume[0].directions - plane.directions).max() < 1e-3:
+            return volume.append(plane)
+    volumes.append([plane])
+
+
+def _is_stack(planes: Volume) -> bool:
+    try:
+        frames = _frames(planes)
+        _affine(frames[0])
+    except ValueError:
+        return False
+    return len(frames) == 1
+
+
+def _names(volumes: Sequence[Volume]) -> list[str]:
+    """Each by what sets it apart."""
+    parts = [(f"series {volume[0].kind[0]}".strip(), *volume[0].kind[1:4]) for volume in volumes]
+    varies = [len(set(each)) > 1 for each in zip(*parts, strict=True)]
+    return [joined(*itertools.compress(each, varies)) for each in parts]
+
+
+def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
+    """Sort files into images: (series number, files). Unreadable files are kept, to be reported."""
+    planes, damaged = [], {}
+    for path in paths:
+        try:
+            planes += planes_of(path)
+        except (DamagedError, NotImplementedError, PermissionError) as error:
+            damaged[path] = getattr(error, "series", "")
+    given = {path.absolute(): path for path in paths}
+    found: dict[tuple[Path, ...], str] = {}
+    for volume in _volumes(planes):
+        files = sorted({given[plane.pixels.path] for plane in volume})
+        if len(files) > 1 and len(_without_copies(volume)) == 1:
+            found |= {(file,): "" for file in files}
+            continue
+        if len(files) > 1 and volume[0].series:
+            # Without its first or last slice a series would look whole, so a damaged one must fail it.
+            files += [path for path, series in damaged.items() if series == volume[0].series]
+        found[tuple(files)] = volume[0].kind[0]
+    claimed = set(itertools.chain.from_iterable(found))
+    found |= {(path,): "" for path in damaged if path not in claimed}
+    return [(number, list(files)) for files, number in found.items()]
+
+
+def list_series(paths: Sequence[Path]) -> list[str]:
+    return _names(_volumes([plane for path in paths for plane in planes_of(path)]))
+
+
+def read(paths: Sequence[Path], query: Query) -> ImageFile:
+    """Planes are stacked by position. Positions that all repeat equally often make a time series."""
+    volumes = _volumes([plane for path in paths for plane in planes_of(path)])
+    frames = _frames(volumes[query.choose(_names(volumes))])
+    planes, first = np.array(frames, object), frames[0][0]
+    affine = _affine(frames[0])
+    scalings = {(plane.pixels, plane.slope, plane.intercept) for plane in planes.flat}
+    dtype = np.result_type(*{pixels.dtype(slope, intercept) for pixels, slope, intercept in scalings})
+    single = {0: 0} if len(frames) == 1 else {}
+    data = query.pixels(
+        partial(_read_box, planes, dtype), planes.shape + first.shape, dtype, first.shape, single
+    )
+    letters = "TZYX"[len(single) :] + "S" * len(first.pixels.samples)
+    clocks = np.array([frame[0].times for frame in frames]).T
+    stamps = next((times - times[0] for times in clocks if (np.diff(times) > 0).all()), np.zeros(1)).round(4)
+    time = Axis.of("T", stamps[-1] / max(len(stamps) - 1, 1), "s")
+    image = replace(ImageFile.located(data, letters, affine, "mm", time), time_stamps=tuple(stamps))
+    unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
+    image = replace(image, dims=tuple(Axis(a.letter) if a.letter in unknown else a for a in image.dims))
+    lean = np.degrees(
+        np.arccos(min(abs(_LPS[:3, :3] @ first.normal @ affine[:3, 2]) / np.linalg.norm(affine[:3, 2]), 1))
+    )
+    if lean > 0.5:
+        note = f"the gantry was tilted by {lean:.3g}°: ITK and ITK-SNAP show the results without that shear"
+        return replace(image, notes=(note,))
+    return image
+
+
+def _without_copies(planes: Volume) -> Volume:
+    """An anonymiser may give all files one UID, so a copy is also at the same place and time."""
+    unique: dict[Any, Plane] = {}
+    for plane in planes:
+        place = None if plane.position is None else tuple(plane.position)
+        unique.setdefault((plane.instance or plane.pixels.path, place, str(plane.order)), plane)
+    return list(unique.values())
+
+
+def _frames(planes: Volume) -> list[tuple[Plane, ...]]:
+    """The planes by time, and then by depth."""
+    planes, normal = _without_copies(planes), planes[0].normal
+    depths = np.array([0 if plane.position is None else plane.position @ normal for plane in planes])
+    order = np.argsort(depths, kind="stable")
+    gaps = np.diff(depths[order])
+    # One position, taken again, comes back a little different: far less than a slice, or than a pixel.
+    jitter = max(min(0.1 * gaps.max(initial=0), 0.01), min(1e-3 * min(planes[0].steps or [1]), 1e-3))
+    places = [[planes[i] for i in each] for each in np.split(order, np.flatnonzero(gaps > jitter) + 1)]
+    if len(set(map(len, places))) > 1:
+        raise ValueError("the series has more images at some positions than at others: is a file missing?")
+    return list(zip(*(sorted(place, key=_when) for place in places), strict=True))
+
+
+def _when(plane: Plane) -> tuple[Any, ...]:
+    name = plane.pixels.path.name
+    return plane.order, len(name), name
+
+
+def _affine(planes: Sequence[Plane]) -> np.ndarray:
+    """To RAS. The step between planes comes from their positions, which also keeps a gantry's tilt."""
+    first, affine = planes[0], np.eye(4)
+    affine[:3, :2] = first.directions.T * (first.steps or 1)
+    affine[:3, 2] = first.normal * (np.nan_to_num(first.thickness or 0) or 1)
+    affine[:3, 3] = 0 if first.position is None else first.position
+    if len(planes) > 1:
+        steps = np.diff(np.array([plane.position for plane in planes]), axis=0)
+        affine[:3, 2] = steps.mean(axis=0)
+        length = np.linalg.norm(affine[:3, 2])
+        if np.abs(steps - affine[:3, 2]).max() > 0.05 * length + min(_ROUNDING, 0.25 * length):
+            gaps = np.linalg.norm(steps, axis=1)
+            raise ValueError(
+                f"the slices are from {gaps.min():.3g} to {gaps.max():.3g} mm apart: is a file missing?"
+            )
+    return _LPS @ affine
+
+
+def _read_box(planes: np.ndarray, dtype: np.dtype, box: Box) -> np.ndarray:
+    wanted = planes[box[:2]]
+    data = np.empty(shape_of(box), dtype)
+    by_file = defaultdict(list)
+    for plane, target in zip(wanted.flat, data.reshape(-1, *data.shape[2:]), strict=True):
+        by_file[plane.pixels].append((plane, target))
+    for pixels, jobs in by_file.items():
+        numbers = sorted({plane.frame for plane, _ in jobs})
+        try:
+            frames = dict(zip(numbers, pixels.decode(numbers), strict=True))
+        except (ValueError, RuntimeError, EOFError, StopIteration) as error:
+            raise DamagedError(pixels.path, error, "") from error
+        for plane, target in jobs:
+            stored = frames[plane.frame][plane.tile][box[2:4]]
+            if len(box) > 4:  # A palette's colours cannot be cut before they are looked up.
+                pixels.values(
+                    stored, plane.slope, plane.intercept, whole := np.empty((*stored.shape[:2], 3), dtype)
+                )
+                target[...] = whole[..., box[4]]
+            else:
+                pixels.values(stored, plane.slope, plane.intercept, target)
+    return data

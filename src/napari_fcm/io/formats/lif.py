@@ -1,0 +1,99 @@
+"""Leica LIF, through liffile. The tiles of a mosaic that LAS X has not merged are separate images."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import liffile
+import numpy as np
+
+from ..image import Axis, ImageFile
+from ._axes import joined, places, with_channels
+from ._query import Box, Query, from_planes, require_stored
+
+_WAVELENGTHS = ("λ", "Λ")  # Of emission, and of excitation.
+_APART = {"M": "tile", "A": "angle", "L": "loop"}
+
+
+def _letter(label: str) -> str | None:
+    """None for an axis along which there are separate images."""
+    return "C" if label[0] == "C" or label in _WAVELENGTHS else label if label in tuple("TZYXS") else None
+
+
+def _series(file: Any) -> list[tuple[str, int, dict[int, int]]]:
+    found = []
+    for index, image in enumerate(file.images):
+        if not image.is_flim:  # Photon counts in a form that only Leica can decode.
+            apart = {i: _APART.get(label, "part") for i, label in enumerate(image.dims) if not _letter(label)}
+            found += [(joined(image.path, name), index, at) for name, at in places(image.shape, apart)]
+    return found
+
+
+def list_series(path: Path) -> list[str]:
+    with liffile.LifFile(path) as file:
+        return [name for name, _, _ in _series(file)]
+
+
+def read(path: Path, query: Query) -> ImageFile:
+    with liffile.LifFile(path) as file:
+        series = _series(file)
+        _, index, at = series[query.choose([name for name, _, _ in series])]
+        image = file.images[index]
+        block, shape, dtype = image.memory_block, image.shape, image.dtype
+        require_stored(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
+        labels, n_leading = image.dims, len(image.frames.dims)
+        # LAS X gives lengths in metres, and leaves out the unit of an image that is not calibrated.
+        described = image.xml_element.iterfind(
+            "./Data/Image/ImageDescription/Dimensions/DimensionDescription"
+        )
+        stated = {
+            "_XYZT"[int(each.get("DimID", 0))]: each.get("Unit")
+            for each in described
+            if each.get("DimID") in tuple("1234")
+        }
+        coords, dyes = image.coords, _channel_names(image.xml_element)
+        stamps = _stamps(image, at)
+    data = query.pixels(
+        partial(_read_box, path.absolute(), index, n_leading), shape, dtype, shape[n_leading:], at
+    )
+    dims, names = [], []
+    for label in (label for axis, label in enumerate(labels) if axis not in at):
+        along, unit = coords.get(label, np.empty(0)), stated.get(label)
+        step = along[1] - along[0] if len(along) > 1 and unit else None
+        dims.append(
+            Axis.of(label, step * 1e6, "µm")
+            if step and unit == "m"
+            else Axis.of(_letter(label) or "", step, unit)
+        )
+        if dims[-1].letter == "C":
+            names.append([f"{1e9 * each:.4g}nm" for each in along] if label in _WAVELENGTHS else dyes)
+    return with_channels(ImageFile(data, tuple(dims), time_stamps=stamps), names or [dyes])
+
+
+def _channel_names(element: Any) -> list[str]:
+    """Each channel's dye if the file has it, and else the colour in which LAS X shows it."""
+    names = []
+    for channel in element.iterfind("./Data/Image/ImageDescription/Channels/ChannelDescription"):
+        own = {each.findtext("Key"): each.findtext("Value") for each in channel.iterfind("ChannelProperty")}
+        names.append((own.get("DyeName") or channel.get("LUTName", "")).removeprefix("Leica/"))
+    return names
+
+
+def _stamps(image: Any, at: dict[int, int]) -> tuple[float, ...]:
+    """The file has a stamp for each plane."""
+    shape, stamps = image.frames.shape, image.timestamps
+    if "T" not in image.frames.dims or stamps is None or len(stamps) != math.prod(shape):
+        return ()
+    place = tuple(slice(None) if label == "T" else at.get(i, 0) for i, label in enumerate(image.frames.dims))
+    return tuple((stamps - stamps[0]).reshape(shape)[place] / np.timedelta64(1, "s"))
+
+
+def _read_box(path: Path, index: int, n_leading: int, box: Box) -> np.ndarray:
+    with liffile.LifFile(path) as file:
+        image: Any = file.images[index]
+        if all(part == slice(0, n) for part, n in zip(box, image.shape, strict=True)):
+            return np.asarray(image.asarray())
+        return from_planes(
+            box, n_leading, image.dtype, lambda at: image.frame(**dict(zip(image.dims, at, strict=False)))
+        )

@@ -1,0 +1,100 @@
+"""ITK's MetaImage, `.mha` and `.mhd`, through SimpleITK."""
+
+import math
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK
+
+from ..image import Axis, ImageFile
+from ._query import DEFLATE_RATIO, Box, Query, require_stored, shape_of
+
+_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def _header(path: Path) -> tuple[dict[str, str], list[Path], int]:
+    """The header's fields, the files of the data, and where in them it starts."""
+    fields = {}
+    with path.open("rb") as file:
+        while "ElementDataFile" not in fields:
+            key, found, value = (line := file.readline(2**16)).decode(errors="replace").partition("=")
+            if not line or (line.strip() and not found):
+                raise ValueError("it has no MetaImage header")
+            fields[key.strip()] = value.strip()
+        name = fields["ElementDataFile"]
+        if name.upper() == "LOCAL":
+            return fields, [path], file.tell()
+        names = (
+            [line.decode().strip() for line in file if line.strip()] if name.startswith("LIST") else [name]
+        )
+    if match := re.fullmatch(r"(.*%\d*d\S*) +(\d+) +(\d+)(?: +(\d+))?", name):
+        numbers = range(int(match[2]), int(match[3]) + 1, int(match[4] or 1))
+        require_stored(len(numbers), sum(1 for _ in (path.parent / match[1]).parent.iterdir()))
+        names = [match[1] % number for number in numbers]
+    return fields, [path.parent / each for each in names], 0
+
+
+def list_files(path: Path) -> list[Path]:
+    return [path, *_header(path)[1]]
+
+
+def read(path: Path, query: Query) -> ImageFile:
+    fields, files, offset = _header(path)
+    reader = _open(path)
+    ndim, n_channels = reader.GetDimension(), reader.GetNumberOfComponents()
+    shape = reader.GetSize()[::-1] + (n_channels,) * (n_channels > 1)
+    dtype = SimpleITK.GetArrayViewFromImage(SimpleITK.Image([1, 1], reader.GetPixelID())).dtype
+    packed = fields.get("CompressedData", "").lower() == "true"
+    ratio = (
+        DEFLATE_RATIO if packed else dtype.itemsize if fields.get("BinaryData", "").lower() == "false" else 1
+    )
+    require_stored(
+        math.prod(shape) * dtype.itemsize, sum(file.stat().st_size - offset for file in files), ratio
+    )
+    if packed:
+        require_stored(
+            int(fields.get("CompressedDataSize", 0)), sum(file.stat().st_size - offset for file in files)
+        )
+    chunks = shape[ndim - 2 :] if ratio == 1 and len(files) == 1 else None
+    data = query.pixels(partial(_read_box, path.absolute()), shape, dtype, chunks)
+    n, affine = min(ndim, 3), np.eye(4)
+    affine[:n, :n] = (np.reshape(reader.GetDirection(), (ndim, ndim)) * reader.GetSpacing())[:n, :n]
+    affine[:n, 3] = reader.GetOrigin()[:n]
+    letters = "TTZYX"[-ndim:] + "C" * (n_channels > 1)
+    if "ElementSpacing" in fields or "ElementSize" in fields:
+        return ImageFile.located(data, letters, _LPS @ affine, "mm")
+    return ImageFile(data, tuple(map(Axis, letters)), _LPS @ affine)
+
+
+def _open(path: Path) -> Any:
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:  # SimpleITK would abort the whole process.
+        raise ValueError(
+            "SimpleITK needs a path that is valid UTF-8: rename the file or its folder"
+        ) from None
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("MetaImageIO")
+    reader.SetFileName(str(path))
+    _call(reader.ReadImageInformation)
+    return reader
+
+
+def _read_box(path: Path, box: Box) -> np.ndarray:
+    reader = _open(path)
+    region = box[: reader.GetDimension()][::-1]
+    if shape_of(region) != reader.GetSize():
+        reader.SetExtractIndex([part.start for part in region])
+        reader.SetExtractSize(shape_of(region))
+    data = np.asarray(SimpleITK.GetArrayFromImage(_call(reader.Execute)))
+    return data[..., box[-1]] if len(box) > len(region) else data
+
+
+def _call(method: Any) -> Any:
+    try:
+        return method()
+    except RuntimeError as error:  # Its last line is the cause; the others are places in ITK's source.
+        raise ValueError(re.sub(r".*\(0x\w+\): ", "", str(error).strip().splitlines()[-1])) from None

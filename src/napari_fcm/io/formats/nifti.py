@@ -1,0 +1,149 @@
+"""NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel. Arrays keep nibabel's order, XYZT."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.openers import ImageOpener
+from numpy.lib import recfunctions
+
+from .. import units
+from ..image import UNKNOWN, Axis, ImageFile, affine_of, voxel_steps
+from ._query import DEFLATE_RATIO, Box, Query, require_stored
+from ._table import partner, split_name
+
+_UNIT_NAMES = {"m": "meter", "mm": "mm", "µm": "micron", "s": "sec", "ms": "msec", "µs": "usec"}
+#: A file that names no unit is in mm, as every MR tool assumes, unless this is its description.
+_NO_UNIT = b"napari-fcm: not calibrated"
+
+
+def list_files(path: Path) -> list[Path]:
+    is_pair = split_name(path)[1].startswith((".hdr", ".img"))
+    return [partner(path, ".hdr"), partner(path, ".img")] if is_pair else [path]
+
+
+def read(path: Path, query: Query) -> ImageFile:
+    file, stored = _load(path), list_files(path)[-1]
+    proxy, header = file.dataobj, file.header
+    shape, size = tuple(map(int, proxy.shape)), stored.stat().st_size
+    claimed, packed = math.prod(shape) * proxy.dtype.itemsize, stored.suffix.lower() in (".gz", ".mgz")
+    require_stored(claimed, *((size, DEFLATE_RATIO) if packed else (size - proxy.offset,)))
+    dtype = proxy.dtype
+    if (proxy.slope, proxy.inter) != (1, 0):
+        dtype = np.dtype(np.float32) if dtype.itemsize <= 2 else np.result_type(dtype, np.float64)
+    samples = (len(dtype.names),) if dtype.names else ()
+    chunks = shape[:2] + (1,) * (len(shape) - 2) + samples
+    data = query.pixels(
+        partial(_read_box, proxy, dtype), shape + samples, dtype[0] if samples else dtype, chunks
+    )
+    if packed and not query.lazy and not isinstance(data, np.ndarray):
+        proxy[
+            (-1,) * len(shape)
+        ]  # Only unpacking shows that all is there, and it is best known before the work.
+    unit, fourth = _units(header)
+    letters = f"XYZ{fourth.letter}{'C' if fourth.letter == 'T' else UNKNOWN}"[: len(shape)].ljust(
+        len(shape), UNKNOWN
+    )
+    image = ImageFile.located(data, letters + "S" * len(samples), file.affine, unit, fourth)
+    if isinstance(
+        header, nib.freesurfer.mghformat.MGHHeader
+    ):  # It states its steps apart from its directions.
+        steps = (
+            Axis.of(letter, f"{step:.7g}", unit) for letter, step in zip("XYZ", header["delta"], strict=True)
+        )
+        image = replace(image, dims=(*steps, *image.dims[3:]))
+    elif unit is None and set(voxel_steps(file.affine).values()) == {1}:
+        image = replace(image, dims=tuple(Axis(a.letter) if a.letter in "XYZ" else a for a in image.dims))
+    return replace(image, header=header)
+
+
+def _load(path: Path) -> Any:
+    """As `nibabel.load`, which does not find a file whose extension is in mixed case."""
+    files = [str(each.absolute()) for each in list_files(path)]
+    kinds: list[Any] = [nib.Nifti1Image, nib.Nifti2Image]
+    if len(files) > 1:
+        kinds = [nib.Nifti1Pair, nib.Nifti2Pair, nib.Spm2AnalyzeImage]
+    elif split_name(path)[1] in (".mgz", ".mgh"):
+        return nib.MGHImage.from_file_map(nib.MGHImage.make_file_map({"image": files[0]}), mmap=False)
+    with ImageOpener(files[0]) as opened:
+        start = opened.read(nib.Nifti2Header.sizeof_hdr)
+    # SPM keeps an Analyze image's orientation in a third file.
+    names = {"header": files[0], "image": files[-1], "mat": str(path.with_name(split_name(path)[0] + ".mat"))}
+    for kind in kinds:
+        if kind.header_class.may_contain_header(start):
+            return kind.from_file_map(kind.make_file_map(names), mmap=False)
+    raise ValueError("it has no NIfTI header")
+
+
+def _units(header: Any) -> tuple[str | None, Axis]:
+    """The unit of space, and the fourth axis."""
+    if isinstance(header, nib.freesurfer.mghformat.MGHHeader):
+        return "mm", Axis.of("T", header["tr"], "ms")
+    if not isinstance(header, nib.Nifti1Header):
+        unit = units.symbol(header["vox_units"].item().decode("latin-1").strip(". "))
+        return unit if units.is_known(unit) and units.is_length(unit) else "mm", Axis("T")
+    space, time = header.get_xyzt_units()
+    if space == "unknown":
+        space = None if header["descrip"] == _NO_UNIT else "mm"
+    is_spectrum = time in ("hz", "ppm", "rads")
+    return space, Axis("C") if is_spectrum else Axis.of("T", header["pixdim"][4], time)
+
+
+def _read_box(proxy: Any, dtype: np.dtype, box: Box) -> np.ndarray:
+    index = box[: proxy.ndim]
+    whole = all(part == slice(0, length) for part, length in zip(index, proxy.shape, strict=True))
+    data = np.asarray(proxy if whole else proxy[index], dtype)
+    return recfunctions.structured_to_unstructured(data)[..., box[-1]] if dtype.names else data
+
+
+def write(path: Path, image: ImageFile) -> None:
+    image = image.ordered("XYZTCSQ")
+    data, letters = image.data, image.letters
+    is_colour = letters.endswith("S") and data.dtype == np.uint8
+    # NIfTI's axes are space, then time, then channels. Tissue maps go fourth, where MR tools look for them.
+    has_channels = bool(set(letters[: -1 if is_colour else None]) & set("CS")) and image.kind != "memberships"
+    if set(letters) - set("XYZ"):
+        data = data[tuple(slice(None) if letter in letters else None for letter in "XYZ")]
+    if has_channels and "T" not in letters:
+        data = data[:, :, :, None]
+    if is_colour:
+        colour = np.dtype([(name, "u1") for name in "RGBA"[: data.shape[-1]]])
+        data = recfunctions.unstructured_to_structured(np.ascontiguousarray(data), colour)
+    elif data.dtype in (bool, np.float16):
+        data = data.astype(np.uint8 if data.dtype == bool else np.float32)
+    affine, unit = affine_of(image)
+    if units.is_length(unit) and unit not in _UNIT_NAMES:
+        affine, unit = np.diag([units.factor(unit, "mm")] * 3 + [1]) @ affine, "mm"
+    source = image.header if isinstance(image.header, nib.Nifti1Header) else None
+    second = isinstance(source, nib.Nifti2Header) or max(data.shape) > 2**15 - 1
+    file = (nib.Nifti2Image if second else nib.Nifti1Image)(data, affine, source, dtype=data.dtype)
+    header: Any = file.header
+    if source is None:
+        file.set_sform(affine, "scanner")
+        header.set_qform(_unsheared(affine), "scanner")
+    time = next((axis for axis in image.dims if axis.letter == "T"), Axis("T"))
+    if units.is_time(time.unit) and time.unit not in _UNIT_NAMES:
+        time = Axis("T", (time.step or 0) * units.factor(time.unit, "s"), "s")
+    if time.step:
+        header["pixdim"][4] = time.step
+    if source is None or unit != units.symbol(_units(source)[0]):
+        header.set_xyzt_units(
+            _UNIT_NAMES.get(unit or ""),
+            _UNIT_NAMES.get(time.unit or "") if units.is_time(time.unit) else None,
+        )
+        header["descrip"] = b"" if unit in _UNIT_NAMES else _NO_UNIT
+    # What described the source's values does not describe these.
+    header["cal_min"] = header["cal_max"] = 0
+    header.set_intent("vector" if data.ndim == 5 else "label" if image.kind == "labels" else "none")
+    header.extensions.clear()
+    file.to_file_map(file.make_file_map({"image": str(path)}))
+
+
+def _unsheared(affine: np.ndarray) -> np.ndarray:
+    """The planes as they are, stacked along their normal. ITK refuses shear, and then takes this qform."""
+    turn, triangle = np.linalg.qr(affine[:3, :3])
+    return nib.affines.from_matvec(turn * triangle.diagonal(), affine[:3, 3])

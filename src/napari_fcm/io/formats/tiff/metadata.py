@@ -1,0 +1,147 @@
+"""The calibration, channel names and frame times of each dialect but OME's."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import units
+
+# The dots per inch that drawing programs, cameras and scanners write. None of them measures the subject.
+_PRINT = (72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 350, 360, 400, 600, 720, 1200, 2400, 4800)
+
+
+@dataclass
+class Metadata:
+    """`steps` has the arguments of `Axis.of` by letter."""
+
+    steps: dict[str, tuple[Any, ...]]
+    channel_names: list[str] = field(default_factory=list)
+    time_stamps: list[float] = field(default_factory=list)
+
+
+def describe(tiff: Any, series: Any) -> Metadata:
+    """What the tags and ImageJ say, and over that what the instrument says."""
+    found = Metadata(_tag_steps(_imagej(tiff), series.keyframe))
+    labels = (tiff.imagej_metadata or {}).get("Labels")
+    if isinstance(labels, list) and "C" in series.axes:
+        # A label is a plane's. It is a channel's name if all of the channel's planes have it.
+        count = series.shape[series.axes.index("C")]
+        first = [label.partition("\n")[0] for label in labels]
+        if first == first[:count] * (len(first) // count):
+            found.channel_names = first[:count]
+    for dialect, read in _DIALECTS.items():
+        if getattr(tiff, f"is_{dialect}"):
+            read(tiff, series.keyframe, found)
+    return found
+
+
+def _imagej(tiff: Any) -> dict[str, Any]:
+    """ImageJ's keys, which scripts also give to tifffile without asking for its format."""
+    if tiff.is_imagej:
+        return dict(tiff.imagej_metadata or {})
+    shaped = tiff.shaped_metadata[0] if tiff.is_shaped and tiff.shaped_metadata else {}
+    plain = {key: value for key, value in shaped.items() if isinstance(value, str | int | float)}
+    return {"spacing": None} | plain if "unit" in plain else {}
+
+
+def _tag_steps(imagej: dict[str, Any], page: Any) -> dict[str, tuple[Any, ...]]:
+    """The calibration in ImageJ's description, or else in the resolution tags."""
+    steps: dict[str, tuple[Any, ...]] = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
+    x, y = (1 / count if count else None for count in page.resolution)
+    tagged = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
+    unit = units.symbol(imagej["unit"]) if "unit" in imagej else tagged
+    if _is_for_print(page.resolution, unit, "unit" in imagej):
+        x, y, unit = 1, 1, None
+        if not imagej.get("spacing"):
+            return steps
+    elif tagged == "cm" and x and y and (unit == "µm" or ("unit" not in imagej and x <= 1e-3)):
+        # TIFF itself has no smaller unit, so Micro-Manager counts pixels per cm whatever it tells ImageJ.
+        x, y, unit = x * 1e4, y * 1e4, "µm"
+    elif unit == "inch" and x and y and x <= 1e-3 and "unit" not in imagej:
+        x, y, unit = x * 25400, y * 25400, "µm"
+    # ImageJ leaves out a z step of 1.
+    for letter, step in ("X", x), ("Y", y), ("Z", imagej.get("spacing", 1 if imagej else None)):
+        steps[letter] = step, imagej.get(f"{letter.lower()}unit", unit)
+        if step and f"{letter.lower()}origin" in imagej:
+            steps[letter] += (-step * imagej[f"{letter.lower()}origin"],)
+    return steps
+
+
+def _is_for_print(resolution: tuple[float, float], unit: str | None, by_imagej: bool) -> bool:
+    """Whether a resolution is a default or a size on paper. ImageJ keeps such a size when it saves."""
+    count = resolution[0]
+    if unit == "inch":
+        return round(count, 1) in _PRINT or (count < 2400 and not by_imagej)
+    if unit == "cm":
+        rounded = count in (28, 38, 59, 118, 236)
+        return (count == 1 and not by_imagej) or rounded or any(abs(count - n / 2.54) < 0.02 for n in _PRINT)
+    return unit is None and not by_imagej and count == resolution[1] and count in (1, *_PRINT)
+
+
+def _square(found: Metadata, step: Any, unit: str | None) -> None:
+    found.steps |= dict.fromkeys("YX", (step, unit))
+
+
+def _lsm(tiff: Any, page: Any, found: Metadata) -> None:
+    info = tiff.lsm_metadata
+    # A single plane has a z step of 1e-19 m.
+    found.steps = {a: (step * 1e6, "µm") for a in "ZYX" if (step := info[f"VoxelSize{a}"]) > 1e-15}
+    found.steps["T"] = info.get("TimeIntervall"), "s"
+    found.channel_names = list((info.get("ChannelColors") or {}).get("ColorNames", []))
+    found.time_stamps = list(info.get("TimeStamps", []))
+
+
+def _micromanager(tiff: Any, page: Any, found: Metadata) -> None:
+    summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
+    own = summary | (page.tags.valueof("MicroManagerMetadata") or {})
+    if (step := own.get("PixelSizeUm", own.get("PixelSize_um"))) is not None:
+        _square(found, step, "µm")
+    if "z-step_um" in summary:
+        found.steps["Z"] = summary["z-step_um"], "µm"
+    found.steps["T"] = summary.get("Interval_ms", summary.get("WaitInterval")), "ms"
+    found.channel_names = list(summary.get("ChNames") or [])
+
+
+def position_names(tiff: Any) -> list[str]:
+    """The labels of Micro-Manager's stage positions."""
+    summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
+    positions = summary.get("StagePositions") or summary.get("InitialPositionList") or []
+    return [str(each.get("Label") or each.get("label") or "") for each in positions]
+
+
+def _aperio(tiff: Any, page: Any, found: Metadata) -> None:
+    fields = dict(each.partition(" = ")[::2] for each in page.description.split("|"))
+    if "MPP" in fields:
+        _square(found, fields["MPP"].replace(",", "."), "µm")
+
+
+def _metamorph_stack(tiff: Any, page: Any, found: Metadata) -> None:
+    info = tiff.stk_metadata or {}
+    if info.get("SpatialCalibration"):
+        found.steps |= {a: (info.get(f"{a}Calibration"), info.get("CalibrationUnits")) for a in "YX"}
+        found.steps["Z"] = next(iter(info.get("ZDistance", [])), None), "µm"
+    dates = info.get("DatetimeCreated", [])
+    found.time_stamps = [(date - dates[0]).astype("timedelta64[ms]").astype(float) / 1e3 for date in dates]
+
+
+def _metamorph(tiff: Any, page: Any, found: Metadata) -> None:
+    info = (tiff.metaseries_metadata or {}).get("PlaneInfo", {})
+    if info.get("spatial-calibration-state"):
+        unit = info.get("spatial-calibration-units")
+        found.steps |= {a: (info.get(f"spatial-calibration-{a.lower()}"), unit) for a in "YX"}
+
+
+def _fei(tiff: Any, page: Any, found: Metadata) -> None:
+    scan = (tiff.fei_metadata or {}).get("Scan", {})
+    found.steps |= {
+        a: (scan[key] * 1e9, "nm") for a, key in (("Y", "PixelHeight"), ("X", "PixelWidth")) if key in scan
+    }
+
+
+_DIALECTS = {
+    "lsm": _lsm,
+    "micromanager": _micromanager,
+    "svs": _aperio,
+    "stk": _metamorph_stack,
+    "metaseries": _metamorph,
+    "fei": _fei,
+}

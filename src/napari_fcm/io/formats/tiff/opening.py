@@ -1,0 +1,94 @@
+"""Opens a TIFF with the files that belong to it, and refuses one that lacks any of its pixels.
+
+tifffile salvages what it can of a damaged file, and fills the rest with zeros.
+"""
+
+import logging
+import math
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from .._query import ANY_RATIO, DEFLATE_RATIO, require_stored
+from . import ome
+
+_LOST_DATA = re.compile(r"corrupt|invalid (page )?offset|failed to (read|reshape)|missing (data|page)", re.I)
+# Many whole files have a faulty tag. Only these matter: the description, with the axes, and the resolution.
+_LOST_TAG = re.compile(r"TiffTag (270|282|283) .*invalid value offset")
+# These leave gaps among a series' pages, which matter only if that series is read.
+_GAPS = re.compile(r"(OME series|MMStack).* (missing|failed to read)")
+# By compression: none, LZW (a code of 12 bits for 4,096 bytes), deflate twice, and PackBits.
+_RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    with _refusing_damage(), tifffile.TiffFile(path) as tiff:
+        description = ome.describe(tiff)
+        if description is not None:
+            files = [file for file in description.files if file.is_file()]
+            require_stored(description.n_planes, sum(file.stat().st_size for file in files))
+        if description is None or description.home == path:
+            yield tiff
+        else:
+            with tifffile.TiffFile(path, omexml=description.text) as tiff:
+                yield tiff
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    """tifffile only logs that a chain of pages breaks off. Here that is an error."""
+    thread, losses = threading.get_ident(), []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.thread != thread:
+            return True
+        about_tag = "TiffTag" in (message := record.getMessage())
+        if _GAPS.search(message):
+            return False
+        if lost := (_LOST_TAG if about_tag else _LOST_DATA).search(message):
+            losses.append(re.sub(r"<.*?> ", "", message))
+        return not (lost or about_tag)  # One damaged page can make hundreds of lines about tags.
+
+    tifffile.logger().addFilter(note)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeFilter(note)
+    if losses:
+        raise ValueError(f"the file is truncated or damaged ({losses[0]})")
+
+
+def require_whole(series: Any, pages: Sequence[int] | None = None) -> None:
+    """Check that a series' pages, or those chosen, are all in their files."""
+    key = series.keyframe
+    if pages is None and series.dataoffset is not None:  # One uncompressed block.
+        return require_stored(series.nbytes, key.parent.filehandle.size - series.dataoffset)
+    if len(series) * key.size < series.size:
+        require_stored(series.nbytes, len(series) * key.nbytes)
+    chosen = list(series) if pages is None else [series[index] for index in pages]
+    if absent := sum(page is None or not any(page.databytecounts) for page in chosen):
+        raise ValueError(
+            f"{absent} of its {len(chosen)} planes are missing: is it cut short, or a file absent?"
+        )
+    n_bits = min(key.bitspersample) if isinstance(key.bitspersample, tuple) else key.bitspersample
+    # Uncompressed YCbCr may be subsampled, to half.
+    n_bytes, n_segments = key.size * n_bits // (16 if key.is_subsampled else 8), math.prod(key.chunked)
+    for page in chosen:
+        counts, size = page.databytecounts, page.parent.filehandle.size
+        ends = [start + count for start, count in zip(page.dataoffsets, counts, strict=False) if count]
+        if key.is_contiguous:  # Some writers count too many bytes, and only those of the pixels matter.
+            require_stored(n_bytes, size - page.dataoffsets[0])
+        elif max(ends) > size or len(counts if key.is_tiled else ends) < n_segments:
+            # A slide scanner may leave out empty tiles, but no strip is ever left out.
+            raise ValueError("the file is truncated or damaged: some of its pixels are not in it")
+        require_stored(
+            n_bytes * len(ends) // max(n_segments, len(ends)),
+            sum(counts),
+            _RATIOS.get(key.compression, ANY_RATIO),
+        )

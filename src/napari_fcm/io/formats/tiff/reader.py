@@ -1,0 +1,191 @@
+"""Finds the images in a TIFF, and names their axes."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from ...image import UNKNOWN, Axis, ImageFile
+from .._axes import joined, places, with_channels
+from .._orientation import Turn
+from .._query import Query
+from . import metadata, ome, values
+from .opening import opened, require_whole
+
+# tifffile's letters: for what has a separate image at each index, and for channels by other names.
+_APART = {
+    "R": "position",
+    "P": "position",
+    "M": "tile",
+    "A": "angle",
+    "V": "event",
+    "J": "column",
+    "K": "row",
+}
+_LETTERS = {letter: letter for letter in "TZYXCS"} | dict.fromkeys("EHL", "C")
+_SIDE_PICTURES = (
+    "thumbnail",
+    "label",
+    "macro",
+    "map",
+    "overview",
+    "probability",
+    "label image",
+    "macro image",
+)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One image: the part `at` these indices of tifffile's `series`, stacked if there are several."""
+
+    name: str
+    series: list[int]
+    at: dict[int, int] = field(default_factory=dict)
+
+
+def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
+    series = tiff.series
+    whole = [
+        index
+        for index, each in enumerate(series)
+        if not each.keyframe.is_reduced and (index == 0 or each.name.lower() not in _SIDE_PICTURES)
+    ] or list(range(len(series)))[:1]
+    # Each piece that was appended is a series. Planes are plainly one stack; volumes only if asked.
+    if len(whole) > 1 and not tiff.is_ome and len({(series[i].shape, series[i].dtype) for i in whole}) == 1:
+        first = series[whole[0]]
+        asked = query and query.series is None and len(query.axes or "") == first.ndim + 1
+        if asked or first.size == first.keyframe.size:
+            return [_Entry("", whole)]
+    entries = []
+    for index in whole:
+        each = series[index]
+        found = places(each.shape, {axis: _APART[a] for axis, a in enumerate(each.axes) if a in _APART})
+        labels = metadata.position_names(tiff) if each.kind == "mmstack" else []
+        names = labels if len(labels) == len(found) else [name for name, _ in found]
+        own = each.name if len(whole) > 1 else ""
+        entries += [
+            _Entry(joined(own, name), [index], at) for name, (_, at) in zip(names, found, strict=True)
+        ]
+    return entries
+
+
+def list_series(path: Path) -> list[str]:
+    with opened(path) as tiff:
+        return [entry.name for entry in _entries(tiff)]
+
+
+def list_files(path: Path) -> list[Path]:
+    with tifffile.TiffFile(path) as tiff:
+        description, is_stack = ome.describe(tiff), tiff.is_mmstack
+    files = [file for file in description.files if file.is_file()] if description else []
+    if is_stack:  # Micro-Manager's files find each other by name.
+        with opened(path) as tiff:
+            files = sorted(
+                map(Path, {page.parent.filehandle.path for page in tiff.series[0] if page is not None})
+            )
+    # tifffile's paths are resolved, and these are to be spelled as the user's is.
+    home = path.resolve().parent
+    return (
+        [path.parent / file.name if file.parent == home else file for file in files]
+        if len(files) > 1
+        else [path]
+    )
+
+
+def read(path: Path, query: Query) -> ImageFile:
+    with opened(path) as tiff:
+        entries = _entries(tiff, query)
+        number = query.choose([entry.name for entry in entries])
+        entry = entries[number]
+        first = tiff.series[entry.series[0]]
+        page, stacked = first.keyframe, len(entry.series) > 1
+        letters = UNKNOWN * stacked
+        letters += "".join(
+            _LETTERS.get(a, UNKNOWN) for axis, a in enumerate(first.axes) if axis not in entry.at
+        )
+        data, *levels = _pixels(path, tiff, entry, query)
+        about = _describe(tiff, entry, number, len(entries))
+        readings = () if stacked else _readings(first, letters)
+        # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
+        has_depth = (tiff.imagej_metadata or {}).get("spacing") or (
+            first.kind == "ome" and about.steps["Z"][0] and len(data) > 4
+        )
+        if (
+            letters == first.axes == "CYX"
+            and has_depth
+            and page.software == "tifffile.py"
+            and not any(about.channel_names)
+        ):
+            letters, readings = "ZYX", ("ZYX", "CYX")
+        letters = letters.replace("S", UNKNOWN) if readings else letters
+        dims = tuple(Axis.of(letter, *about.steps.get(letter, ())) for letter in letters)
+        image = ImageFile(data, dims, levels=tuple(levels), time_stamps=tuple(about.time_stamps))
+        if "S" in letters:
+            image = values.with_named_samples(image, page)
+        image = values.interpreted(image, tiff, page, query.indexed)
+        turn = Turn.of(page.tags.valueof("Orientation"), in_tiff=True)
+    own = [about.channel_names] + [[]] * (image.letters.count("C") - 1)
+    image = replace(with_channels(image, own), readings=() if query.indexed else readings)
+    return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image
+
+
+def _pixels(path: Path, tiff: Any, entry: _Entry, query: Query) -> list[Any]:
+    """The data and, if it is only to be described, its coarser levels."""
+    first = tiff.series[entry.series[0]]
+    shape = [n for axis, n in enumerate(first.shape) if axis not in entry.at]
+    index = tuple(entry.at.get(axis, slice(None)) for axis in range(first.ndim))
+    n_leading, pages = first.ndim - first.keyframe.ndim, None
+    if entry.at and max(entry.at) < n_leading and len(first) == math.prod(first.shape[:n_leading]):
+        pages = np.arange(len(first)).reshape(first.shape[:n_leading])[index[:n_leading]].ravel().tolist()
+    for each in entry.series:
+        require_whole(tiff.series[each], pages)
+    loads = query.loads(math.prod(shape) * first.dtype.itemsize * len(entry.series))
+    if loads and pages:
+        return [tiff.asarray(pages, series=first).reshape(shape)]
+    if loads and not entry.at:
+        parts = [tiff.series[each].asarray() for each in entry.series]
+        return [np.stack(parts)] if len(parts) > 1 else parts
+
+    from .store import open_lazily
+
+    parts = [open_lazily(path, tiff, each)[index] for each in entry.series]
+    if len(parts) > 1:
+        return [np.stack(parts)]
+    levels = range(1, len(first.levels) if query.lazy else 1)
+    coarser = [open_lazily(path, tiff, entry.series[0], level)[index] for level in levels]
+    return [parts[0].compute() if loads else parts[0], *coarser]
+
+
+def _describe(tiff: Any, entry: _Entry, number: int, count: int) -> metadata.Metadata:
+    series = tiff.series[entry.series[0]]
+    about = metadata.describe(tiff, series)
+    description = ome.describe(tiff) if series.kind in ("ome", "mmstack") else None
+    if series.kind == "mmstack":  # Its positions are one series to tifffile, and an image each in the XML.
+        images = description.images(count)[number : number + 1] if description else []
+    else:
+        images = description.images(len(tiff.series))[entry.series[0] :] if description else []
+    if images and series.kind == "ome":
+        return metadata.Metadata(
+            ome.steps(images[0]), ome.channel_names(images[0]), ome.time_stamps(images[0])
+        )
+    if images:
+        about.time_stamps = ome.time_stamps(images[0])
+    return about
+
+
+def _readings(series: tifffile.TiffPageSeries, letters: str) -> tuple[str, ...]:
+    """What a bare array may have been, where tifffile chose its layout from nothing but its shape.
+
+    It saves a stack of 3 or 4 planes as one colour image, and an image with 2 channels last as narrow pages.
+    """
+    if series.kind != "shaped" or '"axes"' in series.keyframe.description:
+        return ()
+    if letters.endswith("SYX") and set(series.shape[:-3]) <= {1}:
+        return tuple("T" * (len(letters) - 3) + axes for axes in ("ZYX", "CYX"))
+    if letters == "QYX" and 1 < series.shape[2] <= min(8, min(series.shape[:2]) / 4):
+        return "YXC", "ZYX"
+    return ()

@@ -1,0 +1,72 @@
+"""From a TIFF's stored numbers to what they stand for."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from ...image import Axis, ImageFile
+
+
+def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageFile:
+    # In files from ImageJ and from microscopes a palette only colours the display.
+    measured = tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk or tiff.is_fluoview
+    if page.photometric == PHOTOMETRIC.PALETTE and not (indexed or measured):
+        colours = np.asarray(page.colormap).T
+        colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+        return _mapped(image, lambda data: _look_up(colours, data), dims=(*image.dims, Axis("S")))
+    # ImageJ saves an inverted display so, and tifffile any array of booleans.
+    as_stored = tiff.is_imagej or (page.bitspersample == 1 and page.software == "tifffile.py")
+    if page.photometric == PHOTOMETRIC.MINISWHITE and not as_stored:
+        return _mapped(image, lambda data: _inverted(data, page.bitspersample))
+    return _calibrated(image, tiff.imagej_metadata or {}, indexed)
+
+
+def _mapped(image: ImageFile, function: Any, **changes: Any) -> ImageFile:
+    return replace(image, data=function(image.data), levels=tuple(map(function, image.levels)), **changes)
+
+
+def _look_up(colours: np.ndarray, data: Any) -> Any:
+    if isinstance(data, np.ndarray):
+        return colours.take(data, axis=0)
+    chunks = (*data.chunks, (3,))
+    return data.map_blocks(
+        lambda block: colours.take(block, axis=0), dtype=np.uint8, chunks=chunks, new_axis=data.ndim
+    )
+
+
+def _inverted(data: Any, n_bits: int) -> Any:
+    if data.dtype.kind == "u":
+        return data.dtype.type(2**n_bits - 1) - data
+    return -data if data.dtype.kind == "f" else ~data
+
+
+def _calibrated(image: ImageFile, imagej: dict[str, Any], indexed: bool) -> ImageFile:
+    """ImageJ measures through a function of the stored values. It has signed integers in no other way."""
+    if "cf" not in imagej or image.data.dtype.kind != "u" or "S" in image.letters:
+        return image
+    offset, slope = imagej.get("c0", 0), imagej.get("c1", 1)
+    if imagej["cf"] == 0 and (offset, slope, image.data.dtype.itemsize) == (-32768, 1, 2):
+        return _mapped(image, lambda data: (data ^ 0x8000).astype(np.int16))
+    if indexed or (imagej["cf"], offset, slope) == (0, 0, 1):
+        return image
+    if imagej["cf"] == 0:
+        return _mapped(image, lambda data: data.astype(np.float32) * np.float32(slope) + np.float32(offset))
+    return replace(
+        image, notes=(*image.notes, "intensities are as stored, without ImageJ's calibration curve")
+    )
+
+
+def with_named_samples(image: ImageFile, page: Any) -> ImageFile:
+    """Samples are RGB or RGBA, grey with an alpha to drop, or else channels."""
+    axis, count = image.letters.index("S"), image.data.shape[image.letters.index("S")]
+    has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != EXTRASAMPLE.UNSPECIFIED
+    if count == 2 and has_alpha:
+        dims = image.dims[:axis] + image.dims[axis + 1 :]
+        return _mapped(image, lambda data: data[(slice(None),) * axis + (0,)], dims=dims)
+    colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    # tifffile calls the last of any four planes alpha, but it is data.
+    if "C" in image.letters or (colour and count == 3 + (has_alpha and image.letters.endswith("S"))):
+        return image
+    return replace(image, dims=(*image.dims[:axis], Axis("C"), *image.dims[axis + 1 :]))

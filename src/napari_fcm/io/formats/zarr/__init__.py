@@ -1,0 +1,6 @@
+"""OME-Zarr 0.1 to 0.6 with its plates, and plain zarr arrays, through zarr. Both ways are lazy."""
+
+from .reader import list_series, read, series_folder
+from .writer import write_all
+
+__all__ = ["list_series", "read", "series_folder", "write_all"]
