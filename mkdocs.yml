@@ -26,6 +26,7 @@ nav:
   - Guides:
       - count-nuclei.md
       - brain-volumes.md
+      - mr-cohort.md
       - compare-methods.md
       - python.md
       - batches.md
@@ -40,6 +41,7 @@ nav:
       - api.md
       - parameters.md
       - commands.md
+      - settings.md
       - files.md
       - evaluation.md
       - noise.md

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_fcm.cli import batch
+from napari_fcm.batch import Reading, runner, turns
 from napari_fcm.io import read_image, write_image
 
 SEGMENT = "segment in --out out --method fcm -c 2"
@@ -26,7 +26,8 @@ def truths(scene):
 
 
 def snapshot(folder="out"):
-    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in Path(folder).rglob("*") if p.is_file()}
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"]
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
 def test_bad_files_are_named_and_the_batch_goes_on(run, truths, rows):
@@ -64,9 +65,11 @@ def test_other_settings_are_neither_done_nor_overwritten(run, truths, change):
 def test_a_changed_input_or_an_edited_result_is_not_done(run, truths, scene, changed):
     run(SEGMENT)
     write_image(changed, scene(edge=4)[0])
-    before = snapshot()
+    before = {
+        path: state for path, state in snapshot().items() if path.suffix not in (".csv", ".html", ".txt")
+    }
     assert "2 already done, 1 failed" in run(SEGMENT, status=1)
-    assert snapshot() == before
+    assert before.items() <= snapshot().items()
     run(f"{SEGMENT} --overwrite")
     expected = scene(edge=4)[1] if changed.startswith("in") else truths["b"]
     np.testing.assert_array_equal(tifffile.imread("out/b_labels.tif"), expected)
@@ -125,29 +128,39 @@ def test_a_moved_project_still_resumes(run, truths):
     assert "3 already done" in run("segment moved --out copy --method fcm -c 2")
 
 
-def test_the_next_image_is_read_while_this_one_is_segmented(run, truths, monkeypatch):
+def test_a_large_image_is_segmented_alone_while_only_the_next_is_read(run, truths, monkeypatch):
     read = {stem: threading.Event() for stem in truths}
-    load, produce = batch.Request.load, batch.produce
+    load, produce = Reading.load, runner.produce
 
-    def noting_load(request, source, mask):
-        read[source.stem].set()
-        return load(request, source, mask)
+    def noting_load(reading, item, *arguments):
+        read[item.stem].set()
+        return load(reading, item, *arguments)
 
-    def waiting_produce(source, *arguments):
-        assert source.stem != "a" or (read["b"].wait(30) and not read["c"].is_set())
-        return produce(source, *arguments)
+    def waiting_produce(item, *arguments):
+        assert item.stem != "a" or (read["b"].wait(30) and not read["c"].wait(0.2))
+        return produce(item, *arguments)
 
-    monkeypatch.setattr(batch.Request, "load", noting_load)
-    monkeypatch.setattr(batch, "produce", waiting_produce)
+    monkeypatch.setattr(turns, "_SIDE_BY_SIDE", 0)
+    monkeypatch.setattr(Reading, "load", noting_load)
+    monkeypatch.setattr(runner, "produce", waiting_produce)
+    run(SEGMENT)
+
+
+def test_small_images_are_segmented_side_by_side(run, truths, monkeypatch):
+    together, produce = threading.Barrier(3, timeout=30), runner.produce
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    monkeypatch.setattr(runner, "produce", lambda *arguments: (together.wait(), produce(*arguments))[1])
     run(SEGMENT)
 
 
 # The process dies, with no chance to tidy up, at the second image's given moment.
 KILLED = """
 import os, pathlib, sys
-from napari_fcm.cli import main, results
+from napari_fcm.batch import results, turns
+from napari_fcm.cli import main
 from napari_fcm.io.formats import tiff
 
+turns._MOST_WORKERS = 1
 moment, imwrite, publish, calls = sys.argv.pop(1), tiff.write, results.publish, []
 
 def half_written(path, *arguments, **options):

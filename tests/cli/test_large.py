@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from napari_fcm.cli import request
+from napari_fcm.batch import reading
 from napari_fcm.engine._run.lazy import tasks
 from napari_fcm.io import lazy, read_image, write_image
 
@@ -13,7 +13,7 @@ from napari_fcm.io import lazy, read_image, write_image
 @pytest.fixture
 def truth(scene, monkeypatch):
     """A volume in "a.zarr" that counts as too large to load."""
-    monkeypatch.setattr(request, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(reading, "_SMALL_BYTES", 0)
     image, truth = scene((12, 40, 48))
     write_image("a.zarr", da.from_array(image, (4, 16, 16)), spacing=(2, 1, 1), unit="µm")
     return truth
@@ -53,7 +53,7 @@ def test_a_lazy_series_with_channels(run, truth, scene, rows):
 def test_a_damaged_chunk_is_reported_and_leaves_no_output(run, truth):
     Path("a.zarr/0/c/1/1/1").write_bytes(b"cut")
     assert "Error: a.zarr" in run("segment a.zarr --out out -c 2", status=1)
-    assert not list(Path("out").iterdir())
+    assert [path.name for path in Path("out").iterdir()] == [".napari-fcm"]
 
 
 def test_the_output_may_not_be_inside_an_input(run, truth):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import METHODS, segment
-from napari_fcm.io import load_settings, save_settings
+from napari_fcm.io import Settings, load_settings, read_settings, save_settings, write_settings
 from napari_fcm.io.settings import check_settings
 
 # Stored settings must open in every later release: never edit this file.
@@ -73,3 +73,41 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
         save_settings(tmp_path / "s.json", {"m": object()})
     assert json.loads((tmp_path / "s.json").read_text())["parameters"] == {"m": 3}
     assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
+
+
+def test_version_1_of_auto_says_what_it_lost():
+    path = VERSION_1.with_name("settings-v1-auto.json")
+    settings = read_settings(path)
+    assert all(word in settings.notes[0] for word in ("valleys=3", "spread_power", "field_degree"))
+    assert settings.checked().parameters == check_settings({"n_clusters": 2})
+    image, truth = halves()
+    with pytest.warns(UserWarning, match="valleys"):
+        np.testing.assert_array_equal(segment(image, **load_settings(path)).labels, truth)
+
+
+def test_a_whole_job_survives(tmp_path):
+    objects, measurements = {"classes": [2, 3], "min_size": 9}, {"ring": 4, "spot_channel": "1"}
+    settings = Settings({"n_clusters": 3}, ("α",), ("α", "β"), None, objects, measurements, masked=True)
+    write_settings(tmp_path / "s.json", settings)
+    assert read_settings(tmp_path / "s.json") == settings
+    write_settings(tmp_path / "s.json", Settings(objects={}))
+    assert load_settings(tmp_path / "s.json")["n_clusters"] == 2
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        ({"channels": "DAPI"}, "channels must be a list"),
+        ({"channels": [-1]}, "channels must be a list"),
+        ({"channel_names": ["a", "a"]}, "twice"),
+        ({"objects": True}, "objects must hold names"),
+        ({"objects": {"minsize": 3}}, "Did you mean 'min_size'"),
+        ({"objects": {"classes": 2}}, "classes must be a list"),
+        ({"measurements": {"ring": -1}}, "ring must be"),
+        ({"masked": "no"}, "masked must be"),
+    ],
+)
+def test_faults_in_the_other_sections_are_named(tmp_path, section, message):
+    (tmp_path / "s.json").write_text(json.dumps(Settings().document() | section))
+    with pytest.raises(ValueError, match=message):
+        read_settings(tmp_path / "s.json")

@@ -1,3 +1,7 @@
+from .reading import Reading as Reading
+from .runner import Batch as Batch
+from .runner import Outcome as Outcome
+from .selection import Selection as Selection
 from .specimen import Specimen as Specimen
 from .steps import Analysis as Analysis
 from .steps import analyse as analyse

@@ -95,9 +95,10 @@ class Specimen:
     def segmented(self, settings: Settings) -> "Specimen":
         """Only the channels that the settings segment. A single one has no channel axis."""
         whole = self.named(settings)
-        numbers = [whole.channel_number(channel) for channel in settings.channels]
+        wanted = settings.channels or getattr(settings.model, "channels", ())
+        numbers = [whole.channel_number(channel) for channel in wanted]
         if len(set(numbers)) < len(numbers):
-            raise ValueError(f"a channel is given twice in {list(settings.channels)}")
+            raise ValueError(f"a channel is given twice in {list(wanted)}")
         axes = self.axes.upper()
         at = next((index for index, letter in enumerate(axes) if letter in CHANNELS), None)
         if at is None or not numbers or numbers == list(range(self.data.shape[at])) != [0]:

@@ -1,22 +1,28 @@
 """Messages and progress, on standard error."""
 
+import codecs
+import io
 import sys
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from ..batch.errors import EXPECTED, explain
 
-def explain(error: BaseException) -> str:
-    """An error in one line, in the command's terms."""
-    from ..io.image import AmbiguousFileError
 
-    if isinstance(error, AmbiguousFileError):
-        return f"{error.problem}: give --{error.option}, such as --{error.option} {error.example}"
-    text = " ".join(str(error).split())
-    expected = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
-    return text if expected and text else f"{type(error).__name__} {text}".strip()
+def tolerate_any_console() -> None:
+    """A cp1252 console or pipe has no λ, which is then spelled out, and no Chinese, which becomes "?"."""
+
+    def spell(error: Any) -> tuple[str, int]:
+        name = unicodedata.name(error.object[error.start], "")
+        return name.split()[-1].lower() if name.startswith("GREEK") else "?", error.start + 1
+
+    codecs.register_error("napari-fcm-spell", spell)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="napari-fcm-spell")
 
 
 @contextmanager
@@ -24,7 +30,7 @@ def short_errors(about: object = None) -> Iterator[None]:
     """End the command with a message, and no traceback, on an error that the user can put right."""
     try:
         yield
-    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+    except EXPECTED as error:
         raise click.ClickException(f"{about}: {explain(error)}" if about else explain(error)) from error
 
 
@@ -36,9 +42,21 @@ def say(message: str) -> None:
         click.echo(message.encode(errors="replace").decode(), err=True)
 
 
-def progress_bar(total: int, quiet: bool) -> Any:
-    """A bar over `total` images, which shows only on a terminal."""
+def speaker(quiet: bool) -> Callable[[str, str], None]:
+    """A function that prints a batch's lines, by their level."""
+
+    def speak(level: str, line: str) -> None:
+        if level != "info" or not quiet:
+            say(f"Warning: {line}" if level == "warning" else line)
+
+    return speak
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Callable[[float], object]]:
+    """A function that moves a bar to the fraction done. The bar shows only on a terminal."""
     from tqdm import tqdm
 
-    layout = "{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining} {desc}"
-    return tqdm(total=total, disable=quiet or None, leave=False, bar_format=layout, miniters=0)
+    layout = "{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining}"
+    with tqdm(total=1, disable=quiet or None, leave=False, bar_format=layout, miniters=0) as bar:
+        yield lambda fraction: bar.update(min(fraction, 1) - bar.n)

@@ -32,6 +32,7 @@ _PICTURE = "napari-fcm-demo"
 @options.OVERWRITE
 def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) -> None:
     """Segment a noisy sample, score it and save a picture."""
+    from ..batch.steps import class_names
     from ..engine.parameters import suggest
     from ..engine.samples import SAMPLES
     from ..io.atomic import atomic
@@ -65,7 +66,8 @@ def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) ->
     steps = dict(zip([letter for letter in data.axes if letter in "ZYX"], data.spacing, strict=True))
     image = ImageFile.plain(data.image, data.axes.replace("C", "S")).with_spacing(steps, data.unit)
     with short_errors(), atomic(out) as draft:
-        save_figure(draft, image, overlays | {"truth": data.truth}, data.n_clusters, f"noisy {sample}")
+        overlays["truth"] = data.truth
+        save_figure(draft, image, overlays, class_names(result), f"noisy {sample}", image.spacing)
     click.echo(f"Saved {out}")
 
     if viewer is not False:

@@ -1,6 +1,5 @@
 """``napari-fcm evaluate``."""
 
-import functools
 import json
 import math
 from collections.abc import Mapping
@@ -10,20 +9,22 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import engine
+from ..batch.errors import explain
 from ..engine.parameters import MAX_CLUSTERS
-from . import options
-from .console import explain, say, short_errors
+from . import options, shared
+from .console import say, short_errors
 from .targets import claim
 
 if TYPE_CHECKING:
-    from ..io.image import ImageFile
     from ..io.sources import Source
 
-_BY_PRODUCTS = ("_memberships", "_objects", "_overlay")
+# The numbers of objects mean nothing in another file, and nor do these.
+_BY_CLASS = ("classes", "matches", "dice", "jaccard", "confusion", "confusion_rows", "confusion_columns")
+_COUNTS = ("splits", "merges", "true_objects", "found_objects", "pixels")
 
 
 @click.command()
-@click.argument("labels", nargs=-1, required=True, type=options.PATH, metavar="LABELS...")
+@shared.paths("labels", "LABELS...")
 @click.option(
     "--truth",
     required=True,
@@ -32,6 +33,18 @@ _BY_PRODUCTS = ("_memberships", "_objects", "_overlay")
 )
 @click.option(
     "--mask", type=options.EXISTING, help="Score only where this image is not 0. Or a folder of masks."
+)
+@click.option(
+    "--ignore",
+    type=int,
+    metavar="N",
+    help="Leave out the pixels where the reference is N, as 0 outside a brain.",
+)
+@click.option(
+    "--objects/--no-objects",
+    default=None,
+    help="The labels are objects: give their precision, recall and F1, with splits and merges.  [default: "
+    f"for STEM_objects, and for more than {MAX_CLUSTERS} labels]",
 )
 @click.option(
     "--metrics",
@@ -45,9 +58,11 @@ _BY_PRODUCTS = ("_memberships", "_objects", "_overlay")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which includes the confusion tables.")
 @options.OVERWRITE
 def evaluate(
-    labels: tuple[Path, ...],
+    labels: list[Path],
     truth: Path,
     mask: Path | None,
+    ignore: int | None,
+    objects: bool | None,
     metrics: str | None,
     axes: str | None,
     out: Path | None,
@@ -59,36 +74,24 @@ def evaluate(
     Classes are matched to the reference's first, so their numbers need not agree. The exit status is 1 if
     any file failed.
     """
-    from ..io.formats import split_name
-    from ..io.sources import find_sources
+    from ..batch.companions import Companions
+    from ..batch.measuring import find_labels, image_stem
     from ..io.tables import stack_tables, write_csv
-    from .companions import Companions
 
     with short_errors():
         partners = {role: Companions(path, role) for role, path in (("truth", truth), ("mask", mask)) if path}
 
-        @functools.cache
-        def stems_in(folder: Path) -> set[str]:
-            return {split_name(path)[0] for path in folder.iterdir()}
-
-        def is_no_result(path: Path) -> bool:
-            stem = split_name(path)[0]
-            is_source = f"{stem}_labels" in stems_in(path.parent)  # The results were written beside it.
-            return is_source or stem.endswith(_BY_PRODUCTS) or any(p.is_one(path) for p in partners.values())
-
-        sources = find_sources(labels, ignore=is_no_result)[0]
-        if not sources:
-            raise ValueError(f"there is no image in {', '.join(map(str, labels))}")
+        sources = find_labels(labels, bool(objects), list(partners.values()))
         if out:
             read = [*sources, *(source for partner in partners.values() for source in partner.sources)]
             claim(out, [path for source in read for path in source.paths if path.exists()], overwrite)
     names = metrics if metrics in (None, "all") else [name.strip() for name in str(metrics).split(",")]
     results = {}
     for source in sources:
-        stems = [source.stem.removesuffix("_labels"), source.stem]
+        stems = [image_stem(source.stem), source.stem]
         try:
-            others = {role: partner.of(source, stems) for role, partner in partners.items()}
-            results[source.name] = _score(source, others, axes, names)
+            others = {role: partner.of([source], stems) for role, partner in partners.items()}
+            results[source.name] = _score(source, others, axes, metrics=names, ignore=ignore, objects=objects)
         except Exception as error:  # As in a batch, one bad file does not stop the others.
             say(f"Error: {source.name}: {explain(error)}")
     rows = [{"file": name, **flatten(scores)} for name, scores in results.items()]
@@ -105,22 +108,18 @@ def evaluate(
 
 
 def _score(
-    source: "Source", others: Mapping[str, "Source"], axes: str | None, metrics: Any
+    source: "Source", others: Mapping[str, "Source"], axes: str | None, **options: Any
 ) -> dict[str, Any]:
-    from ..io.grids import read_labels
+    from ..batch.measuring import read_alone
+    from ..batch.reading import labels_on
 
-    image: ImageFile = read_labels(source.paths)
-    if axes:
-        image = image.with_axes(axes)
-    if image.axes != image.label_axes:  # Labels have no channels, whatever the file calls its planes.
-        image = image.with_axes("".join("T" if letter in "CS" else letter for letter in image.axes))
-    arrays = {}
-    for role, other in others.items():
-        try:
-            arrays[role] = read_labels(other.paths, like=image).data
-        except ValueError as error:
-            raise ValueError(f"the {role} {other.name}: {explain(error)}") from error
-    return engine.evaluate(image.data, **arrays, axes=image.axes, spacing=image.spacing, metrics=metrics)
+    image = read_alone(source, axes)
+    arrays = {role: labels_on(image, other, role) for role, other in others.items()}
+    if options["objects"] is None and options["metrics"] is None and source.stem.endswith("_objects"):
+        options["objects"] = True
+    scores = engine.evaluate(image.data, **arrays, axes=image.axes, spacing=image.spacing, **options)
+    hidden = _BY_CLASS if "object_f1" in scores and options["metrics"] is None else ()
+    return {name: value for name, value in scores.items() if name not in hidden}
 
 
 def flatten(scores: Mapping[str, Any]) -> dict[str, float]:
@@ -131,7 +130,7 @@ def flatten(scores: Mapping[str, Any]) -> dict[str, float]:
             row[f"mean_{name}"] = float(scores[name].mean())
         elif name in scores:
             row |= {f"{name}_{k}": float(v) for k, v in zip(scores["classes"], scores[name], strict=True)}
-    return row | {"pixels": scores["pixels"]}
+    return row | {name: int(scores[name]) for name in _COUNTS if name in scores}
 
 
 def format_table(table: Mapping[str, list[Any]]) -> str:

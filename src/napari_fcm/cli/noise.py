@@ -32,7 +32,7 @@ def noise(
     out: Path,
     seed: int | None,
     axes: str | None,
-    series: int | None,
+    series: int | str | None,
     overwrite: bool,
     **kinds: Any,
 ) -> None:

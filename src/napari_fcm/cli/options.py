@@ -15,11 +15,41 @@ Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 
+
+class Command(click.Command):
+    """Lists its options under the headings that `section` gave them."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(context):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def section(title: str, *options: Decorator) -> Decorator:
+    """Several options under one heading of the help."""
+
+    def decorate(command: Any) -> Any:
+        before = len(getattr(command, "__click_params__", ()))
+        command = _together(list(options))(command)
+        for parameter in command.__click_params__[before:]:
+            parameter.section = title
+        return command
+
+    return decorate
+
+
 AXES = click.option(
     "--axes", help="What the axes are, such as ZYX, TYX (frame by frame) or ZCYX.  [default: from the file]"
 )
 SERIES = click.option(
-    "--series", type=click.IntRange(0), help="Which image to read, from 0, of a TIFF that holds several."
+    "--series",
+    metavar="N|NAME",
+    callback=lambda context, option, text: int(text) if text and text.isdecimal() else text,
+    help="Read only this position, scene or series of a file, by number from 0 or by name.",
 )
 OVERWRITE = click.option(
     "--overwrite", is_flag=True, help="Replace earlier results. Inputs are never replaced."
@@ -40,7 +70,7 @@ def describe_default(parameter: Parameter) -> str:
 
 def _option(parameter: Parameter, note: str) -> Decorator:
     """An option that is None unless given, so that a settings file or the declaration can fill it in."""
-    name, text = flag(parameter.name), f"{parameter.help}  [{note}]"
+    name, text = flag(parameter.name), f"{parameter.help}  [{note}]" if note else parameter.help
     if parameter.kind is bool:
         return click.option(f"{name}/--no-{name[2:]}", parameter.name, default=None, help=text)
     choices = f"[{'|'.join(map(str, parameter.choices))}]" if 0 < len(parameter.choices) < 7 else None
@@ -58,7 +88,10 @@ def _together(options: list[Decorator]) -> Decorator:
 
 def declared_options(parameters: Iterable[Parameter]) -> Decorator:
     """One option for each parameter."""
-    return _together([_option(each, f"default: {describe_default(each)}") for each in parameters])
+    notes = {
+        each: "" if each.default is None else f"default: {describe_default(each)}" for each in parameters
+    }
+    return _together([_option(each, note) for each, note in notes.items()])
 
 
 def method_options() -> Decorator:
@@ -82,6 +115,23 @@ def method_options() -> Decorator:
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
     """The options that the user gave."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def take(values: dict[str, Any], parameters: Iterable[Parameter]) -> dict[str, Any]:
+    """Remove the options of some declarations from `values`, and return those that the user gave."""
+    return given({parameter.name: values.pop(parameter.name) for parameter in parameters})
+
+
+def parse_list(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """The values of an option that may be repeated, or may list several with commas."""
+    values = tuple(value.strip() for text in texts for value in text.split(","))
+    if "" in values:
+        raise click.BadParameter("a name is empty")
+    return values
+
+
+def listing(*names: str, metavar: str, help: str) -> Decorator:
+    return click.option(*names, multiple=True, callback=parse_list, metavar=metavar, help=help)
 
 
 def parse_clusters(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:

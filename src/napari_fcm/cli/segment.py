@@ -1,18 +1,26 @@
-"""``napari-fcm segment``: its options. The work is in `batch`."""
+"""``napari-fcm segment``: its options. The work is in `napari_fcm.batch`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..engine import DEFAULT_METHOD, METHODS
-from ..engine.parameters import MAX_CLUSTERS, N_CLUSTERS
-from . import options
-from .console import short_errors
+from ..engine.analysis.measure import MEASURE_PARAMETERS
+from . import options, shared
+from .console import progress_bar, say, short_errors, speaker
+
+if TYPE_CHECKING:
+    from ..io import Settings
+
+_OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
 
 
-@click.command(epilog="`napari-fcm methods NAME` lists one method's options, with their defaults and limits.")
-@click.argument("inputs", nargs=-1, required=True, type=options.PATH, metavar="INPUT...")
+@click.command(
+    cls=options.Command,
+    epilog="`napari-fcm methods NAME` lists one method's options, with their defaults and limits.",
+)
+@shared.paths("inputs", "INPUT...")
 @click.option(
     "--out",
     "-o",
@@ -20,92 +28,99 @@ from .console import short_errors
     type=click.Path(file_okay=False, path_type=Path),
     help="Folder for the results.",
 )
-@click.option(
-    "--clusters",
-    "--n-clusters",
-    "-c",
-    "n_clusters",
-    metavar="N|auto",
-    callback=options.parse_clusters,
-    help=f"Number of classes, 2 to {MAX_CLUSTERS}.  [default: {N_CLUSTERS.default}]",
-)
-@click.option("--method", metavar="NAME", help=f"One of {', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]")
-@click.option(
-    "--mask",
-    type=options.EXISTING,
-    help="Segment only where this image is not 0. Or a folder of masks, named STEM or STEM_mask.",
-)
-@options.AXES
-@click.option(
-    "--spacing",
-    metavar="[Z,]Y,X",
-    callback=options.parse_spacing,
-    help="Voxel size.  [default: from the file]",
-)
-@click.option("--unit", help="The unit of --spacing, such as um or mm.  [default: the file's]")
-@options.SERIES
-@click.option(
-    "--settings",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A settings file, saved by napari or by an earlier run. Options given here take precedence.",
-)
-@click.option("--memberships", is_flag=True, help="Also write each class's memberships.")
-@click.option("--objects", is_flag=True, help="Also split a class into objects, and measure each.")
-@click.option(
-    "--object-class",
-    type=click.IntRange(1, MAX_CLUSTERS),
-    metavar="N",
-    help="The class to split. Implies --objects.  [default: the brightest]",
-)
-@click.option("--overlay", is_flag=True, help="Also write a picture of the middle plane and its labels.")
-@click.option("--recursive", "-r", is_flag=True, help="Search subfolders too.")
+@shared.SETTINGS
+@shared.CHANNEL
+@shared.CLUSTERS
+@shared.METHOD
+@shared.MASK
+@shared.NO_MASK
 @options.OVERWRITE
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Compute OME-Zarr volumes on this dask.distributed cluster."
 )
-@click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")
-@options.method_options()
+@shared.QUIET
+@shared.FILES
+@shared.READING
+@options.section(
+    "Objects",
+    click.option(
+        "--objects/--no-objects",
+        default=None,
+        help="Split a class into objects, and measure each. The options below imply it.",
+    ),
+    *shared.OBJECT_OPTIONS,
+)
+@shared.MEASUREMENTS
+@options.section(
+    "Further outputs",
+    click.option("--memberships", is_flag=True, help="Also write each class's memberships."),
+    click.option("--fractions", is_flag=True, help="Also write each class's partial volumes."),
+    click.option("--bias-field", "bias", is_flag=True, help="Also write the shading that was estimated."),
+    click.option("--corrected", is_flag=True, help="Also write the image without that shading."),
+    click.option("--overlay", is_flag=True, help="Also write a picture of the middle plane and its labels."),
+    *shared.EXPORTS,
+)
+@shared.METHOD_OPTIONS
 def segment(
-    inputs: tuple[Path, ...],
+    inputs: list[Path],
     out: Path,
-    mask: Path | None,
-    axes: str | None,
-    spacing: dict[str, float] | None,
-    unit: str | None,
-    series: int | None,
     settings: Path | None,
-    memberships: bool,
-    objects: bool,
-    object_class: int | None,
-    overlay: bool,
-    recursive: bool,
     overwrite: bool,
     scheduler: str | None,
     quiet: bool,
-    **parameters: Any,
+    **values: Any,
 ) -> None:
-    """Segment image files, folders of them, DICOM series and OME-Zarr volumes.
+    """Segment image files, folders of them, DICOM series, OME-Zarr volumes and BIDS datasets.
 
-    Writes STEM_labels for each image (NIfTI for NIfTI, NRRD and DICOM; OME-Zarr for zarr; otherwise TIFF),
-    measurements.csv and settings.json. Run the same command again to resume. The exit status is 1 if any
-    image failed.
+    Writes STEM_labels for each image (NIfTI for scanners' formats, OME-Zarr for zarr, otherwise TIFF), the
+    tables, settings.json, and report.html to check the results by eye. Run the same command again to resume.
+    The exit status is 1 if any image failed.
     """
-    from ..io.settings import check_settings, load_settings
-    from .batch import Batch
+    from ..batch import Batch
     from .cluster import connected
-    from .request import Request
 
-    if unit and not spacing:
-        raise click.UsageError("--unit is the unit of --spacing, so give both")
+    select, mask = shared.take_selection(values), shared.take_mask(values)
+    reading = shared.take_reading(values, keep_lazy=bool(scheduler))
+    outputs = [name for name in _OUTPUTS if values.pop(name)]
     with short_errors():
-        chosen = check_settings((load_settings(settings) if settings else {}) | options.given(parameters))
-        wanted = {"memberships": memberships, "objects": objects or bool(object_class), "overlay": overlay}
-        extras = tuple(kind for kind, asked in wanted.items() if asked)
-        request = Request(
-            chosen, axes, spacing, unit, series, extras, object_class, on_cluster=bool(scheduler)
+        batch = Batch(
+            inputs,
+            out,
+            _settings(values, settings, exports=bool({"rois", "geojson"} & set(outputs))),
+            select=select,
+            reading=reading,
+            mask=mask,
+            outputs=outputs,
+            overwrite=overwrite,
+            protected=list(filter(None, [settings])),
         )
-        batch = Batch(inputs, out, request, mask, settings, recursive=recursive, overwrite=overwrite)
-        with connected(scheduler):
-            failures = batch.run(quiet)
-    if failures:
+        with connected(scheduler), progress_bar(quiet) as progress:
+            outcome = batch.run(progress, speaker(quiet))
+    if outcome.failed or not quiet:
+        say(str(outcome))
+    if outcome.page and not quiet:
+        say(f"See {', '.join(map(str, [outcome.page, *outcome.files]))}.")
+    if outcome.failed:
         click.get_current_context().exit(1)
+
+
+def _settings(values: dict[str, Any], path: Path | None, exports: bool) -> "Settings":
+    measures = any(values[parameter.name] is not None for parameter in MEASURE_PARAMETERS)
+    settings = shared.take_settings(values, path)
+    wanted, splitting = values.pop("objects"), shared.take_objects(values)
+    if wanted is False and (splitting or measures or exports):
+        raise click.UsageError("an option is about objects, so it cannot go with --no-objects")
+    if wanted or splitting or measures:
+        settings = replace(settings, objects={**(settings.objects or {}), **splitting})
+    elif wanted is False:  # The labels stay those that the objects would have come from.
+        settings = replace(settings, objects=None, parameters=_with_count(settings))
+    parameters = dict(settings.parameters)
+    return replace(settings, parameters=parameters | options.given(values))
+
+
+def _with_count(settings: "Settings") -> dict[str, Any]:
+    count = settings.checked().parameters.get("n_clusters")
+    return {
+        **settings.parameters,
+        **({"n_clusters": count} if count and settings.objects is not None else {}),
+    }

@@ -1,72 +1,63 @@
 """A picture of an image beside its labels, for a quick look at a result."""
 
-from collections.abc import Mapping
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..engine._arrays.axes import Layout
 from .image import ImageFile
+from .plane import Plane
 
-_LONGEST = 2048  # Pixels of a plane that are drawn; a panel shows fewer.
+_drawing = threading.Lock()  # matplotlib's fonts are shared between threads.
 
 
 def save_figure(
-    path: Path, image: ImageFile, overlays: Mapping[str, Any], n_clusters: int, title: str
+    path: Path,
+    image: ImageFile,
+    overlays: Mapping[str, Any],
+    names: Mapping[int, str],
+    title: str,
+    spacing: Sequence[float] | None,
 ) -> None:
     """Draw the middle plane of `image`, and beside it the same plane under each array of labels.
 
     Parameters
     ----------
     overlays : mapping of str to array
-        Each panel's title, and its labels, 1..`n_clusters` with 0 for none.
+        Each panel's title, and its labels, with 0 for none.
+    names : mapping of int to str
+        Each class's number and name.
     """
     from matplotlib import colormaps
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    layout = Layout.of(image.data.shape, image.axes)
-    shape, steps = layout.volume_shape, layout.volume_spacing(image.spacing)
-    across = shape.index(1) if 1 in shape else 0
-    stride = -(-max(shape) // _LONGEST)
-    frame = tuple(length // 2 for length in layout.series_shape)
-    plane = tuple(shape[axis] // 2 if axis == across else slice(None, None, stride) for axis in range(3))
-    rows, columns = (axis for axis in range(3) if axis != across)
-    style: dict[str, Any] = {"aspect": steps[rows] / steps[columns]}
-    if image.affine is not None and across == 0 and image.affine[1:3, 1].sum() > 0:
-        style["origin"] = "lower"  # So that the front or the top of the head is up.
-    picture = _stretch(np.asarray(layout.frames(image.data)[(*frame, slice(None), *plane)], float), image)
-    palette = colormaps["tab10" if n_clusters <= 10 else "turbo"]
-    colours = palette(np.arange(n_clusters) if n_clusters <= 10 else np.linspace(0, 1, n_clusters))[:, :3]
-
-    height = np.clip(shape[rows] * style["aspect"] / shape[columns], 0.3, 1.6)
-    figure = Figure((4.5 * (1 + len(overlays)), 4.5 * height + 0.8), dpi=110, layout="constrained")
-    FigureCanvasAgg(figure)
+    plane, count = Plane(image, spacing), len(names)
+    picture = plane.picture() * np.full(3, 1 / 255, np.float32)
+    palette = colormaps["tab10" if count <= 10 else "turbo"]
+    colours = np.zeros((max(names) + 1, 3))
+    colours[list(names)] = palette(np.arange(count) if count <= 10 else np.linspace(0, 1, count))[:, :3]
     panels = {title: picture}
     for name, labels in overlays.items():
-        shown = np.asarray(layout.label_frames(labels)[(*frame, *plane)])
-        tinted = 0.35 * picture.mean(axis=-1, keepdims=True) + 0.65 * colours[shown.astype(int) - 1]
+        shown = plane.labels(labels)
+        tinted = 0.35 * picture.mean(axis=-1, keepdims=True) + 0.65 * colours[shown]
         panels[name] = np.where(shown[..., None] > 0, tinted, picture)
-    for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        axes.imshow(panel.clip(0, 1), **style)
-        axes.set_title(name.encode(errors="replace").decode(), parse_math=False)
-        axes.set_axis_off()
-    keys = [Patch(color=colour, label=str(label)) for label, colour in enumerate(colours, 1)]
-    figure.legend(handles=keys, loc="outside lower center", ncols=min(n_clusters, 16), frameon=False)
-    figure.savefig(path, format="png")
 
-
-def _stretch(channels: np.ndarray, image: ImageFile) -> np.ndarray:
-    """(C, Y, X) values as RGB in 0..1. The colours of a colour image keep their balance."""
-    if len(channels) > 3:
-        channels = channels.mean(axis=0, keepdims=True)
-    groups = [channels] if "S" in image.axes else list(channels[:, None])
-    stretched = []
-    for values in groups:
-        finite = values[np.isfinite(values)]
-        low, high = np.percentile(finite, [0.2, 99.8]) if finite.size else (0, 1)
-        stretched.extend(np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1))
-    # One channel is grey; two are magenta and green.
-    return np.stack([stretched[index % len(stretched)] for index in range(3)], axis=-1)
+    height = np.clip(picture.shape[0] * plane.aspect / picture.shape[1], 0.3, 1.6)
+    with _drawing, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The font lacks some scripts; the file's name has them.
+        figure = Figure((4.5 * len(panels), 4.5 * height + 0.8), dpi=110, layout="constrained")
+        FigureCanvasAgg(figure)
+        for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+            axes.imshow(panel.clip(0, 1), aspect=plane.aspect)
+            axes.set_title(name.encode(errors="replace").decode(), parse_math=False)
+            axes.set_axis_off()
+        keys = [Patch(color=colours[number], label=f"{number}") for number in names]
+        legend = figure.legend(handles=keys, loc="outside lower center", ncols=min(count, 16), frameon=False)
+        for text, (number, name) in zip(legend.get_texts(), names.items(), strict=True):
+            text.set(text=str(number) if name == f"class {number}" else name, parse_math=False)
+        figure.savefig(path, format="png")

@@ -18,12 +18,13 @@ VERSION = 2
 GEOMETRY = ("axes", "spacing")
 GENERAL = ("method", "n_clusters", "centers", *GEOMETRY)
 
-# The parameters of `auto` in version 1, with their defaults there. Some have lost their meaning.
+# The parameters of `auto` in version 1, with their defaults there.
 _AUTO_1 = {
     **dict.fromkeys(["noise_sigma", "impulses", "field", "field_degree", "glow", "prior"]),
     **{"valleys": 6.0, "spread_power": 0.5, "sweeps": 5, "detect_empty": True},
     **{"m": 2.0, "max_iter": 300, "tol": 1e-5, "init": "spread", "correction": False, "correction_window": 5},
 }
+_RETIRED = ("valleys", "spread_power", "field_degree")
 _SECTIONS = ("parameters", "channels", "channel_names", "model", "objects", "measurements", "masked")
 
 
@@ -36,7 +37,8 @@ class Settings:
     parameters : mapping
         Keyword arguments of `segment`. With a `model`, only ``axes`` and ``spacing``.
     channels : sequence of str or int
-        The channels to segment, by name or by number from 0. If there are none, all are segmented together.
+        The channels to segment, by name or by number from 0. If there are none, they are those that the
+        model was fitted on, or else all together.
     channel_names : sequence of str
         A name for each channel of the image, in place of the file's.
     model : Model, optional
@@ -78,7 +80,7 @@ class Settings:
         return replace(
             self,
             parameters=self._checked_parameters(),
-            channels=_distinct(self.channels, "channels"),
+            channels=_distinct(self.channels, "channels") or getattr(self.model, "channels", ()),
             channel_names=_distinct(self.channel_names, "channel_names", numbers=False),
             objects=None if self.objects is None else _check_objects(self.objects),
             measurements=check_parameters(MEASURE_PARAMETERS, measurements, "measure_objects"),
@@ -184,10 +186,10 @@ def read_settings(path: PathLike) -> Settings:
 
             sections["model"] = getattr(engine, "Model").from_dict(sections["model"])  # noqa: B009
         settings = Settings(**sections)
-        checked = settings.checked()
+        settings.checked()
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name}: {error}") from None
-    return replace(settings, channels=checked.channels, channel_names=checked.channel_names)
+    return replace(settings, channels=tuple(settings.channels), channel_names=tuple(settings.channel_names))
 
 
 def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -199,7 +201,7 @@ def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, .
     declared = {parameter.name: parameter for parameter in get_method("auto").parameters}
     kept, dropped = {}, []
     for name, value in parameters.items():
-        if name in _AUTO_1 and name not in declared:
+        if name in _RETIRED or (name in _AUTO_1 and name not in declared):
             dropped.append(name if value == _AUTO_1[name] else f"{name}={value!r}")
         elif name in _AUTO_1 and value == _AUTO_1[name]:
             kept[name] = declared[name].default  # Every value was saved, also those that nobody chose.

@@ -2,8 +2,8 @@
 
 import csv
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def write_csv(path: PathLike, columns: Columns) -> None:
     ...     path.read_text("utf-8-sig").split()
     ['layer,mean', "'=1+1,-2.5"]
     """
-    cells = {name: [_cell(value) for value in column] for name, column in columns.items()}
+    cells = {name: _cells(column) for name, column in columns.items()}
     lengths = {name: len(column) for name, column in cells.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns differ in length: {lengths}")
@@ -50,6 +50,43 @@ def stack_tables(tables: Iterable[Mapping[str, list[Any]]]) -> dict[str, list[An
         for name, column in stacked.items():
             column.extend(table.get(name, blank))
     return stacked
+
+
+class Part(NamedTuple):
+    """One image's rows, with the values that all of them share: before them, from its path, and after."""
+
+    before: Mapping[str, Any]
+    from_path: Mapping[str, Any]
+    table: Mapping[str, list[Any]]
+    after: Mapping[str, Any]
+
+
+def join_parts(parts: Sequence[Part]) -> dict[str, list[Any]]:
+    """The rows of many images as one table."""
+    lengths = [len(next(iter(part.table.values()))) for part in parts]
+
+    def repeated(values: list[Mapping[str, Any]]) -> dict[str, list[Any]]:
+        columns: dict[str, list[Any]] = {name: [] for each in values for name in each}
+        for name, column in columns.items():
+            for each, length in zip(values, lengths, strict=True):
+                column += [each.get(name)] * length
+        return columns
+
+    first, middle = repeated([part.before for part in parts]), repeated([part.from_path for part in parts])
+    rest = stack_tables(part.table for part in parts) | repeated([part.after for part in parts])
+    # A field of a pattern may be named like a measurement, as a folder of time points is.
+    return first | {"path_" * (k in first or k in rest) + k: column for k, column in middle.items()} | rest
+
+
+def _cells(column: Iterable[Any]) -> list[Any]:
+    """A column as `csv` is to write it. Nearly all are plain numbers, which it writes faster by itself."""
+    values = list(column)
+    kinds = set(map(type, values))
+    if kinds <= {int, float, bool, type(None)}:
+        return [None if value != value else value for value in values] if float in kinds else values
+    if kinds == {str}:
+        return list(map({text: _cell(text) for text in set(values)}.get, values))
+    return list(map(_cell, values))
 
 
 def _cell(value: Any) -> str:

@@ -1,0 +1,146 @@
+"""Finds the anatomical images of a BIDS dataset, and the files derived from each."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from ..io.formats import split_name
+from ..io.sources import Source
+from .selection import Item
+
+_NAME = re.compile(r"sub-[^_]+(_[a-zA-Z]+-[^_]+)*_[a-zA-Z0-9]+")
+_COLUMNS = {"sub": "subject", "ses": "session"}
+
+
+def is_dataset(path: Path) -> bool:
+    return (path / "dataset_description.json").is_file()
+
+
+def dataset_of(path: Path) -> Path:
+    """The dataset that `path` is, or lies in."""
+    for folder in path, *path.absolute().parents:
+        if is_dataset(folder):
+            return folder
+    raise ValueError(f"{path} is not in a BIDS dataset: no folder above it has a dataset_description.json")
+
+
+def parse(stem: str) -> tuple[dict[str, str], str]:
+    """A name's entities and suffix. A name of another kind has neither.
+
+    Examples
+    --------
+    >>> parse("sub-01_desc-brain_mask")
+    ({'sub': '01', 'desc': 'brain'}, 'mask')
+    """
+    if not _NAME.fullmatch(stem):
+        return {}, ""
+    *pairs, suffix = stem.split("_")
+    return {key: value for key, _, value in (pair.partition("-") for pair in pairs)}, suffix
+
+
+def _anatomical(path: Path) -> Iterable[Source]:
+    """The NIfTI files of a dataset, or of one subject or session of it."""
+    places = ["sub-*/anat", "sub-*/ses-*/anat"] if is_dataset(path) else ["anat", "ses-*/anat", "."]
+    files = [path] if path.is_file() else [file for at in places for file in path.glob(f"{at}/sub-*.nii*")]
+    for file in sorted(files):
+        if (extension := split_name(file)[1]).startswith(".nii"):
+            yield Source.of(file, extension)
+
+
+def find_items(
+    inputs: Sequence[Path], suffixes: Sequence[str], is_wanted: Callable[[Source], bool]
+) -> list[Item]:
+    """An item for each image of the first suffix, joined with its session's images of the others."""
+    items: dict[str, Item] = {}
+    seen: set[str] = set()
+    for path in inputs:
+        participants = _participants(dataset_of(path))
+        sessions: dict[Path, list[Source]] = {}
+        for source in filter(is_wanted, _anatomical(path)):
+            entities, suffix = parse(source.stem)
+            seen.add(suffix)
+            if suffix in suffixes and entities.get("part", "mag") == "mag":
+                sessions.setdefault(source.paths[0].parent, []).append(source)
+        for sources in sessions.values():
+            leaders = [source for source in sources if parse(source.stem)[1] == suffixes[0]]
+            for leader in leaders or sources[:1]:  # A session without the first is reported, not left out.
+                items.setdefault(leader.key, _item(leader, sources, suffixes, participants))
+    if not items:
+        others = f"; it has {', '.join(sorted(seen - {''}))}, which --bids chooses" if seen - {""} else ""
+        raise ValueError(f"there is no anatomical {suffixes[0]} image in {inputs[0]}{others}")
+    return list(items.values())
+
+
+def _item(
+    leader: Source,
+    session: list[Source],
+    suffixes: Sequence[str],
+    participants: dict[str, dict[str, str | None]],
+) -> Item:
+    entities = parse(leader.stem)[0]
+    columns = {_COLUMNS.get(key, key): value for key, value in entities.items()}
+    described = participants.get(f"sub-{entities['sub']}", {})
+    chosen, faults = [], []
+    for suffix in suffixes:
+        candidates = [source for source in session if parse(source.stem)[1] == suffix]
+        candidates = [each for each in candidates if parse(each.stem)[0] == entities] or candidates
+        chosen += candidates[:1]
+        if not candidates:
+            faults.append(f"its session has no {suffix} image")
+        elif len(candidates) > 1:
+            faults.append(f"{' and '.join(c.paths[0].name for c in candidates)} could each be its {suffix}")
+    names = tuple(suffixes) if len(suffixes) > 1 else ()
+    return Item(tuple(chosen), leader.stem, names, {**columns, **described, **columns}, "; ".join(faults))
+
+
+def _participants(dataset: Path) -> dict[str, dict[str, str | None]]:
+    """The columns of participants.tsv, by participant."""
+    path = dataset / "participants.tsv"
+    if not path.is_file():
+        return {}
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = list(csv.DictReader(file, delimiter="\t"))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"{path} is not tab-separated UTF-8, as BIDS requires: {error}") from None
+    if rows and "participant_id" not in rows[0]:
+        raise ValueError(f"{path} has no column participant_id; are its columns parted by tabs?")
+    return {
+        row.pop("participant_id").strip(): {k: None if v in ("n/a", "") else v for k, v in row.items() if k}
+        for row in rows
+    }
+
+
+class Derivatives:
+    """The files of one suffix anywhere under some folders, to be matched with images by their entities."""
+
+    def __init__(self, folders: Iterable[Path], suffix: str) -> None:
+        self._by_subject: dict[str, list[Source]] = {}
+        self.sources = [
+            Source.of(path, split_name(path)[1])
+            for folder in folders
+            for path in sorted(folder.rglob(f"sub-*_{suffix}.nii*"))
+            if parse(split_name(path)[0])[1] == suffix
+            and path.parent.name not in ("func", "dwi", "fmap", "perf")
+        ]
+        for source in self.sources:
+            self._by_subject.setdefault(parse(source.stem)[0]["sub"], []).append(source)
+
+    def of(self, stem: str) -> list[Source]:
+        """The best matches: of the whole brain, in the image's own space, and sharing most of its name."""
+        wanted, suffix = parse(stem)
+        matches: dict[int, list[Source]] = {}
+        for source in self._by_subject.get(wanted.get("sub", ""), []):
+            entities = parse(source.stem)[0]
+            is_brain = "brain" in (entities.pop("desc", "brain").lower(), wanted.get("desc"))
+            is_brain = is_brain and entities.pop("label", "brain").lower() == "brain"
+            if "space" not in wanted and entities.get("space") in ("orig", "individual", suffix):
+                del entities["space"]
+            if (
+                is_brain
+                and entities.items() <= wanted.items()
+                and entities.get("space") == wanted.get("space")
+            ):
+                matches.setdefault(len(entities), []).append(source)
+        return matches[max(matches)] if matches else []

@@ -1,0 +1,64 @@
+"""Finds the mask, the strokes or the reference that goes with an image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..io.sources import Source, find_sources
+from .bids import Derivatives, parse
+
+
+class Companions:
+    """One image for all, or a folder of images named after those that they belong to.
+
+    Parameters
+    ----------
+    role : str
+        Such as ``"mask"``: in a folder, ``STEM_mask`` goes with ``STEM``, as does ``STEM`` itself. Masks
+        with BIDS names are also found in subfolders, and matched by their entities.
+    """
+
+    def __init__(self, path: Path, role: str) -> None:
+        if not path.exists():
+            raise FileNotFoundError(f"the {role} {path} does not exist")
+        self.path, self.role = path, role
+        own = find_sources([path])[0]
+        self.is_shared = len(own) == 1 and (path in own[0].paths or len(own[0].paths) > 1)
+        self._derived = Derivatives([path] if role == "mask" and not self.is_shared else [], role)
+        self.sources = [*own, *self._derived.sources]
+        if not self.sources:
+            raise ValueError(f"the {role} folder {path} holds no image")
+        self._paths = {each.resolve() for source in self._derived.sources for each in source.paths}
+        self._paths |= {each.resolve() for each in own[0].paths} if self.is_shared else {path.resolve()}
+        self._by_stem: dict[str, list[Source]] = {}
+        for source in own:
+            self._by_stem.setdefault(source.stem, []).append(source)
+
+    def is_one(self, path: Path) -> bool:
+        """Whether a file that was found among the inputs is plainly a companion, and so no input."""
+        is_named = f"_{self.role}." in path.name and path.parent.resolve() == self.path.resolve()
+        return path.resolve() in self._paths or (is_named and not self.is_shared)
+
+    def find(self, others: Sequence[Source], stems: Sequence[str]) -> Source | None:
+        """The companion of the image that consists of `others`, if it has one."""
+        if self.is_shared:
+            return self.sources[0]
+        keys = {str(source.paths[0].resolve()) for source in others}
+        candidates = [self._by_stem.get(name, []) for name in self._names(stems)]
+        for each in [*candidates, *map(self._derived.of, stems)]:
+            found = [source for source in each if str(source.paths[0].resolve()) not in keys]
+            if len(found) > 1:
+                raise ValueError(f"{found[0].name} and {found[1].name} could each be its {self.role}")
+            if found:
+                return found[0]
+        return None
+
+    def of(self, others: Sequence[Source], stems: Sequence[str]) -> Source:
+        if found := self.find(others, stems):
+            return found
+        names = " or ".join(self._names(stems))
+        if self._derived.sources and (entities := parse(stems[-1])[0]):
+            names = "_".join(f"{key}-{value}" for key, value in entities.items()) + "_desc-brain_mask"
+        raise ValueError(f"{self.path} has no {self.role} named {names}")
+
+    def _names(self, stems: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(name for stem in stems for name in (f"{stem}_{self.role}", stem)))

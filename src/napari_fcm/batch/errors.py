@@ -1,0 +1,26 @@
+"""Errors as one line each."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+#: The errors that a user can put right.
+EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError)
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line, in the command's terms."""
+    from ..io.image import AmbiguousFileError
+
+    if isinstance(error, AmbiguousFileError):
+        return f"{error.problem}: give --{error.option}, such as --{error.option} {error.example}"
+    text = " ".join(str(error).split())
+    return text if isinstance(error, EXPECTED) and text else f"{type(error).__name__} {text}".strip()
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say which file a ValueError is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{subject}: {explain(error)}") from error

@@ -1,0 +1,96 @@
+"""All that a job reads: its images, and the mask and the priors of each."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..io.settings import Settings
+from ..io.sources import Source
+from .companions import Companions
+from .reading import Loaded, Reading
+from .records import read_records
+from .selection import Item, Selection, find_items
+
+
+class Inputs:
+    """The images that some paths name or hold, without earlier results, masks and the like.
+
+    Parameters
+    ----------
+    mask : Path, False or None
+        One mask or a folder of them. With None, a BIDS dataset's are in its derivatives.
+    priors : sequence of Path
+        Each one file, or a folder with a file for each image.
+    passed_over : sequence of Path
+        Files and folders that hold no input.
+    others : sequence of Companions
+        Further files that belong to the images.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        select: Selection,
+        reading: Reading,
+        mask: Path | bool | None = None,
+        priors: Sequence[Path] = (),
+        passed_over: Sequence[Path] = (),
+        others: Sequence[Companions] = (),
+    ) -> None:
+        self._reading, self._unmasked = reading, mask is False
+        self._masks = None if mask is None or isinstance(mask, bool) else Companions(Path(mask), "mask")
+        self._priors = [Companions(Path(path), "priors") for path in priors]
+        companions = [*filter(None, [self._masks]), *self._priors, *others]
+        excluded = {path.resolve() for path in passed_over}
+
+        @functools.cache
+        def results_in(folder: Path) -> set[str]:
+            return {name for record in read_records(folder).values() for name in record.outputs}
+
+        def is_no_input(path: Path) -> bool:
+            is_result = path.name in results_in(path.parent) or path.resolve() in excluded
+            return is_result or any(each.is_one(path) for each in companions)
+
+        found = find_items(list(map(Path, paths)), select, is_no_input, reading.series is None, reading.axes)
+        self.items, self.remarks = found.items, found.remarks
+        if found.datasets and mask is None:
+            self._masks = _masks_of(found.datasets)
+            companions.append(self._masks)
+        read = [source for item in self.items for source in item.sources]
+        read += [source for each in companions for source in each.sources]
+        self.files = {path.resolve() for source in read for path in source.paths}
+
+    @property
+    def masked(self) -> bool:
+        return self._masks is not None
+
+    def require_mask(self, settings: Settings) -> None:
+        if settings.masked and not self.masked and not self._unmasked:
+            raise ValueError("the settings were made with a mask: give --mask, or --no-mask to go without")
+
+    def sources(self, item: Item, stems: Sequence[str] = ()) -> dict[str, list[Source]]:
+        """The image, the mask and the priors of an item, by role. `stems` are further names for it."""
+        if not item.first.paths[0].exists():
+            raise FileNotFoundError("no such file or folder")
+        if item.fault:
+            raise ValueError(item.fault)
+        names = [*stems, *item.stems]
+        return {
+            "image": list(item.sources),
+            "mask": [self._masks.of(item.sources, names)] if self._masks else [],
+            "priors": [each.of(item.sources, names) for each in self._priors],
+        }
+
+    def load(self, item: Item, settings: Settings, stems: Sequence[str] = ()) -> Loaded:
+        sources = self.sources(item, stems)
+        return self._reading.load(item, settings, next(iter(sources["mask"]), None), sources["priors"])
+
+
+def _masks_of(datasets: Sequence[Path]) -> Companions:
+    advice = "give --mask with the folder of masks, or --no-mask if the images hold only the brain"
+    if len(datasets) > 1:
+        raise ValueError(f"several BIDS datasets have their masks in several places: {advice}")
+    try:
+        return Companions(datasets[0] / "derivatives", "mask")
+    except (ValueError, FileNotFoundError):
+        raise ValueError(f"{datasets[0] / 'derivatives'} holds no *_desc-brain_mask: {advice}") from None

@@ -1,0 +1,171 @@
+"""Measures label images that were edited, or made by another program."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..io.grids import read_labels
+from ..io.image import CHANNELS, ImageFile
+from ..io.settings import Settings
+from ..io.sources import Source, find_sources
+from ..io.tables import Part, join_parts
+from .companions import Companions
+from .errors import explain
+from .inputs import Inputs
+from .products import OUTPUTS, output_name, write_objects
+from .reading import Reading, labels_on
+from .records import read_records
+from .selection import Item, Selection
+from .specimen import Specimen
+from .steps import class_table, find_objects, object_table
+from .summary import Say
+
+# What this program, Cellpose, BIDS and people add to an image's name.
+_ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")
+
+
+def image_stem(stem: str) -> str:
+    return _ENDING.sub("", stem)
+
+
+def find_labels(paths: Sequence[Path], objects: bool, ignore: Sequence[Companions] = ()) -> list[Source]:
+    """The label images that `paths` name or hold, without the images and other outputs beside them.
+
+    Of an image's classes and its objects, one is taken.
+    """
+    found = find_sources(paths, ignore=lambda path: any(each.is_one(path) for each in ignore))[0]
+    stems = {(source.paths[0].parent, source.stem) for source in found}
+    originals = {(folder, image_stem(stem)) for folder, stem in stems if _ENDING.search(stem)}
+    loser, winner = ("_labels", "_objects") if objects else ("_objects", "_labels")
+
+    def is_wanted(source: Source) -> bool:
+        folder, stem = source.paths[0].parent, source.stem
+        yields = stem.endswith(loser) and (folder, stem.removesuffix(loser) + winner) in stems
+        is_other = yields or (folder, stem) in originals or stem.endswith(tuple(f"_{k}" for k in OUTPUTS))
+        return source.paths[0] in paths or not is_other
+
+    if not (sources := list(filter(is_wanted, found))):
+        raise ValueError(f"there is no image in {', '.join(map(str, paths))}")
+    return sources
+
+
+def read_alone(source: Source, axes: str | None) -> ImageFile:
+    """Labels that come without their image."""
+    labels = read_labels(source.paths)
+    if axes:
+        labels = labels.with_axes(axes)
+    if labels.axes != labels.label_axes:  # Labels have no channels, whatever the file calls its planes.
+        labels = labels.with_axes("".join("T" if letter in CHANNELS else letter for letter in labels.axes))
+    return labels
+
+
+class Survey:
+    """Label images, each with its image. They are split first if `settings` ask for objects."""
+
+    def __init__(
+        self,
+        labels: Sequence[Path],
+        image: Path | None,
+        settings: Settings,
+        select: Selection,
+        reading: Reading,
+        classes: bool,
+    ) -> None:
+        self._sources = find_labels(labels, objects=not classes and settings.objects is None)
+        self._reading, self._classes, self._image = reading, classes, image
+        # Nothing is segmented, so what the settings say about that does not matter.
+        self._settings = replace(settings, parameters={}, model=None).checked()
+        if settings.objects is None:
+            self._settings = replace(self._settings, channels=())
+        self.files = {path for source in self._sources for path in source.paths if path.exists()}
+        self._inputs = (
+            Inputs([image], select, reading, False, passed_over=list(self.files)) if image else None
+        )
+        self.files |= self._inputs.files if self._inputs else set()
+        self._by_name: dict[str, list[Item]] = {}
+        for item in self._inputs.items if self._inputs else ():
+            for name in {item.key, *item.stems}:
+                self._by_name.setdefault(name, []).append(item)
+        self._records = functools.cache(read_records)
+
+    def exports(self, folder: Path, kinds: Sequence[str]) -> dict[Source, dict[str, Path]]:
+        """Where each label image's ROIs or GeoJSON will go."""
+        stems = [source.stem.removesuffix("_objects") for source in self._sources]
+        if kinds and len(set(map(str.casefold, stems))) < len(stems):
+            raise ValueError("several label images have one name, and so would their outlines")
+        return {
+            source: {kind: folder / output_name(stem, kind, Item((source,), stem)) for kind in kinds}
+            for source, stem in zip(self._sources, stems, strict=True)
+        }
+
+    def run(self, exports: Mapping[Source, dict[str, Path]], say: Say) -> tuple[dict[str, list[Any]], int]:
+        """One table of all, and the number of files that failed."""
+        parts = []
+        for source in self._sources:
+            try:
+                parts.append(self._measure(source, exports[source], say))
+            except Exception as error:  # As in a batch, one bad file does not stop the others.
+                say("error", f"Error: {source.name}: {explain(error)}")
+        return join_parts(parts), len(self._sources) - len(parts)
+
+    def _measure(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
+        about, columns, settings = {"file": source.name}, {}, self._settings
+        if self._inputs is None:
+            grid = read_alone(source, self._reading.axes)
+            if self._reading.spacing:
+                grid = grid.with_spacing(self._reading.spacing, self._reading.unit)
+            labels = grid.data
+            specimen = Specimen(None, grid.axes, grid.spacing, times=grid.frame_times, unit=grid.unit)
+        else:
+            item = self._item(source, self._inputs.items)
+            loaded = self._inputs.load(item, settings)
+            for note in loaded.warnings:
+                say("warning", f"{item.name}: {note}")
+            grid, specimen, columns = loaded.grid, loaded.specimen, dict(item.columns)
+            labels, about["image"] = labels_on(grid, source, "file"), item.name
+            if specimen.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
+                specimen = replace(specimen, spacing=own.spacing, unit=own.unit)
+        if self._classes:
+            table = class_table(specimen, labels)
+        elif settings.objects is None:
+            table = object_table(specimen, labels, settings)
+            _refuse_mask(labels, table)
+            write_objects(labels, table, grid, exports)
+        else:
+            values = np.asarray(np.unique(labels)).astype(int).tolist()
+            if not settings.objects["classes"] and len(values) == 2 and values[0] == 0:
+                settings = replace(settings, objects={**settings.objects, "classes": values[1:]})
+            objects = find_objects(specimen, labels, settings)[0]
+            table = object_table(specimen, objects, settings, labels=labels)
+            write_objects(objects, table, grid, exports)
+        return Part(about, columns, {name: column.tolist() for name, column in table.items()}, {})
+
+    def _item(self, source: Source, items: Sequence[Item]) -> Item:
+        """The image that a batch made these labels from, or else the one that they are named after."""
+        if len(items) == 1 and (self._image in items[0].first.paths or len(items[0].first.paths) > 1):
+            return items[0]
+        stem = image_stem(source.stem)
+        record = self._records(source.paths[0].parent).get(stem)
+        for name in record.key if record else "", source.stem, stem:
+            if len(found := self._by_name.get(name, [])) > 1:
+                raise ValueError(f"{found[0].name} and {found[1].name} could each be its image")
+            if found:
+                return found[0]
+        raise ValueError(f"{self._image} has no image named {stem}")
+
+
+def _refuse_mask(labels: Any, table: Mapping[str, np.ndarray]) -> None:
+    """One label on many separate pieces is a mask, and nobody wants it measured as one object."""
+    if len(set(table["label"].tolist())) == 1 and isinstance(labels, np.ndarray):
+        from scipy import ndimage
+
+        pieces = ndimage.label(labels, np.ones((3,) * labels.ndim))[1]
+        if pieces > len(table["label"]):
+            raise ValueError(
+                f"its one label lies in {pieces} pieces: give --split to measure each, or --classes for all"
+            )

@@ -1,0 +1,152 @@
+"""Compares a folder of results with what is asked, to tell what is left to do."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..engine import DEFAULT_METHOD
+from ..io.sources import Source, fingerprint
+from .products import OF_OBJECTS, output_name
+from .records import Record, stamps
+from .results import Results
+from .selection import Item
+
+_ADVICE = "give --overwrite to replace it, or another --out"
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is left to do for one image: the record to extend, and the outputs to write and to remove."""
+
+    stem: str
+    record: Record
+    missing: dict[str, str]
+    stale: list[str]
+
+
+class Planner:
+    """`request` and `objects` are as in a `Record`, and `kinds` are the outputs wanted."""
+
+    def __init__(
+        self,
+        results: Results,
+        request: dict[str, Any],
+        objects: dict[str, Any] | None,
+        kinds: Sequence[str],
+        overwrite: bool,
+    ) -> None:
+        self._results, self._request, self._objects = results, request, objects
+        self._kinds, self._overwrite = kinds, overwrite
+        # A mask may serve every image, and a file may hold many.
+        self._fingerprint = functools.lru_cache(maxsize=16)(fingerprint)
+
+    def refuse_mixture(self, stems: Mapping[Item, str], companions: Mapping[str, bool]) -> None:
+        """Refuse before any work is done, so that a cohort never ends up with two kinds of result.
+
+        `companions` says whether this run has a mask, and priors.
+        """
+        results, unfinished = self._results, False
+        for item, stem in stems.items():
+            record = results.records.get(stem)
+            present = results.existing(record.outputs if record else ())
+            unfinished |= not set(self._wanted(item, stem).values()) <= set(present)
+            if record and present and not self._overwrite:
+                changes = _changes(record.request, self._request)
+                for role, given in companions.items():
+                    if given != bool(record.inputs[role]):
+                        changes.append(f"--{role} was {'not ' * given}given")
+                if output_name(stem, "objects", item) in present and self._objects:
+                    changes += _changes(record.objects or {}, self._objects)
+                if changes:
+                    raise ValueError(
+                        f"{results.folder} has a result for {item.name} made with other settings "
+                        f"({', '.join(changes)}): {_ADVICE}"
+                    )
+        unlike = [record for record in results.whole().values() if not _is_comparable(record)]
+        if unlike and unfinished and not self._overwrite:
+            raise ValueError(
+                f"{results.folder} has {len(unlike)} result(s) of napari-fcm {unlike[0].release}, and "
+                f"{__version__} gives other numbers: give --overwrite to make them again, or another --out"
+            )
+
+    def _wanted(self, item: Item, stem: str) -> dict[str, str]:
+        return {kind: output_name(stem, kind, item) for kind in self._kinds}
+
+    def plan(self, item: Item, stem: str, sources: Mapping[str, Sequence[Source]]) -> Task:
+        results, wanted = self._results, self._wanted(item, stem)
+        files = {role: [path for each in own for path in each.files] for role, own in sources.items()}
+        dates = {role: stamps(paths) for role, paths in files.items() if paths}  # Before they are read.
+        inputs = {role: self._fingerprint(*paths) if paths else None for role, paths in files.items()}
+        record = Record(item.key, item.name, self._request, inputs, dates, self._objects)
+        record.columns = dict(item.columns)
+        earlier = results.records.get(stem)
+        present = results.existing(sorted({*wanted.values(), *(earlier.outputs if earlier else ())}))
+        # Nothing is added to another release's result: it stands as it is, or is made again.
+        redo = self._overwrite or not set(wanted.values()) <= set(present)
+        general = _objection(earlier, record, redo)
+        of_objects = {output_name(stem, kind, item) for kind in OF_OBJECTS}
+        stale = {}
+        for name in present:
+            if earlier is None or name not in earlier.outputs:
+                stale[name] = "exists, with no record of how it was made"
+            elif general:
+                stale[name] = general
+            elif name in of_objects and self._objects and _changes(earlier.objects or {}, self._objects):
+                stale[name] = "was made with other settings for the objects"
+            elif name in wanted.values() and fingerprint(results.folder / name) != earlier.outputs[name]:
+                stale[name] = "has been changed since it was written"
+        for name, why in stale.items():
+            self._allow_replacing(results.folder / name, why)
+        if "objects" in wanted and (wanted["objects"] in stale or wanted["objects"] not in present):
+            # The image's own settings tell how its objects were made.
+            stale |= dict.fromkeys({wanted["settings"]} & set(present), "")
+        if earlier and not general:
+            outputs = {name: earlier.outputs[name] for name in present if name not in stale}
+            record = replace(
+                record,
+                outputs=outputs,
+                tables=dict(earlier.tables),
+                warnings=earlier.warnings,
+                release=earlier.release,
+                object_classes=earlier.object_classes,
+            )
+            if self._objects is None and of_objects & set(outputs):
+                record.objects = earlier.objects
+            elif self._objects is None and record.tables.pop("objects", None) is not None:
+                counted = record.tables["images"]
+                record.tables["images"] = {k: v for k, v in counted.items() if not k.startswith("objects")}
+        missing = {kind: name for kind, name in wanted.items() if name not in record.outputs}
+        return Task(stem, record, missing, list(stale))
+
+    def _allow_replacing(self, path: Path, why: str) -> None:
+        if self._results.is_input(path):
+            raise ValueError(f"its result would replace the input {path.name}: give another --out")
+        if not self._overwrite:
+            raise FileExistsError(f"{path} {why}: {_ADVICE}")
+
+
+def _objection(earlier: Record | None, record: Record, redo: bool) -> str:
+    """Why no earlier output can stand as part of this result, or ""."""
+    if earlier is None:
+        return ""
+    if _changes(earlier.request, record.request):
+        return "was made with other settings"
+    for role, digest in record.inputs.items():
+        if earlier.inputs[role] != digest:
+            return f"was made from another {role.removesuffix('s')}, or another version of it"
+    return f"was made by napari-fcm {earlier.release}" if redo and earlier.release != __version__ else ""
+
+
+def _changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """The options that differ, in words. One that only one side has comes with another method or release."""
+    changed = [name for name in now if earlier.get(name, now[name]) != now[name]]
+    return [f"{name} was {earlier[name]}, now {now[name]}" for name in changed]
+
+
+def _is_comparable(record: Record) -> bool:
+    """A published method's labels are the same in every release. Nothing else need be."""
+    is_published = record.request["method"] != DEFAULT_METHOD and not record.request["--model"]
+    return record.release == __version__ or (is_published and record.objects is None)

@@ -1,0 +1,156 @@
+"""Takes one image through the steps, and writes its outputs into a staging folder."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import __version__, io
+from ..engine import DEFAULT_METHOD
+from ..engine._arrays.inputs import is_lazy
+from ..engine._compute.progress import reporting
+from ..io import lazy
+from ..io.figure import save_figure
+from ..io.formats import write_drafts
+from ..io.image import CHANNELS, ImageFile
+from ..io.preview import draw_preview
+from ..io.settings import as_json
+from .reading import Loaded
+from .records import Columns
+from .selection import Item
+from .specimen import Specimen
+from .steps import Analysis, class_names, classify, part, quantify
+
+#: The outputs that can be asked for, besides the objects.
+OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
+OF_OBJECTS = ("objects", "rois", "geojson")
+KINDS = ("settings", *OUTPUTS, "objects", "labels")  # In the order of their publication.
+
+_EXTENSIONS = {"settings": ".json", "overlay": ".png", "rois": ".zip", "geojson": ".geojson"}
+
+
+def output_name(stem: str, kind: str, item: Item) -> str:
+    word = "objects" if kind == "geojson" else kind
+    return f"{stem}_{word}{_EXTENSIONS.get(kind, item.first.result_extension)}"
+
+
+@dataclass(frozen=True)
+class Products:
+    """Drafts by kind of output, columns by name of table, and the picture for the page."""
+
+    drafts: dict[str, Path]
+    tables: dict[str, Columns]
+    object_classes: list[int]
+    warnings: list[str]
+    preview: str
+
+
+def produce(
+    item: Item, loaded: Loaded, kinds: Collection[str], stage: Path, progress: Callable[[float], object]
+) -> Products:
+    specimen, grid, settings = loaded.specimen, loaded.grid, loaded.settings
+    # No draft is named like a result, so nothing takes it for one.
+    drafts = {
+        kind: stage / f"partial-{index}{_EXTENSIONS.get(kind, item.first.result_extension)}"
+        for index, kind in enumerate(KINDS)
+    }
+    chunked = is_lazy(specimen.data)
+    if chunked and "objects" in kinds:
+        lazy.require_room(12 * math.prod(specimen.layout.label_shape), "--objects")
+    fitted = 0.2 if chunked else 0.6
+    result = classify(specimen, settings, part(progress, 0, fitted))
+    chosen, notes = specimen.segmented(settings), [*loaded.warnings, *result.warnings]
+
+    weighted = "memberships" in kinds or "fractions" in kinds
+    wanted = {*kinds, *["fractions"] * (weighted and chunked)}
+    images = _images(result, chosen, grid, wanted, notes)
+    # A lazy volume is labelled once, as it is written. What follows reads those labels back.
+    with reporting(part(progress, fitted, 0.7)):
+        written = write_drafts({drafts[kind]: image for kind, image in images.items()}, stage)
+    labels, shares = written[drafts["labels"]], None
+    if weighted and chunked:
+        shares = np.moveaxis(written[drafts["fractions"]], images["fractions"].axes.index("C"), 0)
+    elif weighted:
+        shares = result.fractions
+    if chunked and is_lazy(labels):
+        sizes = iter(labels.chunksize)
+        blocks = [-1 if letter in CHANNELS else next(sizes) for letter in specimen.axes]
+        specimen = replace(specimen, data=lazy.in_blocks(specimen.data, blocks))
+    analysis = quantify(specimen, settings, result, labels, shares, part(progress, 0.7, 0.95))
+
+    if analysis.objects is not None:
+        write_objects(analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in kinds})
+    shown, names = replace(ImageFile.plain(chosen.data, chosen.axes), affine=grid.affine), class_names(result)
+    if "overlay" in kinds:
+        caption = f"{result.parameters['method']}, {result.n_clusters} classes"
+        save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem, chosen.spacing)
+    preview = draw_preview(shown, chosen.spacing, labels, names, analysis.objects)
+    drafts["settings"].write_text(as_json(_document(item, loaded, analysis, notes)), "utf-8")
+    tables = {name: {k: v.tolist() for k, v in table.items()} for name, table in analysis.tables.items()}
+    return Products({kind: drafts[kind] for kind in kinds}, tables, analysis.object_classes, notes, preview)
+
+
+def _images(
+    result: Any, chosen: Specimen, grid: ImageFile, kinds: Collection[str], notes: list[str]
+) -> dict[str, ImageFile]:
+    """The outputs of `classify` that are images, by kind."""
+    images = {"labels": grid.like(result.labels).as_labels()}
+    for kind in "memberships", "fractions":
+        if kind in kinds:
+            images[kind] = _stacked(grid, getattr(result, kind), class_names(result).values(), shares=True)
+    names = chosen.channel_names or ()
+    looked = result.parameters["method"] == DEFAULT_METHOD  # For it, to find no shading is a finding.
+    if result.bias_kind is None and not looked and {"bias", "corrected"} & set(kinds):
+        notes.append("no bias field was estimated, so the field is 1 and the corrected image is unchanged")
+    if "bias" in kinds:
+        fields = result.bias_fields if result.bias_kind else np.ones_like(result.labels, np.float32)[None]
+        images["bias"] = _stacked(grid, fields, names)
+    if "corrected" in kinds:
+        corrected, axes = result.corrected(chosen.data), chosen.layout.axes
+        channels = np.moveaxis(corrected, axes.index("C"), 0) if "C" in axes else corrected[None]
+        images["corrected"] = _stacked(grid, channels[: chosen.layout.n_channels], names)
+    return images
+
+
+def _stacked(grid: ImageFile, stack: Any, names: Collection[str], shares: bool = False) -> ImageFile:
+    if len(stack) == 1:
+        return grid.like(stack[0])
+    named = replace(grid.like_channels(stack), channel_names=tuple(names) if len(names) == len(stack) else ())
+    return named if shares else replace(named, kind="image")
+
+
+def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, Path]) -> None:
+    """Write objects as an image, as ROIs and as GeoJSON, as far as `drafts` has a path for that kind."""
+    if "objects" in drafts:
+        highest = int(table["label"].max(initial=0))
+        narrow = objects.astype(np.uint16 if highest < 2**16 else np.uint32)
+        write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, drafts["objects"].parent)
+    if "rois" in drafts:
+        io.save_rois(drafts["rois"], objects, axes=grid.label_axes)
+    if "geojson" in drafts:
+        numbers = {name: column for name, column in table.items() if column.dtype.kind != "O"}
+        io.save_geojson(drafts["geojson"], objects, axes=grid.label_axes, measurements=numbers)
+
+
+def _document(item: Item, loaded: Loaded, analysis: Analysis, notes: list[str]) -> dict[str, Any]:
+    """The settings that repeat this image's result, and what was found."""
+    result, settings = analysis.result, loaded.settings
+    geometry = {name: result.parameters[name] for name in ("axes", "spacing")}
+    repeat = replace(settings, parameters={**settings.parameters, **geometry}, model=None)
+    run = {
+        "napari_fcm": __version__,
+        "image": item.name,
+        "classes": class_names(result),
+        "object_classes": analysis.object_classes,
+        "centers": np.where(np.isfinite(result.centers), result.centers, np.array(None)),
+        "n_iter": result.n_iter,
+        "converged": result.converged,
+        "bias_kind": result.bias_kind,
+        "estimates": result.estimates,
+        "warnings": notes,
+    }
+    # A model is too large to repeat beside each image.
+    return repeat.document() | ({"model": "settings.json"} if settings.model else {}) | {"run": run}

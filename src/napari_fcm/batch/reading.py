@@ -1,0 +1,204 @@
+"""Reads one image of a job, with its mask and priors, and checks that the settings can apply to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..engine._arrays.inputs import is_lazy
+from ..io.grids import align, read_labels
+from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
+from ..io.settings import Settings
+from ..io.sources import Source
+from .errors import about
+from .selection import Item
+from .specimen import Specimen
+
+#: A zarr up to this size is loaded, which is faster than working on it block by block.
+_SMALL_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An image that is ready for the steps, the file on whose grid its results lie, and its settings."""
+
+    specimen: Specimen
+    grid: ImageFile
+    settings: Settings
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about the files, in place of what they say themselves.
+
+    Attributes
+    ----------
+    axes, series
+        As for `read_image`.
+    spacing : mapping, optional
+        Steps by letter, in `unit`.
+    keep_lazy : bool
+        Load no zarr, however small, so that a cluster computes it.
+    """
+
+    axes: str | None = None
+    spacing: Mapping[str, float] | None = None
+    unit: str | None = None
+    series: int | str | None = None
+    keep_lazy: bool = False
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Everything here that results depend on."""
+        axes = self.axes and self.axes.upper()
+        return {"--axes": axes, "--spacing": self.spacing, "--unit": self.unit, "--series": self.series}
+
+    def saved_in(self, settings: Settings) -> Settings:
+        """The settings that repeat a batch."""
+        saved = {**settings.parameters, "axes": self.axes or settings.parameters["axes"]}
+        if self.spacing:
+            order = (saved["axes"] or SPATIAL).upper()
+            saved["spacing"] = [self.spacing[letter] for letter in order if letter in self.spacing]
+        return replace(settings, parameters=saved)
+
+    def load(
+        self, item: Item, settings: Settings, mask: Source | None = None, priors: Sequence[Source] = ()
+    ) -> Loaded:
+        """`settings` have been checked. Their axes and spacing yield to what the file itself says."""
+        saved_axes = (settings.parameters["axes"] or "").upper()
+        grid = self._read(item.first, saved_axes)
+        notes = list(grid.notes)
+        if grid.spacing is None and any(axis.unit for axis in grid.dims if axis.letter in SPATIAL):
+            notes.append("the file gives only part of its voxel size, so sizes are in px: give --spacing")
+        data, axes = grid.data, grid.axes
+        if len(item.sources) > 1:
+            others = [self._read(source, saved_axes) for source in item.sources[1:]]
+            data, axes = _join(item, [grid, *others]), "C" + grid.label_axes
+        names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
+        times = grid.frame_times if "T" in axes else None
+        specimen = Specimen(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
+        if saved_axes:
+            self._refuse_another_job(specimen, settings, saved_axes)
+        specimen.segmented(settings)  # A channel that is not there is reported before a mask is read.
+
+        inside = None if mask is None else labels_on(grid, mask, "mask")
+        maps = [each for source in priors for each in _prior_maps(source, grid)]
+        specimen = replace(specimen, mask=inside, priors=maps or None)
+        windows = {"axes": None, "spacing": self._saved_spacing(grid, settings, notes)}
+        return Loaded(specimen, grid, replace(settings, parameters={**settings.parameters, **windows}), notes)
+
+    def _read(self, source: Source, saved_axes: str) -> ImageFile:
+        series = {} if self.series is None else {"series": self.series}
+        image = source.read(axes=self.axes, **series)
+        if saved_axes and not self.axes:
+            image = _with_saved_axes(image, saved_axes)
+        if self.spacing:
+            image = image.with_spacing(self.spacing, self.unit)
+        if is_lazy(image.data) and image.data.nbytes <= _SMALL_BYTES and not self.keep_lazy:
+            image = replace(image, data=image.data.compute())
+        return image
+
+    def _refuse_another_job(self, specimen: Specimen, settings: Settings, saved: str) -> None:
+        """Saved axes show what the settings were made on: one channel or several, planes or volumes."""
+        layout, had_channels = specimen.layout, bool(set(saved) & set(CHANNELS))
+        if not settings.channels and not had_channels and layout.n_channels > 1:
+            raise ValueError(
+                f"the settings were made on one channel, but the image has {specimen.describe_channels()}: "
+                "give --channel"
+            )
+        if self.axes:
+            return
+        if not settings.channels and had_channels and "C" not in layout.axes:
+            raise ValueError(
+                "the settings were made on several channels, but the image has one: join files with "
+                f"--pattern, or give --axes {specimen.axes} to go on with one"
+            )
+        volume = layout.volume_shape[0] > 1
+        if ("Z" not in layout.axes) if "Z" in saved else volume:
+            raise ValueError(
+                f"the settings were made on {saved}, but the image is {specimen.axes}: "
+                f"give --axes {specimen.axes} if they are meant for it"
+            )
+
+    def _saved_spacing(self, image: ImageFile, settings: Settings, notes: list[str]) -> list[float] | None:
+        """The saved spacing in the order of the image's axes, if the image has none and it fits."""
+        saved, letters = settings.parameters["spacing"], [each for each in image.axes if each in SPATIAL]
+        if saved is None or self.spacing:
+            return None
+        order = [letter for letter in (settings.parameters["axes"] or "").upper() if letter in SPATIAL]
+        steps = dict(zip(order or "ZYX"[-len(saved) :], saved, strict=False))
+        if len(saved) == len(letters) and set(steps) == set(letters):
+            wanted = [steps[letter] for letter in letters]
+            if image.spacing is None:
+                return wanted
+            if np.allclose(np.divide(wanted, wanted[0]), np.divide(image.spacing, image.spacing[0]), 1e-3):
+                return None
+        elif len(set(saved)) == 1 and len(set(image.spacing or [1])) == 1:
+            return None
+        notes.append(f"the saved spacing {saved} is not this file's, and was not used; --spacing would be")
+        return None
+
+
+def labels_on(grid: ImageFile, source: Source, role: str) -> Any:
+    """A mask, strokes or other labels in the shape of an image's labels. Lazy only if the image is."""
+    with about(f"the {role} {source.name}"):
+        labels = read_labels(source.paths, like=grid).data
+    return labels if is_lazy(grid.data) else np.asarray(labels)
+
+
+def _with_saved_axes(image: ImageFile, saved: str) -> ImageFile:
+    """Saved axes say which of time and depth a stack is, but cannot move a file's channels."""
+    if len(saved) == image.data.ndim:
+        changed = image.with_axes(saved)
+        if UNKNOWN in image.letters or image.readings:
+            return changed
+        if [a in CHANNELS for a in changed.axes] == [a in CHANNELS for a in image.axes]:
+            # A widget calls colour C, which would make a feature of the alpha channel.
+            return image.with_axes(changed.axes.replace("C", "S")) if "S" in image.axes else changed
+        if image.affine is not None and "C" in saved and "C" not in image.axes:
+            return changed  # NIfTI keeps contrasts where time goes.
+    letters = [letter for letter in saved if letter not in CHANNELS]
+    if len(letters) != len(image.label_axes) or letters == list(image.label_axes):
+        return image
+    if image.letters.startswith("XY") and letters[-1] == "X":  # Viewers show NIfTI's axes in reverse.
+        letters.reverse()
+    return image.with_axes("".join(each if each in CHANNELS else letters.pop(0) for each in image.axes))
+
+
+def _planes(image: ImageFile, letters: str) -> list[ImageFile]:
+    """An image for each index of the first axis that is one of `letters`."""
+    at = next((index for index, letter in enumerate(image.axes) if letter in letters), None)
+    if at is None:
+        return [image]
+    dims, axes = (image.dims[:at] + image.dims[at + 1 :]), (image.axes[:at] + image.axes[at + 1 :])
+    cuts = (image.data[(*[slice(None)] * at, index)] for index in range(image.data.shape[at]))
+    return [ImageFile(cut, dims, image.affine, image.header, axes) for cut in cuts]
+
+
+def _join(item: Item, images: list[ImageFile]) -> Any:
+    """Files of one channel each as one array, with the channels first."""
+    arrays = []
+    for source, image in zip(item.sources, images, strict=True):
+        with about(f"the channel {source.name}"):
+            planes = _planes(image, CHANNELS)[:3]  # Alpha is no channel.
+            if "S" in image.axes:  # Many cameras export a channel as grey RGB, or in one pure colour.
+                planes = [plane for plane in planes if plane.data.any()] or planes
+                if all((plane.data == planes[0].data).all() for plane in planes[1:]):
+                    planes = planes[:1]
+            if len(planes) > 1:
+                raise ValueError("it holds several channels or colours itself, so it cannot be joined")
+            arrays.append(align(planes[0], images[0]))
+    return np.stack(arrays)
+
+
+def _prior_maps(source: Source, grid: ImageFile) -> list[Any]:
+    """One map, or one for each channel of the file. NIfTI keeps several where time goes."""
+    with about(f"the prior {source.name}"):
+        image = source.read()
+        if UNKNOWN in image.letters and image.data.ndim > len(grid.label_axes):
+            image = image.with_axes("C" + grid.label_axes)
+        several = CHANNELS + "T" * ("T" not in grid.axes)
+        maps = [align(plane, grid) for plane in _planes(image, several)]
+    return maps if is_lazy(grid.data) else list(map(np.asarray, maps))

@@ -1,0 +1,156 @@
+"""The record of what one image's results were made from, as it is stored beside them."""
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..io.settings import Settings, migrate
+from ..io.sources import fingerprint
+
+RECORDS = ".napari-fcm"
+VERSION = 2
+
+Columns = dict[str, list[Any]]
+
+
+class LaterRecordError(ValueError):
+    """A record that only a later release can read."""
+
+
+@dataclass
+class Record:
+    """How one image's results were made.
+
+    Attributes
+    ----------
+    key, name : str
+        The image's.
+    request : dict
+        The options that its labels depend on.
+    inputs : dict
+        The fingerprints of the image, the mask and the priors, by role.
+    files : dict
+        For each role, the paths that were fingerprinted, each with its size and date.
+    objects : dict or None
+        The options that its objects and their measurements depend on.
+    outputs : dict
+        Each file's name and fingerprint.
+    columns : dict
+        What the image's path says about it.
+    """
+
+    key: str
+    name: str
+    request: dict[str, Any]
+    inputs: dict[str, str | None]
+    files: dict[str, dict[str, list[int] | None]] = field(default_factory=dict)
+    objects: dict[str, Any] | None = None
+    object_classes: list[int] = field(default_factory=list)
+    outputs: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, Columns] = field(default_factory=dict)
+    columns: dict[str, str | None] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    release: str = __version__
+    version: int = VERSION
+
+    def is_in_place(self) -> bool:
+        """Whether its image is still on disk. A DICOM series' key is its stem inside its folder."""
+        path = Path(self.key)
+        is_series = re.fullmatch(re.escape(path.parent.name) + r"(_series\d*(_\d+)?)?", path.name)
+        places = [path.parent if is_series else path, *map(Path, self.files.get("image", ()))]
+        return any(place.exists() for place in places)
+
+    def changed_input(self) -> str:
+        """The role of an input that is still at its path but is no longer what was read, or ""."""
+        for role, files in self.files.items():
+            now = stamps(map(Path, files))
+            if now != files and None not in now.values():
+                with contextlib.suppress(OSError):
+                    if fingerprint(*map(Path, files)) != self.inputs[role]:
+                        return role
+        return ""
+
+
+def stamps(paths: Iterable[Path]) -> dict[str, list[int] | None]:
+    """Each path's size and date, which spare reading it again. A folder's own say nothing of its content."""
+    found: dict[str, list[int] | None] = {}
+    for path in paths:
+        try:
+            status = path.stat()
+            newest = max(each.stat().st_mtime_ns for each in [path, *path.rglob("*")]) if path.is_dir() else 0
+            found[str(path.absolute())] = [status.st_size, newest or status.st_mtime_ns]
+        except OSError:
+            found[str(path.absolute())] = None
+    return found
+
+
+def labels_identity(settings: Settings) -> dict[str, Any]:
+    """What the labels and their table depend on, as it would come back from a record."""
+    document = settings.document()
+    model = json.dumps(document.get("model"), sort_keys=True).encode()
+    return {
+        **({"method": settings.model.method} if settings.model else {}),
+        **document["parameters"],
+        "--channel": list(map(str, settings.channels)) or None,
+        "--channel-names": document.get("channel_names"),
+        "--model": hashlib.sha256(model).hexdigest()[:16] if settings.model else None,
+    }
+
+
+def objects_identity(settings: Settings) -> dict[str, Any] | None:
+    document = settings.document()
+    return None if settings.objects is None else document["objects"] | document["measurements"]
+
+
+def read_record(path: Path) -> Record | None:
+    """None for a damaged record. Its outputs are then unaccounted for: neither trusted nor replaced."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored.get("version", 1) > VERSION:
+            raise LaterRecordError(f"{path.parent.parent} has results of a later napari-fcm: upgrade it")
+        record = Record(**stored) if "version" in stored else _from_version_1(stored)
+    except LaterRecordError:
+        raise
+    except (ValueError, TypeError, AttributeError, KeyError, FileNotFoundError):
+        return None
+    return record if all(Path(name).name == name != ".." for name in record.outputs) else None
+
+
+def read_records(folder: Path) -> dict[str, Record]:
+    """The records of a folder of results, by stem."""
+    found = {path.stem: read_record(path) for path in sorted((folder / RECORDS).glob("*.json"))}
+    return {stem: record for stem, record in found.items() if record}
+
+
+def _from_version_1(stored: Mapping[str, Any]) -> Record:
+    """Release 0.1.0 wrote no version. Its warnings are only in the image's own settings file."""
+    options = {name: value for name, value in stored["request"].items() if name.startswith("--")}
+    parameters, notes = migrate({k: v for k, v in stored["request"].items() if k not in options})
+    tables = dict(stored["tables"])
+    objects = None
+    if "objects" in tables:
+        objects = {"classes": stored["object_class"] and [stored["object_class"]]}
+    settings = Settings(parameters, objects=objects).checked()
+    frames = sorted(set(tables["measurements"]["frame"]))
+    tables["images"] = {"frame": frames}
+    if objects:
+        tables["images"]["objects"] = list(map(tables["objects"]["frame"].count, frames))
+    is_one_file = not stored["key"].lower().endswith(".nhdr")
+    return Record(
+        stored["key"],
+        stored["name"],
+        labels_identity(settings) | options,
+        {**stored["inputs"], "priors": None},
+        {"image": {stored["key"]: None}} if is_one_file else {},
+        objects_identity(settings),
+        outputs=stored["outputs"],
+        tables=tables,
+        warnings=list(notes),
+        release="0.1.0",
+    )

@@ -1,0 +1,185 @@
+"""A folder of results, which several runs may share.
+
+A record is published before its outputs, and holds their fingerprints. So whenever a run is killed, each
+output is absent, or whole and accounted for. A file that does not match its record is not ours to replace.
+
+A run claims its images' stems before it starts, and holds a lock on the claim for as long as it lives. What
+concerns the whole folder, the claims and the summaries, changes only under the folder's lock.
+"""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..io.atomic import discard, publish, staging, sweep
+from ..io.sources import fingerprint
+from .records import RECORDS, Record, read_record
+from .selection import Item
+from .stems import assign_stems
+
+_SUMMARIES = ("measurements*.csv", "objects*.csv", "images*.csv", "settings*.json", "report*.html")
+
+
+class Results:
+    """`is_input` tells the files that must never be replaced."""
+
+    def __init__(self, folder: Path, is_input: Callable[[Path], bool]) -> None:
+        self.folder, self.is_input = folder, is_input
+        self.records: dict[str, Record] = {}
+        self._hidden = folder / RECORDS
+        self._ledger = self._hidden / "summaries.txt"
+        self._read_at: dict[str, tuple[int, ...]] = {}
+        self._withdrawn = False
+
+    def locked(self) -> FileLock:
+        return FileLock(self._hidden / "folder.lock")
+
+    def refresh(self) -> None:
+        """Read the records that other runs have written or changed."""
+        records = {}
+        for path in sorted(self._hidden.glob("*.json")):
+            is_known = self._read_at.get(path.stem) == (stamp := _stamp(path))
+            if record := self.records.get(path.stem) if is_known else read_record(path):
+                records[path.stem], self._read_at[path.stem] = record, stamp
+        self.records = records
+
+    def existing(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if os.path.lexists(self.folder / name)]
+
+    def whole(self) -> dict[str, Record]:
+        """The records of the results that have their labels, which are published last."""
+        return {
+            stem: record
+            for stem, record in sorted(self.records.items())
+            if self.existing(name for name in record.outputs if name.startswith(f"{stem}_labels."))
+        }
+
+    @contextlib.contextmanager
+    def claiming(self, items: Sequence[Item]) -> Iterator[dict[Item, str]]:
+        """Give each image a stem that no other run will take. Refuse if one is at work on any of them."""
+        self._hidden.mkdir(parents=True, exist_ok=True)
+        claim = self._hidden / f"{uuid.uuid4().hex}.claim"
+        alive = FileLock(claim.with_suffix(".lock"))
+        try:
+            with self.locked():
+                claimed = self._live_claims()
+                if busy := [item for item in items if item.key in claimed]:
+                    raise FileExistsError(
+                        f"another run is writing the result of {busy[0].name} into {self.folder}: "
+                        "wait for it, or give another --out"
+                    )
+                self.refresh()
+                taken = {stem.casefold() for stem in claimed.values()}
+                known = {r.key: stem for stem, r in self.records.items() if stem.casefold() not in taken}
+                held = {record.key for record in self.records.values() if record.is_in_place()}
+                stems = assign_stems(items, known | claimed, held | set(claimed))
+                alive.acquire()
+                claim.write_text(json.dumps({item.key: stem for item, stem in stems.items()}), "ascii")
+            sweep(self.folder)
+            yield stems
+        finally:
+            with self.locked():
+                alive.release()
+                _remove(claim, claim.with_suffix(".lock"))
+
+    def _live_claims(self) -> dict[str, str]:
+        claimed: dict[str, str] = {}
+        for claim in self._hidden.glob("*.claim"):
+            try:
+                with FileLock(claim.with_suffix(".lock"), timeout=0):
+                    pass
+            except Timeout:
+                claimed |= json.loads(claim.read_bytes())
+            else:  # Its run was killed.
+                _remove(claim, claim.with_suffix(".lock"))
+        return claimed
+
+    def publish(
+        self, stem: str, record: Record, drafts: Mapping[str, Path], stale: Sequence[str], preview: str | None
+    ) -> None:
+        """Replace `stale` outputs with `drafts`, which are by final name and in one staging folder."""
+        stage = next(iter(drafts.values())).parent
+        record.outputs |= {name: fingerprint(draft) for name, draft in drafts.items()}
+        if not self._withdrawn:  # An earlier run's tables would pass for this one's if it were killed.
+            with self.locked():
+                self.withdraw_summaries()
+            self._withdrawn = True
+        for name in stale:
+            discard(self.folder / name, stage)
+        if preview is not None:
+            (stage / "preview").write_text(preview, "ascii")
+            (stage / "preview").replace(self._hidden / f"{stem}.preview")
+        self._save(stem, record, stage)
+        for name, draft in drafts.items():
+            publish(draft, self.folder / name)
+
+    def keep(self, stem: str, record: Record) -> None:
+        """Save a record, if it says anything new: a result that stands may have an input that has moved."""
+        if record != self.records.get(stem):
+            with staging(self.folder) as stage:
+                self._save(stem, record, stage)
+
+    def _save(self, stem: str, record: Record, stage: Path) -> None:
+        path = self._hidden / f"{stem}.json"
+        (stage / "record").write_text(json.dumps(vars(record), separators=(",", ":")), "ascii")
+        publish(stage / "record", path)
+        self.records[stem], self._read_at[stem] = record, _stamp(path)
+
+    def preview(self, stem: str) -> str:
+        """The picture that `publish` was given, or "" for a result of a release that drew none."""
+        try:
+            return (self._hidden / f"{stem}.preview").read_text("ascii")
+        except (OSError, ValueError):
+            return ""
+
+    def _is_own_summary(self, path: Path) -> bool:
+        own = self._ledger.read_text().split() if self._ledger.exists() else []
+        return path.is_file() and fingerprint(path) in own and not self.is_input(path)
+
+    def withdraw_summaries(self, keep: Sequence[Path] = ()) -> None:
+        """Remove the tables, settings and page that runs wrote, if nobody has edited them or holds them."""
+        for path in (path for pattern in _SUMMARIES for path in self.folder.glob(pattern)):
+            with contextlib.suppress(OSError):
+                if path not in keep and self._is_own_summary(path):
+                    path.unlink()
+
+    def summarise(self, name: str, write: Callable[[Path], None]) -> tuple[Path, str]:
+        """Write a file about the whole batch. Returns its path, and why that is not `name` if it is not."""
+        with staging(self.folder) as stage:
+            draft, wanted, why = stage / "partial", self.folder / name, ""
+            write(draft)
+            digest = fingerprint(draft)
+            for number in count(1):
+                path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}")
+                taken = os.path.lexists(path)
+                try:
+                    if path.is_file() and fingerprint(path) == digest:
+                        break
+                    if not taken or self._is_own_summary(path):
+                        with self._ledger.open("a") as ledger:
+                            ledger.write(digest + "\n")
+                        publish(draft, path)
+                        break
+                    why = why or "has been edited, or is not a result"
+                except OSError:  # Windows neither replaces nor removes a file that Excel has open.
+                    if not taken:
+                        raise
+                    why = why or "is open in another program, or read-only"
+        return path, why
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            path.unlink()

@@ -1,0 +1,114 @@
+"""The files about a whole folder of results: its tables, its settings and the page to check it by."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..io.report import Card, write_report
+from ..io.settings import Settings, write_settings
+from ..io.tables import Part, join_parts, write_csv
+from .outliers import describe, rank
+from .records import Columns, Record
+from .results import Results
+from .selection import Item
+
+Say = Callable[[str, str], object]
+
+
+def summarise(
+    results: Results, failures: Mapping[str, tuple[Item, str]], settings: Settings | None, say: Say
+) -> tuple[list[Path], Path | None]:
+    """Write the summaries of every whole result, whichever run made it. Returns their paths, the page apart.
+
+    `failures` has this run's images without a result, by stem, each with the reason.
+    """
+    with results.locked():
+        results.refresh()
+        whole = results.whole()
+        changed = {stem: role for stem, record in whole.items() if (role := record.changed_input())}
+        current = {stem: record for stem, record in whole.items() if stem not in changed}
+        absent = {
+            stem: (whole[stem].name, whole[stem].columns, f"its {role} changed after its result was made")
+            for stem, role in changed.items()
+        }
+        absent |= {
+            stem: (item.name, dict(item.columns), why)
+            for stem, (item, why) in failures.items()
+            if stem not in whole
+        }
+        remarks = _remarks(current, [whole[stem].name for stem in changed])
+        writers: dict[str, Callable[[Path], None]] = {}
+        if whole:
+            tables = _tables(current, absent)
+            writers = {f"{name}.csv": functools.partial(write_csv, columns=tables[name]) for name in tables}
+            cards = _cards(results, current, absent, {stem: why for stem, (_, why) in failures.items()})
+            title = results.folder.resolve().name
+            writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=remarks)
+        if settings is not None:
+            writers["settings.json"] = functools.partial(write_settings, settings=settings)
+        paths = {}
+        for name, write in writers.items():
+            paths[name], why = results.summarise(name, write)
+            if why:
+                remarks = [*remarks, f"{name} {why}, so the new one is {paths[name].name}"]
+        results.withdraw_summaries([*paths.values(), *results.folder.glob("settings*.json")])
+    for remark in remarks:
+        say("warning", remark)
+    page = paths.pop("report.html", None)
+    return list(paths.values()), page
+
+
+def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[str]:
+    """What makes the rows of the tables unlike one another, or incomplete."""
+    remarks = []
+    if changed:
+        remarks.append(
+            f"the tables leave out {len(changed)} result(s) whose input has changed, such as {changed[0]}"
+        )
+    for release, number in Counter(record.release for record in current.values()).items():
+        if release != __version__:
+            remarks.append(
+                f"{number} result(s) were made by napari-fcm {release}, as the tables' column 'release' "
+                "says; --overwrite makes them again"
+            )
+    split = Counter(tuple(r.object_classes) for r in current.values() if r.object_classes and r.objects)
+    if len(split) > 1:
+        counts = [f"class {'+'.join(map(str, classes))} in {n}" for classes, n in split.most_common()]
+        remarks.append(f"the objects are {' and '.join(counts)} image(s): --object-class chooses one for all")
+    return remarks
+
+
+def _tables(current: Mapping[str, Record], absent: Mapping[str, tuple[str, Any, str]]) -> dict[str, Columns]:
+    """The rows of all results by name of table. Only that of the images has rows for those without one."""
+    mixed = any(record.release != __version__ for record in current.values())
+    parts: dict[str, list[Part]] = {"measurements": [], "objects": [], "images": []}
+    for stem, record in current.items():
+        about = {"file": record.name, "result": stem, "method": record.request["method"]}
+        about |= {"release": record.release} if mixed else {}
+        for name, table in record.tables.items():
+            notes = {"warnings": "; ".join(record.warnings), "error": ""} if name == "images" else {}
+            parts[name].append(Part(about, record.columns, table, notes))
+    for stem, (name, columns, why) in absent.items():
+        parts["images"].append(
+            Part({"file": name, "result": stem}, columns, {"frame": [None]}, {"error": why})
+        )
+    return {name: join_parts(rows) for name, rows in parts.items() if rows}
+
+
+def _cards(
+    results: Results,
+    current: Mapping[str, Record],
+    absent: Mapping[str, tuple[str, Any, str]],
+    failures: Mapping[str, str],
+) -> list[Card]:
+    cards = [Card(stem, name, columns, error=why) for stem, (name, columns, why) in absent.items()]
+    for stem, differences in rank(current):
+        record, picture = current[stem], functools.partial(results.preview, stem)
+        facts, error = describe(record), failures.get(stem, "")
+        cards.append(
+            Card(stem, record.name, record.columns, facts, differences, record.warnings, error, picture)
+        )
+    return sorted(cards, key=lambda card: not card.error)

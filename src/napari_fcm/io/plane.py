@@ -1,0 +1,68 @@
+"""The one plane of an image that stands for it in a picture."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine._arrays.axes import Layout
+from .image import ImageFile
+
+_LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.
+_SAMPLE = 128  # The limits of the contrast come from about this many rows and columns.
+
+
+class Plane:
+    """The middle plane of the middle frame, upright.
+
+    Attributes
+    ----------
+    aspect : float
+        A pixel's height over its width.
+    caption : str
+        Which plane it is, if there are several.
+    """
+
+    def __init__(self, image: ImageFile, spacing: Sequence[float] | None, objects: Any = None) -> None:
+        """With `objects` that are in memory, it is the frame's plane that shows most of them."""
+        self._image, self._layout = image, Layout.of(image.data.shape, image.axes)
+        shape, steps = self._layout.volume_shape, self._layout.volume_spacing(spacing)
+        across = shape.index(1) if 1 in shape else 0
+        rows, columns = (axis for axis in range(3) if axis != across)
+        self.aspect = steps[rows] / steps[columns]
+        self._frame = tuple(length // 2 for length in self._layout.series_shape)
+        depth = shape[across] // 2
+        if isinstance(objects, np.ndarray) and shape[across] > 1:
+            covered = np.count_nonzero(self._layout.label_frames(objects)[self._frame], axis=(1, 2))
+            depth = int(covered.argmax()) if covered.any() else depth
+        stride = -(-max(shape[rows], shape[columns]) // _LONGEST)
+        self._cut = tuple(depth if axis == across else slice(None, None, stride) for axis in range(3))
+        # So that the front or the top of the head is up.
+        self._flipped = image.affine is not None and across == 0 and image.affine[1:3, 1].sum() > 0
+        places = [("frame", at, n) for at, n in zip(self._frame, self._layout.series_shape, strict=True)]
+        places.append(("plane", depth, shape[across]))
+        self.caption = ", ".join(f"{word} {at} of 0 to {n - 1}" for word, at, n in places if n > 1)
+
+    def labels(self, labels: Any) -> np.ndarray:
+        shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *self._cut)])
+        return shown[::-1] if self._flipped else shown
+
+    def picture(self) -> np.ndarray:
+        """uint8, (Y, X, 1) for grey and (Y, X, 3) otherwise. A colour image's colours keep their balance."""
+        cut = self._layout.frames(self._image.data)[(*self._frame, slice(None), *self._cut)]
+        channels = np.asarray(cut).astype(np.float32)
+        is_colour = "S" in self._image.axes
+        if len(channels) > 3 or self._image.affine is not None:  # MR is read in grey, on the first contrast.
+            channels = channels.mean(axis=0, keepdims=True) if len(channels) > 3 else channels[:1]
+        stride = max(1, min(channels.shape[1:]) // _SAMPLE)
+        for values in [channels] if is_colour else channels:
+            sample = values[..., ::stride, ::stride]
+            finite = np.sort(sample[np.isfinite(sample)])
+            low, high = finite[[len(finite) // 500, -1 - len(finite) // 500]] if finite.size else (0, 1)
+            values -= low
+            values *= 255 / (high - low or 1)
+        stretched = np.fmin(np.fmax(channels, 0), 255).astype(np.uint8)  # NaN becomes black.
+        shown = np.moveaxis(
+            stretched[[0, 1, 0]] if len(stretched) == 2 else stretched, 0, -1
+        )  # Magenta, green.
+        return shown[::-1] if self._flipped else shown

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+SEGMENT = "segment study --out study/derivatives/fcm --method fcm -c 2"
+
+
+def save(path, data):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(data, np.diag([1, 1, 2, 1.0])), path)
+
+
+@pytest.fixture(autouse=True)
+def study(in_scratch_folder, scene):
+    """Each image's mask covers as many of its six planes as its number says."""
+    image = scene((6, 24, 32))[0]
+    for number, name in enumerate(["sub-01_ses-a", "sub-01_ses-b", "sub-02_ses-a"], 1):
+        folder = name.replace("_", "/")
+        save(f"study/{folder}/anat/{name}_acq-fast_T1w.nii.gz", image)
+        save(f"study/{folder}/anat/{name}_FLAIR.nii.gz", 3000 - image)
+        save(f"study/{folder}/func/{name}_task-rest_bold.nii.gz", image)
+        derived = f"study/derivatives/prep/{folder}"
+        save(
+            f"{derived}/anat/{name}_desc-brain_mask.nii.gz",
+            (np.indices(image.shape)[0] < number).astype("u1"),
+        )
+        for other in "space-MNI152_desc-brain", "desc-ribbon", "label-lesion":
+            save(f"{derived}/anat/{name}_{other}_mask.nii.gz", np.ones((2, 2, 2), "u1"))
+        save(f"{derived}/func/{name}_task-rest_desc-brain_mask.nii.gz", np.ones((2, 2, 2), "u1"))
+    Path("study/dataset_description.json").write_text("{}")
+    Path("study/participants.tsv").write_text(
+        "participant_id\tage\r\nsub-01\t34\r\nsub-02\tn/a\r\n", "utf-8-sig"
+    )
+
+
+def volumes(table):
+    return [
+        (row["subject"], row["session"], row["age"], row["volume"]) for row in table if row["label"] == "2"
+    ]
+
+
+def test_a_cohort_with_its_masks_is_one_command(run, rows):
+    run(SEGMENT)
+    expected = [("01", "a", "34", "768.0"), ("01", "b", "34", "1536.0"), ("02", "a", "", "2304.0")]
+    assert volumes(rows("study/derivatives/fcm/measurements.csv")) == expected
+    assert "3 already done" in run(SEGMENT)
+    run("segment study/sub-02 --bids T1w --out one --method fcm -c 2")
+    assert volumes(rows("one/measurements.csv")) == expected[2:]
+
+
+def test_contrasts_are_joined_in_the_order_given(run, rows):
+    Path("study/sub-01/ses-b/anat/sub-01_ses-b_FLAIR.nii.gz").unlink()
+    assert "its session has no FLAIR image" in run(f"{SEGMENT} --bids T1w,FLAIR --corrected", status=1)
+    row = rows("study/derivatives/fcm/measurements.csv")[0]
+    assert float(row["mean_intensity_T1w"]) + float(row["mean_intensity_FLAIR"]) == pytest.approx(3000)
+    assert nib.load("study/derivatives/fcm/sub-01_ses-a_acq-fast_T1w_corrected.nii.gz").shape == (
+        6,
+        24,
+        32,
+        1,
+        2,
+    )
+
+
+def test_a_missing_or_doubtful_mask_is_never_passed_over(run):
+    Path("study/derivatives/prep/sub-02/ses-a/anat/sub-02_ses-a_desc-brain_mask.nii.gz").unlink()
+    save("study/derivatives/bet/sub-01_ses-a_desc-brain_mask.nii.gz", np.ones((6, 24, 32), "u1"))
+    printed = run(SEGMENT, status=1)
+    assert "could each be its mask" in printed and "has no mask named sub-02_ses-a" in printed
+    assert "1 segmented, 1 already done, 1 failed" in run(
+        f"{SEGMENT} --mask study/derivatives/prep", status=1
+    )
+    Path("study/derivatives").rename("elsewhere")
+    assert "--no-mask" in run(SEGMENT, status=1)
+    assert "3 segmented" in run(f"{SEGMENT} --no-mask")
+
+
+def test_what_is_there_is_named(run):
+    assert "it has FLAIR, T1w" in run(f"{SEGMENT} --bids T2w", status=1)
+
+
+def test_masks_are_found_for_files_that_a_filter_chose(run, rows):
+    run("segment study -r --include *_T1w.nii.gz --mask study/derivatives --out out --method fcm -c 2")
+    assert [row["volume"] for row in rows("out/measurements.csv")][1::2] == ["768.0", "1536.0", "2304.0"]

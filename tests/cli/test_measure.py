@@ -1,0 +1,80 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_fcm.io import write_image
+
+JOIN = "--pattern {well}_{channel}.tif"
+
+
+def test_a_batchs_objects_measure_as_in_the_batch_and_follow_an_edit(run, plate, rows):
+    plate()
+    run(f"segment plate --out out {JOIN} --channel DAPI --ring 2 --overlay --memberships")
+    objects = tifffile.imread("out/A01_objects.tif")
+    tifffile.imwrite("out/A01_objects.tif", objects * (objects != 1))
+    run(f"measure out --image plate {JOIN} --settings out/settings.json --out edited/table.csv --rois")
+    for batch, again in zip(rows("out/objects.csv")[1:], rows("edited/table.csv"), strict=True):
+        for name in "well", "label", "area", "solidity", "mean_intensity_GFP", "ring_mean_intensity_GFP":
+            assert batch[name] == again[name]
+    assert len(zipfile.ZipFile("edited/A01_rois.zip").namelist()) == 2
+    run(f"measure out --image plate {JOIN} --classes --out classes.csv")
+    assert [row["area"] for row in rows("classes.csv")] == [
+        row["area"] for row in rows("out/measurements.csv")
+    ]
+
+
+def test_labels_from_elsewhere_beside_their_images(run, rows):
+    labels = np.zeros((20, 30), np.uint16)
+    labels[2:6, 2:7], labels[10:12, 20:23] = 7, 300
+    for stem, gain in ("a", 1), ("b", 2):
+        write_image(f"{stem}.tif", labels * gain, spacing=(0.5, 0.5), unit="um")
+        write_image(f"{stem}_cp_masks.png", labels)
+    write_image("c_cp_masks.png", labels)
+    assert "no image named c" in run("measure . --image . --out table.csv", status=1)
+    assert [
+        (r["image"], r["label"], r["area"], r["unit"], r["mean_intensity"]) for r in rows("table.csv")
+    ] == [
+        ("a.tif", "7", "5.0", "µm²", "7.0"),
+        ("a.tif", "300", "1.5", "µm²", "300.0"),
+        ("b.tif", "7", "5.0", "µm²", "14.0"),
+        ("b.tif", "300", "1.5", "µm²", "600.0"),
+    ]
+    assert "--overwrite" in run("measure c_cp_masks.png --out table.csv", status=1)
+    run("measure c_cp_masks.png --out table.csv --overwrite")
+    assert [(row["area"], row["unit"]) for row in rows("table.csv")] == [("20.0", "px²"), ("6.0", "px²")]
+    assert "input" in run("measure c_cp_masks.png --image a.tif --out a.tif --overwrite", status=1)
+
+
+@pytest.mark.parametrize("image", ["", "--image a.tif"])
+def test_a_binary_mask_is_not_one_object(run, cells, rows, image):
+    write_image("a.tif", cells()[0])
+    write_image("mask.png", 255 * (cells()[0] > 500).astype("u1"))
+    assert "4 pieces: give --split" in run(f"measure mask.png {image} --out t.csv", status=1)
+    assert not Path("t.csv").exists()
+    run(f"measure mask.png {image} --out t.csv --split")
+    assert [row["pixels"] for row in rows("t.csv")] == ["145"] * 4
+
+
+def test_objects_are_scored_as_objects(run, cells, rows):
+    write_image("a.tif", cells(4)[0])
+    run("segment a.tif --out out --objects")
+    truth = tifffile.imread("out/a_objects.tif")
+    truth[90:, 90:] = 9
+    Path("truth").mkdir()
+    write_image("truth/a.tif", truth)
+    run("evaluate out --truth truth --objects --out scores.csv")
+    (row,) = rows("scores.csv")
+    assert (row["object_precision"], row["object_recall"], row["splits"], row["true_objects"]) == (
+        "1.0",
+        "0.8",
+        "0",
+        "5",
+    )
+    (scores,) = json.loads(run("evaluate out/a_objects.tif --truth truth --json"))
+    assert scores["object_f1"] == pytest.approx(8 / 9) and "confusion" not in scores and "dice_1" not in row
+    (scores,) = json.loads(run("evaluate out/a_objects.tif --truth truth --json --ignore 0"))
+    assert scores["pixels"] == np.count_nonzero(truth)
