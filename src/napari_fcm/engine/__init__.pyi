@@ -12,11 +12,15 @@ from .analysis.objects import object_class as object_class
 from .analysis.objects import split_objects as split_objects
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
 from .analysis.sweep import noise_sweep as noise_sweep
+from .canvas import Canvas as Canvas
+from .fitting import fit as fit
 from .methods import DEFAULT_METHOD as DEFAULT_METHOD
 from .methods import METHODS as METHODS
 from .methods import get_method as get_method
+from .model import Model as Model
 from .noise import NOISE_PARAMETERS as NOISE_PARAMETERS
 from .noise import add_noise as add_noise
 from .result import Segmentation as Segmentation
 from .result import SegmentationWarning as SegmentationWarning
 from .segmentation import segment as segment
+from .strokes import Strokes as Strokes

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from ._arrays.axes import Layout
 from ._compute.watch import watched
 
 if TYPE_CHECKING:
-    from ._run.base import Run
+    from ._run.base import Outputs
+    from .model import Model
     from .solvers.base import Fit
 
 
 class SegmentationWarning(UserWarning):
-    """A run finished, but a frame was blank or the centres had not come to rest."""
+    """A run finished, but a frame was blank or the centres had not come to rest, or strokes look alike."""
 
 
 class Segmentation:
@@ -27,7 +29,12 @@ class Segmentation:
     Attributes
     ----------
     labels : ndarray of uint8
-        The image's shape without C: 1..c by rising intensity, 0 outside the mask.
+        The image's shape without C: one of `classes`, or 0 outside the mask.
+    classes : tuple of int
+        1..c by rising intensity or in the order of any priors; with strokes or a model, its own numbers.
+        `centers`, `memberships` and `fractions` follow this order.
+    names : tuple of str
+        One for each of `classes`.
     centers : ndarray
         (c,) or (c, channels), in the image's units. A frame with fewer classes repeats its last centre, and
         one with no usable pixel has NaN.
@@ -44,7 +51,7 @@ class Segmentation:
     estimates : dict
         What the method chose from the image.
     parameters : dict
-        ``segment(image, mask=mask, **parameters)`` repeats the run. It can be saved as JSON.
+        ``segment(image, mask=mask, **parameters)`` repeats an unaided run. It can be saved as JSON.
     axes : str
         The image's axes.
     warnings : tuple of str
@@ -54,8 +61,10 @@ class Segmentation:
     def __init__(
         self,
         layout: Layout,
-        run: "Run",
-        n_clusters: int,
+        run: "Outputs",
+        classes: tuple[int, ...],
+        names: tuple[str, ...],
+        model: "Model | Callable[[], Model]",
         parameters: dict[str, Any],
         warnings: tuple[str, ...],
         *,
@@ -64,9 +73,18 @@ class Segmentation:
         from ._run.base import field_kind
 
         self._layout, self._run, self._lazy, fits = layout, run, lazy, run.fits
-        self.n_clusters, self.parameters, self.warnings = n_clusters, parameters, warnings
+        self.n_clusters, self.parameters, self.warnings = len(classes), parameters, warnings
+        self.classes, self.names, self._model = classes, names, model
         self.axes, self.bias_kind = layout.axes, field_kind(fits)
-        self.labels = self._output(run.labels())
+        labels = run.labels()
+        if classes[-1] != len(classes):
+            renumbered = np.array([0, *classes], np.uint8).__getitem__
+            labels = (
+                renumbered(labels)
+                if isinstance(labels, np.ndarray)
+                else labels.map_blocks(renumbered, dtype=np.uint8)
+            )
+        self.labels = self._output(labels)
         self.centers = self._per_frame([self._centers(fit) for fit in fits])
         self.n_iter = self._per_frame([fit.n_iter if fit else 0 for fit in fits])
         self.converged = self._per_frame([fit.converged if fit else True for fit in fits])
@@ -93,6 +111,11 @@ class Segmentation:
         if not self._layout.is_series:
             return values[0]
         return np.reshape(values, self._layout.series_shape + np.shape(values[0]))
+
+    @functools.cached_property
+    def model(self) -> "Model":
+        """The classes, for ``segment(other, model=)``. The frames of an unaided series are pooled for it."""
+        return self._model().named(self.names) if callable(self._model) else self._model
 
     @functools.cached_property
     def memberships(self) -> Any:

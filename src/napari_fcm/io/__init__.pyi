@@ -4,6 +4,8 @@ from .formats import write_image as write_image
 from .grids import read_labels as read_labels
 from .image import Axis as Axis
 from .image import ImageFile as ImageFile
+from .models import load_model as load_model
+from .models import save_model as save_model
 from .outlines import save_geojson as save_geojson
 from .outlines import save_rois as save_rois
 from .settings import Settings as Settings

@@ -11,6 +11,7 @@ from .._compute.blocks import BLOCK, cut_blocks, run_blocks
 from .._compute.threads import map_threads
 from .geometry import Box, Geometry, Grid, bounding_box, slabs
 from .intensity import Scale, measure_scale, spread_indices, usable_pixels
+from .priors import log_priors
 
 R = TypeVar("R")
 
@@ -41,6 +42,7 @@ class Frame:
     valid: np.ndarray  # (size,) uint8: 1 inside the mask.
     origins: np.ndarray  # (tiles, 3): where each tile starts in the whole image.
     weights: np.ndarray  # (size,) float32: the counts; ABSENT means `valid`.
+    log_priors = ABSENT  # (c, size) float32, if the user gave prior probabilities.
 
     def __init__(
         self,
@@ -91,6 +93,20 @@ class Frame:
                 np.copyto(view[:, *box], 0, where=~self.inside[box])
 
         map_threads(fill, slabs(self.grid.shape))
+
+    def set_priors(self, read: Callable[[list[Box]], list[np.ndarray]]) -> None:
+        """Fill `log_priors`. `read` gives the (c, Z, Y, X) priors in boxes of the whole image."""
+        depth = self.grid.shape[0] // len(self.origins)
+        size, whole = (depth, *self.grid.shape[1:]), self.grid.geometry.shape
+        boxes = [
+            tuple(slice(o, min(o + n, length)) for o, n, length in zip(origin, size, whole, strict=True))
+            for origin in self.origins.tolist()
+        ]
+        pieces = read(boxes)
+        self.log_priors = self.zeros(len(pieces[0]))
+        for tile, piece in enumerate(pieces):
+            _, z, y, x = piece.shape
+            self.grid.view(self.log_priors)[:, tile * depth : tile * depth + z, :y, :x] = log_priors(piece)
 
     def within(self, keep: np.ndarray) -> "Frame":
         """The same frame with only the pixels that are valid and in the (size,) boolean `keep`."""

@@ -133,6 +133,29 @@ def slabs(shape: tuple[int, ...], pixels: int = SLAB_SIZE) -> list[Box]:
     )
 
 
+def parts_within(box: Box, halo: tuple[int, ...], shape: tuple[int, ...], pixels: int) -> list[Box]:
+    """Parts of `box` that hold at most `pixels` with their halo, unless they would be mostly halo."""
+    size = [part.stop - part.start for part in box]
+    whole = tuple(size)
+
+    def needed() -> int:
+        return math.prod(
+            min(n + 2 * reach, length) for n, reach, length in zip(size, halo, shape, strict=True)
+        )
+
+    while needed() > pixels and max(size) > max(2 * max(halo), 32):
+        halve_longest(size)
+    return [
+        tuple(slice(p.start + b.start, p.stop + b.start) for p, b in zip(part, box, strict=True))
+        for part in tile_boxes(whole, tuple(size))
+    ]
+
+
+def halve_longest(size: list[int]) -> None:
+    axis = size.index(max(size))
+    size[axis] = -(-size[axis] // 2)
+
+
 def grow(box: Box, margin: tuple[int, ...], shape: tuple[int, ...]) -> tuple[Box, Box]:
     """`box` widened by `margin` within `shape`, and where `box` lies in that."""
     outer = tuple(

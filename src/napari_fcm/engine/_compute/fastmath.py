@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import kernel
@@ -33,6 +34,18 @@ def _float32_intrinsic(name: str) -> Callable[[Any, Any], np.float32]:
 # For ``x[i] = min(x[i], ...)``. LLVM turns the built-in into a masked store, five times slower on AMD
 # processors.
 fmin, fmax = _float32_intrinsic("llvm.minnum"), _float32_intrinsic("llvm.maxnum")
+
+
+def _stack_floats(typing_context: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.FloatType(), size=count.literal_value)
+
+    return types.CPointer(types.float32)(count), generate
+
+
+# Room for a constant number of floats. LLVM knows that it overlaps no array, and so vectorises loops that
+# write to it without testing every pair of pointers first, which it refuses to do for more than a few.
+stack_floats: Callable[[int], Any] = cast(Any, intrinsic(prefer_literal=True)(_stack_floats))
 
 
 @kernel

@@ -10,11 +10,23 @@ from ..solvers.base import Fit
 from .pipeline import Maps, Plan
 
 
-class Run(Protocol):
-    """An image and its mask. Once fitted, it gives NumPy or dask arrays in the order (T..., Z, Y, X)."""
+class Outputs(Protocol):
+    """What a result is made of: NumPy or dask arrays in the order (T..., Z, Y, X)."""
+
+    fits: list[Fit | None]  # One for each frame; None where a frame has no usable pixel.
+
+    def labels(self) -> Any: ...
+
+    def maps(self, name: Maps) -> Any:
+        """With the class axis first."""
+
+    def field(self, channel: int) -> Any: ...
+
+
+class Run(Outputs, Protocol):
+    """An image with its mask and priors, which has its `Outputs` once it is fitted."""
 
     series_shape: tuple[int, ...]
-    fits: list[Fit | None]  # One for each frame; None where a frame has no usable pixel.
 
     def training_frame(
         self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
@@ -23,13 +35,6 @@ class Run(Protocol):
 
     def fit(self, plan: Plan, centers: np.ndarray | None) -> None:
         """Fit each frame, from any (T..., c, C) starting `centers`."""
-
-    def labels(self) -> Any: ...
-
-    def maps(self, name: Maps) -> Any:
-        """With the class axis first."""
-
-    def field(self, channel: int) -> Any: ...
 
 
 def field_kind(fits: list[Fit | None]) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays.axes import Layout
 from .._arrays.frame import Frame
 from .._arrays.geometry import Geometry
+from .._arrays.priors import prior_frames
 from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..solvers.base import Fit
@@ -15,7 +16,7 @@ from .base import field_kind, field_values
 from .mosaic import mosaic_of
 from .pipeline import Labelled, Maps, Plan, fit_frame, label_block, label_frame
 
-_SMALL_FRAME = 2**19  # Below this many pixels, whole frames share the cores better than their blocks do.
+SMALL_FRAME = 2**19  # Below this many pixels, whole frames share the cores better than their blocks do.
 
 
 class MemoryRun:
@@ -23,9 +24,10 @@ class MemoryRun:
 
     fits: list[Fit | None]
 
-    def __init__(self, image: np.ndarray, mask: Any, layout: Layout) -> None:
+    def __init__(self, image: np.ndarray, mask: Any, layout: Layout, priors: Any = None) -> None:
         self._frames, self.series_shape = layout.frames(image), layout.series_shape
         self._masks = None if mask is None else layout.mask_frames(np.asarray(mask))
+        self._priors = None if priors is None else prior_frames(priors, layout)
 
     def _pixels(self, t: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | None]:
         return self._frames[t], None if self._masks is None else self._masks[t]
@@ -33,9 +35,13 @@ class MemoryRun:
     def training_frame(
         self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
     ) -> Frame | None:
-        if tiles:
-            return mosaic_of(*self._pixels(t), geometry, radius, tiles)
-        return Frame.cropped(*self._pixels(t), geometry, radius)
+        pixels, priors = self._pixels(t), self._priors
+        frame = (
+            mosaic_of(*pixels, geometry, radius, tiles) if tiles else Frame.cropped(*pixels, geometry, radius)
+        )
+        if frame and priors is not None:
+            frame.set_priors(lambda boxes: [priors[t][:, *box] for box in boxes])
+        return frame
 
     def fit(self, plan: Plan, centers: np.ndarray | None) -> None:
         self._plan, self._labels = plan, np.zeros(self.series_shape + plan.geometry.shape, np.uint8)
@@ -45,7 +51,7 @@ class MemoryRun:
             with stage(number / len(indices), (number + 1) / len(indices)):
                 return self._segment(indices[number], None if centers is None else centers[indices[number]])
 
-        each = map_threads if math.prod(plan.geometry.shape) < _SMALL_FRAME else map
+        each = map_threads if math.prod(plan.geometry.shape) < SMALL_FRAME else map
         self.fits, self._labelled = map(list, zip(*each(run, range(len(indices))), strict=True))
 
     def _segment(self, t: tuple[int, ...], centers: np.ndarray | None) -> tuple[Fit | None, Labelled | None]:
@@ -59,7 +65,8 @@ class MemoryRun:
         with stage(split, 1):
             if plan.tiles:
                 del frame, solver
-                labelled = label_block(plan, fit, *self._pixels(t))
+                priors = None if self._priors is None else self._priors[t]
+                labelled = label_block(plan, fit, *self._pixels(t), priors=priors)
             else:
                 labelled = label_frame(plan, fit, frame, solver)
         assert labelled is not None

@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Box, Geometry, Grid, slabs
+from .._arrays.geometry import Box, Geometry, Grid, relative, slabs
 from .._arrays.intensity import measure_scale
 from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..methods.base import Method
 from ..solvers.base import Fit, Solver, Stopping
 from ..solvers.partition import Partition, StoredPartition
-from ..solvers.refine import Corrected, stretches
+from ..solvers.refine import Corrected, PriorWeighted, stretches
 from ..solvers.starts import starting_centers
 from .mosaic import tile_count
 
@@ -29,6 +29,7 @@ class Plan:
     n_clusters: int
     geometry: Geometry
     colour: bool = False  # Whether the channels are those of a colour picture, on one scale.
+    carried: dict[str, Any] | None = None  # A model's `Fit.described`, if its classes are to be kept.
 
     @property
     def _correction_radius(self) -> int:
@@ -97,8 +98,13 @@ class Labelled:
 def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:
     """Fit a frame, from any (c, C) `centers` in the image's units. The solver can label the same frame."""
     stopping = Stopping(plan.parameters["max_iter"], plan.parameters["tol"])
+    held = centers is not None and (stopping.max_iter == 0 or plan.carried is not None)
+    numbered = plan.carried is not None or bool(frame.log_priors.size)
+    if frame.log_priors.size and centers is None:
+        centers = _prior_means(frame)
     values = _distinct_values(frame, plan.n_clusters, centers)
-    distinct = plan.n_clusters if centers is not None and stopping.max_iter == 0 else len(values)
+    distinct = plan.n_clusters if held else len(values)
+    numbered &= distinct == plan.n_clusters
     if distinct == 1:
         return Fit(values.astype(float), scale=frame.scale, distinct=1), None
     with stage(0.05, 0.6):
@@ -112,20 +118,36 @@ def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit
     else:
         starts = starting_centers(solver, distinct, plan.parameters["init"], stopping)
     with stage(0.6, 1):
-        fit = min((solver.fit(start, stopping) for start in starts), key=lambda fit: fit.objective)
+        if plan.carried is not None:
+            fit = solver.adapt(starts[0], plan.carried, stopping)
+        else:
+            fit = min((solver.fit(start, stopping) for start in starts), key=lambda fit: fit.objective)
     by_first = plan.method.scale_free and not plan.colour
     fitted = replace(
-        fit, scale=frame.scale, statistics=statistics, distinct=distinct, by_first_channel=by_first
+        fit,
+        scale=frame.scale,
+        statistics=statistics,
+        distinct=distinct,
+        by_first_channel=by_first,
+        numbered=numbered,
     )
     return fitted, solver
 
 
 def label_block(
-    plan: Plan, fit: Fit, image: np.ndarray, mask: np.ndarray | None, origin: Any = (0, 0, 0)
+    plan: Plan,
+    fit: Fit,
+    image: np.ndarray,
+    mask: np.ndarray | None,
+    origin: Any = (0, 0, 0),
+    priors: np.ndarray | None = None,
 ) -> Labelled | None:
     """Apply a fit to a (C, Z, Y, X) block that starts at `origin`. None if it has no usable pixel."""
     scale = replace(fit.scale, clips=True)  # Pixels that the fit never saw may lie beyond its range.
     frame = Frame.cropped(image, mask, plan.geometry, plan.radius, scale, origin)
+    if frame and priors is not None:
+        block = tuple(slice(start, None) for start in origin)
+        frame.set_priors(lambda boxes: [priors[:, *relative(boxes[0], block)]])
     return label_frame(plan, fit, frame) if frame else None
 
 
@@ -134,10 +156,25 @@ def label_frame(plan: Plan, fit: Fit, frame: Frame, solver: Solver | None = None
     if len(fit.centers) == 1 and fit.state is None:
         return Labelled(frame.box, frame.grid, StoredPartition(frame.valid, frame.valid[None]), fit.order)
     with stage(0, 0.8):
-        partition = (solver or plan.method.recipe(frame, plan.parameters | fit.statistics)).apply(fit)
+        solver = solver or plan.method.recipe(frame, plan.parameters | fit.statistics)
+        partition = solver.apply(fit)
+    if frame.log_priors.size and fit.numbered and not solver.takes_priors:
+        partition = PriorWeighted(frame, partition)
     if plan.parameters["correction"]:
         partition = Corrected(frame, partition, plan.parameters["correction_window"] // 2)
     return Labelled(frame.box, frame.grid, partition, fit.order)
+
+
+def _prior_means(frame: Frame) -> np.ndarray:
+    """Each class's mean intensity where its prior is high, in the image's units."""
+    index, weights = frame.sample(2**15)
+    weights = np.exp(4 * frame.log_priors[:, index], dtype=float) * weights
+    means = weights @ frame.data[:, index].T / weights.sum(axis=1)[:, None]
+    if len(np.unique(means.round(5), axis=0)) < len(means):
+        raise ValueError(
+            "the priors do not tell the classes apart: two of the maps cover the same intensities"
+        )
+    return frame.scale.to_image(means)
 
 
 def _distinct_values(frame: Frame, count: int, centers: np.ndarray | None) -> np.ndarray:

@@ -36,16 +36,20 @@ class Fit:
     estimates: dict[str, Any] = field(default_factory=dict)  # Reported to the user.
     state: Any = None  # Whatever else its solver needs.
     warnings: tuple[str, ...] = ()
+    described: dict[str, Any] = field(default_factory=dict)  # What a model keeps beside the centres, as JSON.
 
     # What it was fitted under.
     scale: Scale = UNSCALED
     statistics: dict[str, Any] = field(default_factory=dict)  # From `Method.measure`.
     distinct: int = 0  # How many different values the frame holds, counted no further than the classes.
     by_first_channel: bool = False  # Whether that channel alone numbers the classes, and not the sum of all.
+    numbered: bool = False  # Whether a model or priors have numbered the classes as they stand.
 
     @property
     def order(self) -> np.ndarray:
-        """The classes by rising intensity."""
+        """The classes by rising intensity, unless they are `numbered`."""
+        if self.numbered:
+            return np.arange(len(self.centers))
         total = self.centers.sum(axis=1)
         return np.lexsort((total, self.centers[:, 0] if self.by_first_channel else total))
 
@@ -57,6 +61,7 @@ class Solver(ABC):
     # Whether the user chose the starting centres, or how to find them. A solver may improve on the default
     # ones.
     start_is_chosen = False
+    takes_priors = False  # Whether it uses `Frame.log_priors`. If not, its memberships are weighted by them.
 
     @abstractmethod
     def cells(self) -> Points:
@@ -65,6 +70,13 @@ class Solver(ABC):
     @abstractmethod
     def fit(self, centers: np.ndarray, stopping: Stopping) -> Fit:
         """Fit from (c, C) scaled starting centres. With ``max_iter=0`` they stay as they are."""
+
+    def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
+        """Estimate only what belongs to this frame, under a model's classes, which keep their order.
+
+        `centers` are the model's, on this frame's scale, and `described` is its `Fit.described`.
+        """
+        return self.fit(centers, Stopping(0, stopping.tol))
 
     @abstractmethod
     def apply(self, fit: Fit) -> Partition:

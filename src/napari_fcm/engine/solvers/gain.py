@@ -1,6 +1,7 @@
 """FCM under a smooth multiplicative gain, fitted as a polynomial in the same loop as the centres."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class GainCorrected(Pointwise):
         # A gain can also lower the objective by taking up the image itself, which draws the centres together.
         return min(without, sample.fit(plain.centers, stopping), key=lambda outcome: outcome[0])[1]
 
+    def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
+        sample = _Sample(self.frame, self.points, self.degree)
+        without = sample.outcome(Fit(centers))
+        return min(without, sample.fit(centers, stopping, held=True), key=lambda outcome: outcome[0])[1]
+
     def apply(self, fit: Fit) -> Partition:
         p, zero = self.points, f32(self.frame.scale.zero)
         inverse = self.frame.evaluate(fit.fields[0])
@@ -68,10 +74,11 @@ class _Sample:
                 self.signal / self.gain, self.weights * squared, self.offset / squared
             )
 
-    def fit(self, centers: np.ndarray, stopping: Stopping) -> tuple[float, Fit]:
-        """Alternate gain and centres."""
+    def fit(self, centers: np.ndarray, stopping: Stopping, *, held: bool = False) -> tuple[float, Fit]:
+        """Alternate gain and centres. If the centres are `held`, their updates only show when to stop."""
 
         def step(levels: np.ndarray) -> np.ndarray:
+            levels = centers - self.zero if held else levels
             u = PointPartition(self.corrected, levels).memberships(0, len(self.gain)) ** f32(self.points.m)
             u *= u == u.max(axis=0)  # The pull of a pixel's other classes would draw the gain into the image.
             u *= self.weights
@@ -80,7 +87,7 @@ class _Sample:
             return self.corrected.step(levels)
 
         fit = iterate(step, centers - self.zero, stopping)
-        return self.outcome(replace(fit, centers=fit.centers + self.zero))
+        return self.outcome(replace(fit, centers=centers if held else fit.centers + self.zero))
 
     def outcome(self, fit: Fit) -> tuple[float, Fit]:
         """The objective over the centres' variance under the present gain, and the fit with that gain."""

@@ -85,6 +85,20 @@ class _MedianPartition(_Refined):
         return medians
 
 
+class PriorWeighted(_Refined):
+    """Bayes' rule: memberships times the frame's prior probabilities, renormalised."""
+
+    def __init__(self, frame: Frame, inner: Partition) -> None:
+        self.log_priors = frame.log_priors
+        super().__init__(frame, inner, 0)
+
+    def _refine(self, blocks: np.ndarray, around: slice, u: np.ndarray, labelling: bool) -> np.ndarray:
+        weighted = u * np.exp(self.log_priors[: len(u), around])
+        if labelling:
+            _label_greatest(blocks, weighted, self.valid[around], self.labels[around])
+        return weighted / np.maximum(weighted.sum(axis=0), f32(1e-30))
+
+
 class MedianFiltered(Pointwise):
     """FCM on a histogram, with the membership maps then median-filtered and renormalised."""
 

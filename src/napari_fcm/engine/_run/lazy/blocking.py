@@ -2,7 +2,7 @@
 
 import math
 
-from ..._arrays.geometry import Box, Geometry, tile_boxes
+from ..._arrays.geometry import Box, Geometry, halve_longest, parts_within
 from ..memory import working_bytes
 from ..mosaic import tile_shape
 from ..pipeline import Plan
@@ -20,30 +20,11 @@ def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: in
         axis = min((axis for axis in (2, 1, 0) if block[axis] < shape[axis]), key=block.__getitem__)
         block[axis] = min(2 * block[axis], shape[axis])
     while math.prod(block) * bytes_per_pixel > _BLOCK_BYTES[1]:
-        _halve_longest(block)
+        halve_longest(block)
     return tuple(-(-length // tile) * tile for length, tile in zip(block, tile_shape(geometry), strict=True))
 
 
 def working_boxes(plan: Plan, box: Box, channels: int) -> list[Box]:
     """Parts of `box` whose working arrays, halo included, stay within a fixed budget."""
-    size = [part.stop - part.start for part in box]
-    whole = tuple(size)
-
-    def needed() -> int:
-        padded = (
-            min(n + 2 * halo, length)
-            for n, halo, length in zip(size, plan.halo, plan.geometry.shape, strict=True)
-        )
-        return working_bytes(math.prod(padded), channels, plan.n_clusters)
-
-    while needed() > _WORKING_BYTES and max(size) > max(2 * max(plan.halo), 32):
-        _halve_longest(size)
-    return [
-        tuple(slice(p.start + b.start, p.stop + b.start) for p, b in zip(part, box, strict=True))
-        for part in tile_boxes(whole, tuple(size))
-    ]
-
-
-def _halve_longest(size: list[int]) -> None:
-    axis = size.index(max(size))
-    size[axis] = -(-size[axis] // 2)
+    pixels = _WORKING_BYTES // working_bytes(1, channels, plan.n_clusters)
+    return parts_within(box, plan.halo, plan.geometry.shape, pixels)

@@ -75,10 +75,19 @@ class Reader:
 
 
 class Graph:
-    """Tasks of the form ``function(image, mask, *arguments)`` on boxes of an image and its optional mask."""
+    """Tasks of the form ``function(image, mask, *arguments)`` on boxes of an image and its optional mask.
 
-    def __init__(self, label: str, image: Reader | None = None, mask: Reader | None = None) -> None:
-        self.name, self.readers = f"fcm-{label}-{uuid.uuid4().hex}", (image, mask)
+    Where there are `priors`, the function gets their box too, as a keyword.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        image: Reader | None = None,
+        mask: Reader | None = None,
+        priors: Reader | None = None,
+    ) -> None:
+        self.name, self.readers = f"fcm-{label}-{uuid.uuid4().hex}", (image, mask, priors)
         self.layer: dict = {}
         self.keys: list[tuple] = []
 
@@ -86,8 +95,8 @@ class Graph:
         self, index: tuple[int, ...], t: tuple[int, ...], box: Box, function: Callable, *arguments: Any
     ) -> None:
         key = (self.name, *index)
-        image, mask = (reader and reader.task(self.layer, t, box) for reader in self.readers)
-        self.layer[key] = Task(key, _call, function, image, mask, DataNode(None, arguments))
+        image, mask, priors = (reader and reader.task(self.layer, t, box) for reader in self.readers)
+        self.layer[key] = Task(key, _call, function, image, mask, priors, DataNode(None, arguments))
         self.keys.append(key)
 
     def _graph(self) -> HighLevelGraph:
@@ -138,9 +147,20 @@ def zarr_behind(array: da.Array) -> Any:
     return array
 
 
-def _call(function: Callable, image: np.ndarray | None, mask: np.ndarray | None, arguments: tuple) -> Any:
+def _call(
+    function: Callable,
+    image: np.ndarray | None,
+    mask: np.ndarray | None,
+    priors: np.ndarray | None,
+    arguments: tuple,
+) -> Any:
     with serial():  # The scheduler already keeps every core busy.
-        return function(image, None if mask is None else mask[0], *arguments)
+        return function(
+            image,
+            None if mask is None else mask[0],
+            *arguments,
+            **({} if priors is None else {"priors": priors}),
+        )
 
 
 def _read(store: Any, index: Box) -> np.ndarray:

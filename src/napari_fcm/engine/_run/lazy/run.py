@@ -1,6 +1,6 @@
 """The `Run` on chunked arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.array as da
@@ -9,10 +9,11 @@ import numpy as np
 from ..._arrays.axes import Layout
 from ..._arrays.frame import Frame
 from ..._arrays.geometry import Box, Geometry, grow, relative, tile_boxes
+from ..._arrays.priors import priors_layout
 from ..._compute.progress import stage
 from ...solvers.base import Fit
 from ..base import field_kind
-from ..mosaic import assemble, choose_tiles, cut_tiles, survey, tile_shape
+from ..mosaic import Piece, assemble, choose_tiles, cut_tiles, survey, tile_shape
 from ..pipeline import Maps, Plan, fit_frame
 from . import tasks
 from .blocking import block_shape
@@ -24,7 +25,7 @@ class LazyRun:
 
     fits: list[Fit | None]
 
-    def __init__(self, image: Any, mask: Any, layout: Layout) -> None:
+    def __init__(self, image: Any, mask: Any, layout: Layout, priors: Any = None) -> None:
         self.series_shape = layout.series_shape
         self.bytes_per_pixel = layout.n_channels * np.dtype(image.dtype).itemsize
         self.readers: tuple[Reader, Reader | None] = Reader(image, layout.axes, layout.has_alpha), None
@@ -35,6 +36,14 @@ class LazyRun:
                 if tuple(mask.shape) != shape:
                     mask = (mask if isinstance(mask, np.ndarray) else da.asarray(mask)).reshape(shape)
             self.readers = self.readers[0], Reader(mask, mask_axes)
+        self._priors = None
+        if priors is not None:
+            priors, own = priors_layout(priors, layout)
+            self._priors = Reader(priors, own.axes)
+
+    def read(self, t: tuple[int, ...], boxes: list[Box]) -> list[Piece]:
+        """The image and the mask in each box of frame `t`."""
+        return _read(t, boxes, *self.readers)
 
     def blocks(
         self, geometry: Geometry, output_bytes: int = 1
@@ -46,6 +55,12 @@ class LazyRun:
     def training_frame(
         self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
     ) -> Frame | None:
+        frame, priors = self._frame(t, geometry, radius, tiles), self._priors
+        if frame and priors:
+            frame.set_priors(lambda boxes: [piece for piece, _ in _read(t, boxes, priors, None)])
+        return frame
+
+    def _frame(self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None) -> Frame | None:
         if not tiles:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Frame.cropped, geometry, radius)
@@ -89,7 +104,7 @@ class LazyRun:
         self._plan, frames = plan, list(np.ndindex(self.series_shape))
         starts = [None if centers is None else centers[t] for t in frames]
         if not plan.tiles:
-            graph = Graph("fit", *self.readers)
+            graph = Graph("fit", *self.readers, self._priors)
             for t, start in zip(frames, starts, strict=True):
                 graph.add((0, *t), t, plan.geometry.box, tasks.fit_whole, plan, start)
             self.fits = graph.compute()
@@ -102,24 +117,47 @@ class LazyRun:
                 with stage(0.8, 1):
                     self.fits.append(fit_frame(plan, frame, start)[0] if frame else None)
 
-    def _jobs(self, output_bytes: int) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
-        """(frame, fit, block index, box) for every task, and the chunks of (T..., Z, Y, X)."""
-        boxes, chunks = self.blocks(self._plan.geometry, output_bytes)
+    def _jobs(
+        self, geometry: Geometry, output_bytes: int, each: list[Any]
+    ) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
+        """(frame, its entry of `each`, block index, box) for each task, and the chunks of (T..., Z, Y, X)."""
+        boxes, chunks = self.blocks(geometry, output_bytes)
         indices = list(np.ndindex(*map(len, chunks)))
         jobs = (
-            (t, fit, t + index, box)
-            for t, fit in zip(np.ndindex(self.series_shape), self.fits, strict=True)
+            (t, own, t + index, box)
+            for t, own in zip(np.ndindex(self.series_shape), each, strict=True)
             for index, box in zip(indices, boxes, strict=True)
         )
         return jobs, (*((1,) * length for length in self.series_shape), *chunks)
 
+    def blockwise(
+        self,
+        geometry: Geometry,
+        halo: tuple[int, ...],
+        classes: int | None,
+        task: Callable,
+        arguments: list[tuple],
+    ) -> da.Array:
+        """Labels or, given the number of `classes`, float32 maps, from a task like `tasks.apply_model`.
+
+        Each frame has its own `arguments`.
+        """
+        graph, fuzzy = (
+            Graph("maps" if classes else "labels", *self.readers, self._priors),
+            classes is not None,
+        )
+        jobs, chunks = self._jobs(geometry, 4 * classes if classes else 1, arguments)
+        for t, own, index, box in jobs:
+            read = grow(box, halo, geometry.shape)[0]
+            graph.add((0,) * fuzzy + index, t, read, task, box, read, len(t), *own)
+        return graph.array(((classes or 0,),) * fuzzy + chunks, np.float32 if fuzzy else np.uint8)
+
     def _applied(self, maps: Maps | None) -> da.Array:
-        plan, graph, fuzzy = self._plan, Graph(maps or "labels", *self.readers), maps is not None
-        jobs, chunks = self._jobs(4 * plan.n_clusters if fuzzy else 1)
-        for t, fit, index, box in jobs:
-            read = grow(box, plan.halo, plan.geometry.shape)[0]
-            graph.add((0,) * fuzzy + index, t, read, tasks.apply_model, plan, fit, box, read, len(t), maps)
-        return graph.array(((plan.n_clusters,),) * fuzzy + chunks, np.float32 if fuzzy else np.uint8)
+        plan = self._plan
+        arguments = [(plan, fit, maps) for fit in self.fits]
+        return self.blockwise(
+            plan.geometry, plan.halo, plan.n_clusters if maps else None, tasks.apply_model, arguments
+        )
 
     def labels(self) -> da.Array:
         return self._applied(None)
@@ -129,7 +167,14 @@ class LazyRun:
 
     def field(self, channel: int) -> da.Array:
         graph, kind = Graph("field"), field_kind(self.fits)
-        jobs, chunks = self._jobs(4)
+        jobs, chunks = self._jobs(self._plan.geometry, 4, self.fits)
         for t, fit, index, box in jobs:
             graph.add(index, t, box, tasks.field_block, fit, kind, channel, box, len(t))
         return graph.array(chunks, np.float32)
+
+
+def _read(t: tuple[int, ...], boxes: list[Box], image: Reader, mask: Reader | None) -> list[Piece]:
+    graph = Graph("read", image, mask)
+    for number, box in enumerate(boxes):
+        graph.add((number,), t, box, tasks.pixels)
+    return graph.compute()

@@ -10,22 +10,33 @@ from ..pipeline import Maps, Plan, fit_frame, label_block
 from .blocking import working_boxes
 
 
+def pixels(image: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+    return image, mask
+
+
 def fit_whole(
-    image: np.ndarray, mask: np.ndarray | None, plan: Plan, centers: np.ndarray | None
+    image: np.ndarray,
+    mask: np.ndarray | None,
+    plan: Plan,
+    centers: np.ndarray | None,
+    priors: np.ndarray | None = None,
 ) -> Fit | None:
     frame = Frame.cropped(image, mask, plan.geometry, plan.radius)
+    if frame and priors is not None:
+        frame.set_priors(lambda boxes: [priors[:, *boxes[0]]])
     return fit_frame(plan, frame, centers)[0] if frame else None
 
 
 def apply_model(
     image: np.ndarray,
     mask: np.ndarray | None,
-    plan: Plan,
-    fit: Fit | None,
     box: Box,
     read: Box,
     leading: int,
+    plan: Plan,
+    fit: Fit | None,
     maps: Maps | None,
+    priors: np.ndarray | None = None,
 ) -> np.ndarray:
     """The labels or `maps` of `box`, from the pixels of `read`, with `leading` T axes."""
     classes, dtype = (plan.n_clusters, np.float32) if maps else (1, np.uint8)
@@ -33,8 +44,9 @@ def apply_model(
     for part in working_boxes(plan, box, len(image)) if fit else ():
         outer, core = grow(part, plan.halo, plan.geometry.shape)
         within = relative(outer, read)
-        pixels = image[:, *within], None if mask is None else mask[within]
-        if fit and (labelled := label_block(plan, fit, *pixels, [o.start for o in outer])):
+        block = image[:, *within], None if mask is None else mask[within]
+        given = None if priors is None else priors[:, *within]
+        if fit and (labelled := label_block(plan, fit, *block, [o.start for o in outer], given)):
             padded: np.ndarray = np.zeros((classes, *(o.stop - o.start for o in outer)), dtype)
             target = padded[:, *relative(labelled.box, outer)]
             if maps:

@@ -1,0 +1,153 @@
+"""Unaided models: the classes of one run, or of one fit to tiles from many images."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.frame import Frame
+from .._arrays.geometry import Geometry
+from .._arrays.intensity import spread_indices
+from ..canvas import Canvas
+from ..learning.matching import Reference, Scaling, match_all
+from ..methods.base import Method
+from ..model import Model, class_names, extent
+from ..parameters import MAX_CLUSTERS
+from ..solvers.base import Fit
+from ..solvers.peaks import find_peaks
+from .opening import open_run
+from .pipeline import Plan, fit_frame
+
+_TILES, _FEWEST = 2048, 16  # In the mosaic of all images, and from each frame.
+_FRAMES = 16  # From one series.
+
+
+class _Share(NamedTuple):
+    """One frame's mosaic, without its shading, and the looks of the frame as it is."""
+
+    image: np.ndarray  # (C, Z, Y, X) float64
+    inside: np.ndarray
+    counts: np.ndarray
+    origins: np.ndarray
+    looks: np.ndarray
+
+
+class Pool:
+    """Takes tiles from images, one at a time, and then fits all of them at once."""
+
+    def __init__(
+        self, method: Method, parameters: dict[str, Any], n_clusters: int | None, images: int
+    ) -> None:
+        self._request, self._n_clusters, self._images = (method, parameters), n_clusters, images
+        self._shares: list[_Share] = []
+        self._plan: Plan | None = None
+
+    def add(self, canvas: Canvas) -> None:
+        if self._plan is None:
+            self._extent = extent(canvas)
+            self._plan = Plan(*self._request, self._n_clusters or 2, canvas.geometry, canvas.layout.is_colour)
+        if (flat := [n == 1 for n in canvas.geometry.shape]) != [n == 1 for n in self._plan.geometry.shape]:
+            raise ValueError(
+                f"it is {3 - sum(flat)}-D with axes {canvas.layout.axes}, unlike the first image"
+            )
+        frames = [canvas.frames[i] for i in spread_indices(len(canvas.frames), _FRAMES)]
+        tiles, run = max(_TILES // (self._images * len(frames)), _FEWEST), open_run(canvas, 2)
+        for t in frames:
+            if sample := canvas.sample(t, canvas.geometry.steps):
+                frame = run.training_frame(t, canvas.geometry, 1, tiles)
+                assert frame is not None
+                counts, inside = frame.grid.view(frame.weights), frame.grid.view(frame.valid) > 0
+                self._shares.append(_Share(frame.image, inside, counts, frame.origins, sample[1]))
+
+    def model(self) -> Model:
+        if not self._shares or self._plan is None:
+            raise ValueError("the masks are empty, or the images hold only NaN and infinity inside them")
+        looks = [(share.looks, np.zeros(share.looks.shape[2], int)) for share in self._shares]
+        scalings, reference = match_all(looks)
+        # The first image's units, in which the channels weigh what they weigh in a run on that image.
+        units = scalings[0]
+        frame, plan = self._mosaic(scalings, units), self._plan
+        if self._n_clusters is None:
+            plan = replace(plan, n_clusters=min(max(len(find_peaks(frame)), 2), MAX_CLUSTERS))
+        fit = fit_frame(plan, frame, None)[0]
+        if fit.distinct < plan.n_clusters:
+            raise ValueError(f"the images have only {fit.distinct} distinct values, fewer than n_clusters")
+        return model_of(plan, fit, units, reference, self._extent, fit.warnings)
+
+    def _mosaic(self, scalings: list[Scaling], units: Scaling) -> Frame:
+        assert self._plan is not None
+        tiled = [
+            share.inside.reshape(len(share.origins), -1, *share.inside.shape[1:]).shape
+            for share in self._shares
+        ]
+        size = np.max(tiled, axis=0)[1:]
+
+        def stacked(arrays: list[np.ndarray]) -> np.ndarray:
+            """Small images have smaller tiles."""
+            padded = []
+            for array, shape in zip(arrays, tiled, strict=True):
+                lead = array.shape[:-3]
+                gaps = [(0, 0)] * (len(lead) + 1) + [(0, gap) for gap in size - shape[1:]]
+                padded.append(np.pad(array.reshape(lead + shape), gaps).reshape(*lead, -1, *size[1:]))
+            return np.concatenate(padded, axis=-3)
+
+        images = []
+        for share, (gain, offset) in zip(self._shares, scalings, strict=True):
+            gain, offset = (
+                part[:, None, None, None]
+                for part in (gain / units.gain, (offset - units.offset) / units.gain)
+            )
+            images.append(np.where(share.inside, share.image, 0) * gain + offset)
+        inside, counts = (
+            stacked([getattr(share, name) for share in self._shares]) for name in ("inside", "counts")
+        )
+        origins = np.concatenate([share.origins for share in self._shares])
+        geometry: Geometry = self._plan.geometry
+        return Frame(stacked(images), inside, geometry, self._plan.radius, None, origins, counts)
+
+
+def model_of(
+    plan: Plan,
+    fit: Fit,
+    scaling: Scaling,
+    reference: Reference,
+    size: tuple[int, tuple[float, ...] | None, float | None],
+    warnings: tuple[str, ...],
+) -> Model:
+    """The model of a `fit` to an image that `scaling` brings to the units of `reference`."""
+    centers = fit.scale.to_image(fit.centers[fit.order]) * scaling.gain + scaling.offset
+    classes = tuple(range(1, len(centers) + 1))
+    return Model(
+        plan.method.name,
+        classes,
+        class_names(None, classes),
+        centers,
+        reference,
+        dict(plan.parameters),
+        ndim=size[0],
+        spacing=size[1],
+        pixel_size=size[2],
+        warnings=warnings,
+        described=fit.described,
+    )
+
+
+def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: tuple[str, ...]) -> Model:
+    """A single frame's own classes. The frames of a series were fitted apart, so they are pooled anew."""
+    if len(fits) > 1:
+        pool = Pool(plan.method, plan.parameters, plan.n_clusters, 1)
+        pool.add(canvas)
+        return pool.model()
+    sample, fit = canvas.sample(canvas.frames[0], canvas.geometry.steps), fits[0]
+    assert sample is not None and fit is not None
+    scalings, reference = match_all([(sample[1], np.zeros(sample[1].shape[2], int))])
+    return model_of(plan, fit, scalings[0], reference, extent(canvas), warnings)
+
+
+def carried_centers(canvas: Canvas, model: Model) -> np.ndarray:
+    """(T..., c, C): the model's centres in the units of each frame."""
+    steps, centers = model.steps(canvas), np.zeros(canvas.layout.series_shape + model.centers.shape)
+    for t in canvas.frames:
+        if sample := canvas.sample(t, steps):
+            centers[t] = model.reference.match(sample[1]).undo(model.centers)
+    return centers

@@ -1,0 +1,1 @@
+"""Semi-supervised fuzzy c-means on multiscale features: classes learned from strokes."""

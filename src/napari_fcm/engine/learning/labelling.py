@@ -1,0 +1,193 @@
+"""Applies what was learned to a block of an image, in memory that does not depend on the image's size."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays.geometry import Box, grow, parts_within, relative, tile_boxes
+from .._arrays.intensity import usable_pixels
+from .._arrays.priors import log_priors
+from .._compute.fastmath import f32
+from .._compute.progress import stage
+from .._compute.threads import map_threads
+from ..features.bank import Bank
+from ..features.pyramid import Pyramid
+from ..features.separable import blur, blur_radius
+from .classifier import Classifier
+from .matching import Scaling
+from .training import softmax
+
+# The Potts prior: one mean-field sweep, in which neighbours within about a pixel add this much evidence.
+_PULL, _NEIGHBOURS = 2.0, 0.8
+_WORKING_BYTES = 600 * 2**20
+_TILE = 2**14  # Pixels whose features exist at a time, on each thread.
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How one frame is turned into features. It depends on no model, so its pyramids can be kept."""
+
+    shape: tuple[int, ...]
+    bank: Bank
+    scaling: Scaling  # The frame's own, which keeps an offset or a huge range out of float32.
+
+    @property
+    def sigmas(self) -> list[float]:
+        return [_NEIGHBOURS / step for step in self.bank.steps]
+
+    @property
+    def halo(self) -> tuple[int, ...]:
+        """The most by which `around` grows a box."""
+        along = zip(self.bank.halo, self.sigmas, self.bank.grid, strict=True)
+        return tuple(reach + blur_radius(sigma) + grid - 1 for reach, sigma, grid in along)
+
+    def around(self, box: Box) -> Box:
+        """The pixels on which the labels of `box` depend, from a corner that lies on the pyramid's grid."""
+        outer = grow(box, self.halo, self.shape)[0]
+        return tuple(slice(-(-o.start // n) * n, o.stop) for o, n in zip(outer, self.bank.grid, strict=True))
+
+    def parts(self, box: Box, classes: int) -> list[Box]:
+        """Parts of `box` that are small enough to work on."""
+        pixels = _WORKING_BYTES // (32 * len(self.scaling.gain) + 8 * classes)
+        return parts_within(box, self.halo, self.shape, pixels)
+
+    def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:
+        """Of a block that `around` gave."""
+        inside, data = usable_pixels(image, mask), np.empty(image.shape, f32)
+        real = f32 if np.can_cast(image.dtype, f32) and min(self.scaling.gain) > 1e-30 else np.float64
+        with np.errstate(all="ignore"):  # Whatever lies outside the mask.
+            for channel, gain, offset, out in zip(image, *self.scaling, data, strict=True):
+                values = np.subtract(channel, real(-offset / gain), dtype=real)
+                values *= real(gain)
+                np.clip(values, -1e6, 1e6, out=out, casting="same_kind")
+        if inside is not None:
+            np.copyto(data, 0, where=~inside)
+        return Pyramid(self.bank, data, inside)
+
+    def conversion(self, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
+        """The gain and offset of each feature, from the pyramid's units to those that `scaling` leads to."""
+        gain = scaling.gain / self.scaling.gain
+        offset = scaling.offset - gain * self.scaling.offset
+        intensity = [feature.is_intensity for feature in self.bank.features]
+        return np.repeat(gain, len(intensity)), np.outer(offset, intensity).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    """All that is needed to label any block of one frame: small, and picklable."""
+
+    reading: Reading
+    classifier: Classifier
+    scaling: Scaling  # From the image to the model.
+
+    def write(
+        self,
+        box: Box,
+        pyramid: Callable[[Box], tuple[Pyramid, Box]],
+        priors: Callable[[Box], np.ndarray] | None,
+        labels: np.ndarray | None,
+        memberships: np.ndarray | None,
+    ) -> None:
+        """Fill `labels` (1..c) and (c, Z, Y, X) `memberships`, which have the shape of `box`.
+
+        ``pyramid(part)`` gives a pyramid that serves a part, and where it lies. `priors` gives log priors.
+        """
+        parts = self.reading.parts(box, len(self.classifier.coefficients))
+        margin = tuple(map(blur_radius, self.reading.sigmas))
+        for number, part in enumerate(parts):
+            with stage(number / len(parts), (number + 1) / len(parts)):
+                wider, core = grow(part, margin, self.reading.shape)
+                evidence, inside = self._evidence(*pyramid(part), wider)
+                if priors:
+                    evidence += priors(wider)
+                place: Any = (..., *relative(part, box))
+                outputs = (
+                    None if labels is None else labels[place],
+                    None if memberships is None else memberships[place],
+                )
+                settle = functools.partial(self._settle, evidence, inside, core, margin, *outputs)
+                map_threads(settle, _tiles(core, 8 * _TILE))
+
+    def _evidence(self, pyramid: Pyramid, held: Box, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
+        """The (c, Z, Y, X) evidence in `box`, and which of its pixels are usable."""
+        evidence_of, box = self.classifier.bound(*self.reading.conversion(self.scaling)), relative(box, held)
+        out = np.zeros((len(self.classifier.coefficients), *(part.stop - part.start for part in box)), f32)
+
+        def fill(tile: Box) -> None:
+            if pyramid.inside is None or pyramid.inside[tile].any():
+                features, target = pyramid.in_box(tile), out[:, *relative(tile, box)]
+                target[...] = evidence_of(features.reshape(-1, features.shape[2])).reshape(target.shape)
+
+        map_threads(fill, _tiles(box, max(_TILE // len(pyramid.image), 2**11)))
+        return out, None if pyramid.inside is None else pyramid.inside[box]
+
+    def _settle(
+        self,
+        evidence: np.ndarray,
+        inside: np.ndarray | None,
+        core: Box,
+        margin: tuple[int, ...],
+        labels: np.ndarray | None,
+        memberships: np.ndarray | None,
+        tile: Box,
+    ) -> None:
+        """Add the neighbours' pull to one tile of `core`, and write it out."""
+        outer, inner = grow(tile, margin, evidence.shape[1:])
+        u = softmax(evidence[:, *outer])
+        if inside is not None:
+            u *= inside[outer]
+        total = evidence[:, *tile] + f32(_PULL) * blur(u, self.reading.sigmas)[:, *inner]
+        place, usable = relative(tile, core), np.uint8(1) if inside is None else inside[tile]
+        if memberships is not None:
+            np.multiply(softmax(total), usable, out=memberships[:, *place])
+        if labels is not None:
+            np.multiply(greatest(total), usable, out=labels[place])
+
+
+def greatest(scores: np.ndarray) -> np.ndarray:
+    """``1 + scores.argmax(axis=0)`` as uint8, which NumPy takes ten times as long over."""
+    best, labels = scores[0], np.ones(scores.shape[1:], np.uint8)
+    for number, score in enumerate(scores[1:], 2):
+        labels = np.maximum(labels, (score > best) * np.uint8(number))
+        best = np.maximum(best, score)
+    return labels
+
+
+def _tiles(box: Box, pixels: int) -> list[Box]:
+    """Tiles of `box`: rows long enough to vectorise, and otherwise compact, to share coarse pixels."""
+    depth, height, width = (part.stop - part.start for part in box)
+    width = -(-width // -(-width // max(256, pixels // (depth * height))))
+    depth = min(depth, max(math.isqrt(pixels // width), pixels // (width * height)))
+    tiles = tile_boxes(
+        tuple(p.stop - p.start for p in box), (depth, max(1, pixels // (width * depth)), width)
+    )
+    return [relative(tile, tuple(slice(-part.start, None) for part in box)) for tile in tiles]
+
+
+def label_block(
+    image: np.ndarray,
+    mask: np.ndarray | None,
+    box: Box,
+    read: Box,
+    leading: int,
+    labeller: Labeller | None,
+    classes: int | None,
+    priors: np.ndarray | None = None,
+) -> np.ndarray:
+    """A task for dask: the labels of `box` or, given the number of `classes`, its memberships."""
+    shape = tuple(part.stop - part.start for part in box)
+    out: np.ndarray = np.zeros((classes, *shape), f32) if classes else np.zeros(shape, np.uint8)
+    if labeller:
+        reading = labeller.reading
+
+        def pyramid(part: Box) -> tuple[Pyramid, Box]:
+            within = relative(outer := reading.around(part), read)
+            return reading.pyramid(image[:, *within], None if mask is None else mask[within]), outer
+
+        given = None if priors is None else lambda part: log_priors(priors[:, *relative(part, read)])
+        labeller.write(box, pyramid, given, None if classes else out, out if classes else None)
+    return out.reshape(out.shape[:-3] + (1,) * leading + shape)

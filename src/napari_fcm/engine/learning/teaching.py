@@ -1,0 +1,128 @@
+"""From the lessons of all painted images to one set of classes."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrays.intensity import spread_indices
+from .._compute.fastmath import f32
+from ..features.bank import Feature
+from ..parameters import MAX_CLUSTERS
+from .classifier import Classifier
+from .correcting import corrected
+from .lessons import Lesson, Pixels
+from .matching import Reference, match_all
+from .training import Examples, train
+
+_UNPAINTED, _PER_CLASS = 4000, 3000  # The most pixels in a fit, over all images.
+_CHANCE = 0.7  # Two classes that are told apart less often than this are reported.
+
+
+def teach(
+    lessons: list[Lesson],
+) -> tuple[tuple[int, ...], Classifier, Reference, np.ndarray, list[tuple[int, int]]]:
+    """The class numbers, their classifier, its reference, their (c, C) mean intensities in the model's units,
+    and the pairs of classes whose strokes cannot be told apart."""
+    scalings, reference = match_all([_looks(lesson) for lesson in lessons])
+    painted, unpainted = [], []
+    for lesson, scaling in zip(lessons, scalings, strict=True):
+        gain, offset = (part.astype(f32) for part in lesson.reading.conversion(scaling))
+        painted.append(replace(lesson.painted, features=lesson.painted.features * gain + offset))
+        unpainted.append(replace(lesson.unpainted, features=lesson.unpainted.features * gain + offset))
+    numbers = np.setdiff1d(np.concatenate([pixels.numbers for pixels in painted + unpainted]), 0)
+    if not 2 <= len(numbers) <= MAX_CLUSTERS:
+        raise ValueError(
+            f"paint strokes with 2 to {MAX_CLUSTERS} class numbers inside the mask, not {len(numbers)}; "
+            "to correct an unaided result with one, give n_clusters or start too"
+        )
+    kinds = lessons[0].reading.bank.features * len(scalings[0].gain)
+    strokes, rest = _joined(painted, numbers), _joined(unpainted, numbers)
+    anywhere = rest.features[spread_indices(len(rest.features), _UNPAINTED)]
+    earlier = _part(rest, rest.classes >= 0)
+    if len(earlier.classes):
+        overruled = _classes(np.concatenate([lesson.overruled for lesson in lessons]), numbers)
+        examples = corrected(strokes, overruled, _capped(earlier), kinds)
+        if len(present := np.unique(examples.classes)) < len(numbers):
+            raise ValueError(
+                f"the strokes overrule all of class {np.delete(numbers, present)[0]}: paint some of it too"
+            )
+        classifier, confused = train(examples, anywhere, kinds, balanced=False), []
+    else:
+        examples = _capped(strokes)
+        classifier = train(examples, anywhere, kinds)
+        confused = _confused(strokes, painted, classifier, kinds)
+    pixel = examples.features[:, [kind.name == "pixel" for kind in kinds]]
+    means = np.array([pixel[examples.classes == k].mean(axis=0, dtype=float) for k in range(len(numbers))])
+    pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
+    return tuple(numbers.tolist()), classifier, reference, means, pairs
+
+
+def _looks(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    groups = np.concatenate([np.zeros(lesson.looks.shape[2], int), lesson.painted.numbers])
+    return np.concatenate([lesson.looks, lesson.painted.looks], axis=2), groups
+
+
+def _classes(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Each label's place among `numbers`, or -1."""
+    return np.where(np.isin(labels, numbers), np.searchsorted(numbers, labels), -1)
+
+
+def _joined(parts: list[Pixels], numbers: np.ndarray) -> Examples:
+    features, labels, weights = (
+        np.concatenate([getattr(p, name) for p in parts]) for name in ("features", "numbers", "weights")
+    )
+    return Examples(features, _classes(labels, numbers), weights)
+
+
+def _part(examples: Examples, index: np.ndarray) -> Examples:
+    return Examples(*(array[index] for array in examples))
+
+
+def _capped(examples: Examples) -> Examples:
+    """At most `_PER_CLASS` of each class, which keeps its weight."""
+    members = [np.flatnonzero(examples.classes == k) for k in np.unique(examples.classes)]
+    kept = [own[spread_indices(len(own), _PER_CLASS)] for own in members]
+    part = _part(examples, np.concatenate(kept))
+    thinning = [np.full(len(few), len(own) / len(few)) for own, few in zip(members, kept, strict=True)]
+    return part._replace(weights=part.weights * np.concatenate(thinning))
+
+
+def _confused(
+    strokes: Examples, frames: list[Pixels], classifier: Classifier, kinds: list[Feature]
+) -> list[tuple[int, int]]:
+    """The pairs of classes that a linear discriminant cannot tell apart on pixels that it has not seen.
+
+    Coarse features tell any two places apart, even in pure noise. So they are tested across cells that are
+    wider than they are, where the strokes allow it, and the fine ones across narrow cells.
+    """
+    z = np.arcsinh((strokes.features - classifier.centre) / classifier.unit)
+    z /= np.maximum(z.std(axis=0), 0.1)
+    count, best = len(classifier.coefficients), dict[tuple[int, int], float]()
+    for cell, coarsest, fewest in ((12, 1, 1), (64, 9, 4)):
+        x = z[:, [kind.level <= coarsest or (kind.name == "texture 0" and kind.level == 2) for kind in kinds]]
+        cells = np.concatenate(
+            [(p.points // cell).T @ [2**40 + 1, 2**20 + 1, 1] + n * (2**56 + 1) for n, p in enumerate(frames)]
+        )
+        fold, places = np.zeros(len(x), bool), []
+        for k in range(count):
+            own = strokes.classes == k
+            distinct, member = np.unique(cells[own], return_inverse=True)
+            fold[own] = member % 2 if len(distinct) > 1 else np.arange(own.sum()) % 2
+            places.append(len(distinct) if own.sum() > 1 else 0)
+        scores = np.empty((len(x), count))
+        for held in (fold, ~fold):
+            seen = [~held & (strokes.classes == k) for k in range(count)]
+            means = np.array([x[own].sum(axis=0) / max(own.sum(), 1) for own in seen])
+            residual = x[~held] - means[strokes.classes[~held]]
+            spread = residual.T @ residual / max(len(residual), 1) + 0.1 * np.eye(x.shape[1])
+            directions = np.linalg.solve(spread, means.T)
+            scores[held] = x[held] @ directions - (means * directions.T).sum(axis=1) / 2
+        own_scores = [scores[strokes.classes == k] for k in range(count)]
+        for a, b in itertools.combinations(range(count), 2):
+            if min(places[a], places[b]) >= fewest:
+                right = np.mean(
+                    [np.mean(own_scores[i][:, i] > own_scores[i][:, j]) for i, j in ((a, b), (b, a))]
+                )
+                best[a, b] = max(best.get((a, b), 0.0), float(right))
+    return [pair for pair, right in best.items() if right < _CHANCE]

@@ -1,0 +1,141 @@
+"""Fits a `Classifier` to painted and unpainted pixels.
+
+Fuzzy c-means finds prototypes in each class's strokes and among the unpainted pixels. A multinomial logistic
+layer then learns which class each prototype, and each feature, speaks for. The unpainted pixels also say how
+common each class is, which strokes never do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._compute.fastmath import f32
+from .._compute.progress import report
+from ..features.bank import Feature
+from .classifier import Classifier
+
+_PER_CLASS, _UNPAINTED = 12, 24  # Prototypes. Scores are the same from a third of these to twice as many.
+_MOST_PROTOTYPES = 192
+_GAIN_JITTER, _OFFSET_JITTER = 0.3, 0.05  # Strokes are also seen as if in brighter and dimmer images.
+_KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
+# A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
+_COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.1
+_RIDGE = 1e-3
+_TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
+_SLIPS = 0.02  # The share of painted pixels that are taken to be wrong.
+_SHARE_POWER = (
+    0.3  # Strokes crowd at boundaries, where classes are even, so their shares count only this much.
+)
+
+
+class Examples(NamedTuple):
+    """Pixels of known class, in the model's units."""
+
+    features: np.ndarray  # (n, F) float32
+    classes: np.ndarray  # (n,), from 0.
+    weights: np.ndarray  # (n,)
+
+
+def train(
+    examples: Examples, unpainted: np.ndarray, kinds: list[Feature], *, balanced: bool = True
+) -> Classifier:
+    """`unpainted` is (m, F). Unless `balanced`, the weights already follow how common each class is."""
+    rng, count = np.random.default_rng(0), int(examples.classes.max()) + 1
+    intensity = np.array([kind.is_intensity for kind in kinds], f32)
+    painted = examples.features
+    if balanced:
+        offset, gain = rng.standard_normal((2, len(painted), 1), f32)
+        painted = (painted + f32(_OFFSET_JITTER) * offset * intensity) * np.exp(f32(_GAIN_JITTER) * gain)
+
+    both = np.concatenate([painted[::3], unpainted[::4]])
+    centre = np.median(both, axis=0) * intensity
+    deviation = abs(both - centre)
+    # In an image without noise most pixels do not deviate at all.
+    unit = _KNEE * np.maximum(np.median(deviation, axis=0), 0.05 * deviation.mean(axis=0)) + f32(1e-5)
+    squashed = np.arcsinh((both - centre) / unit)
+    weight = (np.array([_importance(kind) for kind in kinds]) / np.maximum(squashed.std(axis=0), 0.1)).astype(
+        f32
+    )
+    weight *= f32(np.sqrt(50 / len(kinds)))  # More channels do not loosen the ridge.
+    mean = squashed.mean(axis=0) * weight
+    z, others = (np.arcsinh((x - centre) / unit) * weight - mean for x in (painted, unpainted))
+
+    each = min(_PER_CLASS, _MOST_PROTOTYPES // count)
+    groups = [*((z[examples.classes == k], each) for k in range(count)), (others[::2], _UNPAINTED)]
+    prototypes = np.concatenate([fuzzy_prototypes(points, number, rng) for points, number in groups])
+    reach = np.sqrt(2 * np.median(squared_distances(z, prototypes).min(axis=1)) + f32(1))
+
+    def design(z: np.ndarray) -> np.ndarray:
+        typicality = _TYPICALITY / (1 + squared_distances(z, prototypes) / reach**2)
+        return np.column_stack([z, typicality, np.ones(len(z), f32)])
+
+    report(0.3)
+    targets = np.eye(count, dtype=f32)[:, examples.classes] * f32(1 - _SLIPS) + f32(_SLIPS / count)
+    weights = examples.weights / (
+        np.bincount(examples.classes, examples.weights)[examples.classes] if balanced else 1
+    )
+    coefficients = logistic(design(z), targets, weights)
+    if balanced:
+        shares = softmax(coefficients @ design(others).T).mean(axis=1)
+        coefficients[:, -1] += _SHARE_POWER * np.log(shares + 1e-4)
+    coefficients[:, : len(kinds)] *= reach
+    coefficients[:, len(kinds) : -1] *= _TYPICALITY
+    parts = centre, unit, weight / reach, mean / reach, prototypes / reach, coefficients
+    return Classifier(*(np.asarray(part, float) for part in parts))
+
+
+def _importance(kind: Feature) -> float:
+    fall = 0 if kind.is_contrast else _TEXTURE_COARSENESS if kind.name.startswith("texture") else _COARSENESS
+    return float(2 ** (-fall * kind.level))
+
+
+def squared_distances(points: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+    """(n, K), between the rows of each."""
+    return np.maximum(
+        (points**2).sum(axis=1)[:, None] - 2 * points @ prototypes.T + (prototypes**2).sum(axis=1), 0
+    )
+
+
+def fuzzy_prototypes(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Fuzzy c-means with m = 1.125. With m = 2, in this many dimensions, all centres drift to the mean."""
+    prototypes = points[rng.choice(len(points), min(count, len(points)), replace=False)]
+    for _ in range(6):
+        distances = squared_distances(points, prototypes) + f32(1e-3)
+        u = np.maximum(distances.min(axis=1, keepdims=True) / distances, f32(1e-3)) ** 8
+        u = (u / u.sum(axis=1, keepdims=True)) ** f32(1.125)
+        prototypes = u.T @ points / u.sum(axis=0)[:, None]
+    return prototypes
+
+
+def softmax(evidence: np.ndarray) -> np.ndarray:
+    """Along the first axis."""
+    odds = evidence - evidence.max(axis=0)
+    np.exp(np.maximum(odds, -60, out=odds), out=odds)  # Smaller numbers are slow to compute with.
+    odds /= odds.sum(axis=0)
+    return odds
+
+
+def logistic(design: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The (c, P) coefficients of a ridge logistic regression of (c, n) `targets` on an (n, P) `design`.
+
+    The last column is the constant, which is not penalised.
+    """
+    from scipy.optimize import minimize
+
+    weights, columns = (weights / weights.sum()).astype(f32), np.ascontiguousarray(design.T)
+    ridge = np.append(np.full(len(columns) - 1, _RIDGE), 1e-6)
+    # In coordinates that whiten the likely Hessian, a few dozen steps are enough.
+    wide = design.astype(float)
+    whiten = np.linalg.inv(np.linalg.cholesky(0.05 * (wide.T * weights) @ wide + np.diag(2 * ridge)))
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        report()
+        coefficients = flat.reshape(len(targets), -1) @ whiten
+        memberships = softmax(coefficients.astype(f32) @ columns)
+        loss = -np.sum(weights * targets * np.log(memberships), dtype=float) + np.sum(ridge * coefficients**2)
+        slope = (weights * (memberships - targets)) @ design + 2 * ridge * coefficients
+        return float(loss), (slope @ whiten.T).ravel()
+
+    start = np.zeros(len(targets) * len(columns))
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 30})
+    return found.x.reshape(len(targets), -1) @ whiten

@@ -1,0 +1,230 @@
+"""`Model`: the classes that carry over from one image to the next."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._documents import entry, numbers
+from .learning.matching import Reference
+from .methods import get_method
+from .parameters import MAX_CLUSTERS, check_parameters
+from .strokes import LARGEST_NUMBER, Strokes
+
+if TYPE_CHECKING:
+    from .canvas import Canvas
+    from .learning.classifier import Classifier
+
+Names = Sequence[str] | Mapping[int, str] | None
+
+FORMAT, VERSION = "napari-fcm model", 1
+STROKES = "strokes"  # The method of a painted model.
+# A model's features are computed at their physical size on pixels from this much finer to this much coarser.
+FINEST, COARSEST = 0.25, 2.0
+_SAME_SIZE = 0.02  # Pixel sizes that differ by less are one, rounded differently.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` returns and ``segment(model=)`` takes. It is plain data, and can be pickled.
+
+    Attributes
+    ----------
+    method : str
+        ``"strokes"``, or a key of `METHODS`.
+    classes : tuple of int
+        The numbers that labels hold, rising: the painted ones, or else 1..c.
+    names : tuple of str
+        One for each of `classes`.
+    parameters : dict
+        The method's own.
+    spacing : tuple of float or None
+        Along Z, Y and X, of the first image that it was fitted on.
+    ndim : int
+        2 if that image was a plane, and 3 if it was a volume.
+    channels : tuple of str or int
+        Which channels of a file it was fitted on, where a batch or the viewer picked some.
+    strokes : tuple of Strokes or None
+        What was painted on each image.
+    warnings : tuple of str
+        The warnings that the fit gave.
+    """
+
+    method: str
+    classes: tuple[int, ...]
+    names: tuple[str, ...]
+    centers: np.ndarray  # (c, C), in the model's units.
+    reference: Reference  # Which leads from an image's units to those.
+    parameters: dict[str, Any] = field(default_factory=dict)
+    spacing: tuple[float, ...] | None = None
+    pixel_size: float | None = None  # What the features' scales are counted in.
+    ndim: int = 2
+    channels: tuple[str | int, ...] = ()
+    strokes: tuple[Strokes | None, ...] = ()
+    warnings: tuple[str, ...] = ()
+    classifier: "Classifier | None" = None
+    described: dict[str, Any] = field(default_factory=dict)  # What else the method carries over.
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.centers.shape[1])
+
+    def named(self, names: Names) -> "Model":
+        """A copy with other `names`: a list in the order of `classes`, or a mapping from their numbers."""
+        return replace(self, names=class_names(names, self.classes, self.names))
+
+    def steps(self, canvas: "Canvas") -> tuple[float, ...]:
+        """An image's steps in the model's pixels. Raises ValueError if the model does not fit the image."""
+        if canvas.layout.n_channels != self.n_channels:
+            raise ValueError(
+                f"the model was fitted on {self.n_channels} channel{'s' * (self.n_channels > 1)}, but this "
+                f"image has {canvas.layout.n_channels} (axes {canvas.layout.axes})"
+            )
+        if self.method != STROKES:
+            return canvas.geometry.steps
+        return feature_steps(canvas, self.ndim, self.spacing, self.pixel_size)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The model as numbers, text, lists and dicts, as JSON holds them."""
+        classifier = self.classifier and {name: part.tolist() for name, part in vars(self.classifier).items()}
+        return {
+            "format": FORMAT,
+            "version": VERSION,
+            "method": self.method,
+            "classes": list(self.classes),
+            "names": list(self.names),
+            "channels": list(self.channels),
+            "ndim": self.ndim,
+            "spacing": self.spacing and list(self.spacing),
+            "pixel_size": self.pixel_size,
+            "parameters": dict(self.parameters),
+            "warnings": list(self.warnings),
+            "centers": self.centers.tolist(),
+            "described": copy.deepcopy(self.described),
+            "reference": self.reference.to_dict(),
+            "classifier": classifier,
+            "strokes": [strokes and strokes.to_dict() for strokes in self.strokes],
+        }
+
+    @classmethod
+    def from_dict(cls, document: Any) -> "Model":
+        """The inverse of `to_dict`. Raises ValueError, with the cause, for anything else."""
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("this is not a napari-fcm model")
+        if document.get("version") != VERSION:
+            raise ValueError(
+                f"the model has format version {document.get('version')!r}, and this release reads version "
+                f"{VERSION}: upgrade napari-fcm"
+            )
+        try:
+            return _read(document)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"the model is damaged: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"Model(method={self.method!r}, classes={dict(zip(self.classes, self.names, strict=True))})"
+
+
+def class_names(names: Names, classes: Sequence[int], defaults: Sequence[str] = ()) -> tuple[str, ...]:
+    """One name for each class. A mapping may leave some out, and may name classes that were never painted."""
+    fallback = dict(zip(classes, defaults or [f"class {number}" for number in classes], strict=True))
+    if isinstance(names, str):
+        raise TypeError(f"names must be a list with one name for each class, not {names!r}")
+    if names is not None and not isinstance(names, Mapping):
+        if len(names := list(names)) != len(classes):
+            raise ValueError(f"names has {len(names)} entries, but the classes are {list(classes)}")
+        names = dict(zip(classes, names, strict=True))
+    if odd := [key for key in names or () if not isinstance(key, int | np.integer)]:
+        raise TypeError(f"the keys of names must be class numbers, not {odd[0]!r}")
+    found = tuple((names or {}).get(number, fallback[number]) for number in classes)
+    if not all(isinstance(name, str) and name.strip() for name in found):
+        raise ValueError(f"each class's name must be text that is not empty, not {list(found)}")
+    if len(set(found)) < len(found):
+        raise ValueError(f"the classes' names must all differ, not {list(found)}")
+    return tuple(map(str, found))
+
+
+def extent(canvas: "Canvas") -> tuple[int, tuple[float, ...] | None, float | None]:
+    """An image's number of dimensions, and its spacing and pixel size if it is calibrated."""
+    geometry = canvas.geometry
+    ndim = max(2, sum(length > 1 for length in geometry.shape))
+    if canvas.spacing is None:
+        return ndim, None, None
+    sizes = [size / step for size, step in zip(geometry.spacing, geometry.steps, strict=True)]
+    return ndim, geometry.spacing, max(sizes) or 1.0
+
+
+def feature_steps(
+    canvas: "Canvas", ndim: int, spacing: tuple[float, ...] | None, pixel_size: float | None
+) -> tuple[float, ...]:
+    """An image's steps in the pixels of another, which has the given `extent`."""
+    own_ndim, _, own_size = extent(canvas)
+    if own_ndim != ndim:
+        hint = "; to label it plane by plane, call its Z axis T in axes" * (ndim == 2)
+        raise ValueError(f"the strokes were painted on a {ndim}-D image, but this one is {own_ndim}-D{hint}")
+    if spacing is None or pixel_size is None:
+        return canvas.geometry.steps
+    if own_size is None:  # Taken to be acquired like the painted image.
+        return replace(canvas.geometry, spacing=spacing).steps
+    ratio = own_size / pixel_size
+    if not FINEST * (1 - _SAME_SIZE) <= ratio <= COARSEST * (1 + _SAME_SIZE):
+        raise ValueError(
+            f"the strokes were painted on pixels of size {pixel_size:g}, but this image's are {own_size:g}; "
+            f"a model adapts to between {FINEST:g} and {COARSEST:g} times its own. Check spacing and its unit"
+        )
+    ratio = 1.0 if math.isclose(ratio, 1, rel_tol=_SAME_SIZE) else ratio
+    return tuple(step * ratio for step in canvas.geometry.steps)
+
+
+def _read(document: dict[str, Any]) -> Model:
+    method, classes = (
+        entry(document, "method", str),
+        numbers(document, "classes", (None,), whole=True, above=0),
+    )
+    if len(classes) > MAX_CLUSTERS or classes[-1] > LARGEST_NUMBER or np.any(np.diff(classes) <= 0):
+        raise ValueError(f"its classes must be at most {MAX_CLUSTERS} rising numbers up to {LARGEST_NUMBER}")
+    centers, ndim = numbers(document, "centers", (len(classes), None)), entry(document, "ndim", int)
+    if ndim not in (2, 3):
+        raise ValueError(f"its 'ndim' must be 2 or 3, not {ndim}")
+    spacing = pixel_size = None
+    if entry(document, "spacing", list, optional=True) is not None:
+        spacing = tuple(numbers(document, "spacing", (3,), above=0).tolist())
+        pixel_size = float(
+            numbers({"pixel_size": [document.get("pixel_size")]}, "pixel_size", (1,), above=0)[0]
+        )
+    channels, warnings = entry(document, "channels", list), entry(document, "warnings", list)
+    if not all(type(each) in (str, int) for each in channels) or not all(
+        type(each) is str for each in warnings
+    ):
+        raise ValueError("its 'channels' must be names or numbers, and its 'warnings' text")
+    declared = () if method == STROKES else get_method(method).parameters
+    classifier = None
+    if method == STROKES:
+        from .features.bank import Bank
+        from .learning.classifier import Classifier
+
+        count = centers.shape[1] * len(Bank((math.inf, 1.0, 1.0) if ndim == 2 else (1.0,) * 3).features)
+        classifier = Classifier.from_dict(entry(document, "classifier", dict), count, len(classes))
+    return Model(
+        method,
+        tuple(classes.tolist()),
+        class_names(entry(document, "names", list), classes.tolist()),
+        centers,
+        Reference.from_dict(entry(document, "reference", dict), centers.shape[1]),
+        check_parameters(declared, entry(document, "parameters", dict), f"method {method!r}"),
+        spacing,
+        pixel_size,
+        ndim,
+        tuple(channels),
+        tuple(None if each is None else Strokes.from_dict(each) for each in entry(document, "strokes", list)),
+        tuple(warnings),
+        classifier,
+        copy.deepcopy(entry(document, "described", dict)),
+    )
