@@ -61,3 +61,14 @@ def test_names_stay_text_and_nothing_is_fetched(run, cells):
     assert page.titles == [name] and f"name {name}" in page.text
     assert not {"b", "u", "script", "link", "a"} & {tag for tag, _ in page.tags}
     assert all(a["src"].startswith("data:") and "x" not in a for tag, a in page.tags if tag == "img")
+
+
+def test_an_image_whose_numbers_mean_something_else_comes_first(run, cells):
+    for number in range(3):
+        write_image(f"a{number}.tif", cells(seed=number)[0], spacing=(0.5, 0.5), unit="um")
+    write_image("dark.tif", 2000 - cells()[0], spacing=(0.5, 0.5), unit="um")
+    write_image("plain.tif", cells()[0])
+    printed = run("segment . --out out --objects --quiet")
+    assert "class 2 for 4 images, class 1 for 1 image" in printed and "µm² for 4 images, px² for 1" in printed
+    page = Page("out/report.html")
+    assert page.titles[:2] == ["dark", "plain"] and "sizes are in px², typically µm²" in page.text

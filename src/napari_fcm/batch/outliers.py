@@ -1,6 +1,7 @@
 """Says what was found in each image, and which images differ most from the rest."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -60,16 +61,44 @@ def describe(record: Record) -> dict[str, str]:
     return {name: str(each) for name, each in figures if not name.startswith(unsaid)}
 
 
+def _kinds(records: Mapping[str, Record]) -> dict[str, dict[str, str]]:
+    """What must be the same in all images if their numbers are to be compared, with each image's answer."""
+    kinds: dict[str, dict[str, str]] = {}
+    for stem, record in records.items():
+        if record.objects and record.object_classes:
+            classes = "+".join(map(str, record.object_classes))
+            kinds.setdefault("the objects are", {})[stem] = f"class {classes}"
+        for unit in record.tables["measurements"]["unit"][:1]:
+            kinds.setdefault("sizes are in", {})[stem] = unit
+    return kinds
+
+
+def mixtures(records: Mapping[str, Record]) -> list[str]:
+    """The ways in which the images' numbers cannot be compared."""
+    advice = {
+        "the objects are": "--object-class chooses one for all",
+        "sizes are in": "see the column 'unit'",
+    }
+    remarks = []
+    for words, own in _kinds(records).items():
+        if len(counts := Counter(own.values()).most_common()) > 1:
+            listed = ", ".join(f"{answer} for {n} image{'s' * (n > 1)}" for answer, n in counts)
+            remarks.append(f"{words} {listed}: {advice[words]}")
+    return remarks
+
+
 def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:
     """The stems, the most unusual first, each with the ways in which it stands out.
 
     Each figure is compared, as a logarithm, with its median over the images, in units of their spread.
     """
-    figures = {stem: _figures(record) for stem, record in records.items()}
     scores = {stem: _WARNED * bool(record.warnings) for stem, record in records.items()}
     remarks: dict[str, list[tuple[float, str]]] = {stem: [] for stem in records}
-    for name in dict.fromkeys(name for own in figures.values() for name in own):
-        having = {stem: own[name] for stem, own in figures.items() if name in own}
+    comparable: dict[tuple[str, str], dict[str, _Figure]] = {}
+    for stem, record in records.items():
+        for name, figure in _figures(record).items():
+            comparable.setdefault((name, figure.unit), {})[stem] = figure
+    for (name, _), having in comparable.items():
         values = np.array([each.value + each.floor for each in having.values()])
         if len(values) < 3 or not all(0 < value < math.inf for value in values):
             continue
@@ -82,5 +111,10 @@ def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:
                 remarks[stem].append(
                     (distance, f"{name} {figure}, typically {figure._replace(value=typical)}")
                 )
+    for words, own in _kinds(records).items():
+        usual = Counter(own.values()).most_common(1)[0][0]
+        for stem in (stem for stem in own if own[stem] != usual):
+            scores[stem] = math.inf
+            remarks[stem].append((math.inf, f"{words} {own[stem]}, typically {usual}"))
     order = sorted(records, key=lambda stem: -scores[stem])
     return [(stem, [text for _, text in sorted(remarks[stem], reverse=True)[:3]]) for stem in order]

@@ -10,7 +10,7 @@ from .. import __version__
 from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
-from .outliers import describe, rank
+from .outliers import describe, mixtures, rank
 from .records import Columns, Record
 from .results import Results
 from .selection import Item
@@ -74,11 +74,7 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[str]:
                 f"{number} result(s) were made by napari-fcm {release}, as the tables' column 'release' "
                 "says; --overwrite makes them again"
             )
-    split = Counter(tuple(r.object_classes) for r in current.values() if r.object_classes and r.objects)
-    if len(split) > 1:
-        counts = [f"class {'+'.join(map(str, classes))} in {n}" for classes, n in split.most_common()]
-        remarks.append(f"the objects are {' and '.join(counts)} image(s): --object-class chooses one for all")
-    return remarks
+    return remarks + mixtures(current)
 
 
 def _tables(current: Mapping[str, Record], absent: Mapping[str, tuple[str, Any, str]]) -> dict[str, Columns]:
