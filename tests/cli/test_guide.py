@@ -46,7 +46,7 @@ def test_the_guide_to_batches(follow, scene, plate, rows):
     save_settings("nuclei.json", {"method": "fndfcm_p", "n_clusters": 2})
     plate("screen/taxol")
 
-    assert follow("batches.md") == {"segment", "measure", "methods", "evaluate", "noise"}
+    assert follow("batches.md") == {"segment", "fit", "measure", "methods", "evaluate", "noise"}
     assert [float(row["accuracy"]) > 0.99 for row in rows("scores.csv")] == [True] * 3
     assert len(rows("edited.csv")) == len(rows("cells/objects.csv")) == 12
     assert nib.load("t1_noisy.nii.gz").shape == (6, 24, 32)
@@ -67,6 +67,7 @@ def test_the_guide_to_a_cohort(follow, rows):
     Path("study/dataset_description.json").write_text("{}")
 
     follow("mr-cohort.md")
-    for folder in "volumes", *(f"study/derivatives/{name}" for name in ("fcm", "both")):
+    for folder in "volumes", *(f"study/derivatives/{name}" for name in ("fcm", "both", "atlas", "named")):
         table = rows(f"{folder}/measurements.csv")
         assert [float(row["volume"]) for row in table] == pytest.approx([2400] * 6, 0.02)
+    assert [row["class"] for row in table[:3]] == ["CSF", "GM", "WM"]

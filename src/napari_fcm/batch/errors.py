@@ -13,6 +13,8 @@ def explain(error: BaseException) -> str:
 
     if isinstance(error, AmbiguousFileError):
         return f"{error.problem}: give --{error.option}, such as --{error.option} {error.example}"
+    if isinstance(error, OSError) and error.strerror and not error.filename:  # As when a disk is full.
+        return f"cannot read or write: {error.strerror}"
     text = " ".join(str(error).split())
     return text if isinstance(error, EXPECTED) and text else f"{type(error).__name__} {text}".strip()
 

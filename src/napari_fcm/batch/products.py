@@ -100,7 +100,7 @@ def _images(
     images = {"labels": grid.like(result.labels).as_labels()}
     for kind in "memberships", "fractions":
         if kind in kinds:
-            images[kind] = _stacked(grid, getattr(result, kind), class_names(result).values(), shares=True)
+            images[kind] = _stacked(grid, getattr(result, kind), result.names, shares=True)
     names = chosen.channel_names or ()
     looked = result.parameters["method"] == DEFAULT_METHOD  # For it, to find no shading is a finding.
     if result.bias_kind is None and not looked and {"bias", "corrected"} & set(kinds):

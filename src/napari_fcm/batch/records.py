@@ -93,7 +93,11 @@ def stamps(paths: Iterable[Path]) -> dict[str, list[int] | None]:
 def labels_identity(settings: Settings) -> dict[str, Any]:
     """What the labels and their table depend on, as it would come back from a record."""
     document = settings.document()
-    model = json.dumps(document.get("model"), sort_keys=True).encode()
+    # A number is the same whether a file spells it 2 or 2.0, and 0 or -0.0.
+    spelled = json.loads(
+        json.dumps(document.get("model")), parse_int=float, parse_float=lambda t: float(t) + 0
+    )
+    model = json.dumps(spelled, sort_keys=True).encode()
     return {
         **({"method": settings.model.method} if settings.model else {}),
         **document["parameters"],

@@ -100,7 +100,7 @@ def quantify(
 
 def class_names(result: Any) -> dict[int, str]:
     """The name of each class of a result or a model, by its number."""
-    return {number: f"class {number}" for number in range(1, result.n_clusters + 1)}
+    return dict(zip(result.classes, result.names, strict=True))
 
 
 def find_objects(

@@ -8,6 +8,7 @@ from .. import __version__
 from .console import tolerate_any_console
 from .demo import demo
 from .evaluate import evaluate
+from .fit import fit
 from .measure import measure
 from .methods import methods
 from .noise import noise
@@ -23,7 +24,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[segment, measure, evaluate, noise, methods, demo],
+    commands=[segment, fit, measure, evaluate, noise, methods, demo],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,

@@ -32,8 +32,20 @@ _OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", 
 @shared.CHANNEL
 @shared.CLUSTERS
 @shared.METHOD
+@click.option(
+    "--model",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Apply the classes of this model, from `napari-fcm fit` or from napari, to every image.",
+)
 @shared.MASK
 @shared.NO_MASK
+@click.option(
+    "--priors",
+    multiple=True,
+    type=options.EXISTING,
+    help="Prior probability maps on the image's grid: once for each class, in order, or one file with a "
+    "channel for each. Or a folder of them, named STEM or STEM_priors.",
+)
 @options.OVERWRITE
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Compute OME-Zarr volumes on this dask.distributed cluster."
@@ -65,6 +77,8 @@ def segment(
     inputs: list[Path],
     out: Path,
     settings: Path | None,
+    model: Path | None,
+    priors: tuple[Path, ...],
     overwrite: bool,
     scheduler: str | None,
     quiet: bool,
@@ -86,13 +100,14 @@ def segment(
         batch = Batch(
             inputs,
             out,
-            _settings(values, settings, exports=bool({"rois", "geojson"} & set(outputs))),
+            _settings(values, settings, model, exports=bool({"rois", "geojson"} & set(outputs))),
             select=select,
             reading=reading,
             mask=mask,
+            priors=priors,
             outputs=outputs,
             overwrite=overwrite,
-            protected=list(filter(None, [settings])),
+            protected=list(filter(None, [settings, model])),
         )
         with connected(scheduler), progress_bar(quiet) as progress:
             outcome = batch.run(progress, speaker(quiet))
@@ -104,7 +119,9 @@ def segment(
         click.get_current_context().exit(1)
 
 
-def _settings(values: dict[str, Any], path: Path | None, exports: bool) -> "Settings":
+def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exports: bool) -> "Settings":
+    from ..io.settings import GEOMETRY
+
     measures = any(values[parameter.name] is not None for parameter in MEASURE_PARAMETERS)
     settings = shared.take_settings(values, path)
     wanted, splitting = values.pop("objects"), shared.take_objects(values)
@@ -115,6 +132,11 @@ def _settings(values: dict[str, Any], path: Path | None, exports: bool) -> "Sett
     elif wanted is False:  # The labels stay those that the objects would have come from.
         settings = replace(settings, objects=None, parameters=_with_count(settings))
     parameters = dict(settings.parameters)
+    if model:
+        from ..io import load_model
+
+        settings = replace(settings, model=load_model(model))
+        parameters = {name: value for name, value in parameters.items() if name in GEOMETRY}
     return replace(settings, parameters=parameters | options.given(values))
 
 

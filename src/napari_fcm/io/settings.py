@@ -182,9 +182,9 @@ def read_settings(path: PathLike) -> Settings:
         if isinstance(sections.get("model"), str):
             raise ValueError("it describes one result of a model: give the batch's settings.json instead")
         if "model" in sections:
-            from .. import engine
+            from ..engine import Model
 
-            sections["model"] = getattr(engine, "Model").from_dict(sections["model"])  # noqa: B009
+            sections["model"] = Model.from_dict(sections["model"])
         settings = Settings(**sections)
         settings.checked()
     except (TypeError, ValueError) as error:

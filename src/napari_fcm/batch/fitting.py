@@ -1,0 +1,115 @@
+"""Fits one model to the images of several files."""
+
+import functools
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import engine
+from ..engine._arrays.inputs import is_lazy
+from ..io.settings import GEOMETRY, Settings
+from .companions import Companions
+from .errors import about
+from .inputs import Inputs
+from .reading import Reading, labels_on
+from .selection import Selection
+from .specimen import Specimen
+from .steps import Progress, part
+from .summary import Say
+
+_KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn comes.
+
+# The model's own warnings are reported instead.
+warnings.filterwarnings("ignore", category=engine.SegmentationWarning, module=re.escape(__name__))
+
+
+class Lesson:
+    """The images, masks and strokes that a model is to be fitted to."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: Settings,
+        select: Selection,
+        reading: Reading,
+        mask: Path | bool | None,
+        strokes: Path | None,
+    ) -> None:
+        if settings.model is not None:
+            raise ValueError("the settings hold a model already: give them to `napari-fcm segment`")
+        self._settings = settings.checked()
+        # Strokes bring their own classes, unless a number of them is asked for.
+        chosen = settings.parameters if strokes else self._settings.parameters
+        self._arguments = {k: v for k, v in chosen.items() if k not in GEOMETRY and v is not None}
+        self._strokes = Companions(strokes, "strokes") if strokes else None
+        self._inputs = Inputs(paths, select, reading, mask, others=list(filter(None, [self._strokes])))
+        self._inputs.require_mask(settings)
+        self.files = self._inputs.files
+        items = self._inputs.items
+        if self._strokes and self._strokes.is_shared and len(items) > 1:
+            raise ValueError(
+                f"{strokes} was painted on one image, but there are {len(items)}: give a folder of strokes"
+            )
+        self._painted = [self._strokes.find(i.sources, i.stems) if self._strokes else None for i in items]
+        if self._strokes and not any(self._painted):
+            raise ValueError(f"{strokes} has strokes for no image: name them such as {items[0].stem}_strokes")
+
+    def fit(self, names: Sequence[str], progress: Progress, say: Say) -> Any:
+        items, reading = self._inputs.items, part(progress, 0, 0.2)
+        for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
+            say(level, line)
+        used = {source.key for source in [*filter(None, self._painted), *(item.first for item in items)]}
+        for source in self._strokes.sources if self._strokes else ():
+            if source.key not in used:
+                say("warning", f"{source.name} belongs to none of the images, and was not used")
+        kept: dict[int, Specimen] = {}
+        axes, spacing, strokes, room = [], [], [], _KEPT_BYTES
+        for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
+            with about(item.name):
+                loaded = self._inputs.load(item, self._settings)
+                marks = labels_on(loaded.grid, painted, "strokes") if painted else None
+                strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
+            for note in loaded.warnings:
+                say("warning", f"{item.name}: {note}")
+            specimen = loaded.specimen.segmented(self._settings)
+            axes.append(specimen.axes)
+            spacing.append(specimen.model_spacing)
+            if (room := room - (0 if is_lazy(specimen.data) else specimen.data.nbytes)) >= 0:
+                kept[index] = specimen
+            if reading:
+                reading((index + 1) / len(items))
+
+        @functools.lru_cache(maxsize=1)
+        def specimen_at(index: int) -> Specimen:
+            return kept.get(index) or self._inputs.load(items[index], self._settings).specimen.segmented(
+                self._settings
+            )
+
+        model = engine.fit(
+            _OnDemand(lambda index: specimen_at(index).data, len(items)),
+            masks=_OnDemand(lambda index: specimen_at(index).mask, len(items)),
+            strokes=strokes if self._strokes else None,
+            names=list(names) or None,
+            axes=axes,
+            spacing=spacing,
+            sources=[item.stem for item in items],
+            progress=part(progress, 0.2, 1),
+            **self._arguments,
+        )
+        for note in model.warnings:
+            say("warning", note)
+        return replace(model, channels=tuple(self._settings.channels))
+
+
+class _OnDemand(Sequence[Any]):
+    def __init__(self, get: Callable[[int], Any], length: int) -> None:
+        self._get, self._length = get, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._get(range(self._length)[index])

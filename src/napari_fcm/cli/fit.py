@@ -1,0 +1,77 @@
+"""``napari-fcm fit``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options, shared
+from .console import progress_bar, short_errors, speaker
+from .targets import claim
+
+
+@click.command(cls=options.Command)
+@shared.paths("inputs", "INPUT...")
+@click.option(
+    "--out",
+    "-o",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The model file to write, such as model.json.",
+)
+@click.option(
+    "--strokes",
+    type=options.EXISTING,
+    help="Painted labels, with 0 for unpainted: a folder of them, named STEM or STEM_strokes, or one file "
+    "for one image.",
+)
+@options.listing("--names", metavar="NAME,...", help="The classes' names, in the order of their numbers.")
+@shared.CLUSTERS
+@shared.CHANNEL
+@shared.METHOD
+@shared.SETTINGS
+@shared.MASK
+@shared.NO_MASK
+@options.OVERWRITE
+@shared.QUIET
+@shared.FILES
+@shared.READING
+@shared.METHOD_OPTIONS
+def fit(
+    inputs: list[Path],
+    out: Path,
+    strokes: Path | None,
+    names: tuple[str, ...],
+    settings: Path | None,
+    overwrite: bool,
+    quiet: bool,
+    **values: Any,
+) -> None:
+    """Fit one set of classes to several images, for `napari-fcm segment --model`.
+
+    A class then has the same number and meaning in every image. With --strokes the classes are those that
+    were painted, and keep their numbers; with --clusters as well, the strokes correct an unaided result.
+    """
+    from ..batch.fitting import Lesson
+    from ..io import save_model
+
+    select, reading, mask = (
+        shared.take_selection(values),
+        shared.take_reading(values),
+        shared.take_mask(values),
+    )
+    speak = speaker(quiet)
+    with short_errors():
+        chosen = shared.take_settings(values, settings)
+        chosen = replace(chosen, parameters={**chosen.parameters, **options.given(values)})
+        lesson = Lesson(inputs, chosen, select, reading, mask, strokes)
+        claim(out, [*lesson.files, *filter(None, [settings])], overwrite)
+        with progress_bar(quiet) as progress:
+            model = lesson.fit(names, progress, speak)
+        save_model(out, model)
+    classes = ", ".join(
+        name if name == f"class {number}" else f"{number} ({name})"
+        for number, name in zip(model.classes, model.names, strict=True)
+    )
+    speak("info", f"Wrote {out}: {classes}.")
