@@ -229,3 +229,13 @@ def test_bias_field_corrected_image_and_fractions(run, rows):
     weighted = [float(row["weighted_area"]) for row in rows("out/measurements.csv")]
     assert weighted == pytest.approx(fractions.sum(axis=(1, 2)), 1e-4)
     assert "no bias field was estimated" in run("segment a.tif --out fcm -c 2 --method fcm --bias-field")
+
+
+def test_objects_in_all_channels_together_are_mentioned_but_not_for_every_image(run, cells, rows):
+    for number in range(5):
+        write_named(f"{number}.tif", cells(seed=number))
+    printed = run("segment . --out out --objects --quiet")
+    assert printed.count("all channels together") == 4 and "2 more image(s)" in printed
+    assert all("--channel" in row["warnings"] for row in rows("out/images.csv"))
+    printed = run("segment 0.tif --out out --objects --channel DAPI --overwrite --quiet")
+    assert "--channel is None for 4 images, ['DAPI'] for 1 image" in printed

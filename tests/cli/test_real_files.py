@@ -101,7 +101,7 @@ def run_without(modules, line):
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({modules!r})); from napari_fcm.cli import main; main()"
     )
-    done = subprocess.run([sys.executable, "-c", code, *line.split()], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code, *line.split()], capture_output=True, errors="replace")
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     return done.stderr
 

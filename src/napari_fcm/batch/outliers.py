@@ -12,6 +12,8 @@ from .records import Record
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.
 _WARNED = 2.0  # A warning weighs as much as a difference of this many deviations.
+_DECISIVE = ("n_clusters", "--channel", "--model")  # Options that change what a class's number means.
+_UNIT = "the unit"
 
 
 class _Figure(NamedTuple):
@@ -65,25 +67,25 @@ def _kinds(records: Mapping[str, Record]) -> dict[str, dict[str, str]]:
     """What must be the same in all images if their numbers are to be compared, with each image's answer."""
     kinds: dict[str, dict[str, str]] = {}
     for stem, record in records.items():
+        answers = {name: str(record.request[name]) for name in _DECISIVE if name in record.request}
         if record.objects and record.object_classes:
-            classes = "+".join(map(str, record.object_classes))
-            kinds.setdefault("the objects are", {})[stem] = f"class {classes}"
-        for unit in record.tables["measurements"]["unit"][:1]:
-            kinds.setdefault("sizes are in", {})[stem] = unit
+            answers["the objects' class"] = "+".join(map(str, record.object_classes))
+        if units := record.tables["measurements"]["unit"]:
+            answers[_UNIT] = units[0]
+        for name, answer in answers.items():
+            kinds.setdefault(name, {})[stem] = answer
     return kinds
 
 
-def mixtures(records: Mapping[str, Record]) -> list[str]:
-    """The ways in which the images' numbers cannot be compared."""
-    advice = {
-        "the objects are": "--object-class chooses one for all",
-        "sizes are in": "see the column 'unit'",
-    }
+def mixtures(records: Mapping[str, Record]) -> list[tuple[str, str]]:
+    """The ways in which the images' numbers cannot be compared, each with its level."""
     remarks = []
-    for words, own in _kinds(records).items():
+    for name, own in _kinds(records).items():
         if len(counts := Counter(own.values()).most_common()) > 1:
             listed = ", ".join(f"{answer} for {n} image{'s' * (n > 1)}" for answer, n in counts)
-            remarks.append(f"{words} {listed}: {advice[words]}")
+            advice = ": --object-class chooses one for all" * (name not in (*_DECISIVE, _UNIT))
+            # Every row states its unit.
+            remarks.append(("info" if name == _UNIT else "warning", f"{name} is {listed}{advice}"))
     return remarks
 
 
@@ -115,6 +117,6 @@ def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:
         usual = Counter(own.values()).most_common(1)[0][0]
         for stem in (stem for stem in own if own[stem] != usual):
             scores[stem] = math.inf
-            remarks[stem].append((math.inf, f"{words} {own[stem]}, typically {usual}"))
+            remarks[stem].append((math.inf, f"{words} is {own[stem]}, typically {usual}"))
     order = sorted(records, key=lambda stem: -scores[stem])
     return [(stem, [text for _, text in sorted(remarks[stem], reverse=True)[:3]]) for stem in order]

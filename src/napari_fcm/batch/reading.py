@@ -79,9 +79,15 @@ class Reading:
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
         specimen = Specimen(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
+        unchosen = (
+            "C" in axes and specimen.layout.n_channels > 1 and not (settings.channels or settings.model)
+        )
         if saved_axes:
             self._refuse_another_job(specimen, settings, saved_axes)
-        specimen.segmented(settings)  # A channel that is not there is reported before a mask is read.
+        elif unchosen and settings.objects is not None:
+            notes.append("the objects were found in all channels together; --channel chooses which")
+        for channel in settings.channels:  # One that is not there is reported before a mask is read.
+            specimen.channel_number(channel)
 
         inside = None if mask is None else labels_on(grid, mask, "mask")
         maps = [each for source in priors for each in _prior_maps(source, grid)]

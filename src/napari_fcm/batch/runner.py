@@ -1,5 +1,6 @@
 """Runs a batch, and carries on past a bad file."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ from .selection import Item, Selection
 from .steps import class_names, class_numbers
 from .summary import Say, summarise
 from .turns import take_turns
+
+_REPEATS = 3  # One warning about more images is counted, so that it does not bury the others.
 
 
 @dataclass
@@ -126,6 +129,7 @@ class Batch:
         """
         progress, say = progress or (lambda fraction: None), say or (lambda level, line: None)
         outcome, failures, total = Outcome(), {}, len(self)
+        warned: Counter[str] = Counter()
         with self._results.claiming(self._inputs.items) as stems:
             self._planner.refuse_mixture(stems, self._companions)
             for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
@@ -142,9 +146,12 @@ class Batch:
                         continue
                     outcome.segmented += bool(written)
                     outcome.kept += not written
-                    for note in notes:
+                    warned.update(notes)
+                    for note in (note for note in notes if warned[note] <= _REPEATS):
                         say("warning", f"{item.name}: {note}")
                     say("info", f"[{number}/{total}] {item.name}: {written or 'already done'}")
+            for note in (note for note in warned if warned[note] > _REPEATS):
+                say("warning", f"{warned[note] - _REPEATS} more image(s): {note}")
             saved = self._reading.saved_in(self._settings) if len(failures) < total else None
             outcome.files, outcome.page = summarise(self._results, failures, saved, say)
         return outcome

@@ -45,23 +45,23 @@ def summarise(
             tables = _tables(current, absent)
             writers = {f"{name}.csv": functools.partial(write_csv, columns=tables[name]) for name in tables}
             cards = _cards(results, current, absent, {stem: why for stem, (_, why) in failures.items()})
-            title = results.folder.resolve().name
-            writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=remarks)
+            title, notes = results.folder.resolve().name, [line for _, line in remarks]
+            writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
         if settings is not None:
             writers["settings.json"] = functools.partial(write_settings, settings=settings)
         paths = {}
         for name, write in writers.items():
             paths[name], why = results.summarise(name, write)
             if why:
-                remarks = [*remarks, f"{name} {why}, so the new one is {paths[name].name}"]
+                remarks.append(("warning", f"{name} {why}, so the new one is {paths[name].name}"))
         results.withdraw_summaries([*paths.values(), *results.folder.glob("settings*.json")])
-    for remark in remarks:
-        say("warning", remark)
+    for level, line in remarks:
+        say(level, line)
     page = paths.pop("report.html", None)
     return list(paths.values()), page
 
 
-def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[str]:
+def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[str, str]]:
     """What makes the rows of the tables unlike one another, or incomplete."""
     remarks = []
     if changed:
@@ -74,7 +74,7 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[str]:
                 f"{number} result(s) were made by napari-fcm {release}, as the tables' column 'release' "
                 "says; --overwrite makes them again"
             )
-    return remarks + mixtures(current)
+    return [("warning", remark) for remark in remarks] + mixtures(current)
 
 
 def _tables(current: Mapping[str, Record], absent: Mapping[str, tuple[str, Any, str]]) -> dict[str, Columns]:
