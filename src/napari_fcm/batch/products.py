@@ -87,7 +87,12 @@ def produce(
     if "overlay" in kinds:
         caption = f"{result.parameters['method']}, {result.n_clusters} classes"
         save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem, chosen.spacing)
-    preview = draw_preview(shown, chosen.spacing, labels, names, analysis.objects)
+    outlined, name_of = labels, names
+    if analysis.objects is not None:
+        table = analysis.tables["objects"]
+        own = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
+        outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), own, strict=True))
+    preview = draw_preview(shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels)
     drafts["settings"].write_text(as_json(_document(item, loaded, analysis, notes)), "utf-8")
     tables = {name: {k: v.tolist() for k, v in table.items()} for name, table in analysis.tables.items()}
     return Products({kind: drafts[kind] for kind in kinds}, tables, analysis.object_classes, notes, preview)

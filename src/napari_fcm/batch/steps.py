@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from .. import engine
-from ..engine._arrays.axes import Layout
 from ..engine.parameters import suggest
 from ..io.settings import GEOMETRY, Settings
 from .specimen import Specimen
@@ -115,11 +114,8 @@ def find_objects(
     chosen = specimen.segmented(settings)
     if names is None and settings.model is not None:
         names = class_names(settings.model)
-    if wanted := options.pop("classes"):
-        classes = class_numbers(wanted, names)
-    elif names and "background" in map(str.casefold, names.values()):
-        classes = [number for number, name in names.items() if name.casefold() != "background"]
-    else:
+    del options["classes"]
+    if not (classes := _chosen_classes(settings, names)):
         found = engine.object_class(labels, axes=specimen.label_axes)
         classes = [] if found is None else [found]
     mask = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
@@ -165,7 +161,7 @@ def object_table(
     labels: Any = None,
     names: Mapping[int, str] | None = None,
 ) -> Table:
-    """A row for each object. Where `labels` show that classes can be joined, each object gets its own."""
+    """A row for each object. Where classes were joined, `labels` tell each object's own."""
     specimen, options = specimen.named(settings), dict(settings.measurements)
     for name, channel in options.items():
         if name.endswith("_channel") and channel is not None:
@@ -174,8 +170,10 @@ def object_table(
     table = engine.measure_objects(
         objects, specimen.data, progress=progress, **_description(specimen), **options
     )
-    if labels is not None and _joins_classes(settings, names):
-        commonest = _commonest_class(specimen, objects, labels, table)
+    if names is None and settings.model is not None:
+        names = class_names(settings.model)
+    if labels is not None and len(classes := _chosen_classes(settings, names)) > 1:
+        commonest = _commonest_class(specimen, objects, labels, classes)
         table = _inserted(table, "label", "class", [(names or {}).get(k, f"class {k}") for k in commonest])
     return _with_unit(table, specimen)
 
@@ -213,26 +211,20 @@ def _description(specimen: Specimen) -> dict[str, Any]:
     }
 
 
-def _joins_classes(settings: Settings, names: Mapping[int, str] | None) -> bool:
+def _chosen_classes(settings: Settings, names: Mapping[int, str] | None) -> list[int]:
+    """The objects' classes, as far as the settings or the classes' names say. Otherwise the image must."""
     if wanted := (settings.objects or {}).get("classes"):
-        return len(wanted) > 1
-    return names is not None and len(names) > 2 and "background" in map(str.casefold, names.values())
+        return class_numbers(wanted, names)
+    others = [number for number, name in (names or {}).items() if name.casefold() != "background"]
+    return others if len(others) < len(names or ()) else []
 
 
-def _commonest_class(specimen: Specimen, objects: Any, labels: Any, table: Table) -> list[int]:
-    """The class that most of each row's pixels have."""
-    layout, found = Layout.of(objects.shape, specimen.label_axes), np.zeros(len(table["label"]), int)
-    for number, frame in enumerate(np.ndindex(layout.series_shape)):
-        rows = table["frame"] == number
-        own = np.asarray(layout.label_frames(objects)[frame])
-        classes, column = np.unique(
-            np.asarray(layout.label_frames(labels)[frame])[own > 0], return_inverse=True
-        )
-        if classes.size:
-            votes = np.zeros((rows.sum(), len(classes)), int)
-            np.add.at(votes, (np.searchsorted(table["label"][rows], own[own > 0]), column), 1)
-            found[rows] = classes[votes.argmax(axis=1)]
-    return found.tolist()
+def _commonest_class(specimen: Specimen, objects: Any, labels: Any, classes: list[int]) -> list[int]:
+    """For each object, the one of `classes` that most of its pixels have."""
+    members = np.stack([labels == number for number in classes]).astype(np.uint8)
+    table = engine.measure_objects(objects, members, axes="C" + specimen.label_axes, shape=False)
+    votes = [table[f"sum_intensity_{index}"] for index in range(len(classes))]
+    return [classes[index] for index in np.argmax(votes, axis=0)]
 
 
 def _inserted(table: Table, after: str, name: str, values: Sequence[str]) -> Table:

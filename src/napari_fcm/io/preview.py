@@ -33,44 +33,42 @@ class Preview(NamedTuple):
 
 
 def draw_preview(
-    image: ImageFile, spacing: Sequence[float] | None, labels: Any, names: Mapping[int, str], objects: Any
+    image: ImageFile,
+    spacing: Sequence[float] | None,
+    labels: Any,
+    names: Sequence[str],
+    name_of: Mapping[int, str],
+    objects: bool,
 ) -> str:
-    """Outline the objects if there are any, and otherwise the classes. Returns JSON."""
+    """Outline the classes or the `objects` that `labels` hold. Returns JSON.
+
+    Each of `names` has a colour, and `name_of` gives each label its name.
+    """
     from PIL import Image
 
-    plane = Plane(image, spacing, objects)
+    plane = Plane(image, spacing, labels if objects else None)
     pixels = plane.picture()
     extent = np.array([pixels.shape[1], pixels.shape[0] * plane.aspect])
     longest = np.clip(max(pixels.shape[:2]), _SMALLEST, _LARGEST)
     width, height = np.maximum(np.rint(extent * longest / extent.max()), 1).astype(int).tolist()
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
-    def resized(array: Any) -> np.ndarray:
-        shown = plane.labels(array)
-        for axis, length in enumerate((height, width)):
-            if length != shown.shape[axis]:
-                shown = shown.take(((np.arange(length) + 0.5) * shown.shape[axis] / length).astype(int), axis)
-        return shown
-
-    classes = resized(labels)
-    regions = classes if objects is None else resized(objects)
+    regions = plane.labels(labels)
+    for axis, length in enumerate((height, width)):
+        if length != (old := regions.shape[axis]):
+            regions = regions.take(((np.arange(length) + 0.5) * old / length).astype(int), axis)
     edge = np.zeros(regions.shape, bool)
-    for inner, outer in (edge, regions), (edge.T, regions.T):
-        differs = outer[1:] != outer[:-1]
-        if objects is None:  # One line between two classes, in the colour of the higher.
-            inner[1:] |= outer[1:] > outer[:-1]
-            inner[:-1] |= outer[1:] < outer[:-1]
-        else:
-            inner[1:] |= differs
-            inner[:-1] |= differs
-    edge &= regions != 0
-    numbers = [*list(names)[1:], *list(names)[:1]]
-    index = np.zeros(256, np.uint8)
-    index[numbers] = np.arange(len(numbers)) % len(COLOURS) + 1
-    lines, outlined = np.zeros(regions.shape, np.uint8), classes[edge]
-    lines[edge] = index[outlined]
-    drawn = np.bincount(outlined, minlength=len(index))
-    colours = {names[number]: COLOURS[index[number] - 1] for number in numbers if drawn[number]}
+    for marks, values in (edge, regions), (edge.T, regions.T):
+        # One line between two labels, on the side of the higher.
+        marks[1:] |= values[1:] > values[:-1]
+        marks[:-1] |= values[1:] < values[:-1]
+    outlined, places = np.unique(regions[edge], return_inverse=True)
+    # The first class is mostly the background, so it gets the last colour.
+    index = {name: (number - 1) % len(names) % len(COLOURS) for number, name in enumerate(names)}
+    drawn = [name_of[label] for label in outlined.tolist()]
+    colours = {name: COLOURS[index[name]] for name in dict.fromkeys(drawn)}
+    lines = np.zeros(regions.shape, np.uint8)
+    lines[edge] = np.array([index[name] + 1 for name in drawn], np.uint8)[places]
     outlines = Image.fromarray(lines)
     outlines.putpalette(bytes.fromhex("000000" + "".join(COLOURS).replace("#", "")))
     preview = Preview(
