@@ -45,6 +45,7 @@ def test_a_cohort_with_its_masks_is_one_command(run, rows):
     run(SEGMENT)
     expected = [("01", "a", "34", "768.0"), ("01", "b", "34", "1536.0"), ("02", "a", "", "2304.0")]
     assert volumes(rows("study/derivatives/fcm/measurements.csv")) == expected
+    assert "age 34" not in Path("study/derivatives/fcm/report.html").read_text("utf-8")
     assert "3 already done" in run(SEGMENT)
     run("segment study/sub-02 --bids T1w --out one --method fcm -c 2")
     assert volumes(rows("one/measurements.csv")) == expected[2:]
@@ -75,6 +76,11 @@ def test_a_missing_or_doubtful_mask_is_never_passed_over(run):
     Path("study/derivatives").rename("elsewhere")
     assert "--no-mask" in run(SEGMENT, status=1)
     assert "3 segmented" in run(f"{SEGMENT} --no-mask")
+
+
+def test_a_participant_with_two_rows_is_refused(run):
+    Path("study/participants.tsv").write_text("participant_id\tage\nsub-01\t34\nsub-01\t35\n")
+    assert "two different rows for sub-01" in run(SEGMENT, status=1)
 
 
 def test_what_is_there_is_named(run):

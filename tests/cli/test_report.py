@@ -56,9 +56,9 @@ def test_outlines_lie_on_the_objects_edges(run, cells):
 def test_names_stay_text_and_nothing_is_fetched(run, cells):
     name = '<b x="1">&amp;\'{0}'
     write_image(f"{name}.tif", cells()[0])
-    run("segment . --pattern {name}.tif -c 2 --out", "<u>")
+    run("segment . -c 2 --out", "<u>")
     page = Page("<u>/report.html")
-    assert page.titles == [name] and f"name {name}" in page.text
+    assert page.titles == [name] and f"{name}.tif" in page.text
     assert not {"b", "u", "script", "link", "a"} & {tag for tag, _ in page.tags}
     assert all(a["src"].startswith("data:") and "x" not in a for tag, a in page.tags if tag == "img")
 

@@ -106,10 +106,13 @@ def _participants(dataset: Path) -> dict[str, dict[str, str | None]]:
         raise ValueError(f"{path} is not tab-separated UTF-8, as BIDS requires: {error}") from None
     if rows and "participant_id" not in rows[0]:
         raise ValueError(f"{path} has no column participant_id; are its columns parted by tabs?")
-    return {
-        row.pop("participant_id").strip(): {k: None if v in ("n/a", "") else v for k, v in row.items() if k}
-        for row in rows
-    }
+    described: dict[str, dict[str, str | None]] = {}
+    for row in rows:
+        name = (row.pop("participant_id") or "").strip()
+        columns = {key: None if value in ("n/a", "") else value for key, value in row.items() if key}
+        if name.startswith("sub-") and described.setdefault(name, columns) != columns:
+            raise ValueError(f"{path} has two different rows for {name}")
+    return described
 
 
 class Derivatives:

@@ -100,11 +100,9 @@ def _cards(
     absent: Mapping[str, tuple[str, Any, str]],
     failures: Mapping[str, str],
 ) -> list[Card]:
-    cards = [Card(stem, name, columns, error=why) for stem, (name, columns, why) in absent.items()]
+    cards = [Card(stem, name, error=why) for stem, (name, _, why) in absent.items()]
     for stem, differences in rank(current):
         record, picture = current[stem], functools.partial(results.preview, stem)
         facts, error = describe(record), failures.get(stem, "")
-        cards.append(
-            Card(stem, record.name, record.columns, facts, differences, record.warnings, error, picture)
-        )
+        cards.append(Card(stem, record.name, facts, differences, record.warnings, error, picture))
     return sorted(cards, key=lambda card: not card.error)

@@ -19,8 +19,8 @@ class Card:
 
     Attributes
     ----------
-    columns, facts : mapping
-        What its path says, and what was found.
+    facts : mapping
+        What was found.
     differences : sequence of str
         How it stands out from the others.
     preview : callable, optional
@@ -29,7 +29,6 @@ class Card:
 
     title: str
     file: str
-    columns: Mapping[str, str | None]
     facts: Mapping[str, str] = field(default_factory=dict)
     differences: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -86,11 +85,10 @@ def _article(card: Card, with_picture: bool) -> str:
         f"<div><dt>{_swatch(colours.get(name))}{escape(name)}</dt><dd>{escape(value)}</dd></div>"
         for name, value in card.facts.items()
     )
-    columns = " · ".join(f"{name} {value}" for name, value in card.columns.items() if value is not None)
     kind = "error" if card.error else "unusual" if card.differences else "warning" if card.warnings else ""
     return (
         f'<article data-kind="{kind}">{picture}<h2>{escape(card.title)}</h2>'
-        f"{_lines('path', list(filter(None, [card.file, columns])))}<dl>{facts}</dl>"
+        f"{_lines('path', [card.file])}<dl>{facts}</dl>"
         f"{_lines('error', [card.error] if card.error else [])}"
         f"{_lines('unusual', card.differences)}{_lines('warning', card.warnings)}</article>\n"
     )
