@@ -7,6 +7,7 @@ import yaml
 
 from napari_fcm.engine import METHODS
 from napari_fcm.engine.samples import SAMPLES
+from napari_fcm.widgets.reader import SUFFIXES
 
 PATH = Path(__file__).resolve().parents[1] / "src" / "napari_fcm" / "napari.yaml"
 NIFTI = [".nii", ".nii.gz"]
@@ -16,6 +17,7 @@ WIDGETS = [
     ("Segment", "segment:Segment", "segment"),
     ("Split objects", "split:SplitObjects", "segment"),
     ("Measure", "measure:Measure", "measure"),
+    ("Batch", "folder:Folder", "segment"),
     ("Evaluate", "evaluate:Evaluate", "measure"),
     ("Compare methods", "compare:CompareMethods", "segment"),
     ("Noise sweep", "sweep:NoiseSweep", "measure"),
@@ -52,15 +54,17 @@ def manifest() -> str:
         ],
         "readers": [
             {
-                "command": command("nifti:get_reader", "Open NIfTI"),
-                "filename_patterns": [f"*{extension}" for extension in NIFTI],
+                "command": command("reader:get_reader", "Open a scan or a microscope's file"),
+                "filename_patterns": [f"*{extension}" for extension in SUFFIXES],
+                "accepts_directories": True,  # A DICOM series.
             }
         ],
         "writers": [
             {
                 "command": command(f"nifti:write_{kind}", f"Save {kind} as NIfTI"),
                 "display_name": "NIfTI",
-                "layer_types": [kind],
+                # Given no extension, napari takes the writer of fewest layer types, which must be its own.
+                "layer_types": [kind, "tracks?"],
                 "filename_extensions": list(NIFTI),
             }
             for kind in ("image", "labels")

@@ -16,6 +16,9 @@ contributions:
   - id: napari-fcm.measure.Measure
     title: Measure
     python_name: napari_fcm.widgets.measure:Measure
+  - id: napari-fcm.folder.Folder
+    title: Batch
+    python_name: napari_fcm.widgets.folder:Folder
   - id: napari-fcm.evaluate.Evaluate
     title: Evaluate
     python_name: napari_fcm.widgets.evaluate:Evaluate
@@ -100,9 +103,9 @@ contributions:
   - id: napari-fcm.samples.clean_phantom
     title: Clean phantom
     python_name: napari_fcm.widgets.samples:clean_phantom
-  - id: napari-fcm.nifti.get_reader
-    title: Open NIfTI
-    python_name: napari_fcm.widgets.nifti:get_reader
+  - id: napari-fcm.reader.get_reader
+    title: Open a scan or a microscope's file
+    python_name: napari_fcm.widgets.reader:get_reader
   - id: napari-fcm.nifti.write_image
     title: Save image as NIfTI
     python_name: napari_fcm.widgets.nifti:write_image
@@ -118,6 +121,9 @@ contributions:
     tabify: true
   - command: napari-fcm.measure.Measure
     display_name: Measure
+    tabify: true
+  - command: napari-fcm.folder.Folder
+    display_name: Batch
     tabify: true
   - command: napari-fcm.evaluate.Evaluate
     display_name: Evaluate
@@ -192,6 +198,7 @@ contributions:
     napari/layers/segment:
     - command: napari-fcm.segment.Segment
     - command: napari-fcm.split.SplitObjects
+    - command: napari-fcm.folder.Folder
     - command: napari-fcm.compare.CompareMethods
     - submenu: napari-fcm.methods
     napari/layers/measure:
@@ -239,15 +246,40 @@ contributions:
     display_name: Clean phantom
     command: napari-fcm.samples.clean_phantom
   readers:
-  - command: napari-fcm.nifti.get_reader
+  - command: napari-fcm.reader.get_reader
     filename_patterns:
-    - '*.nii'
     - '*.nii.gz'
+    - '*.nii'
+    - '*.hdr.gz'
+    - '*.hdr'
+    - '*.img.gz'
+    - '*.img'
+    - '*.mgz'
+    - '*.mgh'
+    - '*.dcm'
+    - '*.dicom'
+    - '*.ima'
+    - '*.czi'
+    - '*.nd2'
+    - '*.lif'
+    - '*.oib'
+    - '*.oif'
+    - '*.ims'
+    - '*.mrc.gz'
+    - '*.mrc'
+    - '*.mrcs'
+    - '*.map.gz'
+    - '*.map'
+    - '*.rec'
+    - '*.st'
+    - '*.ali'
+    accepts_directories: true
   writers:
   - command: napari-fcm.nifti.write_image
     display_name: NIfTI
     layer_types:
     - image
+    - tracks?
     filename_extensions:
     - .nii
     - .nii.gz
@@ -255,6 +287,7 @@ contributions:
     display_name: NIfTI
     layer_types:
     - labels
+    - tracks?
     filename_extensions:
     - .nii
     - .nii.gz

@@ -56,6 +56,13 @@ class User:
         self.run(widget)
         return widget, self.viewer.layers[-1]
 
+    def split(self, **parameters):
+        """Split the newest labels, and return the widget and its layer."""
+        widget = self.open("Split objects")
+        widget.parameters.fill(parameters)
+        self.run(widget)
+        return widget, self.viewer.layers[-1]
+
     def assert_on(self, layer, source):
         """Every pixel of `layer` has the world position of the same pixel of `source`."""
         extra = layer.ndim - source.ndim
@@ -77,6 +84,18 @@ def user(shared_viewer, qtbot):
     shared_viewer.canvas.grid.enabled = False
     shared_viewer.dims.ndisplay = 2
     shared_viewer.dims.order = (0, 1)
+
+
+@pytest.fixture
+def discs():
+    """Makes a noisy uint16 image of bright discs on a grid of 3 × 4, and their truth."""
+
+    def make(bright=1000, radius=8, seed=0):
+        rows, columns = np.indices((96, 128))
+        inside = np.hypot(rows % 32 - 16, columns % 32 - 16) < radius
+        return np.random.default_rng(seed).normal(200 + bright * inside, 15).astype(np.uint16), inside
+
+    return make
 
 
 @pytest.fixture

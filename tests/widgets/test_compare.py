@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from skimage.filters import threshold_multiotsu
 
 from napari_fcm import engine
 from napari_fcm.engine.analysis.metrics import METRICS
@@ -32,10 +33,37 @@ def test_methods_side_by_side(user, steps, with_reference):
         assert table["Xie–Beni"][row] == pytest.approx(engine.evaluate(result, image=image)["xie_beni"])
         if with_reference:
             assert table["accuracy"][row] == np.mean(result.labels == truth)
-    assert len(user.viewer.layers) == 4 and all(layer.name_overlay.visible for layer in user.viewer.layers)
-    assert user.viewer.canvas.grid.enabled
+    layers = user.viewer.layers
+    tiles = [[layers[k] for k in group] for _, group in user.viewer.canvas.grid.iter_viewboxes(layers)]
+    for method in table["method"]:
+        ((under, outlines),) = (
+            sorted(t, key=user.viewer.layers.index) for t in tiles if user.viewer.layers[f"a {method}"] in t
+        )
+        assert under.data is image and outlines.contour == 1 and outlines.name_overlay.visible
+    if with_reference:
+        view, dice = compare.table.view, list(table).index("mean Dice")
+        assert view.columnViewportPosition(dice) + view.columnWidth(dice) < view.viewport().width()
+    assert user.viewer.canvas.grid.enabled and compare.inputs.image.choices == (user.viewer.layers["a"],)
     compare.side_by_side.value = False
-    assert not user.viewer.canvas.grid.enabled
+    assert not user.viewer.canvas.grid.enabled and len(user.viewer.layers) == 4
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_otsu_is_the_baseline(user, steps, classes):
+    image, truth = steps(classes=classes)
+    reference = user.viewer.add_labels(np.stack([truth] * 2))
+    user.viewer.add_image(np.stack([image, image / 3]), name="a", axis_labels=tuple("tyx"))
+    compare = user.open("Compare methods")
+    assert "otsu" in compare.methods.value
+    compare.inputs.classes.value, compare.methods.value, compare.reference.value = (
+        classes,
+        ["otsu"],
+        reference,
+    )
+    user.run(compare)
+    expected = 1 + np.digitize(image, threshold_multiotsu(image, classes), right=True)
+    assert np.mean(user.viewer.layers["a otsu"].data == expected) > 0.995
+    assert compare.table.columns["mean Dice"][0] > 0.99
 
 
 def test_any_two_label_layers(user, steps):
@@ -63,7 +91,24 @@ def test_thousands_of_objects(user):
     evaluate = user.open("Evaluate")
     evaluate.reference.value = reference
     user.run(evaluate)
-    assert scores(evaluate)["accuracy"] == 1 and len(evaluate.confusion.columns["pixels"]) == 10_000
+    assert scores(evaluate)["object F1"] == 1 and not evaluate.confusion.visible
+
+
+def test_objects_are_scored_as_objects_and_their_disagreement_stands_out(user, discs):
+    user.viewer.add_image(discs()[0])
+    user.segment()
+    _, objects = user.split()
+    truth = objects.data.copy()
+    truth[:32, :32] = 0
+    evaluate = user.open("Evaluate")
+    evaluate.reference.value, evaluate.inputs.labels.value = user.viewer.add_labels(truth), objects
+    user.run(evaluate)
+    assert (scores(evaluate)["object precision"], scores(evaluate)["object recall"]) == (11 / 12, 1)
+    picture = user.viewer.screenshot(flash=False)[..., :3].max(axis=-1)
+    layer = user.viewer.layers[-1]
+    assert layer.data.sum() == layer.data[:32, :32].sum() > 0
+    # Whatever their colours, the other eleven objects are less than half as bright.
+    assert 0 < np.sum(picture > 128) < 0.15 * np.sum(picture > 25)
 
 
 def test_noise_then_segment_then_every_metric(user, steps):
@@ -89,8 +134,10 @@ def test_noise_then_segment_then_every_metric(user, steps):
     expected = engine.evaluate(
         engine.segment(noisy.data, 2, "fcm_s2"), truths, image=noisy.data, clean=clean, metrics="all"
     )
-    assert set(TITLES) == set(METRICS) - {"confusion"}
-    assert list(scores(evaluate).values()) == pytest.approx([np.mean(expected[name]) for name in TITLES])
+    assert set(TITLES) >= set(METRICS) - {"confusion"}
+    assert list(scores(evaluate).values()) == pytest.approx(
+        [np.mean(expected[name]) for name in TITLES if name in METRICS]
+    )
 
 
 def test_noise_keeps_rgba(user):

@@ -15,13 +15,14 @@ def test_volumes_are_in_the_layers_units(user, steps):
     _, layer = user.segment()
     user.run(measure)
     table, counts = measure.table.columns, np.bincount(layer.data.ravel())[1:]
-    np.testing.assert_allclose(table["volume (µm³)"], 0.5 * counts)
-    memberships = engine.segment(image, 2, spacing=(2, 0.5, 0.5)).memberships
-    np.testing.assert_allclose(table["weighted volume (µm³)"], 0.5 * memberships.sum((1, 2, 3)), rtol=1e-4)
-    np.testing.assert_allclose(table["mean intensity"], [100, 200], atol=2)
+    np.testing.assert_allclose(table["volume"], 0.5 * counts)
+    memberships = engine.segment(image, 2, spacing=(2, 0.5, 0.5)).fractions
+    np.testing.assert_allclose(table["weighted_volume"], 0.5 * memberships.sum((1, 2, 3)), rtol=1e-4)
+    np.testing.assert_allclose(table["mean_intensity"], [100, 200], atol=2)
+    assert measure.table.view.model().titles[list(table).index("volume")] == "volume (µm³)"
     layer.paint((1, 5, 5), 2)
     user.run(measure)
-    assert "weighted volume (µm³)" not in measure.table.columns and "edited" in measure.status.value
+    assert "weighted_volume" not in measure.table.columns and "edited" in measure.status.value
 
 
 @pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
@@ -30,13 +31,13 @@ def test_shear_keeps_a_voxels_volume(user):
     affine[2, 0] = 3  # As deskewing a light-sheet stack does.
     user.viewer.add_labels(np.ones((2, 5, 5), np.uint8), scale=(2, 1, 1), affine=affine, units="um")
     user.run(measure := user.open("Measure"))
-    assert measure.table.columns["volume (µm³)"].tolist() == pytest.approx([100])
+    assert measure.table.columns["volume"].tolist() == pytest.approx([100])
 
 
 def test_a_scale_without_a_unit_is_not_called_pixels(user):
     user.viewer.add_labels(np.ones((5, 5), np.uint8), scale=(2, 2))
     user.run(measure := user.open("Measure"))
-    assert measure.table.columns["area (unit²)"].tolist() == [100]
+    assert [measure.table.columns[name][0] for name in ("area", "unit")] == [100, "unit²"]
 
 
 def test_a_lazy_series_with_memberships_from_a_layer(user, steps):
@@ -48,8 +49,8 @@ def test_a_lazy_series_with_memberships_from_a_layer(user, steps):
     user.run(measure)
     table = measure.table.columns
     assert table["frame"].tolist() == [0, 0, 1, 1, 2, 2]
-    assert table["area (px²)"].tolist() == [100] * 6
-    assert table["weighted area (px²)"].tolist() == [50, 150] * 3
+    assert table["area"].tolist() == [100] * 6
+    assert table["weighted_area"].tolist() == [50, 150] * 3
 
 
 def test_tables_sort_as_numbers_and_export_names_as_text(user, tmp_path):
@@ -86,4 +87,4 @@ def test_touching_objects_are_split_and_tabulated(user, ndim):
     np.testing.assert_allclose(sizes, np.bincount(layer.data.ravel())[1:] * 0.5**ndim)
     np.testing.assert_allclose(layer.features["mean_intensity"], 200, atol=5)
     split.classes.value = "7"
-    user.run(split, error="no pixel of class 7")
+    user.run(split, error="class is 7")

@@ -7,7 +7,7 @@ from npe2 import PluginManifest
 from scipy.spatial.transform import Rotation
 
 from napari_fcm.engine import segment
-from napari_fcm.widgets import nifti
+from napari_fcm.widgets import nifti, reader
 from napari_fcm.widgets.grid import LayerGrid, default_roles, placement, with_leading_axis
 
 TURN = Rotation.from_euler("xyz", [70, -10, 35], degrees=True).as_matrix()
@@ -72,7 +72,7 @@ def test_a_layer_that_could_belong_to_two_volumes_is_not_guessed_at(tmp_path):
     _, layer, truth = opened(tmp_path / "a.nii", affine=np.diag([2.0, 2, 2, 1]))
     opened(tmp_path / "b.nii", affine=np.diag([-2.0, 2, 2, 1]))
     with pytest.raises(ValueError, match="several NIfTI volumes"):
-        nifti.write_labels(str(tmp_path / "out.nii"), truth.T, placement(layer))
+        nifti.write_labels(str(tmp_path / "out.nii"), [(truth.T, placement(layer), "labels")])
 
 
 def test_a_moved_layer_is_saved_where_it_now_is(tmp_path):
@@ -89,9 +89,28 @@ def test_a_layer_from_elsewhere_keeps_its_scale(tmp_path):
     assert (file.header.get_xyzt_units()[0], file.get_data_dtype()) == ("micron", "int32")
 
 
-def test_results_open_as_labels_and_other_files_are_declined(tmp_path):
-    nib.Nifti1Image(np.ones((4, 5, 6), np.uint8), OBLIQUE).to_filename(tmp_path / "t1_labels.nii")
-    ((_, _, kind),) = nifti.get_reader([str(tmp_path / "t1_labels.nii")])([str(tmp_path / "t1_labels.nii")])
+def test_results_open_as_labels(tmp_path):
+    nib.Nifti1Image(np.ones((4, 5, 6), np.uint8), OBLIQUE).to_filename(path := tmp_path / "t1_labels.nii")
+    ((_, _, kind),) = reader.get_reader([str(path)])([str(path)])
     assert kind == "labels"
-    assert nifti.get_reader("T1.NII.GZ")
-    assert nifti.get_reader("table.csv.gz") is None
+
+
+@pytest.mark.parametrize("kind", ["image", "labels"])
+def test_a_name_without_an_extension_is_left_to_napari(tmp_path, npe2pm, kind):
+    npe2pm.register(PluginManifest.from_distribution("napari"))  # After ours, which is the worse order.
+    layer = Layer.create(np.ones((4, 5), np.uint8), {}, kind)
+    assert layer.save(str(tmp_path / "cells")) == [str(tmp_path / "cells.tif")]
+    assert layer.save(str(tmp_path / "cells.nii.gz")) == [str(tmp_path / "cells.nii.gz")]
+
+
+@pytest.mark.parametrize("axes", ["tzyx", "czyx", "zcyx", "tczyx", "ctzyx", "tzcyx", "tyx", "cyx", "tcyx"])
+def test_time_is_the_fourth_axis_and_channels_the_fifth(tmp_path, axes):
+    lengths, steps = dict(zip("xyztc", (7, 6, 5, 4, 2), strict=True)), {"x": 0.25, "y": 0.5, "z": 2}
+    data = np.random.default_rng(0).random([lengths[letter] for letter in axes], np.float32)
+    options = {"axis_labels": tuple(axes), "scale": [steps.get(letter, 1) for letter in axes]}
+    file = saved(Layer.create(data, options, "image"), tmp_path / "out.nii")
+    wanted = "xyztc" if "c" in axes else "xyzt"
+    assert file.shape == tuple(lengths[letter] if letter in axes else 1 for letter in wanted)
+    expected = data.transpose([axes.index(letter) for letter in wanted if letter in axes])
+    np.testing.assert_array_equal(np.squeeze(file.dataobj), expected)
+    assert file.header.get_zooms()[:3] == (0.25, 0.5, 2 if "z" in axes else 1)

@@ -85,3 +85,22 @@ viewer.close()
     environment = os.environ | {"NUMBA_THREADING_LAYER": "workqueue"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_opening_a_widget_compiles_the_kernels_of_a_first_run(tmp_path):
+    script = """
+import logging, numpy as np
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QApplication
+from napari_fcm import engine
+from napari_fcm.widgets import segment, warmup
+application = QApplication([])
+widget = segment.Segment(ViewerModel())
+assert warmup.compile_ahead.cache_info().currsize == 1 and warmup.compile_ahead().wait() == 0
+image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
+image[50:90, 60:100] += 400
+engine.segment(image, 2)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "compiling" not in done.stderr, done.stderr

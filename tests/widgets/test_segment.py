@@ -51,6 +51,7 @@ def test_every_output_sits_on_a_rotated_anisotropic_stack(user, steps):
     expected = {
         "labels": result.labels,
         "memberships": result.memberships,
+        "fractions": result.fractions,
         "uncertainty": engine.uncertainty(result.memberships),
         "bias field": result.bias_field,
         "corrected": result.corrected(image),
@@ -195,20 +196,34 @@ def test_a_mask_on_another_grid_is_refused(user, steps):
     user.run(widget, error="has shape (39, 48)")
 
 
-def test_strokes_set_the_centres(user, steps):
-    image, _ = steps(classes=3)
-    user.viewer.add_image(image)
-    widget = user.open("Segment")
-    strokes = widget.centres.strokes.value = user.viewer.add_labels(np.zeros(image.shape, np.uint8))
-    user.run(widget, error="paint strokes")
-    strokes.paint((20, 6), 5)
-    strokes.paint((20, 24), 2)
+def test_one_channel_of_a_stack(user, steps):
+    image, truth = steps((3, 20, 30))
+    stack = np.stack([image[:, :, ::-1] * 5, image], axis=1)
+    source = user.viewer.add_image(stack, axis_labels=tuple("zcyx"))
+    widget = user.open("Segment with bcfcm")
+    widget.inputs.channel.value = 1
+    for box in widget.extras.values():
+        box.value = True
     user.run(widget)
-    layer = user.viewer.layers[-1]
-    parameters = layer.metadata["napari_fcm"]["parameters"]
-    np.testing.assert_allclose(parameters["centers"], [100, 200], atol=4)
-    assert parameters["max_iter"] == 0 and layer.data[20, 40] == layer.data[20, 24] == 2
-    np.testing.assert_array_equal(replay(user, widget), layer.data)
+    labels = user.viewer.layers[-1]
+    assert np.mean(labels.data == truth[:, None]) > 0.99 and widget.inputs.channel.visible
+    np.testing.assert_array_equal(replay(user, widget), labels.data[:, 0])
+    widget.inputs.channel.value = None
+    user.run(widget)
+    for layer in user.viewer.layers:
+        assert layer.data.shape[-4:] == stack.shape
+        user.assert_on(layer, source)
+
+
+def test_classes_start_at_two_unless_the_image_is_a_scan(user, steps):
+    user.viewer.add_image(steps()[0])
+    widget = user.open("Segment")
+    assert widget.inputs.n_clusters == 2 and not widget.inputs.channel.visible
+    widget.inputs.image.value = user.viewer.add_image(steps()[0], units="mm")
+    assert widget.inputs.n_clusters == 3
+    widget.inputs.classes.value = 4
+    widget.inputs.image.value = user.viewer.layers[0]
+    assert widget.inputs.n_clusters == 4
 
 
 def test_the_darkest_class_can_be_transparent(user, steps):
@@ -226,7 +241,7 @@ def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
     widget.method.value = "fcm_s1"
     widget.parameters["m"].value, widget.parameters["tol"].value = "1.2345678", "1e-7"
     widget.inputs.main.role_fields[0].value = "time"
-    widget.centres.typed.value, widget.centres.fixed.value = "90, 210, 290", False
+    widget.centres.value, widget.fixed.value = "90, 210, 290", False
     widget.save_settings(path := tmp_path / "a.json")
     user.wait(widget)
     user.run(widget)

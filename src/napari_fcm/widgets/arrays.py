@@ -5,18 +5,19 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Layer, Shapes
 
 from ..engine._compute.progress import reporting
 from ..engine._compute.watch import watched
-from ..io.lazy import fits
-from .grid import LayerGrid, full_resolution, grid_shape
+from ..io import lazy
+from .grid import LayerGrid
 from .jobs import Progress
+from .provenance import Provenance, full_resolution, grid_shape, provenance_of
+from .shapes import shapes_mask
 
 #: A dask or zarr layer of more bytes than this stays lazy. A smaller one is read, which is quicker.
 LOAD_LIMIT = 256 * 2**20
@@ -48,7 +49,7 @@ def load(data: Any, progress: Progress) -> np.ndarray:
     """Read `data` into memory, or refuse at once if it could not be worked on there."""
     if isinstance(data, np.ndarray):
         return data
-    if not fits(_size(data)):
+    if not lazy.fits(_size(data)):
         raise MemoryError(
             f"this needs the whole layer in memory, and there is no room to work on its "
             f"{_size(data) / 2**30:.1f} GiB: crop the layer first"
@@ -62,57 +63,69 @@ def load_if_small(data: Any, progress: Progress) -> Any:
     return as_array(data) if is_large(data) else load(data, lambda fraction: progress(0.0))
 
 
-def store(lazy: Any, progress: Progress, *, pyramid: bool = False) -> Any:
+def store(data: Any, progress: Progress, *, pyramid: bool = False) -> Any:
     """Compute lazy labels into a temporary folder, so that browsing them computes nothing on the GUI thread.
 
     Returns a dask array or, with `pyramid`, a list of them. The folder goes when the arrays do.
     """
-    import dask.array as da
     import zarr
 
     folder = tempfile.mkdtemp(prefix="napari-fcm-")
     disk = zarr.storage.LocalStore(folder)
     weakref.finalize(disk, shutil.rmtree, folder, ignore_errors=True)
-    levels: list[Any] = []
-    while True:
-        # Each of dask's blocks holds whole stored chunks, so that no two threads write to one.
-        blocks = [max(sizes) for sizes in lazy.chunks]
-        chunks = [1] * (lazy.ndim - 2) + [min(size, _TILE) for size in blocks[-2:]]
-        lazy = lazy.rechunk([size - size % chunk for size, chunk in zip(blocks, chunks, strict=True)])
-        target: Any = zarr.create_array(
-            disk, name=str(len(levels)), shape=lazy.shape, chunks=tuple(chunks), dtype=lazy.dtype
-        )
-        with reporting((lambda fraction: progress(1.0)) if levels else progress):
-            watched(partial(da.store, lazy, target, lock=False))
-        levels.append(as_array(target))
-        if not pyramid or max(lazy.shape[-2:]) <= _TILE:
-            return levels if len(levels) > 1 else levels[0]
-        lazy = levels[-1][..., ::2, ::2].rechunk(chunks[:-2] + [_TILE] * 2)
+    chunks = (*[1] * (data.ndim - 2), *(min(size, _TILE) for size in data.chunksize[-2:]))
+    finest = zarr.create_array(disk, name="0", shape=data.shape, chunks=chunks, dtype=data.dtype)
+    with reporting(progress):
+        lazy.store([data], [finest])
+    halvings = max(0, math.ceil(math.log2(max(data.shape[-2:]) / _TILE))) if pyramid else 0
+    with reporting(lambda fraction: progress(1.0)):
+        # Blocks of one chunk, so that showing a plane reads no other.
+        levels = [
+            as_array(zarr.open_array(disk, path=str(k)))
+            for k, _ in enumerate(lazy.write_pyramid(finest, 1 + halvings))
+        ]
+    return levels if halvings else levels[0]
 
 
 @dataclass(frozen=True)
 class Pixels:
-    """A layer's array as it was when the job started, and its pyramid if it has one."""
+    """A layer's array as it was when the job started, its pyramid, and its expression in the console."""
 
     name: str
     data: Any
     rgb: bool
     levels: tuple[Any, ...]
+    code: str
+    file: Provenance | None = None
 
     @classmethod
     def of(cls, layer: Layer, grid: LayerGrid, *, one_frame: bool = False) -> "Pixels":
         """Take the data of a layer on `grid`. With `one_frame`, it may leave out the non-spatial axes."""
+        code = f"viewer.layers[{layer.name!r}]"
+        if isinstance(layer, Shapes):
+            code = f"shapes_mask({code}, viewer.layers[{grid.name!r}])"
+            return cls(layer.name, shapes_mask(layer, grid.layer), False, (), code)
         if layer is not grid.layer:
             grid.check(layer)
             if not one_frame and grid_shape(layer) != grid.shape:
                 raise ValueError(f"'{layer.name}' has shape {grid_shape(layer)}, but needs {grid.shape}")
-        levels = tuple(layer.data) if layer.multiscale else ()
-        return cls(layer.name, full_resolution(layer), getattr(layer, "rgb", False), levels)
+        return cls.whole(layer)
 
-    @property
-    def code(self) -> str:
-        """The expression for this array in napari's console."""
-        return f"viewer.layers[{self.name!r}].data" + ("[0]" if self.levels else "")
+    @classmethod
+    def whole(cls, layer: Layer) -> "Pixels":
+        levels = tuple(layer.data) if layer.multiscale else ()
+        code = f"viewer.layers[{layer.name!r}].data" + "[0]" * bool(levels)
+        rgb = getattr(layer, "rgb", False)
+        return cls(layer.name, full_resolution(layer), rgb, levels, code, provenance_of(layer))
+
+    def channels(self, axis: int) -> "list[Pixels]":
+        """One for each position along an axis."""
+        data = as_array(self.data)
+        file = self.file or Provenance(self.name, data.shape, "Q" * data.ndim)
+        return [
+            replace(self, data=data[(*[slice(None)] * axis, k)], levels=(), file=file.without(axis, k))
+            for k in range(data.shape[axis])
+        ]
 
     def labels(self, grid: LayerGrid) -> Any:
         """The array without the grid's channel axis. A label drawn on any channel counts."""
@@ -124,9 +137,9 @@ class Pixels:
 
 
 def image_axes(channels: Sequence[Pixels], grid: LayerGrid) -> str:
-    """The axes of `join_channels`' array."""
+    """The axes of `join_channels`' array. S is colour."""
     if "C" not in grid.axes:
-        return grid.axes + ("C" if len(channels) > 1 or channels[0].rgb else "")
+        return grid.axes + ("C" if len(channels) > 1 else "S" * channels[0].rgb)
     if any(channel.rgb for channel in channels):
         raise ValueError("an RGB layer has its channels already: set its leading axes to something else")
     return grid.axes
@@ -148,4 +161,11 @@ def over_channels(array: Any, grid: LayerGrid) -> Any:
     if "C" not in grid.axes:
         return array
     axis = grid.axes.index("C") - len(grid.axes)
-    return np.repeat(np.expand_dims(array, axis), grid.shape[axis], axis=axis % (array.ndim + 1))
+    axis %= array.ndim + 1
+    array = np.expand_dims(array, axis)
+    if not isinstance(array, np.ndarray):
+        return np.repeat(array, grid.shape[grid.axes.index("C")], axis=axis)
+    # Every channel is the same memory, so what is painted or erased on one holds for all.
+    shape, strides = list(array.shape), list(array.strides)
+    shape[axis], strides[axis] = grid.shape[grid.axes.index("C")], 0
+    return np.lib.stride_tricks.as_strided(array, shape, strides)

@@ -1,5 +1,6 @@
-"""Asks what a stack's leading axes are."""
+"""Asks what a stack's leading axes are, and shows what was taken from its file."""
 
+from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container
@@ -7,9 +8,10 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from .fields import LayerChoice, narrow
-from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles, grid_shape
+from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles
 from .outputs import RECORD
-from .panel import align_labels
+from .panel import Note, align_labels
+from .provenance import Provenance, grid_shape, provenance_of
 
 _HELP = (
     "depth: the planes form one volume, and are each other's neighbours.\n"
@@ -19,10 +21,23 @@ _HELP = (
 
 
 class LayerAndAxes(Container):
-    """A choice of layer, one field for each of its leading axes, and then any other fields."""
+    """A choice of layer, one field for each of its leading axes, and then any other fields.
 
-    def __init__(self, viewer: ViewerModel, choice: LayerChoice, *others: Any) -> None:
+    `lender` gives the file to go by, for a layer that has none.
+    """
+
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        choice: LayerChoice,
+        *others: Any,
+        lender: Callable[[Layer], Provenance | None] = lambda layer: None,
+    ) -> None:
         super().__init__(widgets=[choice, *others])
+        self._lender = lender
+        self.note = Note()
+        self.note.native.setStyleSheet("color: #868e93")
+        self.native.layout().addWidget(self.note.native)
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
         self._viewer, self._choice = viewer, choice
@@ -31,6 +46,7 @@ class LayerAndAxes(Container):
         self._defaults: list[str] = []
         self.role_fields: dict[int, ComboBox] = {}
         choice.changed.connect(self._rebuild, priority=1)
+        self.changed.connect(self._describe)
         viewer.dims.events.axis_labels.connect(self._rebuild)
         self._rebuild()
 
@@ -38,14 +54,40 @@ class LayerAndAxes(Container):
         """A snapshot of the chosen layer's grid, with the roles on show."""
         layer = self._choice.required()
         fields = self.role_fields
-        return LayerGrid.of(
-            layer, [fields[a].value if a in fields else r for a, r in enumerate(self._defaults)]
-        )
+        roles = [fields[a].value if a in fields else role for a, role in enumerate(self._defaults)]
+        return LayerGrid.of(layer, roles, self._file(layer))
+
+    def refresh(self) -> None:
+        """Ask the lender again."""
+        self._rebuild()
+
+    def _file(self, layer: Layer) -> Provenance | None:
+        return provenance_of(layer) or self._lender(layer)
+
+    def _describe(self, *_: Any) -> None:
+        """Say what the file adds to the layer, since napari's own controls do not show it."""
+        try:
+            grid = self.grid()
+        except ValueError:  # Run says what is wrong.
+            self.note.say("")
+            return
+        facts = []
+        if (file := grid.file) is not None:
+            if len(file.shape) > 2 and "Q" not in file.letters and grid.layer.axis_labels[-1][-1:].isdigit():
+                facts.append(f"axes {file.letters}")
+            if grid.length_unit and not grid.layer.units[-1].is_compatible_with("m"):
+                facts.append(f"pixels of {' × '.join(f'{step:.4g}' for step in grid.spacing)} {grid.unit}")
+        lines = [f"From the file: {', '.join(facts)}."] if facts else []
+        self.note.say("\n".join(lines + [f"{n[0].upper()}{n[1:]}." for n in (file.notes if file else ())]))
 
     def show_axes(self, axes: str) -> None:
         """Show the roles that the engine's `axes` stand for, if they can be this layer's."""
+        axes = axes.upper().replace("S", "C")
         if len(axes) == len(self._defaults) + 1:
             axes = axes.removesuffix("C")
+        elif len(axes) == len(self._defaults) - 1 and CHANNELS in self._defaults:  # Saved for one channel.
+            at = self._defaults.index(CHANNELS)
+            axes = f"{axes[:at]}C{axes[at:]}"
         if len(axes) == len(self._defaults):
             for axis, field in self.role_fields.items():
                 if axes[axis] != "T" or field.value != SLICES:
@@ -68,7 +110,9 @@ class LayerAndAxes(Container):
             self._name_fields()
             for position, field in enumerate(self.role_fields.values(), 1):
                 self.insert(position, field)
+            self.changed.emit(self)
         self._name_fields()
+        self._describe()
         align_labels(self)
 
     def _name_fields(self) -> None:
@@ -80,10 +124,12 @@ class LayerAndAxes(Container):
     def _roles(self, layer: Layer) -> list[str]:
         """An output inherits the roles that were chosen for its source."""
         recorded = layer.metadata.get(RECORD, {}).get("roles", ())
-        return list(recorded) if len(recorded) == layer.ndim else default_roles(layer, self._viewer)
+        if len(recorded) == layer.ndim:
+            return list(recorded)
+        return default_roles(layer, self._viewer, self._file(layer))
 
     def _watch(self, layer: Layer | None) -> None:
-        for name in ("data", "axis_labels", "units", "metadata"):
+        for name in ("data", "axis_labels", "units", "scale", "metadata"):
             if self._layer is not None:
                 self._layer.events[name].disconnect(self._rebuild)
             if layer is not None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,31 +11,61 @@ from typing import Any
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
+from napari.experimental import link_layers
+from napari.layers import Image, Layer
 
 from .. import engine
+from ..batch import Specimen
 from ..engine._compute.progress import reporting
-from .arrays import Pixels, load_if_small
-from .evaluate import titled
+from .arrays import Pixels, load_if_small, over_channels
+from .colours import class_colormap
+from .evaluate import TITLES
 from .fields import MethodsChoice
+from .grid import LayerGrid, placement
+from .inputs import SubjectForm, reference_choice
 from .jobs import Progress, Work, describe, part
-from .outputs import Publisher
+from .otsu import OTSU, otsu_labels
+from .outputs import RECORD, Output, Publisher, is_underlay, latest
 from .panel import Panel
 from .results import labels_output
-from .subject import SubjectForm, reference_choice
+from .subject import Subject
 from .table import ResultsTable
 
-_WITH_REFERENCE = ["accuracy", "ari", "dice"]
-_WITHOUT = ["partition_coefficient", "xie_beni", "calinski_harabasz", "davies_bouldin"]
+_WITH_REFERENCE = ["dice", "accuracy", "ari"]
+_FUZZY = ["partition_coefficient", "xie_beni"]
+_WITHOUT = ["calinski_harabasz", "davies_bouldin", *_FUZZY]
 
 
 def _warm_up(run: Callable[..., object], image: Any, axes: str) -> None:
     """Segment a thumbnail, so that loading or compiling a method's kernels is not counted as its time."""
     if isinstance(image, np.ndarray):
         steps = [
-            {"T": n, "C": 1}.get(letter, -(-n // 64)) for n, letter in zip(image.shape, axes, strict=True)
+            {"T": n, "C": 1, "S": 1}.get(letter, -(-n // 64))
+            for n, letter in zip(image.shape, axes, strict=True)
         ]
         with contextlib.suppress(ValueError):  # The real run says what is wrong, if anything is.
             run(image[tuple(slice(None, None, step) for step in steps)])
+
+
+def _segment(
+    chosen: Specimen, subject: Subject, method: str, count: int | str, progress: Progress
+) -> tuple[Output, dict[str, float]]:
+    run: Callable[..., Any] = partial(engine.segment, n_clusters=count, method=method, **subject.geometry)
+    _warm_up(partial(run, progress=part(progress, 0, 100)), chosen.data, chosen.axes)
+    start = time.perf_counter()
+    result = run(chosen.data, mask=chosen.mask, progress=part(progress, 0, 3))
+    output = labels_output(method, subject, result, part(progress, 1, 3))
+    return output, {"seconds": time.perf_counter() - start, "iterations": float(np.max(result.n_iter))}
+
+
+def _threshold(
+    chosen: Specimen, grid: LayerGrid, count: int, progress: Progress
+) -> tuple[Output, dict[str, float]]:
+    importlib.import_module("skimage.filters.thresholding")  # Not part of its time.
+    start = time.perf_counter()
+    labels = otsu_labels(chosen, count, progress)
+    cost = {"seconds": time.perf_counter() - start, "iterations": np.nan}
+    return Output(OTSU, "labels", over_channels(labels, grid), {"parameters": {"n_clusters": count}}), cost
 
 
 class CompareMethods(Panel):
@@ -43,68 +74,106 @@ class CompareMethods(Panel):
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Compare")
         self.reference = reference_choice(self.viewer, "none")
-        self.methods = MethodsChoice()
+        self.methods = MethodsChoice(**{OTSU: "Otsu's thresholds, as a baseline."})
         self.inputs = SubjectForm(self.viewer, self.reference)
         self.side_by_side = CheckBox(
             value=True,
             text="Side by side",
-            tooltip="Give each visible layer its own tile.",
+            tooltip="Give each method its own tile of the image.",
         )
-        self.table = ResultsTable(self, "comparison")
-        self.arrange(
-            [self.inputs.main, self.methods], [self.inputs.more, self.side_by_side, self.table], fill=True
-        )
+        self.table = ResultsTable(self, "comparison", 19)
+        self._shown: list[Layer] = []
+        self._image: Any = None
+        self.arrange([self.inputs.main, self.methods], [self.table, self.side_by_side, self.inputs.more])
         self.side_by_side.changed.connect(self._lay_out)
 
     def prepare(self) -> Work:
         subject, methods, count = self.inputs.subject(), self.methods.required(), self.inputs.n_clusters
         reference = self.reference.value and Pixels.of(self.reference.value, subject.grid)
         metrics = (_WITH_REFERENCE if reference else []) + _WITHOUT
-        publish, tiled = Publisher(self.viewer, subject.grid), self.side_by_side.value
+        publish = Publisher(self.viewer, subject.grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            image, mask = subject.read(progress)
-            truth = reference and load_if_small(reference.labels(subject.grid), progress)
+            chosen = subject.segmented(progress)
+            image, mask, grid, classes = chosen.data, chosen.mask, subject.grid, count
+            truth = reference and load_if_small(reference.labels(grid), progress)
             rows: list[dict[str, Any]] = []
             notes: list[str] = []
             for number, method in enumerate(methods):
                 step = part(progress, number, len(methods))
-                settings = {"n_clusters": count, "method": method, **subject.geometry}
-                run: Callable[..., Any] = partial(engine.segment, **settings)
-                _warm_up(partial(run, progress=part(step, 0, 100)), image, subject.geometry["axes"])
-                start = time.perf_counter()
                 try:
-                    result = run(image, mask=mask, progress=part(step, 0, 3))
-                except ValueError as error:  # The other methods may still suit this image.
+                    if method == OTSU:
+                        output, cost = _threshold(
+                            chosen, grid, 2 if classes == "auto" else int(classes), step
+                        )
+                    else:
+                        output, cost = _segment(chosen, subject, method, count, step)
+                except (ValueError, MemoryError) as error:  # The other methods may still suit this image.
                     notes.append(f"Error: {method}: {describe(error)}")
                     continue
-                output = labels_output(method, subject, result, part(step, 1, 3))
-                cost = {"iterations": int(np.max(result.n_iter)), "seconds": time.perf_counter() - start}
+                if result := output.result:
+                    classes = result.n_clusters if classes == "auto" else classes
+                    notes += [f"{method}: {warning}" for warning in result.warnings[:1]]
+                # A copy, so that no method's memberships stay in memory.
+                scored = copy.copy(result) if result else Pixels("", output.data, False, (), "").labels(grid)
+                wanted = [name for name in metrics if result or name not in _FUZZY]
                 with reporting(part(step, 2, 3)):
-                    # A copy, so that no method's memberships stay in memory.
                     scores = engine.evaluate(
-                        copy.copy(result), truth, mask=mask, image=image, metrics=metrics
+                        scored,
+                        truth,
+                        mask=mask,
+                        image=image,
+                        metrics=wanted,
+                        objects=False,
+                        **subject.geometry,
                     )
-                scored = list(titled(scores).items())
-                rows.append({"method": method, **dict(scored[:1]), **cost, **dict(scored[1:])})
-                rows[-1]["layer"] = subject.grid.name
-                notes += [f"{method}: {warning}" for warning in result.warnings[:1]]
-                output.style["opacity"] = 1
+                first, *others = ((TITLES[name], np.mean(scores.get(name, np.nan))) for name in metrics)
+                rows.append({"method": method, **dict([first, *others[:1]]), **cost, **dict(others[1:])})
+                rows[-1]["layer"] = grid.name
+                output.style = {"colormap": class_colormap(transparent=True), "opacity": 1}
                 yield publish(output)
                 columns = {name: [row[name] for row in rows] for name in rows[0]}
-                yield partial(self.table.display, columns)
-            if rows and tiled:
-                yield self._lay_out
+                yield partial(self.table.display, columns, {"mean Dice": "Dice"})
+            if rows:
+                yield partial(self._show, grid.layer, [row["method"] for row in rows])
             notes.sort(key=lambda note: not note.startswith("Error"))
             more = [f"…and {len(notes) - 3} more."] * (len(notes) > 3)  # The dock must stay on the screen.
             yield lambda: self.status.say("\n".join(notes[:3] + more))
 
         return work
 
+    def _show(self, image: Layer, methods: list[str]) -> None:
+        for layer in self._shown:  # Those of the last comparison would lie over the image's own tile.
+            layer.visible = False
+        found = (latest(self.viewer, image, method) for method in methods)
+        self._image, self._shown = image, [layer for layer in found if layer is not None]
+        for layer in self._shown:
+            layer.visible, layer.contour = True, 1
+        self._lay_out()
+
     def _lay_out(self) -> None:
-        """Tile the visible layers, each with its name, or go back to the single view."""
-        tiled = self.side_by_side.value
-        for layer in self.viewer.layers:
-            layer.name_overlay.visible = tiled and layer.visible
-        self.viewer.canvas.grid.update({"stride": 1, "shape": (-1, -1), "enabled": tiled})
+        """Give each method's outlines a tile and a copy of the image, or go back to the single view."""
+        layers, image = self.viewer.layers, self._image
+        self.viewer.canvas.grid.enabled = False
+        for layer in list(filter(is_underlay, layers)):
+            layers.remove(layer)
+        shown = [layer for layer in self._shown if layer in layers]
+        tiled = bool(self.side_by_side.value and shown and image in layers)
+        for layer in layers:
+            layer.name_overlay.visible = tiled and layer in shown
+        if tiled:
+            # napari fills its tiles with pairs of layers, from the top of the list.
+            for layer in reversed(shown):
+                self.viewer.add_layer(_underlay(image, layer.name))
+                layers.move(layers.index(layer), len(layers))
+            self.viewer.canvas.grid.update({"stride": -2, "shape": (-1, -1), "enabled": True})
         self.viewer.fit_to_view()
+
+
+def _underlay(image: Image, name: str) -> Image:
+    """Another layer on the same pixels, which follows the image's contrast."""
+    style = ["colormap", "contrast_limits", "gamma"]
+    options = {key: getattr(image, key) for key in [*style, "rgb", "multiscale"]} | placement(image)
+    layer = Image(image.data, name=f"under {name}", metadata={RECORD: {"output": "underlay"}}, **options)
+    link_layers([image, layer], style)
+    return layer

@@ -4,23 +4,31 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox
+from magicgui.widgets import CheckBox, ComboBox
 from napari.components import ViewerModel
-from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.colormaps import DirectLabelColormap
 
 from .. import engine
 from ..engine._compute.progress import reporting
 from .arrays import Pixels, is_large, join_channels, load_if_small, over_channels, store
-from .fields import LayerChoice, LayersChoice
+from .fields import LayerChoice, LayersChoice, narrow
+from .inputs import is_image, is_labels, mask_choice, reference_choice
 from .jobs import Progress, Work
 from .labelled import LabelledForm
 from .outputs import Output, Publisher, origin_of, source_of
 from .panel import Fold, Panel, column
-from .subject import is_image, is_labels, mask_choice, read_mask, reference_choice
+from .subject import read_mask
 from .table import ResultsTable
 
 #: The engine's single-number scores, as tables name them.
 TITLES = {
+    "object_f1": "object F1",
+    "object_precision": "object precision",
+    "object_recall": "object recall",
+    "splits": "splits",
+    "merges": "merges",
+    "true_objects": "reference objects",
+    "found_objects": "objects",
     "accuracy": "accuracy",
     "ari": "adjusted Rand",
     "dice": "mean Dice",
@@ -37,20 +45,20 @@ TITLES = {
 
 
 def titled(scores: Mapping[str, Any]) -> dict[str, float]:
-    """One number for each score."""
-    return {title: float(np.mean(scores[name])) for name, title in TITLES.items() if name in scores}
+    """One number for each score. Objects are not classes, so they get no Dice for each."""
+    left_out = ("dice", "jaccard") if "object_f1" in scores else ()
+    return {
+        t: float(np.mean(scores[name]))
+        for name, t in TITLES.items()
+        if name in scores and name not in left_out
+    }
 
 
 def _confusion(scores: Mapping[str, Any]) -> dict[str, Any]:
     """A row for each class of the reference, with its overlaps and its pixels under each label."""
+    if "object_f1" in scores or not isinstance(scores["confusion"], np.ndarray):
+        return {}
     rows, counts = np.asarray(scores["confusion_rows"]), scores["confusion"]
-    if not isinstance(counts, np.ndarray):  # Thousands of objects: list the pairs that overlap.
-        cells = counts.tocoo()
-        return {
-            "reference": rows[cells.row],
-            "label": scores["confusion_columns"][cells.col],
-            "pixels": cells.data,
-        }
     table: dict[str, Any] = {"reference": rows}
     for name in ("dice", "jaccard"):
         by_class = dict(zip(scores["classes"].tolist(), scores[name], strict=True))
@@ -74,10 +82,22 @@ class Evaluate(Panel):
             "Further<br>references",
             "Accuracy, adjusted Rand, PRI and BDE are then means over the references.",
         )
+        self.kind = narrow(
+            ComboBox(
+                label="Labels are",
+                choices=[("(as they look)", None), ("classes", False), ("objects", True)],
+                tooltip="Objects are scored by how many are found, split and merged.\n"
+                "Unless you say, those of Split objects and layers of over 64 labels are taken for objects.",
+            )
+        )
+        self.ignore_zero = CheckBox(
+            text="Leave out the reference's 0",
+            tooltip="For a reference in which 0 is outside, or not painted.",
+        )
         self.show_disagreement = CheckBox(value=True, text="Show where they disagree")
         self.scores, self.confusion = ResultsTable(self, "scores", 11), ResultsTable(self, "confusion")
-        more = column(self.mask, self.clean, self.inputs.memberships, self.more_references)
-        self.more = Fold("More inputs", more, self.show_disagreement)
+        more = column(self.kind, self.mask, self.clean, self.inputs.memberships, self.more_references)
+        self.more = Fold("More inputs", more, self.ignore_zero, self.show_disagreement)
         self.arrange([self.inputs.main], [self.more, self.scores, self.confusion])
         for choice in (self.reference, self.inputs.labels):
             choice.changed.connect(self.more_references.reset_choices)
@@ -97,22 +117,31 @@ class Evaluate(Panel):
         references = [Pixels.of(layer, grid) for layer in layers]
         masking = self.mask.value and Pixels.of(self.mask.value, grid, one_frame=True)
         noiseless = self.clean.value and Pixels.of(self.clean.value, grid)
-        if not references and not chosen.channels:
+        if not references and not chosen.subject:
             raise ValueError("choose a reference, an image or both")
-        if noiseless and not chosen.channels:
+        if noiseless and not chosen.subject:
             raise ValueError("MAE needs the image as well as the clean image")
         # The run's centres belong to its own image, and to no other.
         own_image = self.inputs.image.value is source_of(grid.layer)
+        ignore, objects = (0 if self.ignore_zero.value else None), self.kind.value
+        origins = map(origin_of, [grid.layer, *layers])
+        if objects is None and references and any(origin and origin.kind == "objects" for origin in origins):
+            objects = True
         mark = references and self.show_disagreement.value
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             with reporting(progress):
-                labels, image, result = chosen.read(progress)
+                labels, specimen, result = chosen.read(progress)
+                if chosen.subject:
+                    specimen = specimen.segmented(chosen.subject.settings())
+                image = specimen.data
                 truths = [load_if_small(reference.labels(grid), progress) for reference in references]
                 mask = read_mask(masking, grid, progress)
-                memberships = chosen.read_memberships(result, progress)
+                memberships = chosen.read_memberships(progress)
                 if result and not (
-                    own_image and result.axes == chosen.geometry["axes"] and _same_channels(result, image)
+                    own_image
+                    and result.axes == specimen.axes.replace("S", "C")
+                    and _same_channels(result, image)
                 ):
                     result.centers = None
                 scores = engine.evaluate(
@@ -123,11 +152,14 @@ class Evaluate(Panel):
                     memberships=memberships,
                     clean=noiseless and load_if_small(join_channels([noiseless], grid), progress),
                     metrics=None if is_large(labels) else "all",
-                    **chosen.geometry,
+                    axes=specimen.axes,
+                    spacing=grid.spacing,
+                    ignore=ignore,
+                    objects=objects,
                 )
                 if mark:
                     differs = engine.disagreement(
-                        result or labels, truths[0], mask=mask, axes=grid.label_axes
+                        result or labels, truths[0], ignore=ignore, mask=mask, axes=grid.label_axes
                     )
                     differs = over_channels(differs, grid)
                     if not isinstance(differs, np.ndarray):
@@ -140,7 +172,9 @@ class Evaluate(Panel):
             yield lambda: self.scores.display(table)
             yield lambda: self.confusion.display(confusion)
             if mark:
-                style = {"colormap": CyclicLabelColormap(colors=["transparent", "red"]), "opacity": 1}
+                # No colour stands out among objects of every colour, so all that agrees is dimmed.
+                colours = {0: (0, 0, 0, 0.65), 1: "yellow", None: "transparent"}
+                style = {"colormap": DirectLabelColormap(color_dict=colours), "opacity": 1}
                 yield publish(
                     Output("disagreement", "labels", differs, {"reference": references[0].name}, style)
                 )

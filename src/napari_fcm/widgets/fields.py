@@ -26,18 +26,18 @@ def narrow(combo: ComboBox) -> ComboBox:
     return combo
 
 
-def parameter_field(parameter: Parameter) -> Widget:
-    """The field for one parameter.
+def parameter_field(parameter: Parameter, empty: str) -> Widget:
+    """The field for one parameter. `empty` says what a value of None means.
 
     Real numbers are typed as text, because a spin box would round 1e-5, or a loaded setting, to its decimals.
     """
     field: Widget
     if parameter.choices:
         choices = [(str(choice), choice) for choice in parameter.choices]
-        automatic = [("from the image", None)] if parameter.default is None else []
+        automatic = [(empty, None)] if parameter.default is None else []
         field = narrow(ComboBox(choices=automatic + choices))
     elif parameter.kind is bool and parameter.default is None:
-        field = narrow(ComboBox(choices=[("from the image", None), ("yes", True), ("no", False)]))
+        field = narrow(ComboBox(choices=[(empty, None), ("yes", True), ("no", False)]))
     elif parameter.kind is bool:
         field = CheckBox()
         field.text = parameter.name  # The constructor would turn underscores into spaces.
@@ -48,7 +48,7 @@ def parameter_field(parameter: Parameter) -> Widget:
         )
     else:
         field = LineEdit()
-        field.native.setPlaceholderText("from the image" if parameter.default is None else "")
+        field.native.setPlaceholderText(empty if parameter.default is None else "")
     limited = math.isfinite(parameter.minimum) or math.isfinite(parameter.maximum)
     field.tooltip = parameter.help + (f" Must be {parameter.allowed}." if limited else "")
     field.name = field.label = parameter.name
@@ -74,8 +74,9 @@ def _read(field: Any, parameter: Parameter) -> Any:
 class ParameterForm(Container):
     """One field for each declared parameter."""
 
-    def __init__(self, parameters: Iterable[Parameter] = ()) -> None:
+    def __init__(self, parameters: Iterable[Parameter] = (), empty: str = "from the image") -> None:
         super().__init__()
+        self._empty = empty
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(2)
         self.declare(parameters)
@@ -84,7 +85,7 @@ class ParameterForm(Container):
         """Replace the fields by those of `parameters`, at their defaults."""
         self._declared = tuple(parameters)
         self.clear()
-        self.extend(map(parameter_field, self._declared))
+        self.extend(parameter_field(parameter, self._empty) for parameter in self._declared)
         align_labels(self)
 
     def values(self) -> dict[str, Any]:
@@ -185,26 +186,30 @@ class MultipleChoice(Select):
 
 
 class MethodsChoice(MultipleChoice):
-    """Any number of methods. It starts with the default, plain FCM and a classic between them."""
+    """Any number of methods. It starts with the default, plain FCM, and the baselines or else a classic.
 
-    def __init__(self) -> None:
+    `baselines` are further entries, each with its summary.
+    """
+
+    def __init__(self, **baselines: str) -> None:
+        self._summaries = {**engine.METHODS, **baselines}
         super().__init__(
-            20 * math.ceil(len(engine.METHODS) / 4) + 8,
+            20 * math.ceil(len(self._summaries) / 4) + 8,
             label="Methods",
-            choices=list(engine.METHODS),
+            choices=list(self._summaries),
             tooltip="Click a method to add or remove it.",
         )
         self.native.setFlow(QListView.Flow.LeftToRight)
         self.native.setWrapping(True)
         self.native.setResizeMode(QListView.ResizeMode.Adjust)
         self.native.setGridSize(QSize(74, 20))
-        for index, summary in enumerate(engine.METHODS.values()):
+        for index, summary in enumerate(self._summaries.values()):
             self.native.item(index).setToolTip(summary)
-        self.value = [engine.DEFAULT_METHOD, "fcm", "flicm"]
+        self.value = [engine.DEFAULT_METHOD, "fcm", *(baselines or ["flicm"])]
 
     def required(self) -> list[str]:
         """The chosen methods, in the list's order."""
-        if not (chosen := [name for name in engine.METHODS if name in self.value]):
+        if not (chosen := [name for name in self._summaries if name in self.value]):
             raise ValueError("click at least one method")
         return chosen
 

@@ -8,6 +8,9 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from ..io import units
+from .provenance import Provenance, grid_shape, provenance_of
+
 DEPTH, TIME, SLICES, CHANNELS = ROLES = ("depth", "time", "slice by slice", "channels")
 
 _NAMED = {
@@ -15,16 +18,6 @@ _NAMED = {
     **dict.fromkeys(["c", "ch", "channel", "channels"], CHANNELS),
     **dict.fromkeys(["z", "y", "x", "depth", "plane", "planes", "slice", "slices"], DEPTH),
 }
-
-
-def full_resolution(layer: Layer) -> Any:
-    """The layer's array. Converting a multiscale layer's `data` would silently give its coarsest level."""
-    return layer.data[0] if layer.multiscale else layer.data
-
-
-def grid_shape(layer: Layer) -> tuple[int, ...]:
-    """The full-resolution shape, without an RGB layer's colour axis."""
-    return tuple(map(int, full_resolution(layer).shape[: layer.ndim]))
 
 
 def axis_names(layer: Layer, viewer: ViewerModel) -> list[str]:
@@ -35,15 +28,25 @@ def axis_names(layer: Layer, viewer: ViewerModel) -> list[str]:
     return [other if own.lstrip("-").isdigit() and other not in borrowed else own for own, other in pairs]
 
 
-def default_roles(layer: Layer, viewer: ViewerModel) -> list[str]:
-    """Each axis's role, from its label or unit. Of the others, the last three at most are spatial."""
+def default_roles(layer: Layer, viewer: ViewerModel, file: Provenance | None = None) -> list[str]:
+    """The roles that a layer's axes have until the user chooses others."""
+    return roles_of(axis_names(layer, viewer), layer.units, grid_shape(layer), file or provenance_of(layer))
+
+
+def roles_of(
+    names: Sequence[str], own_units: Sequence[Any], shape: Sequence[int], file: Provenance | None
+) -> list[str]:
+    """Each axis's role, from its unit, label or file. Of the others, the last three at most are spatial."""
+    ndim = len(shape)
+    letters = (file.letters if file else "").lower().replace("s", "c").rjust(ndim)
     roles = [
-        TIME if unit.is_compatible_with("s") else _NAMED.get((name.lower().split() or [""])[0], "")
-        for name, unit in zip(axis_names(layer, viewer), layer.units, strict=True)
+        TIME
+        if unit.is_compatible_with("s")
+        else _NAMED.get((name.lower().split() or [""])[0]) or _NAMED.get(letter, "")
+        for name, unit, letter in zip(names, own_units, letters, strict=True)
     ]
-    shape = grid_shape(layer)
     # A leading axis of length 1 must not take the place of the real depth axis.
-    for axis in sorted(range(layer.ndim), key=lambda a: (a < layer.ndim - 2 and shape[a] == 1, -a)):
+    for axis in sorted(range(ndim), key=lambda a: (a < ndim - 2 and shape[a] == 1, -a)):
         roles[axis] = roles[axis] or (DEPTH if roles.count(DEPTH) < 3 else TIME)
     return roles
 
@@ -95,6 +98,13 @@ def conversion(source: Any, target: Any) -> float:
     return float((1 * source).to(target).magnitude) if source.is_compatible_with(target) else 1.0
 
 
+def _stored_spacing(file: Provenance, spatial: Sequence[int], ndim: int) -> tuple[float, ...]:
+    """The file's step along each spatial axis, or nothing unless it has them all."""
+    steps = [None] * (ndim - len(file.steps)) + list(file.steps)
+    known = tuple(step for axis in spatial if (step := steps[axis]))
+    return known if len(known) == len(spatial) else ()
+
+
 @dataclass(frozen=True)
 class LayerGrid:
     """A snapshot of a layer's grid, which a job can use whatever then happens to the layer.
@@ -105,6 +115,8 @@ class LayerGrid:
         The engine's letter for each of the layer's axes.
     spacing : tuple of float
         One step for each of Z, Y and X, in `unit`.
+    file : Provenance, optional
+        What the layer's file says. It gives the spacing of a layer that has none.
     """
 
     layer: Layer
@@ -115,9 +127,10 @@ class LayerGrid:
     spacing: tuple[float, ...]
     unit: str
     place: dict[str, Any]
+    file: Provenance | None = None
 
     @classmethod
-    def of(cls, layer: Layer, roles: Sequence[str]) -> "LayerGrid":
+    def of(cls, layer: Layer, roles: Sequence[str], file: Provenance | None = None) -> "LayerGrid":
         spatial = [axis for axis, role in enumerate(roles) if role == DEPTH]
         if len(spatial) > 3:
             raise ValueError("only one leading axis can be depth: set the others to time or slice by slice")
@@ -130,12 +143,29 @@ class LayerGrid:
         # The distances between columns, rows and planes: their product is a voxel's volume even under shear.
         distances = np.abs(np.linalg.qr(steps[:, ::-1]).R.diagonal())[::-1]
         spacing = tuple(float(f"{distance:.9g}") for distance in distances)
-        symbol = f"{unit:~}"
+        symbol, file = units.symbol(f"{unit:~}") or "", file or provenance_of(layer)
         if unit.dimensionless or str(unit) == "pixel":  # napari's default, even with a scale.
             symbol = "px" if set(spacing) == {1} else "unit"
-        return cls(
-            layer, layer.name, grid_shape(layer), tuple(roles), axes, spacing, symbol, placement(layer)
-        )
+        if symbol == "px" and file and (stored := _stored_spacing(file, spatial, layer.ndim)):
+            spacing, symbol = stored, file.unit or ("px" if set(stored) == {1} else "unit")
+        shape, place = grid_shape(layer), placement(layer)
+        return cls(layer, layer.name, shape, tuple(roles), axes, spacing, symbol, place, file)
+
+    @property
+    def length_unit(self) -> str | None:
+        return None if self.unit in ("px", "unit") else self.unit
+
+    @property
+    def times(self) -> Sequence[float] | None:
+        """Each frame's time in seconds, from the file or else from the layer's scale."""
+        if self.axes.count("T") != 1:
+            return None
+        axis = self.axes.index("T")
+        if self.file and self.file.times and len(self.file.times) == self.shape[axis]:
+            return self.file.times
+        if (unit := self.place["units"][axis]).is_compatible_with("s"):
+            return np.arange(self.shape[axis]) * self.place["scale"][axis] * (1 * unit).to("s").magnitude
+        return None
 
     @property
     def label_axes(self) -> str:

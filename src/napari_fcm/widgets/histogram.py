@@ -21,7 +21,7 @@ def _unreported(fraction: float) -> None:
 
 def _marks(result: Any, frame: tuple[int, ...]) -> np.ndarray:
     """One frame's centres, averaged over the channels."""
-    if result is None:
+    if result is None or result.parameters.get("method") not in engine.METHODS:  # Strokes have no centres.
         return np.empty(0)
     series = Layout.of(result.labels.shape, result.axes.replace("C", "")).series_shape
     index = np.ravel_multi_index(frame, series, mode="clip") if len(frame) == len(series) > 0 else 0
@@ -33,9 +33,8 @@ def histogram(plane: Plane, result: Any, frame: tuple[int, ...]) -> Callable[[An
     """A drawing for `Plot`, with the centres of one frame of `result` unless that is None."""
 
     def draw(axes: Any) -> None:
-        flat = plane.subject()
-        image, mask = flat.read(_unreported)
-        layout = Layout.of(image.shape, flat.geometry["axes"])
+        flat = plane.subject().segmented(_unreported)
+        image, mask, layout = flat.data, flat.mask, flat.layout
         pixels = layout.frames(load(image, _unreported)).reshape(layout.n_channels, -1)
         if mask is not None:
             pixels = pixels[:, layout.mask_frames(load(mask, _unreported)).ravel()]

@@ -27,6 +27,14 @@ def part(progress: Progress, index: int, count: int) -> Progress:
     return lambda fraction: progress((index + fraction) / count)
 
 
+_running = threading.local()
+
+
+def announce(text: str) -> None:
+    """From a job's thread, say in its widget what the job is doing."""
+    _running.job.notice = text
+
+
 def describe(error: BaseException) -> str:
     """A short message for the status line. The traceback goes to the debug log."""
     logger.debug("A widget reported an error", exc_info=error)
@@ -63,6 +71,7 @@ class _Job(logging.Handler):
 
     def _run(self, work: Work) -> Iterator[Callable[[], object]]:
         logger.addHandler(self)
+        _running.job = self
         try:
             yield from work(self._progress)
         except Cancelled:
@@ -71,6 +80,7 @@ class _Job(logging.Handler):
             self.error = error
         finally:
             logger.removeHandler(self)
+            del _running.job
 
 
 class Worker(QObject):

@@ -4,40 +4,53 @@ from collections.abc import Callable, Iterator
 
 from napari.components import ViewerModel
 
-from .. import engine
+from ..batch import class_table
 from ..engine._compute.progress import reporting
+from .edits import Follower
 from .jobs import Progress, Work
-from .labelled import LabelledForm, with_units
+from .labelled import LabelledForm, LabelledLayers
 from .panel import Fold, Panel, column
 from .table import ResultsTable
 
 
 class Measure(Panel):
-    """Tabulates areas or volumes in the layer's units, hard and weighted by membership."""
+    """Tabulates areas or volumes in the layer's units, hard and weighted by each class's fractions."""
 
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Measure")
-        self.inputs = LabelledForm(self.viewer)
+        self.inputs = LabelledForm(self.viewer, channels=True)
         self.table = ResultsTable(self, "classes")
-        self.arrange(
-            [self.inputs.main], [Fold("More inputs", column(self.inputs.memberships)), self.table], fill=True
-        )
+        self.follower = Follower(self)
+        more = Fold("More inputs", column(self.inputs.memberships, self.inputs.names))
+        self.arrange([self.inputs.main], [more, self.table], fill=True)
+        self.inputs.labels.changed.connect(self._stop_following)
 
     def prepare(self) -> Work:
         chosen = self.inputs.snapshot()
+        self.follower.follow(chosen.grid.layer, lambda: self._measure(self.inputs.snapshot()))
+        return self._measure(chosen)
 
+    def _measure(self, chosen: LabelledLayers) -> Work:
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             with reporting(progress):
-                labels, image, result = chosen.read(progress)
-                memberships = chosen.read_memberships(result, progress)
-                columns = engine.measure_classes(labels, image, memberships=memberships, **chosen.geometry)
-            table = with_units(columns, chosen.grid)
-            yield lambda: self.table.display(table)
+                labels, specimen, result = chosen.read(progress)
+                shares = chosen.read_memberships(progress)
+                if shares is None and result is not None:
+                    shares = result.fractions
+                columns = class_table(specimen, labels, shares, chosen.names_in(labels, result))
+            note = ""
             if not len(columns["label"]):
-                yield lambda: self.status.say("Every label is 0, so there is nothing to measure.")
-            elif memberships is None and chosen.origin and chosen.origin.result:
-                yield lambda: self.status.say(
-                    "These labels were edited, so no sizes are weighted by membership."
-                )
+                note = "Every label is 0, so there is nothing to measure."
+            elif shares is None and chosen.names:
+                note = "These labels were edited, so no sizes are weighted."
+            yield lambda: self.table.display_measurements(columns, chosen.grid)
+            yield lambda: self.status.say(note)
 
         return work
+
+    def _stop_following(self) -> None:
+        self.follower.follow(None)
+
+    def closed(self) -> None:
+        super().closed()
+        self._stop_following()

@@ -10,10 +10,10 @@ from ..engine.parameters import Parameter
 from .arrays import Pixels, load
 from .axes import LayerAndAxes
 from .fields import LayerChoice, ParameterForm
+from .inputs import is_image
 from .jobs import Progress, Work
 from .outputs import Output, Publisher
 from .panel import Panel
-from .subject import is_image
 
 SEED = Parameter("seed", int, 0, "The same seed gives the same noise.", 0)
 

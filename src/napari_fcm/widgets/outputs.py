@@ -6,19 +6,54 @@ import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
+from psygnal import SignalInstance
 
-from .grid import LayerGrid, grid_shape, placement, with_leading_axis
+from ..io import Settings
+from .grid import LayerGrid, placement, with_leading_axis
+from .provenance import grid_shape
 
 #: The key in an output's ``metadata`` under which it records how it was made.
 RECORD = "napari_fcm"
 #: The kinds of output that are not themselves images to segment.
-_MAPS = ("memberships", "uncertainty", "bias field")
+_MAPS = ("memberships", "fractions", "uncertainty", "bias field")
+
+
+#: Emitted with each layer that a widget has added or updated.
+published = SignalInstance((Layer,))
+
+
+class Recipe(NamedTuple):
+    """How a batch repeats an output.
+
+    Attributes
+    ----------
+    settings : Settings
+        For the image as its files hold it.
+    channel, further
+        The one channel of the image that was segmented, and the further layers that were.
+    pattern : str
+        Joins the files of one image, if its channels came from several.
+    caveats : tuple of str
+        What went into the output that settings cannot hold.
+    loaded : Settings, optional
+        The file that Segment had loaded, if it holds objects or measurements for the next widget.
+    """
+
+    settings: Settings
+    channel: int | None = None
+    further: tuple[weakref.ref[Layer], ...] = ()
+    pattern: str = ""
+    caveats: tuple[str, ...] = ()
+    loaded: Settings | None = None
+
+    def with_caveat(self, text: str) -> "Recipe":
+        return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))
 
 
 @dataclass
@@ -29,6 +64,7 @@ class Origin:
     kind: str
     checksum: int | None
     result: Any = None
+    recipe: Recipe | None = None
     touched: bool = False
     name: str = ""
     features: Any = None
@@ -38,7 +74,7 @@ class Origin:
 
     def describes(self, data: Any) -> bool:
         """Whether `data` is still as it was made. This reads all of it, so it belongs in a job."""
-        return not self.touched and _checksum(data) == self.checksum
+        return not self.touched and checksum(data) == self.checksum
 
     def remember(self, layer: Layer) -> None:
         """Note the name and features that the layer has been given here."""
@@ -68,6 +104,11 @@ def is_preview(layer: Layer) -> bool:
     return layer.metadata.get(RECORD) == {"output": "preview"}
 
 
+def is_underlay(layer: Layer) -> bool:
+    """Whether the layer only repeats an image in a tile of its own."""
+    return layer.metadata.get(RECORD) == {"output": "underlay"}
+
+
 def is_map(layer: Layer) -> bool:
     """Whether the layer is a by-product, such as an uncertainty map."""
     origin = origin_of(layer)
@@ -82,7 +123,7 @@ def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None
     return None
 
 
-def _checksum(data: Any) -> int | None:
+def checksum(data: Any) -> int | None:
     """Catches edits from the console, which raise no event."""
     return zlib.crc32(np.ascontiguousarray(data).data) if isinstance(data, np.ndarray) else None
 
@@ -120,6 +161,7 @@ class Output:
     state: dict[str, Any] = field(default_factory=dict)
     leading_axis: str = ""
     result: Any = None
+    recipe: Recipe | None = None
 
 
 class Publisher:
@@ -127,7 +169,7 @@ class Publisher:
 
     def __init__(self, viewer: ViewerModel, grid: LayerGrid) -> None:
         self._viewer, self._grid = viewer, grid
-        self._metadata = dict(grid.layer.metadata)
+        self._metadata = grid.layer.metadata | (grid.file.metadata if grid.file else {})
         self._earlier = {
             origin.kind: layer
             for layer, origin in _origins.items()
@@ -140,7 +182,8 @@ class Publisher:
         earlier = self._earlier.get(output.kind)
         if earlier is not None and not _origins[earlier].describes(earlier.data):
             _origins[earlier].touch()
-        origin = Origin(weakref.ref(self._grid.layer), output.kind, _checksum(output.data), output.result)
+        source = weakref.ref(self._grid.layer)
+        origin = Origin(source, output.kind, checksum(output.data), output.result, output.recipe)
         return lambda: self._show(output, origin, earlier)
 
     def _show(self, output: Output, origin: Origin, layer: Layer | None) -> None:
@@ -177,3 +220,4 @@ class Publisher:
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:
                 layer.events[name].connect(origin.touch)
+        published.emit(layer)

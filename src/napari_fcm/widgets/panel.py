@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import napari
 from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
 from .jobs import Work, Worker, describe
+from .warmup import compile_ahead
 
 _DOCK_WIDTH = 318
 _ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
@@ -80,7 +81,7 @@ class Fold(Container):
         self._body.margins = (8, 0, 0, 6)
         super().__init__(widgets=[self._body], labels=False)
         self.margins = (0, 0, 0, 0)
-        self.header: Any = QCollapsible(title)
+        self.header = cast(Any, QCollapsible(title))
         button = self.header.toggleButton()
         button.setStyleSheet("text-align: left; border: none; background: transparent; color: #868e93")
         button.ensurePolished()  # The arrows are drawn once, in this grey, which shows in every theme.
@@ -129,6 +130,7 @@ class Panel(Container):
         self.run_button.changed.connect(self.run)
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
+        compile_ahead()
 
     def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:
         """Put widgets above the Run button, and others below it, which scroll.
@@ -151,6 +153,13 @@ class Panel(Container):
         self.native.layout().setSpacing(4)
         self.native.layout().addWidget(self.scroll_area, 1)
         self._set_running(False)
+
+    def open_beside(self, name: str) -> Any:
+        """Bring another of the plugin's widgets to the front, and return it."""
+        dock, widget = cast(Any, self.viewer).window.add_plugin_dock_widget("napari-fcm", name, tabify=True)
+        dock.show()
+        dock.raise_()
+        return widget
 
     def prepare(self) -> Work:
         """Read the fields, on the GUI thread, and return the work to do."""

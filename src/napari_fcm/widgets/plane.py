@@ -36,7 +36,8 @@ class Plane:
     shown: tuple[int, ...]
 
     @classmethod
-    def visible(cls, subject: Subject, viewer: ViewerModel) -> "Plane":
+    def visible(cls, subject: Subject, viewer: ViewerModel, full_resolution: bool = False) -> "Plane":
+        """With `full_resolution`, a large plane is cut down to the part around the canvas's centre."""
         grid, dims = subject.grid, viewer.dims
         ndim = len(grid.shape)
         order = [axis - (dims.ndim - ndim) for axis in dims.order if axis >= dims.ndim - ndim]
@@ -44,7 +45,9 @@ class Plane:
         if any(grid.roles[axis] != DEPTH for axis in shown):
             raise ValueError("the preview needs two spatial axes on screen")
         units = dims.units[-ndim:] if dims.units else grid.layer.units
-        point = np.multiply(dims.point[-ndim:], list(map(conversion, units, grid.layer.units)))
+        point = np.array(dims.point[-ndim:], float)
+        point[shown] = viewer.scene.camera.center[-2:]
+        point *= list(map(conversion, units, grid.layer.units))
         # As napari slices: the part of a rotation that leaves the plane is ignored.
         inverse = np.linalg.inv(to_world(grid.layer))
         position = np.zeros(ndim, int)
@@ -52,12 +55,29 @@ class Plane:
         position = np.clip(position, 0, np.subtract(grid.shape, 1))
         shapes = [tuple(level.shape[:ndim]) for level in subject.channels[0].levels] or [grid.shape]
         shape = next((s for s in shapes if math.prod(s[axis] for axis in shown) <= _MOST_PIXELS), shapes[-1])
+        shape = grid.shape if full_resolution else shape
         starts = position * shape // grid.shape
-        window = tuple(
+        window = [
             slice(0, shape[axis]) if axis in shown or grid.axes[axis] == "C" else slice(start, start + 1)
             for axis, start in enumerate(starts.tolist())
+        ]
+        if full_resolution and math.prod(shape[axis] for axis in shown) > _MOST_PIXELS:
+            side, centre = math.isqrt(_MOST_PIXELS), (inverse @ np.r_[point, 1])[:-1]
+            for axis in shown:
+                start = int(max(0, min(centre[axis] - side / 2, shape[axis] - side)))
+                window[axis] = slice(start, min(start + side, shape[axis]))
+        return cls(subject, shape, tuple(window), tuple(position.tolist()), tuple(shown))
+
+    @property
+    def is_partial(self) -> bool:
+        return any(self.window[axis] != slice(0, self.shape[axis]) for axis in self.shown)
+
+    @property
+    def region(self) -> tuple[slice, ...]:
+        """The window along the labels' axes."""
+        return tuple(
+            part for part, letter in zip(self.window, self.whole.grid.axes, strict=True) if letter != "C"
         )
-        return cls(subject, shape, window, tuple(position.tolist()), tuple(shown))
 
     @property
     def frame(self) -> tuple[int, ...]:
@@ -83,7 +103,7 @@ class Plane:
             return replace(pixels, data=data, levels=())
 
         plane = replace(grid, shape=tuple(s.stop - s.start for s in self.window), spacing=tuple(steps))
-        return Subject(plane, tuple(map(cut, whole.channels)), whole.mask and cut(whole.mask))
+        return whole.cut(replace(plane, file=grid.file and replace(grid.file, times=None)), cut)
 
     def spread(self, labels: np.ndarray) -> np.ndarray:
         """A view that repeats the plane's labels through the stack, so that napari slices both alike."""
@@ -91,7 +111,7 @@ class Plane:
         if "C" in grid.axes:
             labels = np.expand_dims(labels, grid.axes.index("C"))
         return np.broadcast_to(
-            labels, [self.shape[a] if a in self.shown else n for a, n in enumerate(grid.shape)]
+            labels, [labels.shape[a] if a in self.shown else n for a, n in enumerate(grid.shape)]
         )
 
     def affine(self) -> np.ndarray:
@@ -100,5 +120,5 @@ class Plane:
         zoom = np.eye(len(grid.shape) + 1)
         for axis in self.shown:
             zoom[axis, axis] = factor = grid.shape[axis] / self.shape[axis]
-            zoom[axis, -1] = (factor - 1) / 2
+            zoom[axis, -1] = (factor - 1) / 2 + self.window[axis].start
         return to_world(grid.layer) @ zoom

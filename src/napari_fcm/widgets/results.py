@@ -8,13 +8,14 @@ from .. import engine
 from .arrays import over_channels, store
 from .colours import class_colormap
 from .jobs import Progress
-from .outputs import Output
+from .outputs import Output, Recipe
 from .subject import Subject
 from .table import short
 
 #: The optional outputs, with their tooltips.
 EXTRAS = {
     "memberships": "How much each pixel belongs to each class, from 0 to 1. A new slider picks the class.",
+    "fractions": "Each class's share of each pixel's volume. Weighted sizes are sums of these.",
     "uncertainty": "High where a pixel belongs to several classes about equally.",
     "bias field": "The smooth gain or background, from the methods that estimate one.",
     "corrected": "The image with that field removed.",
@@ -23,8 +24,9 @@ EXTRAS = {
 
 def record(subject: Subject, result: Any) -> dict[str, Any]:
     """What an output's metadata says about the run."""
+    model = {"model": "a model"} if "model" in result.parameters else {}  # Metadata stays plain data.
     return {
-        "parameters": result.parameters,
+        "parameters": result.parameters | model,
         "channels": [channel.name for channel in subject.channels],
         "mask": subject.mask and subject.mask.name,
         "script": subject.script(result.parameters),
@@ -39,12 +41,15 @@ def labels_output(
     *,
     transparent: bool = False,
     keep_lazy: bool = False,
+    recipe: Recipe | None = None,
 ) -> Output:
     labels = over_channels(result.labels, subject.grid)
     if not isinstance(labels, np.ndarray) and not keep_lazy:
         labels = store(labels, progress, pyramid=bool(subject.channels[0].levels))
     style = {"colormap": class_colormap(transparent), "opacity": 0.5}
-    return Output(kind, "labels", labels, record(subject, result), style, result=result)
+    named = any(name != f"class {number}" for number, name in zip(result.classes, result.names, strict=True))
+    state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
+    return Output(kind, "labels", labels, record(subject, result), style, state, result=result, recipe=recipe)
 
 
 def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: Any) -> Output | None:
@@ -52,21 +57,30 @@ def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: A
     grid, leading_axis = subject.grid, ""
     style: dict[str, Any] = {"rgb": False}
     limits: tuple[float, float] | None = (0, 1)
-    if name == "memberships":
-        data, leading_axis = over_channels(result.memberships, grid), "class"
+    if name in ("memberships", "fractions"):
+        data, leading_axis = over_channels(getattr(result, name), grid), "class"
         style["colormap"] = "viridis"
     elif name == "uncertainty":
         data = over_channels(engine.uncertainty(result.memberships), grid)
         style["colormap"] = "magma"
     elif result.bias_field is None:
         return None
-    elif name == "bias field":
-        data, limits = over_channels(result.bias_field, grid), None
-        style["colormap"] = "turbo"
     else:
-        data, limits = result.corrected(image), None
-        if data.ndim > len(grid.shape):
-            data, leading_axis = np.moveaxis(data, -1, 0), "channel"
+        limits, axes = None, result.axes.replace("S", "C")
+        if name == "corrected":
+            data = (
+                np.moveaxis(result.corrected(image), axes.index("C"), 0)
+                if "C" in axes
+                else result.corrected(image)[None]
+            )
+        else:
+            data, style["colormap"] = result.bias_fields, "turbo"
+        if len(data) == 1:
+            data = over_channels(data[0], grid)
+        elif "C" in grid.axes and len(data) == grid.shape[grid.axes.index("C")]:
+            data = np.moveaxis(data, 0, grid.axes.index("C"))
+        else:
+            data, leading_axis = over_channels(data, grid), "channel"
     if not isinstance(data, np.ndarray):
         style["visible"] = False  # Showing it computes it.
     state = {"contrast_limits": limits or _limits(data)}
@@ -84,6 +98,10 @@ def _limits(data: Any) -> tuple[float, float]:
 
 def summary(result: Any) -> str:
     """One line on how the run went, then its warnings."""
+    if result.parameters.get("method") not in engine.METHODS:
+        return "\n".join(
+            [f"{result.n_clusters} classes: {', '.join(result.names[:8])}.", *result.warnings[:3]]
+        )
     centers = np.asarray(result.centers)
     where = f" at {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
     return "\n".join([f"{np.max(result.n_clusters)} classes{where}.", *result.warnings[:3]])

@@ -1,21 +1,45 @@
-"""Separates and counts the touching objects of a class."""
+"""Separates, counts and measures the objects of a class."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from magicgui.widgets import LineEdit
+from magicgui.widgets import CheckBox, LineEdit, PushButton
 from napari.components import ViewerModel
+from napari.layers import Layer
 
-from .. import engine
-from ..engine._compute.progress import reporting
+from .. import io
+from ..batch import find_objects, object_table
+from ..engine.analysis.measure import MEASURE_PARAMETERS
 from ..engine.analysis.objects import SPLIT_PARAMETERS
-from .arrays import load, over_channels
+from .arrays import Pixels, load, load_if_small, over_channels, store
+from .channels import pattern_for
+from .edits import Follower
 from .fields import ParameterForm
-from .jobs import Progress, Work
-from .labelled import LabelledForm, with_units
-from .outputs import Output, Publisher
-from .panel import Fold, Panel
+from .jobs import Progress, Work, part
+from .labelled import LabelledForm, LabelledLayers
+from .objects import Features, as_features, go_to
+from .outputs import Output, Publisher, Recipe, latest, published
+from .panel import Fold, Panel, ask_path, column, row
+from .recipes import SETTINGS_FILES, recipe_of, saving
 from .table import ResultsTable
+
+_EXPORTS = {
+    "rois": ("ImageJ ROIs…", "ImageJ ROI set (*.zip)", "RoiSet.zip"),
+    "geojson": ("GeoJSON…", "GeoJSON for QuPath (*.geojson)", "objects.geojson"),
+}
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """The objects behind the table, and what they were measured with."""
+
+    features: Features
+    chosen: LabelledLayers
+    settings: io.Settings
 
 
 class SplitObjects(Panel):
@@ -23,41 +47,194 @@ class SplitObjects(Panel):
 
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Split and count")
-        self.classes = LineEdit(label="Class", tooltip="The objects' label. To join several, type: 2, 3")
-        self.classes.native.setPlaceholderText("the brightest")
-        self.inputs = LabelledForm(self.viewer, self.classes)
-        self.parameters = ParameterForm(SPLIT_PARAMETERS)
+        self.classes = LineEdit(
+            label="Class", tooltip="The objects' class, by number or name. To join several, type: 2, 3"
+        )
+        self.classes.native.setPlaceholderText("not the background")
+        self.inputs = LabelledForm(self.viewer, self.classes, channels=True)
+        self.parameters = ParameterForm(SPLIT_PARAMETERS, "no limit")
+        self.as_they_are = CheckBox(
+            text="The labels are objects already", tooltip="Measure them as they are, and split nothing."
+        )
+        self.measurements = ParameterForm(MEASURE_PARAMETERS, "none")
         self.table = ResultsTable(self, "objects")
-        self.arrange([self.inputs.main], [Fold("Parameters", self.parameters), self.table], fill=True)
+        self.follower = Follower(self)
+        self._shown: _Shown | None = None
+        self._loaded: io.Settings | None = None
+        self.exports = {kind: PushButton(text=text) for kind, (text, *_) in _EXPORTS.items()}
+        self.save_button = PushButton(
+            text="Save settings…", tooltip="From the channel to the measurements, for a batch."
+        )
+        self.batch_button = PushButton(text="Run on a folder…", tooltip="Do the same to every image.")
+        self.table.extend([row(*self.exports.values()), row(self.save_button, self.batch_button)])
+        self.folds = {
+            "objects": Fold("Sizes and splitting", self.parameters, self.as_they_are),
+            "measurements": Fold("Measurements", column(self.inputs.names), self.measurements),
+        }
+        self.arrange([self.inputs.main], [*self.folds.values(), self.table], fill=True)
+        for kind, button in self.exports.items():
+            button.changed.connect(partial(self._ask_export, kind), max_args=0)
+        self.save_button.changed.connect(self._ask_save)
+        self.batch_button.changed.connect(self._open_batch)
+        self.as_they_are.changed.connect(self._enable)
+        self.table.row_chosen.connect(self._go_to)
+        self.inputs.labels.changed.connect(self._fill_loaded)
+        published.connect(self._fill_loaded)
+        self._fill_loaded()
+
+    def _enable(self, as_they_are: bool) -> None:
+        self.classes.enabled = self.parameters.enabled = not as_they_are
+        self.run_button.text = "Measure objects" if as_they_are else "Split and count"
+
+    def _fill_loaded(self) -> None:
+        """Labels from a settings file that was loaded in Segment bring the rest of that file along."""
+        recipe = recipe_of(self.inputs.labels.value)
+        if recipe is None or (loaded := recipe.loaded) is None or loaded is self._loaded:
+            return
+        self._loaded, options = loaded, dict(loaded.objects or {})
+        self.classes.value = ", ".join(map(str, options.pop("classes", None) or ()))
+        self.parameters.fill(options)
+        self.measurements.fill(loaded.measurements)
+        self.inputs.show_channels(loaded.channel_names)
+
+    def _settings(self, chosen: LabelledLayers) -> io.Settings:
+        words = [word.strip() for word in self.classes.value.split(",")]
+        if all(each.isdecimal() for word in words for each in word.split()):
+            words = " ".join(words).split()
+        classes = [int(word) if word.isdecimal() else word for word in words if word]
+        return io.Settings(
+            channels=chosen.subject.picked if chosen.subject else (),
+            objects={"classes": classes or None, **self.parameters.values()},
+            measurements=self.measurements.values(),
+        )
+
+    def _recipe(self, chosen: LabelledLayers, settings: io.Settings) -> Recipe | None:
+        """A batch can repeat the objects if it can repeat their labels, on this very image."""
+        recipe, subject = recipe_of(chosen.grid.layer), chosen.subject
+        if not (recipe and subject and chosen.origin and chosen.origin.source() is self.inputs.image.value):
+            return None
+        whole = replace(recipe.settings, objects=settings.objects, measurements=settings.measurements)
+        return recipe._replace(settings=subject.for_files(whole), pattern=pattern_for(subject.channels))
 
     def prepare(self) -> Work:
-        chosen, settings = self.inputs.snapshot(), self.parameters.values()
-        words = self.classes.value.replace(",", " ").split()
-        if not all(word.isdecimal() for word in words):
-            raise ValueError("Class must be a label such as 2, or several such as 2, 3")
-        grid, publish = chosen.grid, Publisher(self.viewer, chosen.grid)
+        chosen = self.inputs.snapshot()
+        grid, settings = chosen.grid, self._settings(chosen)
+        if self.as_they_are.value:
+            self._follow(_Shown(Features(grid.layer), chosen, settings))
+            return self._remeasure()
+        recipe, publish = self._recipe(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            labels, image, _ = chosen.read(progress)
-            labels = load(labels, progress)
-            classes = list(map(int, words)) or [max(int(labels.max()), 1)]
-            named = ", ".join(map(str, classes))
-            if not (mask := np.isin(labels, classes)).any():
-                raise ValueError(f"'{grid.name}' has no pixel of class {named}")
-            objects = engine.split_objects(mask, progress=progress, **chosen.geometry, **settings)
-            with reporting(lambda fraction: progress(1.0)):
-                columns = engine.measure_objects(objects, image, **chosen.geometry)
-            if (count := len(columns["label"])) < 2**15:
+            labels, specimen, result = chosen.read(progress)
+            names = chosen.names_in(labels, result)
+            objects, classes = find_objects(specimen, labels, settings, part(progress, 0, 2), names)
+            levels = None
+            if not isinstance(objects, np.ndarray):
+                levels = store(over_channels(objects, grid), progress, pyramid=bool(chosen.labels.levels))
+                objects = replace(
+                    chosen.labels, data=levels[0] if isinstance(levels, list) else levels
+                ).labels(grid)
+            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names)
+            if levels is None:
                 # To colour wider labels, napari compiles on the GUI thread.
-                objects = objects.astype(np.uint16)
-            record = {"classes": classes, "parameters": settings | chosen.geometry, "unit": grid.unit}
-            features = {"features": {"index": columns["label"], **columns}}
-            table = with_units(columns, grid)
+                narrow = objects.astype(np.uint16) if len(columns["label"]) < 2**15 else objects
+                levels = over_channels(narrow, grid)
+            options = dict(settings.objects or {}) | {"axes": specimen.axes, "spacing": grid.spacing}
+            record = {"classes": classes, "parameters": options, "unit": grid.unit}
+            features = {"features": as_features(columns)}
+            yield lambda: self.follower.follow(None)
             yield publish(
-                Output("objects", "labels", over_channels(objects, grid), record, {"opacity": 0.9}, features)
+                Output("objects", "labels", levels, record, {"opacity": 0.9}, features, recipe=recipe)
             )
-            yield lambda: self.table.display(table)
-            cut = np.count_nonzero(columns["on_border"])
-            yield lambda: self.status.say(f"{count} objects of class {named}; {cut} touch the border.")
+            yield lambda: self._follow(
+                _Shown(Features(latest(self.viewer, grid.layer, "objects"), columns), chosen, settings)
+            )
+            yield lambda: self.table.display_measurements(columns, grid)
+            yield lambda: self.status.say(_summary(columns, classes, names))
 
         return work
+
+    def _follow(self, shown: _Shown) -> None:
+        self._shown = shown
+        self.follower.follow(shown.features.layer, self._remeasure)
+
+    def _remeasure(self) -> Work:
+        shown = self._shown
+        assert shown is not None
+        chosen = shown.chosen
+        edited = Pixels.of(shown.features.layer, chosen.grid)
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            labels, specimen, result = chosen.read(progress)
+            objects = load_if_small(edited.labels(chosen.grid), progress)
+            classes = None if shown.features.layer is chosen.grid.layer else labels
+            names = None if classes is None else chosen.names_in(labels, result)
+            columns = object_table(specimen, objects, shown.settings, progress, classes, names)
+            yield lambda: shown.features.update(columns)
+            yield lambda: self.table.display_measurements(columns, chosen.grid, keep_view=True)
+            yield lambda: self.status.say(_summary(columns))
+
+        return work
+
+    def _layer(self) -> Layer:
+        if self._shown is None or self._shown.features.layer not in self.viewer.layers:
+            raise ValueError("the objects' layer is gone: split again")
+        return self._shown.features.layer
+
+    def _go_to(self, values: Mapping[str, Any]) -> None:
+        with self.reporting_errors():
+            layer = self._layer()
+            assert self._shown is not None
+            go_to(self.viewer, layer, self._shown.chosen.grid, values)
+
+    def export(self, kind: str, path: str | Path) -> None:
+        """Write the objects' outlines as they are now, as ``"rois"`` or ``"geojson"``."""
+        with self.reporting_errors():
+            layer = self._layer()
+            assert self._shown is not None
+            grid, columns = self._shown.chosen.grid, self.table.columns
+            pixels = Pixels.of(layer, grid)
+
+            def work(progress: Progress) -> Iterator[Callable[[], object]]:
+                objects = load(pixels.labels(grid), progress)
+                if kind == "rois":
+                    io.save_rois(path, objects, axes=grid.label_axes)
+                else:
+                    io.save_geojson(path, objects, axes=grid.label_axes, measurements=columns)
+                yield lambda: self.status.say(f"Saved {Path(path).name}.")
+
+            self.start(work)
+
+    def save_settings(self, path: str | Path) -> None:
+        """Save everything that led to the table."""
+        with self.reporting_errors():
+            if (recipe := recipe_of(self._layer())) is None or recipe.settings.objects is None:
+                raise ValueError("a batch can repeat only objects that were split from Segment's labels")
+            self.start(partial(saving, path, recipe, self.status.say))
+
+    def closed(self) -> None:
+        super().closed()
+        self.follower.follow(None)
+
+    def _ask_export(self, kind: str) -> None:
+        if path := ask_path(self, "Export outlines", *_EXPORTS[kind][1:]):
+            self.export(kind, path)
+
+    def _ask_save(self) -> None:
+        if path := ask_path(self, "Save settings", SETTINGS_FILES, "settings.json"):
+            self.save_settings(path)
+
+    def _open_batch(self) -> None:
+        with self.reporting_errors():
+            self.open_beside("Batch").source.suggest(self._layer())
+
+
+def _summary(
+    columns: Mapping[str, Any], classes: list[int] | None = None, names: Mapping[int, str] | None = None
+) -> str:
+    if classes == []:
+        return "0 objects: the labels hold nothing but background."
+    count = len(columns["label"])
+    named = " and ".join((names or {}).get(number, f"class {number}") for number in classes or ())
+    cut = np.count_nonzero(columns["on_border"])
+    return f"{count} object{'s' * (count != 1)}{f' of {named}' if named else ''}; {cut} touch the border."

@@ -1,50 +1,17 @@
-"""What to segment: an image with its further channels and mask, and the fields that choose them."""
+"""A snapshot of what to segment and measure: an image's channels, its mask and its prior maps."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from magicgui.widgets import CheckBox, SpinBox
-from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer
-from qtpy.QtWidgets import QSizePolicy
+import numpy as np
 
-from ..engine.parameters import MAX_CLUSTERS, N_CLUSTERS
-from .arrays import Pixels, image_axes, join_channels, load_if_small
-from .axes import LayerAndAxes
-from .fields import LayerChoice, LayersChoice
+from ..batch import Specimen
+from ..io import Settings
+from .arrays import Pixels, as_array, image_axes, join_channels, load_if_small
+from .channels import in_one_file, in_order, layer_names
 from .grid import LayerGrid
 from .jobs import Progress
-from .outputs import is_map
-from .panel import Fold, column, row
-
-
-def is_image(layer: Layer) -> bool:
-    return isinstance(layer, Image) and not is_map(layer)
-
-
-def is_labels(layer: Layer) -> bool:
-    return isinstance(layer, Labels)
-
-
-def mask_choice(viewer: ViewerModel) -> LayerChoice:
-    return LayerChoice(
-        viewer,
-        lambda layer: is_labels(layer) or (is_image(layer) and not layer.rgb),
-        "Mask",
-        "Only pixels where this layer is above 0 are used. For a series, one frame's mask will do.",
-        "whole image",
-    )
-
-
-def reference_choice(viewer: ViewerModel, empty: str) -> LayerChoice:
-    return LayerChoice(
-        viewer,
-        is_labels,
-        "Reference",
-        "The true labels, or any other segmentation. Numbering does not matter.",
-        empty,
-    )
 
 
 def read_mask(mask: Pixels | None, grid: LayerGrid, progress: Progress) -> Any:
@@ -53,85 +20,141 @@ def read_mask(mask: Pixels | None, grid: LayerGrid, progress: Progress) -> Any:
 
 @dataclass(frozen=True)
 class Subject:
-    """A snapshot of the layers to segment."""
+    """The layers of one job.
+
+    Attributes
+    ----------
+    channels : tuple of Pixels
+        Joined, they are the image with every channel that is measured.
+    picked : tuple of int
+        The channels of that image that are segmented. If there are none, all are.
+    priors : tuple of Pixels
+        A map for each class, or one layer with the classes on its first axis.
+    given_names : tuple of str
+        The user's names for the channels.
+    """
 
     grid: LayerGrid
     channels: tuple[Pixels, ...]
     mask: Pixels | None = None
+    picked: tuple[int, ...] = ()
+    priors: tuple[Pixels, ...] = ()
+    given_names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        grid: LayerGrid,
+        segmented: Sequence[Pixels],
+        channel: int | None = None,
+        measured: Sequence[Pixels] = (),
+    ) -> "Subject":
+        """`channel` takes only one channel of the first layer. The `measured` layers are not segmented."""
+        layers = in_order([*segmented, *measured])
+        counts = [_count(layer, grid) for layer in layers]
+        places = {id(layer): range(sum(counts[:k]), sum(counts[: k + 1])) for k, layer in enumerate(layers)}
+        picked = [list(places[id(layer)]) for layer in segmented]
+        if channel is not None:
+            picked[0] = [picked[0][channel]]
+        flat = tuple(number for numbers in picked for number in numbers)
+        return cls(grid, tuple(layers), picked=() if flat == tuple(range(sum(counts))) else flat)
+
+    @property
+    def n_channels(self) -> int:
+        return sum(_count(layer, self.grid) for layer in self.channels)
+
+    @property
+    def names(self) -> list[str] | None:
+        """A name for each channel, if they have names."""
+        if self.given_names:
+            return list(self.given_names)
+        if len(self.channels) == self.n_channels > 1 or in_one_file(self.channels):
+            return layer_names(self.channels)
+        file = self.channels[0].file
+        return list(file.channel_names) if file and len(file.channel_names) == self.n_channels else None
 
     @property
     def geometry(self) -> dict[str, Any]:
-        """The engine's `axes` and `spacing`."""
-        return {"axes": image_axes(self.channels, self.grid), "spacing": self.grid.spacing}
+        """The engine's `axes` and `spacing`, for the channels that are segmented."""
+        axes = image_axes(self.channels, self.grid)
+        if self.picked:
+            axes = axes.replace("S", "C").replace("C", "C" * (len(self.picked) > 1))
+        return {"axes": axes, "spacing": self.grid.spacing}
 
-    def read(self, progress: Progress) -> tuple[Any, Any]:
-        """The image and the mask. Large lazy layers stay lazy, and so take the engine's dask path."""
-        image = load_if_small(join_channels(self.channels, self.grid), progress)
-        return image, read_mask(self.mask, self.grid, progress)
+    def settings(self, **sections: Any) -> Settings:
+        """Settings for `specimen`, with its geometry and channels."""
+        parameters = dict(sections.pop("parameters", {})) | self.geometry
+        return Settings(parameters, channels=self.picked, masked=self.mask is not None, **sections)
+
+    def for_files(self, settings: Settings) -> Settings:
+        """The same settings for this image as its files hold it, where channels may have other numbers."""
+        names, layers = self.names, self.channels
+        if in_one_file(layers) and not self.given_names:
+            files = (layers[k].file for k in self.picked or range(len(layers)))
+            return replace(settings, channels=tuple(file.channel_key for file in files if file))
+        channels = tuple(names[number] for number in self.picked) if names else self.picked
+        from_layers = self.given_names or len(layers) > 1
+        return replace(settings, channels=channels, channel_names=tuple(names or ()) if from_layers else ())
+
+    def specimen(self, progress: Progress) -> Specimen:
+        """Read the layers. Large lazy ones stay lazy, and so take the engine's dask path."""
+        grid, axes = self.grid, image_axes(self.channels, self.grid)
+        data = load_if_small(join_channels(self.channels, grid), progress)
+        mask = read_mask(self.mask, grid, progress)
+        priors = [load_if_small(layer.labels(grid), progress) for layer in self.priors]
+        maps = priors[0] if len(priors) == 1 else priors or None
+        return Specimen(data, axes, grid.spacing, self.names, grid.times, mask, maps, grid.length_unit)
+
+    def segmented(self, progress: Progress) -> Specimen:
+        """`specimen`, with only the channels that are segmented."""
+        return self.specimen(progress).segmented(self.settings())
+
+    def cut(self, grid: LayerGrid, part: Any) -> "Subject":
+        """The subject on another grid, with `part` applied to each layer's pixels."""
+        priors = self.priors
+        if len(priors) == 1:
+            priors = tuple(replace(priors[0], data=each, levels=()) for each in as_array(priors[0].data))
+        mask, channels = self.mask and part(self.mask), tuple(map(part, self.channels))
+        return replace(self, grid=grid, channels=channels, mask=mask, priors=tuple(map(part, priors)))
 
     def script(self, parameters: Mapping[str, Any]) -> str:
         """Python that repeats a run on these layers."""
-        axes = self.geometry["axes"]
+        grid, axes = self.grid, image_axes(self.channels, self.grid).replace("S", "C")
         arrays = [channel.code + ("[..., :3]" if channel.rgb else "") for channel in self.channels]
         image = arrays[0]
         if len(arrays) > 1:
-            flat = [axes != self.grid.axes and not channel.rgb for channel in self.channels]
+            flat = [axes != grid.axes and not channel.rgb for channel in self.channels]
             items = "".join(f"    {a}{'[..., None]' * f},\n" for a, f in zip(arrays, flat, strict=True))
             image = f"np.concatenate([\n{items}], axis={axes.index('C')})"
-        mask = "None"
-        if self.mask is not None:
-            mask = self.mask.code
-            if self.mask.has_channel_axis(self.grid):
-                mask = f"np.max({mask}, axis={axes.index('C')})"
-            mask += " > 0"
-        arguments = "".join(f"    {name}={value!r},\n" for name, value in parameters.items())
+        if self.picked:
+            picked = list(self.picked) if len(self.picked) > 1 else self.picked[0]
+            image += f"[{':, ' * axes.index('C')}{picked}]"
+
+        def plain(layer: Pixels) -> str:
+            axis = f", axis={grid.axes.find('C')}"
+            return f"np.max({layer.code}{axis})" if layer.has_channel_axis(grid) else layer.code
+
+        mask = "None" if self.mask is None else f"{plain(self.mask)} > 0"
+        imports = "from napari_fcm.engine import segment\n"
+        arguments = {name: repr(value) for name, value in parameters.items()}
+        if "model" in parameters:
+            imports += "from napari_fcm.io import load_model\n"
+            arguments["model"] = 'load_model("model.json")'
+        if "shapes_mask(" in mask:
+            imports += "from napari_fcm.widgets.shapes import shapes_mask\n"
+        if maps := list(map(plain, self.priors)):
+            arguments["priors"] = maps[0] if len(maps) == 1 else f"[{', '.join(maps)}]"
+        listed = "".join(f"    {name}={value},\n" for name, value in arguments.items())
         return (
-            "import numpy as np\n\nfrom napari_fcm.engine import segment\n\n"
+            f"import numpy as np\n\n{imports}\n"
             "# For napari's console. Elsewhere, read these two from files.\n"
             f"image = {image}\nmask = {mask}\n\n"
-            f"result = segment(\n    image,\n    mask=mask,\n{arguments})\nlabels = result.labels\n"
+            f"result = segment(\n    image,\n    mask=mask,\n{listed})\nlabels = result.labels\n"
         )
 
 
-class SubjectForm:
-    """The fields that Segment, Compare and the noise sweep share."""
-
-    def __init__(self, viewer: ViewerModel, *others: Any) -> None:
-        self.image = LayerChoice(viewer, is_image, "Image", "The layer to segment.")
-        self.classes = SpinBox(
-            value=N_CLUSTERS.default,
-            min=int(N_CLUSTERS.minimum),
-            max=MAX_CLUSTERS,
-            tooltip="How many intensity classes, background included: 2 for nuclei, 3 for a masked brain.",
-        )
-        self.classes.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        self.count_classes = CheckBox(text="auto", tooltip="Count the peaks of the denoised histogram.")
-        self.count_classes.changed.connect(lambda on: self.classes.native.setEnabled(not on))
-        classes = row(self.classes, self.count_classes)
-        classes.label = "Classes"
-        self.mask = mask_choice(viewer)
-        self.channels = LayersChoice(
-            viewer,
-            lambda layer: is_image(layer) and layer is not self.image.value,
-            "Further<br>channels",
-            "Click the layers to cluster together with the image. Classes then differ in any channel.",
-        )
-        self.image.changed.connect(self.channels.reset_choices, priority=1)
-        self.main = LayerAndAxes(viewer, self.image, classes, *others)
-        self.more = Fold("Mask and channels", column(self.mask, self.channels))
-
-    @property
-    def n_clusters(self) -> int | str:
-        return "auto" if self.count_classes.value else self.classes.value
-
-    @n_clusters.setter
-    def n_clusters(self, value: int | str) -> None:
-        self.count_classes.value = value == "auto"
-        if isinstance(value, int):
-            self.classes.value = value
-
-    def subject(self) -> Subject:
-        grid = self.main.grid()
-        channels = tuple(Pixels.of(layer, grid) for layer in [grid.layer, *self.channels.chosen()])
-        mask = None if self.mask.value is None else Pixels.of(self.mask.value, grid, one_frame=True)
-        return Subject(grid, channels, mask)
+def _count(layer: Pixels, grid: LayerGrid) -> int:
+    """How many channels a layer has, without alpha."""
+    return (
+        3 if layer.rgb else int(np.prod([n for n, a in zip(grid.shape, grid.axes, strict=True) if a == "C"]))
+    )

@@ -11,10 +11,10 @@ from .. import engine
 from .arrays import Pixels, load
 from .colours import CLASS_COLOURS
 from .fields import MethodsChoice, narrow
+from .inputs import SubjectForm, reference_choice
 from .jobs import Progress, Work
 from .panel import Fold, Panel
 from .plot import Plot
-from .subject import SubjectForm, reference_choice
 from .table import ResultsTable
 
 #: Levels that run from harmless to severe.
@@ -70,7 +70,8 @@ class NoiseSweep(Panel):
         settings = {"noise": self.noise.value, "levels": levels, "n_clusters": self.inputs.n_clusters}
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            arrays = *subject.read(progress), reference.labels(subject.grid)
+            chosen = subject.segmented(progress)
+            arrays = chosen.data, chosen.mask, reference.labels(subject.grid)
             image, mask, truth = (None if array is None else load(array, progress) for array in arrays)
             table = engine.noise_sweep(
                 image, truth, methods, mask=mask, progress=progress, **settings, **subject.geometry

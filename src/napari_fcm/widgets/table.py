@@ -7,9 +7,12 @@ from typing import Any, cast
 
 import numpy as np
 from magicgui.widgets import Container, PushButton
+from psygnal import SignalInstance
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 
+from .. import engine
+from .grid import LayerGrid
 from .jobs import Progress
 from .panel import Panel, ask_path
 
@@ -32,9 +35,10 @@ class _Model(QAbstractTableModel):
         super().__init__(parent)
         self.replace({})
 
-    def replace(self, columns: Mapping[str, Any]) -> None:
+    def replace(self, columns: Mapping[str, Any], titles: Mapping[str, str] = {}) -> None:
         self.beginResetModel()
         self.names = list(columns)
+        self.titles = [titles.get(name, name) for name in columns]
         self.arrays = [np.asarray(values) for values in columns.values()]
         self.order = np.arange(len(self.arrays[0]) if self.arrays else 0)
         self.endResetModel()
@@ -52,7 +56,7 @@ class _Model(QAbstractTableModel):
 
     def headerData(self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         is_title = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return textwrap.fill(self.names[section], 13, break_long_words=False) if is_title else None
+        return textwrap.fill(self.titles[section], 13, break_long_words=False) if is_title else None
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if 0 <= column < len(self.arrays):
@@ -69,6 +73,7 @@ def _view() -> Any:
     view = cast(Any, QTableView())
     view.setSortingEnabled(True)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
     view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
     view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
     view.verticalHeader().hide()
@@ -80,7 +85,7 @@ def _view() -> Any:
 class ResultsTable(Container):
     """Shows columns, and stays hidden until it has some. A click on a heading sorts by that column.
 
-    It is tall enough for `rows` rows at least.
+    It is tall enough for `rows` rows at least. `row_chosen` gives the values of a row that the user moves to.
     """
 
     def __init__(self, panel: Panel, filename: str, rows: int = 5) -> None:
@@ -93,7 +98,17 @@ class ResultsTable(Container):
         self.view.setModel(self._model)
         self.native.layout().insertWidget(0, self.view)
         self.native.hide()
+        self.native.layout().setSpacing(4)
+        self.row_chosen = SignalInstance((dict,))
         self.export_button.changed.connect(self._ask)
+        self.view.selectionModel().selectionChanged.connect(self._chosen)
+        self.view.clicked.connect(self._chosen)  # Again, after the user has panned away.
+
+    def _chosen(self, *_: Any) -> None:
+        model = self._model
+        for index in self.view.selectionModel().selectedRows():
+            row = model.order[index.row()]
+            self.row_chosen.emit({name: a[row] for name, a in zip(model.names, model.arrays, strict=True)})
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -101,10 +116,26 @@ class ResultsTable(Container):
         model = self._model
         return {name: values[model.order] for name, values in zip(model.names, model.arrays, strict=True)}
 
-    def display(self, columns: Mapping[str, Any]) -> None:
+    def display_measurements(
+        self, columns: Mapping[str, Any], grid: LayerGrid, keep_view: bool = False
+    ) -> None:
+        """Show a batch's table, with units in the headings. It is exported under a batch's names."""
+        powers = ["", f" ({grid.unit})", f" ({grid.unit}²)", f" ({grid.unit}³)"]
+        titles = {name: name.replace("_", " ") + powers[engine.length_power(name)] for name in columns}
+        header, scrolled = self.view.horizontalHeader(), self.view.verticalScrollBar().value()
+        order = header.sortIndicatorSection(), header.sortIndicatorOrder()
+        self.display({**columns, "layer": [grid.name] * len(columns["label"])}, titles | {"time": "time (s)"})
+        for number, name in enumerate(columns):
+            self.view.setColumnHidden(number, name == "unit" or (name == "frame" and "T" not in grid.axes))
+        self.view.setColumnHidden(len(columns), False)
+        if keep_view:
+            self.view.sortByColumn(*order)
+            self.view.verticalScrollBar().setValue(scrolled)
+
+    def display(self, columns: Mapping[str, Any], titles: Mapping[str, str] = {}) -> None:
         self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self._model.replace(columns)
-        for column in range(min(len(columns), 24)):  # A confusion table can have thousands.
+        self._model.replace(columns, titles)
+        for column in range(min(len(columns), 80)):  # A confusion table can have thousands.
             # Qt's own width leaves so much room for the sort arrow that a dock would show three columns.
             title = self.view.fontMetrics().size(0, self._model.headerData(column, Qt.Orientation.Horizontal))
             self.view.setColumnWidth(column, max(title.width() + 14, self.view.sizeHintForColumn(column) + 2))

@@ -1,0 +1,72 @@
+"""Ties a table of objects to their layer: its features, and the way from a row to its object."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from .grid import LayerGrid, conversion
+
+#: A chosen object is brought to at least this many screen pixels across.
+_LEGIBLE = 60
+
+
+class Features:
+    """Writes measurements into a layer's `features`, and keeps every column that someone else put there."""
+
+    def __init__(self, layer: Layer, written: Mapping[str, Any] = {}) -> None:
+        self.layer = layer
+        self._ours = set(written)
+        self._theirs: Any = None  # Also for objects that are gone, since an undo may bring them back.
+
+    def update(self, columns: Mapping[str, Any]) -> None:
+        import pandas as pd
+
+        table = pd.DataFrame(as_features(columns))
+        self._ours |= set(table)
+        present = self.layer.features
+        if foreign := [name for name in present if name not in self._ours]:
+            present = present if "index" in present else present.assign(index=range(len(present)))
+            keys = [name for name in ("frame", "index") if name in present]
+            theirs = pd.concat([present[keys + foreign], self._theirs])[keys + foreign]
+            self._theirs = theirs.drop_duplicates(keys)
+            table = table.merge(self._theirs, "left", keys)
+        self.layer.features = table
+
+
+def as_features(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {"index": columns["label"], **columns}
+
+
+def go_to(viewer: ViewerModel, layer: Layer, grid: LayerGrid, row: Mapping[str, Any]) -> None:
+    """Select a row's object, and bring it to the middle of the canvas."""
+    series = [length for length, letter in zip(grid.shape, grid.axes, strict=True) if letter == "T"]
+    frame = iter(np.unravel_index(row["frame"], series) if series else ())
+    steps = iter(grid.spacing)
+    index = [
+        0
+        if letter == "C"
+        else next(frame)
+        if letter == "T"
+        else row[f"centroid_{letter.lower()}"] / next(steps)
+        for letter in grid.axes
+    ]
+    dims, first = viewer.dims, viewer.dims.ndim - layer.ndim
+    point = list(dims.point)
+    factors = list(map(conversion, layer.units, dims.units[first:] if dims.units else layer.units))
+    sliders = [axis - first for axis in dims.not_displayed if axis >= first]
+    index = [round(value) if axis in sliders else value for axis, value in enumerate(index)]
+    for axis, value in enumerate(layer.data_to_world(index)):
+        if grid.axes[axis] != "C":
+            point[first + axis] = value * factors[axis]
+    for axis in sliders:
+        dims.set_point(first + axis, point[first + axis])
+    camera = viewer.scene.camera
+    camera.center = tuple(point[axis] for axis in dims.displayed)
+    if "diameter" in row:
+        pixel = abs(layer.scale[-1]) * factors[-1]
+        camera.zoom = max(camera.zoom, _LEGIBLE / max(row["diameter"] / grid.spacing[-1], 4) / pixel)
+    viewer.layers.selection.active = layer
+    layer.selected_label = int(row["label"])

@@ -1,0 +1,162 @@
+"""What a layer's file says of it. napari's own reader keeps the pixels, and drops axes and calibration."""
+
+import re
+import weakref
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+
+from ..io.image import SPATIAL, UNKNOWN, AmbiguousFileError, ImageFile
+
+#: The key in a layer's ``metadata`` for its `Provenance`, as a dict. Derived layers carry it on.
+FILE = "napari_fcm_file"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """A file's account of a layer.
+
+    Attributes
+    ----------
+    shape, letters, steps
+        For each of the layer's last axes: its length, its meaning, and its step in `unit` if that is known.
+    channel_names : tuple of str
+        Of all the file's channels, if it names them.
+    channel : int, optional
+        Which of the file's channels the layer is, if it is only one of several.
+    """
+
+    path: str
+    shape: tuple[int, ...]
+    letters: str
+    steps: tuple[float | None, ...] = ()
+    unit: str | None = None
+    channel_names: tuple[str, ...] = ()
+    channel: int | None = None
+    times: tuple[float, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, path: str, image: ImageFile) -> "Provenance":
+        """The account of a layer that holds `image.data`."""
+        notes = image.notes
+        try:
+            letters, spacing, unit = image.axes, image.spacing, image.unit
+        except AmbiguousFileError as error:
+            letters, spacing, unit = UNKNOWN * image.data.ndim, None, None
+            notes = (f"{error.problem}: check the axes above", *notes)
+        known = iter(spacing or ())
+        steps = tuple(next(known, None) if letter in SPATIAL else None for letter in letters)
+        shape = tuple(map(int, image.data.shape))
+        names, times = image.channel_names, image.frame_times
+        return cls(path, shape, letters, steps, unit, names, None, times, notes)
+
+    def without(self, axis: int, channel: int | None = None) -> "Provenance":
+        """The account of a layer that lacks one axis."""
+
+        def cut(values: Any) -> Any:
+            return values[:axis] + values[axis + 1 :]
+
+        shape, letters, steps = cut(self.shape), cut(self.letters), cut(self.steps)
+        return replace(self, shape=shape, letters=letters, steps=steps, channel=channel)
+
+    @property
+    def channel_key(self) -> str | int:
+        """What settings call the one channel that the layer is: its name, or else its number."""
+        return self.channel_names[self.channel or 0] if self.channel_names else self.channel or 0
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {FILE: asdict(self)}
+
+
+_read: weakref.WeakKeyDictionary[Layer, tuple[Any, Provenance | None]] = weakref.WeakKeyDictionary()
+
+
+def full_resolution(layer: Layer) -> Any:
+    """The layer's array. Converting a multiscale layer's `data` would silently give its coarsest level."""
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def grid_shape(layer: Layer) -> tuple[int, ...]:
+    """The full-resolution shape, without an RGB layer's colour axis."""
+    return tuple(map(int, full_resolution(layer).shape[: layer.ndim]))
+
+
+def carried(metadata: Mapping[str, Any], shape: tuple[int, ...]) -> Provenance | None:
+    """The account in a layer's metadata, unless the layer has since got another shape."""
+    found = Provenance(**metadata[FILE]) if FILE in metadata else None
+    return found if found and shape[-len(found.shape) :] == tuple(found.shape) else None
+
+
+def provenance_of(layer: Layer) -> Provenance | None:
+    """What the layer's file says, if it has a file that still fits it. Only the header is read, once."""
+    shape = grid_shape(layer)
+    if found := carried(layer.metadata, shape):
+        return found
+    if _read.get(layer, [None])[0] != shape:
+        _read[layer] = shape, _from_file(layer) or _from_split_stack(layer)
+    return _read[layer][1]
+
+
+def _from_file(layer: Layer) -> Provenance | None:
+    from ..io.formats import read_image
+
+    source = layer.source
+    while not source.path and source.parent is not None and (parent := source.parent()) is not None:
+        source = parent.source  # A duplicate.
+    # Another plugin may have turned the axes, and will have labelled them.
+    if not source.path or source.reader_plugin not in ("napari", "builtins", None):
+        return None
+    try:
+        image = read_image(Path(source.path), lazy=True)
+    except (ValueError, OSError, ImportError):  # The layer is all that there is to go by.
+        return None
+    if image.letters.startswith("XY"):  # NIfTI, which every viewer shows in the opposite order.
+        image = image.transposed(range(image.data.ndim)[::-1])
+    found, shape = Provenance.of(source.path, image), grid_shape(layer)
+    if _is_read_otherwise(layer, image):
+        note = "a batch reads other pixels from this file, such as upright or inverted where it says so"
+        found = replace(found, notes=(*found.notes, note))
+    if getattr(layer, "rgb", False):
+        found = found.without(len(found.shape) - 1)
+    if shape != found.shape and "C" in found.letters:
+        axis = found.letters.index("C")
+        if shape == found.without(axis).shape:  # Opened with `channel_axis`.
+            return found.without(axis, _which_channel(layer, image.data, axis))
+    for axis in reversed(range(len(found.shape))):
+        if found.shape[axis] == 1 and len(found.shape) > len(shape):
+            found = found.without(axis)
+    if len(found.shape) < len(shape):  # Several files, opened as a stack.
+        found = replace(found, times=None)
+    return found if shape[-len(found.shape) :] == found.shape else None
+
+
+def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
+    """napari ignores a file's orientation, inversion and sign. A small file is quick to compare."""
+    own, stored = full_resolution(layer), image.data
+    if not isinstance(own, np.ndarray) or sorted(own.shape) != sorted(stored.shape) or own.nbytes > 2**24:
+        return False
+    try:
+        return not np.array_equal(own, stored, equal_nan=True)
+    except (ValueError, OSError):
+        return False
+
+
+def _which_channel(layer: Layer, data: Any, axis: int) -> int | None:
+    own = full_resolution(layer)
+    middle = tuple(length // 2 for length in own.shape[:-2])
+    plane = np.asarray(own[middle])
+    channels = np.asarray(np.moveaxis(data, axis, 0)[(slice(None), *middle)])
+    return next((k for k, other in enumerate(channels) if np.array_equal(plane, other, equal_nan=True)), None)
+
+
+def _from_split_stack(layer: Layer) -> Provenance | None:
+    """napari's Split Stack forgets the file, and leaves only a number in the name."""
+    if not (match := re.fullmatch(r"(.+) layer (\d+)", layer.name)):
+        return None
+    return Provenance(match[1], grid_shape(layer), UNKNOWN * layer.ndim, channel=int(match[2]))

@@ -1,0 +1,114 @@
+"""Opens the formats that napari cannot, with their axes, calibration and channel names."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..io import list_series, read_image, units
+from ..io.formats import FORMATS, identify, is_dicom, split_name
+from ..io.image import SPATIAL, UNKNOWN, ImageFile
+from .arrays import is_large
+from .nifti import scanner_placement
+from .provenance import Provenance
+
+#: napari claims DICOM too, but reads few such files, and may return the pixels of another in the folder.
+_OURS = ("NIfTI", "Analyze", "MGH", "DICOM", "CZI", "ND2", "LIF", "OIB", "Imaris", "MRC")
+SUFFIXES = [suffix for suffix, known in FORMATS.items() if known.name in _OURS]
+
+LayerData = tuple[Any, dict[str, Any], str]
+Paths = str | os.PathLike[str] | Sequence[str]
+
+_LABEL_ENDINGS = ("_labels", "_objects", "_mask", "_seg", "_dseg")
+_CHANNEL_COLOURS = ["cyan", "magenta", "yellow", "green", "red", "blue"]
+#: A plate would otherwise add thousands of layers.
+_MOST_SERIES = 24
+
+
+def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
+    """The reader for these files, or for a folder of DICOM files. None for anything else."""
+    paths = _listed(path)
+    return _read if paths and all(map(_is_ours, paths)) else None
+
+
+def _listed(path: Paths) -> list[Path]:
+    return [Path(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_dir():
+        return not identify(path) and any(is_dicom(identify(file)) for file in path.iterdir())
+    return split_name(path)[1] in SUFFIXES
+
+
+def _read(path: Paths) -> list[LayerData]:
+    paths = _listed(path)
+    if len(paths) > 1 and all(is_dicom(identify(each)) for each in paths):  # Opened as a stack.
+        return _layers(read_image(paths), paths[0].parent.name, str(paths[0].parent))
+    return [layer for each in paths for layer in _open(each)]
+
+
+def _open(path: Path) -> list[LayerData]:
+    """Every position, scene or series. Only the first is shown, and read."""
+    stem, names = split_name(path)[0], list_series(path)
+    if len(names) > _MOST_SERIES:
+        text = f"{path.name} holds {len(names)} images, of which the first {_MOST_SERIES} were opened"
+        warnings.warn(f"{text}. A batch takes them all.", stacklevel=1)
+    layers: list[LayerData] = []
+    for number, name in enumerate(names[:_MOST_SERIES]):
+        several = len(names) > 1
+        image = read_image(path, series=number if several else None, lazy=True)
+        if number == 0 and not is_large(image.data):
+            image = replace(image, data=np.asarray(image.data), levels=())
+        title, place = (f"{stem} {name or number}", f"{path}#{number}") if several else (stem, str(path))
+        own = _layers(image, title, place)
+        layers = [(data, options | {"visible": number == 0}, kind) for data, options, kind in own] + layers
+    return layers
+
+
+def _layers(image: ImageFile, name: str, path: str) -> list[LayerData]:
+    image = image.ordered("QCTZYXS")
+    levels = [
+        level.astype(level.dtype.newbyteorder("="), copy=False) for level in (image.data, *image.levels)
+    ]
+    file, rgb = Provenance.of(path, image), image.letters.endswith("S")
+    file = file.without(image.data.ndim - 1) if rgb else file
+    options = _placement(image, file) if image.affine is None else scanner_placement(image)
+
+    def layer(arrays: list[Any], file: Provenance, **more: Any) -> LayerData:
+        data = arrays if len(arrays) > 1 else arrays[0]
+        more = options | more | {"metadata": options.get("metadata", {}) | file.metadata}
+        if name.endswith(_LABEL_ENDINGS) and arrays[0].dtype.kind in "iu" and not rgb:
+            return data, {key: value for key, value in more.items() if key != "colormap"}, "labels"
+        return data, more | {"rgb": rgb}, "image"
+
+    if "C" not in image.letters or image.affine is not None:
+        return [layer(levels, file, name=name)]
+    axis, found = image.letters.index("C"), []
+    options = {key: [*values[:axis], *values[axis + 1 :]] for key, values in options.items()}
+    count = image.data.shape[axis]
+    for number, colour in zip(range(count), cycle(_CHANNEL_COLOURS if count > 1 else ["gray"])):
+        title = file.channel_names[number] if file.channel_names else f"channel {number}"
+        arrays = [level[(*[slice(None)] * axis, number)] for level in levels]
+        style = {"name": f"{name} {title}", "colormap": colour, "blending": "additive"}
+        found.append(layer(arrays, file.without(axis, number), **style))
+    return found
+
+
+def _placement(image: ImageFile, file: Provenance) -> dict[str, Any]:
+    unit = units.full_name(file.unit) if file.unit and units.is_known(file.unit) else "pixel"
+    letters = image.letters[: len(file.shape)]
+    labels = [str(k - len(letters)) if a == UNKNOWN else a.lower() for k, a in enumerate(letters)]
+    return {
+        "scale": [step or 1.0 for step in file.steps],
+        "units": [
+            unit if step and a in SPATIAL else "pixel"
+            for a, step in zip(file.letters, file.steps, strict=True)
+        ],
+        "axis_labels": labels,
+    }

@@ -1,0 +1,126 @@
+"""The viewer agrees with the command on what a file holds."""
+
+import numpy as np
+import pytest
+import tifffile
+from npe2 import PluginManifest
+
+from napari_fcm import io
+from napari_fcm.widgets import reader
+
+
+def write(path, data, axes, step=0.5, **more):
+    metadata = {"axes": axes, "unit": "um", **more}
+    tifffile.imwrite(path, data, imagej=True, resolution=(1 / step, 1 / step), metadata=metadata)
+    return str(path)
+
+
+def test_a_time_lapse_is_not_a_volume(user, discs, tmp_path):
+    frames = np.stack([discs(seed=seed)[0] for seed in range(5)])
+    (layer,) = user.viewer.open(write(tmp_path / "a.tif", frames, "TYX", finterval=30))
+    widget, _ = user.segment()
+    assert widget.inputs.main.role_fields[0].value == "time"
+    assert widget.inputs.main.note.value == "From the file: axes TYX, pixels of 0.5 × 0.5 µm."
+    table = user.split()[0].table.columns
+    assert len(table["label"]) == 60 and set(table["unit"]) == {"µm²"}
+    assert sorted(set(table["time"])) == [0, 30, 60, 90, 120]
+    assert layer.scale.tolist() == [1, 1, 1]  # The user's layer is not changed.
+
+
+def test_a_stack_has_its_files_spacing_unless_the_layer_has_its_own(user, steps, tmp_path):
+    (layer,) = user.viewer.open(write(tmp_path / "a.tif", steps((5, 20, 20))[0], "ZYX", spacing=3))
+    widget, labels = user.segment()
+    assert labels.metadata["napari_fcm"]["parameters"]["spacing"] == [3, 0.5, 0.5]
+    layer.scale = (2, 1, 1)
+    user.run(widget)
+    assert labels.metadata["napari_fcm"]["parameters"]["spacing"] == [2, 1, 1]
+    assert "pixels of" not in widget.inputs.main.note.value
+
+
+def test_labels_painted_by_hand_are_measured_in_their_images_units(user, discs, tmp_path):
+    image, inside = discs()
+    (layer,) = user.viewer.open(write(tmp_path / "a.tif", image, "YX"))
+    user.viewer.add_labels(inside.astype(np.uint8))
+    measure = user.open("Measure")
+    measure.inputs.image.value = layer
+    user.run(measure)
+    assert measure.table.columns["area"].tolist() == [0.25 * inside.sum()]
+
+
+def test_a_file_that_has_gone_or_changed_is_not_gone_by(user, steps, tmp_path):
+    path = write(tmp_path / "a.tif", steps((5, 20, 20))[0], "TYX")
+    user.viewer.open(path)
+    write(path, steps((6, 20, 20))[0], "TYX")
+    assert user.segment()[0].inputs.main.note.value == ""
+    user.viewer.open(path)
+    (tmp_path / "a.tif").unlink()
+    widget = user.open("Segment")
+    widget.inputs.image.value = user.viewer.layers[-1]
+    user.run(widget)
+
+
+def test_pixels_that_a_batch_reads_otherwise_are_pointed_out(user, discs, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", discs()[0], photometric="miniswhite")
+    user.viewer.open(tmp_path / "a.tif")
+    assert "inverted" in user.open("Segment").inputs.main.note.value
+
+
+def test_the_reader_claims_nothing_that_napari_opens(tmp_path):
+    (contribution,) = PluginManifest.from_file(
+        reader.Path(io.__file__).parents[1] / "napari.yaml"
+    ).contributions.readers
+    for name in [
+        "a.tif",
+        "a.ome.tif",
+        "a.png",
+        "a.jpg",
+        "a.bmp",
+        "a.lsm",
+        "a.svs",
+        "a.zarr",
+        "a.nrrd",
+        "a.csv.gz",
+    ]:
+        assert reader.get_reader(name) is None
+        assert not any(name.endswith(pattern[1:]) for pattern in contribution.filename_patterns)
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((4, 4), np.uint8))
+    assert reader.get_reader(str(tmp_path)) is None
+    assert all(reader.get_reader(name) for name in ["T1.NII.GZ", "a.dcm", "a.czi", "a.nd2", "a.lif"])
+    assert set(reader.SUFFIXES) <= set(io.formats.FORMATS)
+
+
+def test_channels_open_as_layers_with_their_names_and_scale(user, discs, monkeypatch, tmp_path):
+    monkeypatch.setattr(reader, "SUFFIXES", [".ome.tif"])
+    data = np.stack([discs(100)[0], discs()[0]])
+    metadata = {"axes": "CYX", "Channel": {"Name": ["GFP", "DAPI"]}, "PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", data, metadata=metadata)
+    for layer in reader.get_reader(path)(path):
+        user.viewer._add_layer_from_data(*layer)
+    assert [(k.name, *k.scale) for k in user.viewer.layers] == [("a GFP", 2, 2), ("a DAPI", 2, 2)]
+    user.segment()
+    split, _ = user.split()
+    np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], 300, atol=8)
+    split.save_settings(tmp_path / "settings.json")
+    user.wait(split)
+    assert io.read_settings(tmp_path / "settings.json").channels == ("DAPI",)
+
+
+@pytest.mark.parametrize("how", ["folder", "stack"])
+def test_a_dicom_series_opens_as_one_calibrated_volume(tmp_path, how):
+    import SimpleITK as itk
+
+    volume = np.arange(3 * 8 * 10, dtype=np.int16).reshape(3, 8, 10)
+    writer = itk.ImageFileWriter()
+    writer.KeepOriginalImageUIDOn()
+    for z, plane in enumerate(volume):
+        image = itk.GetImageFromArray(plane)
+        image.SetSpacing((0.5, 0.5))
+        tags = {"0008|0060": "CT", "0020|000e": "1.2.3", "0020|000d": "1.2", "0020|0013": str(z)}
+        for tag, value in (tags | {"0020|0032": f"0\\0\\{2 * z}", "0020|0037": "1\\0\\0\\0\\1\\0"}).items():
+            image.SetMetaData(tag, value)
+        writer.SetFileName(str(tmp_path / f"{9 - z}.dcm"))
+        writer.Execute(image)
+    path = str(tmp_path) if how == "folder" else sorted(map(str, tmp_path.iterdir()))
+    ((data, options, kind),) = reader.get_reader(path)(path)
+    np.testing.assert_array_equal(data, volume)
+    assert (kind, options["scale"], options["units"]) == ("image", [2, 0.5, 0.5], ("millimeter",) * 3)

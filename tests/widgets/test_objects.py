@@ -1,0 +1,106 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+
+def followed(user, widget):
+    user.until(lambda: not widget.follower.busy)
+    assert "Error" not in widget.status.value
+    return widget.table.columns
+
+
+def test_the_default_class_is_not_the_background(user, discs):
+    user.viewer.add_image(2000 - discs()[0])
+    user.run(user.open("Segment"))
+    split, _ = user.split()
+    assert split.status.value.startswith("12 objects of class 1")
+
+
+def test_an_empty_well_has_no_objects(user, discs):
+    user.viewer.add_image(discs(bright=0)[0])
+    user.segment()
+    split, layer = user.split()
+    assert split.status.value.startswith("0 objects") and not layer.data.any()
+
+
+def test_sizes_and_the_border_filter_the_objects(user, discs):
+    image = discs()[0][:, 14:]
+    image[:32] = discs(radius=4)[0][:32, 14:]
+    user.viewer.add_image(image)
+    user.segment()
+    split, _ = user.split(min_size=80, exclude_border=True)
+    assert len(split.table.columns["label"]) == 6
+
+
+@pytest.mark.parametrize("channels", [False, True])
+def test_the_table_follows_edits_and_keeps_the_users_column(user, discs, channels):
+    image = discs()[0]
+    user.viewer.add_image(
+        np.stack([image] * 2) if channels else image, axis_labels=tuple("cyx"[not channels :])
+    )
+    user.segment()
+    split, layer = user.split()
+    layer.features["note"] = list("abcdefghijkl")
+    at = (1,) * channels + (16, 48)
+    label = layer.data[at]
+    layer.fill(at, 0)
+    assert label not in followed(user, split)["label"] and split.status.value.startswith("11 objects")
+    assert "".join(layer.features["note"]) == "abcdefghijkl".replace(chr(96 + label), "")
+    layer.undo()
+    assert len(followed(user, split)["label"]) == 12 and "".join(layer.features["note"]) == "abcdefghijkl"
+    np.testing.assert_array_equal(layer.features["area"], split.table.columns["area"])
+
+
+def test_the_table_of_classes_follows_an_edit(user, steps):
+    layer = user.viewer.add_labels(steps()[1].copy())
+    user.run(measure := user.open("Measure"))
+    layer.fill((0, 0), 2)
+    assert followed(user, measure)["pixels"].tolist() == [40 * 48]
+
+
+def test_a_click_on_a_row_selects_and_centres_its_object(user, qtbot):
+    objects = np.zeros((3, 9, 60, 80), np.uint8)
+    objects[0, 1:4, 5:10, 5:10], objects[2, 5:8, 40:47, 60:65] = 3, 7
+    place = {"scale": (1, 2, 0.5, 0.5), "translate": (0, 0, 100, 10), "axis_labels": tuple("tzyx")}
+    layer = user.viewer.add_labels(objects, **place)
+    user.viewer.add_points(ndim=4)
+    split = user.open("Split objects")
+    split.as_they_are.value = True
+    user.run(split)
+    view, volume = split.table.view, list(split.table.columns).index("volume")
+    view.sortByColumn(volume, Qt.SortOrder.DescendingOrder)
+    cell = view.visualRect(view.model().index(0, volume)).center()
+    qtbot.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=cell)
+    assert user.viewer.layers.selection.active is layer and layer.selected_label == 7
+    assert user.viewer.dims.point[:2] == (2, 12)
+    assert user.viewer.scene.camera.center[-2:] == pytest.approx((121.5, 41))
+
+
+def test_labels_from_a_batch_are_measured_on_every_channel(user, discs):
+    image, inside = discs()
+    source = user.viewer.add_image(np.stack([image, image // 2]), axis_labels=tuple("cyx"))
+    user.viewer.add_labels(inside.astype(np.uint8))
+    split = user.open("Split objects")
+    split.inputs.image.value, split.classes.value, split.inputs.names.value = source, "1", "DAPI, GFP"
+    user.run(split)
+    np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], [600] * 12, atol=5)
+    split.inputs.names.value = "DAPI"
+    user.run(split, error="each of the 2 channels")
+
+
+def test_outlines_export_as_they_are_now(user, discs, tmp_path):
+    user.viewer.add_image(discs()[0])
+    user.segment()
+    split, layer = user.split()
+    layer.fill((16, 16), 0)
+    followed(user, split)
+    for kind, name in [("rois", "RoiSet.zip"), ("geojson", "a.geojson")]:
+        split.export(kind, tmp_path / name)
+        user.wait(split)
+        assert split.status.value == f"Saved {name}."
+    with zipfile.ZipFile(tmp_path / "RoiSet.zip") as rois:
+        assert len(rois.namelist()) == 11
+    assert len(json.loads((tmp_path / "a.geojson").read_bytes())["features"]) == 11
