@@ -153,3 +153,18 @@ def test_a_console_that_lacks_a_character(scene):
     done = subprocess.run([sys.executable, "-c", script, *lines], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count(b"?") == 2 and b"??.tif" in done.stdout
+
+
+def test_the_rows_of_a_stack_that_has_gained_a_plane_leave_the_tables(run, scene, rows):
+    for day in "12":
+        Path(day).mkdir()
+        for plane in range(3):
+            write_image(f"{day}/img_z{plane}.tif", scene(seed=plane)[0])
+        run(f"segment {day} --stack Z --out out --method fcm -c 2 --overwrite")
+    assert [row["volume"] for row in rows("out/measurements.csv")] == ["1152.0"] * 4
+    write_image("1/img_z3.tif", scene()[0])
+    run("segment 1 --stack Z --out out --method fcm -c 2", status=1)
+    assert "leave out 1 result" in run("segment 2 --stack Z --out out --method fcm -c 2")
+    assert len(rows("out/measurements.csv")) == 2
+    run("segment 1 --stack Z --exclude *_z3.tif --out out --method fcm -c 2")
+    assert len(rows("out/measurements.csv")) == 4

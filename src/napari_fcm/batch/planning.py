@@ -87,6 +87,12 @@ class Planner:
         # Nothing is added to another release's result: it stands as it is, or is made again.
         redo = self._overwrite or not set(wanted.values()) <= set(present)
         general = _objection(earlier, record, redo)
+        is_same = earlier is not None and (earlier.key == record.key or earlier.name == record.name)
+        if earlier and is_same and earlier.inputs["image"] != inputs["image"]:
+            # It may have gained files, or moved. With their paths and no dates, every run sees the change.
+            results.keep(
+                stem, replace(earlier, files=earlier.files | {"image": dict.fromkeys(dates["image"])})
+            )
         of_objects = {output_name(stem, kind, item) for kind in OF_OBJECTS}
         stale = {}
         for name in present:

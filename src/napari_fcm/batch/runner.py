@@ -1,5 +1,6 @@
 """Runs a batch, and carries on past a bad file."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -57,7 +58,7 @@ class Batch:
 
     Parameters
     ----------
-    inputs : sequence of path-like
+    inputs : path-like or sequence of path-like
         Files and folders.
     out : path-like
         The folder for the results.
@@ -78,7 +79,7 @@ class Batch:
 
     def __init__(
         self,
-        inputs: Sequence[PathLike],
+        inputs: PathLike | Sequence[PathLike],
         out: PathLike,
         settings: Settings,
         *,
@@ -98,6 +99,7 @@ class Batch:
         settings = settings.checked()
         if settings.objects and settings.objects["classes"]:
             class_numbers(settings.objects["classes"], _known_classes(settings))
+        inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         paths, maps = list(map(Path, inputs)), list(map(Path, priors))
         self._inputs = Inputs(paths, select or Selection(), self._reading, mask, maps, passed_over=[out])
         self._inputs.require_mask(settings)
