@@ -161,3 +161,33 @@ def test_channels_with_a_z_step_are_asked_about_and_keep_it(tmp_path, options):
         _ = read_image(tmp_path / "a.tif").axes
     assert read_image(tmp_path / "a.tif", axes="ZYX").spacing == (3, 0.5, 0.5)
     assert read_image(tmp_path / "a.tif", axes="CYX").spacing == (0.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"byteorder": ">"},
+        {"compression": "lzw", "rowsperstrip": 7, "predictor": True},
+        {"tile": (16, 32), "byteorder": ">"},
+        {"tile": (2, 16, 16), "volumetric": True, "compression": "zlib"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((5, 40, 50), "ZYX"),
+        ((2, 5, 40, 50, 3), "TZYXS"),
+        ((2, 3, 5, 40, 50), "TSZYX"),
+        ((1, 5, 1, 40, 50), "TZCYX"),
+    ],
+)
+def test_any_part_of_any_layout_reads_alone(tmp_path, monkeypatch, read, options, shape, axes):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 3000)
+    colour = {"photometric": "rgb", "planarconfig": "separate" if "SZ" in axes else "contig"}
+    if "SZ" in axes and "volumetric" not in options:
+        shape, axes = shape[:2] + shape[3:], "TSYX"
+    tifffile.imwrite(
+        tmp_path / "a.tif", noise(*shape), metadata={"axes": axes}, **options, **colour if "S" in axes else {}
+    )
+    np.testing.assert_array_equal(read(tmp_path / "a.tif").data, noise(*shape))

@@ -51,6 +51,8 @@ class Axis:
         if step is None or letter in CHANNELS or not 0 < abs(float(step)) < math.inf:
             return cls(letter)
         unit, factor = units.usual(unit)
+        if letter in SPATIAL and units.is_time(unit):  # As in a kymograph.
+            return cls(letter)
         return cls(letter, abs(float(step)) * factor, unit, float(origin) * factor)
 
 

@@ -42,7 +42,8 @@ def _size(unit: str) -> tuple[str, float]:
         return "m" if unit in _LENGTHS else "s", float(_UNITS[unit][0])
     # Only a single word is a name. Pint would evaluate anything else as an expression.
     for name in (unit, unit.lower()) if unit.isalpha() and len(unit) < 32 else ():
-        if _registry().parse_unit_name(name) and (one := _registry().Quantity(1.0, name)):
+        if _registry().parse_unit_name(name):
+            one = _registry().Quantity(1.0, name)
             for base in "m", "s":
                 if one.is_compatible_with(base):
                     return base, float(one.m_as(base))

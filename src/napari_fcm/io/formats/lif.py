@@ -10,7 +10,7 @@ import numpy as np
 
 from ..image import Axis, ImageFile
 from ._axes import joined, places, with_channels
-from ._query import Box, Query, from_planes, require_stored
+from ._query import Box, Query, from_planes, from_raw, require_stored
 
 _WAVELENGTHS = ("λ", "Λ")  # Of emission, and of excitation.
 _APART = {"M": "tile", "A": "angle", "L": "loop"}
@@ -42,7 +42,7 @@ def read(path: Path, query: Query) -> ImageFile:
         image = file.images[index]
         block, shape, dtype = image.memory_block, image.shape, image.dtype
         require_stored(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
-        labels, n_leading = image.dims, len(image.frames.dims)
+        labels = image.dims
         # LAS X gives lengths in metres, and leaves out the unit of an image that is not calibrated.
         described = image.xml_element.iterfind(
             "./Data/Image/ImageDescription/Dimensions/DimensionDescription"
@@ -54,9 +54,11 @@ def read(path: Path, query: Query) -> ImageFile:
         }
         coords, dyes = image.coords, _channel_names(image.xml_element)
         stamps = _stamps(image, at)
-    data = query.pixels(
-        partial(_read_box, path.absolute(), index, n_leading), shape, dtype, shape[n_leading:], at
-    )
+    if labels[-1] == "S":  # Colour may be stored backwards, and its rows padded.
+        data = query.pixels(partial(_read_colour, path.absolute(), index), shape, dtype, shape[-3:], at)
+    else:
+        reader = partial(from_raw, path.absolute(), block.offset, shape, dtype)
+        data = query.pixels(reader, shape, dtype, shape[-1:], at)
     dims, names = [], []
     for label in (label for axis, label in enumerate(labels) if axis not in at):
         along, unit = coords.get(label, np.empty(0)), stated.get(label)
@@ -82,18 +84,20 @@ def _channel_names(element: Any) -> list[str]:
 
 def _stamps(image: Any, at: dict[int, int]) -> tuple[float, ...]:
     """The file has a stamp for each plane."""
-    shape, stamps = image.frames.shape, image.timestamps
-    if "T" not in image.frames.dims or stamps is None or len(stamps) != math.prod(shape):
+    n_leading = image.ndim - len(image.frames.frame_dims)
+    labels, shape, stamps = image.dims[:n_leading], image.shape[:n_leading], image.timestamps
+    if "T" not in labels or stamps is None or len(stamps) != math.prod(shape):
         return ()
-    place = tuple(slice(None) if label == "T" else at.get(i, 0) for i, label in enumerate(image.frames.dims))
+    place = tuple(slice(None) if label == "T" else at.get(i, 0) for i, label in enumerate(labels))
     return tuple((stamps - stamps[0]).reshape(shape)[place] / np.timedelta64(1, "s"))
 
 
-def _read_box(path: Path, index: int, n_leading: int, box: Box) -> np.ndarray:
+def _read_colour(path: Path, index: int, box: Box) -> np.ndarray:
     with liffile.LifFile(path) as file:
         image: Any = file.images[index]
-        if all(part == slice(0, n) for part, n in zip(box, image.shape, strict=True)):
-            return np.asarray(image.asarray())
         return from_planes(
-            box, n_leading, image.dtype, lambda at: image.frame(**dict(zip(image.dims, at, strict=False)))
+            box,
+            image.ndim - 3,
+            image.dtype,
+            lambda at: image.frame(**dict(zip(image.dims, at, strict=False))),
         )

@@ -22,8 +22,11 @@ _NO_UNIT = b"napari-fcm: not calibrated"
 
 
 def list_files(path: Path) -> list[Path]:
-    is_pair = split_name(path)[1].startswith((".hdr", ".img"))
-    return [partner(path, ".hdr"), partner(path, ".img")] if is_pair else [path]
+    stem, extension = split_name(path)
+    if not extension.startswith((".hdr", ".img")):
+        return [path]
+    placement = path.with_name(f"{stem}.mat")  # Where SPM keeps an Analyze image's orientation.
+    return [partner(path, ".hdr"), *[placement] * placement.exists(), partner(path, ".img")]
 
 
 def read(path: Path, query: Query) -> ImageFile:
@@ -71,7 +74,6 @@ def _load(path: Path) -> Any:
         return nib.MGHImage.from_file_map(nib.MGHImage.make_file_map({"image": files[0]}), mmap=False)
     with ImageOpener(files[0]) as opened:
         start = opened.read(nib.Nifti2Header.sizeof_hdr)
-    # SPM keeps an Analyze image's orientation in a third file.
     names = {"header": files[0], "image": files[-1], "mat": str(path.with_name(split_name(path)[0] + ".mat"))}
     for kind in kinds:
         if kind.header_class.may_contain_header(start):
@@ -144,6 +146,10 @@ def write(path: Path, image: ImageFile) -> None:
 
 
 def _unsheared(affine: np.ndarray) -> np.ndarray:
-    """The planes as they are, stacked along their normal. ITK refuses shear, and then takes this qform."""
+    """The planes stacked along their normal, as ITK reads a tilted series.
+
+    ITK refuses a sheared sform, and then takes this from the qform. Other programs take the sform.
+    """
     turn, triangle = np.linalg.qr(affine[:3, :3])
-    return nib.affines.from_matvec(turn * triangle.diagonal(), affine[:3, 3])
+    steps = np.copysign(np.linalg.norm(affine[:3, :3], axis=0), triangle.diagonal())
+    return nib.affines.from_matvec(turn * steps, affine[:3, 3])

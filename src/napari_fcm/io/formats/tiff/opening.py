@@ -17,11 +17,11 @@ import tifffile
 from .._query import ANY_RATIO, DEFLATE_RATIO, require_stored
 from . import ome
 
-_LOST_DATA = re.compile(r"corrupt|invalid (page )?offset|failed to (read|reshape)|missing (data|page)", re.I)
+_LOST_DATA = re.compile(r"corrupt|invalid (page )?offset|failed to reshape|missing (data|page)", re.I)
 # Many whole files have a faulty tag. Only these matter: the description, with the axes, and the resolution.
 _LOST_TAG = re.compile(r"TiffTag (270|282|283) .*invalid value offset")
-# These leave gaps among a series' pages, which matter only if that series is read.
-_GAPS = re.compile(r"(OME series|MMStack).* (missing|failed to read)")
+# Gaps among a series' pages matter only if that series is read, and Micro-Manager's display never does.
+_HARMLESS = re.compile(r"(OME series|MMStack).* (missing|failed to read)|read (display settings|comments)")
 # By compression: none, LZW (a code of 12 bits for 4,096 bytes), deflate twice, and PackBits.
 _RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
 
@@ -49,7 +49,7 @@ def _refusing_damage() -> Iterator[None]:
         if record.thread != thread:
             return True
         about_tag = "TiffTag" in (message := record.getMessage())
-        if _GAPS.search(message):
+        if _HARMLESS.search(message):
             return False
         if lost := (_LOST_TAG if about_tag else _LOST_DATA).search(message):
             losses.append(re.sub(r"<.*?> ", "", message))
@@ -67,6 +67,13 @@ def _refusing_damage() -> Iterator[None]:
 def require_whole(series: Any, pages: Sequence[int] | None = None) -> None:
     """Check that a series' pages, or those chosen, are all in their files."""
     key = series.keyframe
+    if key.parent.is_imagej and series.kind not in ("ome", "mmstack"):  # tifffile would give a shorter stack.
+        stated = (key.parent.imagej_metadata or {}).get("images", 1)
+        held = sum(
+            each.size // (each.keyframe.imagelength * each.keyframe.imagewidth) for each in key.parent.series
+        )
+        if held < stated:
+            raise ValueError(f"the file is truncated or damaged: it holds {held:,} of {stated:,} planes")
     if pages is None and series.dataoffset is not None:  # One uncompressed block.
         return require_stored(series.nbytes, key.parent.filehandle.size - series.dataoffset)
     if len(series) * key.size < series.size:

@@ -14,6 +14,7 @@ from .._orientation import Turn
 from .._query import Query
 from . import metadata, ome, values
 from .opening import opened, require_whole
+from .parts import open_lazily
 
 # tifffile's letters: for what has a separate image at each index, and for channels by other names.
 _APART = {
@@ -107,7 +108,7 @@ def read(path: Path, query: Query) -> ImageFile:
         letters += "".join(
             _LETTERS.get(a, UNKNOWN) for axis, a in enumerate(first.axes) if axis not in entry.at
         )
-        data, *levels = _pixels(path, tiff, entry, query)
+        data, *levels = _pixels(tiff, entry, query)
         about = _describe(tiff, entry, number, len(entries))
         readings = () if stacked else _readings(first, letters)
         # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
@@ -133,7 +134,7 @@ def read(path: Path, query: Query) -> ImageFile:
     return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image
 
 
-def _pixels(path: Path, tiff: Any, entry: _Entry, query: Query) -> list[Any]:
+def _pixels(tiff: Any, entry: _Entry, query: Query) -> list[Any]:
     """The data and, if it is only to be described, its coarser levels."""
     first = tiff.series[entry.series[0]]
     shape = [n for axis, n in enumerate(first.shape) if axis not in entry.at]
@@ -149,14 +150,10 @@ def _pixels(path: Path, tiff: Any, entry: _Entry, query: Query) -> list[Any]:
     if loads and not entry.at:
         parts = [tiff.series[each].asarray() for each in entry.series]
         return [np.stack(parts)] if len(parts) > 1 else parts
-
-    from .store import open_lazily
-
-    parts = [open_lazily(path, tiff, each)[index] for each in entry.series]
+    parts = [open_lazily(tiff.series[each])[index] for each in entry.series]
     if len(parts) > 1:
         return [np.stack(parts)]
-    levels = range(1, len(first.levels) if query.lazy else 1)
-    coarser = [open_lazily(path, tiff, entry.series[0], level)[index] for level in levels]
+    coarser = [open_lazily(level)[index] for level in first.levels[1:] if query.lazy]
     return [parts[0].compute() if loads else parts[0], *coarser]
 
 

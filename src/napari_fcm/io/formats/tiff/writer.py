@@ -124,7 +124,8 @@ def _calibration(image: ImageFile) -> dict[str, Any]:
             )
         elif letter in SPATIAL or not units.is_time(axis.unit):
             del dims[letter]
-    return dims
+    # The resolution tags hold both steps of a plane or neither.
+    return dims if {"X", "Y"} <= set(dims) else {a: axis for a, axis in dims.items() if a not in "YX"}
 
 
 def _for_imagej(dims: dict[str, Any]) -> dict[str, Any]:
