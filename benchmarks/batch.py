@@ -10,14 +10,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-import suites
 import tifffile
 from common import parser, row, table, verdict
-from rival import crops
+from rival import crops, nuclei
 
 from napari_fcm.cli import main as command
 from napari_fcm.engine import measure_objects, segment, split_objects
-from napari_fcm.engine.samples import SAMPLES
 
 FEW, MANY, TARGET = 4, 44, 2
 
@@ -38,12 +36,7 @@ def api(image):
 
 def main():
     options = parser(__doc__).parse_args()
-    if suites.files(options.data, "bbbc039"):
-        fields = [case.image for case in suites.load(options.data, "bbbc039")]
-    else:
-        print(f"{options.data} lacks bbbc039, so the nuclei are generated.")
-        fields = [SAMPLES["nuclei"]().image]
-    images = list(itertools.islice(crops(fields, 512), MANY))
+    images = list(itertools.islice(crops(nuclei(options.data), 512), MANY))
     with tempfile.TemporaryDirectory() as folder:
         files = [str(Path(folder, f"{number:02}.tif")) for number in range(MANY)]
         for file, image in zip(files, images, strict=True):

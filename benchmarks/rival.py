@@ -32,13 +32,16 @@ def crops(fields, side):
         yield np.block([[next(squares) for _ in across] for _ in across])[:side, :side].copy()
 
 
+def nuclei(data):
+    if suites.files(data, "bbbc039"):
+        return [case.image for case in suites.load(data, "bbbc039")]
+    print(f"{data} lacks bbbc039, so the nuclei are generated.")
+    return [SAMPLES["nuclei"]().image]
+
+
 def main():
     options = parser(__doc__).parse_args()
-    if suites.files(options.data, "bbbc039"):
-        fields = [case.image for case in suites.load(options.data, "bbbc039")]
-    else:
-        print(f"{options.data} lacks bbbc039, so the nuclei are generated.")
-        fields = [SAMPLES["nuclei"]().image]
+    fields = nuclei(options.data)
     segment(fields[0], 2)  # Compile outside the clock.
     table("Input", "`auto`, ms", "Rival, ms", "Our speed over the rival's", "Target")
     for name, (side, frames, count, target) in INPUTS.items():

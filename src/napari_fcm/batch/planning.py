@@ -87,12 +87,10 @@ class Planner:
         # Nothing is added to another release's result: it stands as it is, or is made again.
         redo = self._overwrite or not set(wanted.values()) <= set(present)
         general = _objection(earlier, record, redo)
-        is_same = earlier is not None and (earlier.key == record.key or earlier.name == record.name)
-        if earlier and is_same and earlier.inputs["image"] != inputs["image"]:
-            # It may have gained files, or moved. With their paths and no dates, every run sees the change.
-            results.keep(
-                stem, replace(earlier, files=earlier.files | {"image": dict.fromkeys(dates["image"])})
-            )
+        if earlier and _has_other_files(earlier, record):
+            # With the new paths, and no dates, every later run sees the change.
+            unread = {"image": dict.fromkeys(dates["image"])}
+            results.keep(stem, replace(earlier, files=earlier.files | unread))
         of_objects = {output_name(stem, kind, item) for kind in OF_OBJECTS}
         stale = {}
         for name in present:
@@ -132,6 +130,13 @@ class Planner:
             raise ValueError(f"its result would replace the input {path.name}: give another --out")
         if not self._overwrite:
             raise FileExistsError(f"{path} {why}: {_ADVICE}")
+
+
+def _has_other_files(earlier: Record, record: Record) -> bool:
+    """Whether an image has changed by gaining files, or has moved as well as changed."""
+    is_same = earlier.key == record.key or earlier.name == record.name
+    elsewhere = set(earlier.files.get("image", ())) != set(record.files["image"])
+    return is_same and elsewhere and earlier.inputs["image"] != record.inputs["image"]
 
 
 def _objection(earlier: Record | None, record: Record, redo: bool) -> str:
