@@ -104,3 +104,4 @@ def test_priors_reach_the_engine_in_every_form(run, scene, priors):
     np.testing.assert_array_equal(tifffile.imread("out/a_labels.tif"), expected)
     assert (expected != segment(image, 2, "fcm").labels).mean() > 0.05
     assert "--priors was given" in run("segment a.tif --out out --method fcm -c 2", status=1)
+    assert "give --priors" in run("segment a.tif --out again --settings out/settings.json", status=1)

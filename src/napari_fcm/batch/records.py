@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..io.settings import Settings, migrate
+from ..io.migration import migrate
+from ..io.settings import Settings
 from ..io.sources import fingerprint
 
 RECORDS = ".napari-fcm"

@@ -103,7 +103,9 @@ class Batch:
         paths, maps = list(map(Path, inputs)), list(map(Path, priors))
         self._inputs = Inputs(paths, select or Selection(), self._reading, mask, maps, passed_over=[out])
         self._inputs.require_mask(settings)
-        self._settings = replace(settings, masked=self._inputs.masked)
+        if settings.with_priors and not maps:
+            raise ValueError("the settings were made with prior maps: give --priors")
+        self._settings = replace(settings, masked=self._inputs.masked, with_priors=bool(maps))
         self._companions = {"mask": self._inputs.masked, "priors": bool(priors)}
         files = self._inputs.files | {Path(path).resolve() for path in protected}
         for folder in out.resolve(), *out.resolve().parents:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .atomic import PathLike, atomic
+from .migration import migrate
 
 FORMAT = "napari-fcm-settings"
 VERSION = 2
@@ -18,14 +19,16 @@ VERSION = 2
 GEOMETRY = ("axes", "spacing")
 GENERAL = ("method", "n_clusters", "centers", *GEOMETRY)
 
-# The parameters of `auto` in version 1, with their defaults there.
-_AUTO_1 = {
-    **dict.fromkeys(["noise_sigma", "impulses", "field", "field_degree", "glow", "prior"]),
-    **{"valleys": 6.0, "spread_power": 0.5, "sweeps": 5, "detect_empty": True},
-    **{"m": 2.0, "max_iter": 300, "tol": 1e-5, "init": "spread", "correction": False, "correction_window": 5},
-}
-_RETIRED = ("valleys", "spread_power", "field_degree")
-_SECTIONS = ("parameters", "channels", "channel_names", "model", "objects", "measurements", "masked")
+_SECTIONS = (
+    "parameters",
+    "channels",
+    "channel_names",
+    "model",
+    "objects",
+    "measurements",
+    "masked",
+    "with_priors",
+)
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,9 @@ class Settings:
         or None for the one that is not the background. Without it there are no objects.
     measurements : mapping
         Keyword arguments of `measure_objects`.
-    masked : bool
-        Whether the settings were made with a mask. The mask itself belongs to one image, and is not saved.
+    masked, with_priors : bool
+        Whether the settings were made with a mask, and with prior maps. Those belong to one image, and are
+        not saved.
     notes : tuple of str
         What was dropped when a file of an earlier release was opened.
     """
@@ -60,6 +64,7 @@ class Settings:
     objects: Mapping[str, Any] | None = None
     measurements: Mapping[str, Any] = field(default_factory=dict)
     masked: bool = False
+    with_priors: bool = False
     notes: tuple[str, ...] = field(default=(), compare=False)
 
     def checked(self) -> "Settings":
@@ -70,8 +75,9 @@ class Settings:
         for name in "parameters", "objects", "measurements":
             if not isinstance(value := getattr(self, name), Mapping) and (name, value) != ("objects", None):
                 raise TypeError(f"{name} must hold names with their values, not {value!r}")
-        if not isinstance(self.masked, bool):
-            raise TypeError(f"masked must be true or false, not {self.masked!r}")
+        for name in "masked", "with_priors":
+            if not isinstance(value := getattr(self, name), bool):
+                raise TypeError(f"{name} must be true or false, not {value!r}")
         # A channel's number may stand for its name.
         measurements = {
             name: str(value) if name.endswith("_channel") and isinstance(value, int) else value
@@ -190,25 +196,6 @@ def read_settings(path: PathLike) -> Settings:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name}: {error}") from None
     return replace(settings, channels=tuple(settings.channels), channel_names=tuple(settings.channel_names))
-
-
-def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """Parameters of version 1 as today's, and notes on what was dropped."""
-    from ..engine import get_method
-
-    if parameters.get("method", "auto") != "auto":
-        return dict(parameters), ()
-    declared = {parameter.name: parameter for parameter in get_method("auto").parameters}
-    kept, dropped = {}, []
-    for name, value in parameters.items():
-        if name in _RETIRED or (name in _AUTO_1 and name not in declared):
-            dropped.append(name if value == _AUTO_1[name] else f"{name}={value!r}")
-        elif name in _AUTO_1 and value == _AUTO_1[name]:
-            kept[name] = declared[name].default  # Every value was saved, also those that nobody chose.
-        else:
-            kept[name] = value
-    note = "these settings are from napari-fcm 0.1, whose method auto gave other labels"
-    return kept, (note + (f"; it no longer has {', '.join(dropped)}" if dropped else ""),)
 
 
 def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:

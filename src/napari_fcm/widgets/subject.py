@@ -84,7 +84,8 @@ class Subject:
     def settings(self, **sections: Any) -> Settings:
         """Settings for `specimen`, with its geometry and channels."""
         parameters = dict(sections.pop("parameters", {})) | self.geometry
-        return Settings(parameters, channels=self.picked, masked=self.mask is not None, **sections)
+        sections |= {"masked": self.mask is not None, "with_priors": bool(self.priors)}
+        return Settings(parameters, channels=self.picked, **sections)
 
     def for_files(self, settings: Settings) -> Settings:
         """The same settings for this image as its files hold it, where channels may have other numbers."""
