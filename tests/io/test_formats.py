@@ -196,8 +196,8 @@ def test_without_a_library_the_message_says_what_to_install(tmp_path, monkeypatc
 @pytest.mark.parametrize(("zarr_format", "version"), [(2, "0.4"), (3, "0.5")])
 def test_ome_zarr_keeps_its_version_levels_and_place(tmp_path, zarr_format, version):
     group, data = zarr.create_group(tmp_path / "a.zarr", zarr_format=zarr_format), noise(2, 5, 17, 18)
-    group.create_array("s0", data=data, chunks=(1, 2, 8, 8))
-    group.create_array("s1", data=data[..., ::2, ::2])
+    zarr.create_array(group.store, name="s0", data=data, chunks=(1, 2, 8, 8), zarr_format=zarr_format)
+    zarr.create_array(group.store, name="s1", data=data[..., ::2, ::2], zarr_format=zarr_format)
     space = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
     steps = [
         {"type": "scale", "scale": [1, 2, 0.25, 0.25]},
@@ -228,7 +228,7 @@ def test_ome_zarr_keeps_its_version_levels_and_place(tmp_path, zarr_format, vers
 
 
 def test_a_plain_zarr_array_and_a_group_that_is_no_image(tmp_path):
-    zarr.create_group(tmp_path / "a.zarr").create_array("raw", data=noise(5, 8, 9))
+    zarr.create_array(tmp_path / "a.zarr", name="raw", data=noise(5, 8, 9))
     assert read_image(tmp_path / "a.zarr" / "raw").axes == "ZYX"
     with pytest.raises(ValueError, match="it holds raw"):
         read_image(tmp_path / "a.zarr")

@@ -31,7 +31,7 @@ def czi(path, tiles, compression=0):
         body += bytes(-len(body) % 32)
         return struct.pack("<16sqq", name, len(body), len(body)) + body
 
-    content, entries = b"", b""
+    content, entries = bytearray(), b""
     for data, start in tiles:
         sizes, zoom = dict(zip("YX", data.shape, strict=False)), start.pop("zoom", 1)
         start = {"X": 0, "Y": 0} | start

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from napari_fcm.io import read_image, read_labels, write_image
+from napari_fcm.io import lazy, read_image, read_labels, write_image
+from napari_fcm.io.formats import _gzip
 from napari_fcm.io.sources import find_sources
 
 AFFINE = nib.affines.from_matvec(np.diag([-1, 1.5, 3]), [40, -25, 7])
@@ -146,13 +147,18 @@ def test_nrrd_kinds_and_units(tmp_path, read, noise, header, axes, spacing, unit
 
 
 @pytest.mark.parametrize(
-    "space", ["right-anterior-superior", "LAS", "left-posterior-superior", "scanner-xyz"]
+    ("space", "signs"),
+    [
+        ("right-anterior-superior", [1, 1]),
+        ("LAS", [-1, 1]),
+        ("left-posterior-superior", [-1, -1]),
+        ("scanner-xyz", [-1, -1]),
+    ],
 )
-def test_nrrd_spaces_agree_with_itk(tmp_path, noise, space):
-    header = {"space": space, "space directions": AFFINE[:3, :3], "space origin": [1, 2, 3]}
+def test_nrrd_spaces_become_ras(tmp_path, noise, space, signs):
+    header = {"space": space, "space directions": AFFINE[:3, :3], "space origin": AFFINE[:3, 3]}
     nrrd.write(str(tmp_path / "a.nrrd"), noise(5, 6, 7), header)
-    sitk.WriteImage(sitk.ReadImage(tmp_path / "a.nrrd"), tmp_path / "b.nii")
-    np.testing.assert_allclose(read_image(tmp_path / "a.nrrd").affine, nib.load(tmp_path / "b.nii").affine)
+    np.testing.assert_allclose(read_image(tmp_path / "a.nrrd").affine, np.diag([*signs, 1, 1]) @ AFFINE)
 
 
 @pytest.mark.parametrize("files", ["z%d.raw 0 2 1", "LIST\nz0.raw\nz1.raw\nz2.raw", "whole.bin"])
@@ -191,3 +197,20 @@ def test_metaimage(tmp_path, read, noise, packed, axes):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="truncated"):
         read_image(path)
+
+
+@pytest.mark.parametrize("members", [1, 7])
+def test_a_gzipped_volume_reads_in_parts_and_its_damage_is_found(tmp_path, monkeypatch, read, noise, members):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(_gzip, "_STRIDE", 1000)
+    monkeypatch.setattr(_gzip, "_READ", 333)
+    data, path = noise(10, 12, 9, 5), tmp_path / "a.nii.gz"
+    pieces = np.array_split(np.frombuffer(nib.Nifti1Image(data, AFFINE).to_bytes(), "u1"), members)
+    path.write_bytes(content := b"".join(gzip.compress(piece.tobytes()) for piece in pieces))
+    np.testing.assert_array_equal(read(path).data, data)
+    for damaged in content[:-200], content[:-6] + bytes(2) + content[-4:]:
+        path.write_bytes(damaged)
+        for room in 2**30, 100:
+            monkeypatch.setattr(lazy, "available_bytes", lambda room=room: room)
+            with pytest.raises(ValueError, match=r"truncated|incorrect data check"):
+                read_image(path)

@@ -28,6 +28,12 @@ def staging(folder: PathLike) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
+def version_of(path: Path) -> tuple[int, ...]:
+    """What changes whenever a file is written or replaced, for a cache's key."""
+    status = path.stat()
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
 def _own_prefix() -> str:
     return f"{STAGING_PREFIX}{zlib.crc32(platform.node().encode()):08x}-"
 

@@ -1,6 +1,7 @@
 """One colour for each label, the same in every file that can hold them."""
 
 import colorsys
+import functools
 
 import numpy as np
 
@@ -8,8 +9,11 @@ import numpy as np
 _FIRST = ["0072B2", "E69F00", "009E73", "CC79A7", "F0E442", "56B4E9", "D55E00"]
 
 
+@functools.cache
 def label_colours() -> np.ndarray:
     """8-bit RGB for the labels 0 to 255, of which 0 is black."""
     hues = [colorsys.hsv_to_rgb(index * 0.382 % 1, 0.6, 0.9) for index in range(255 - len(_FIRST))]
     first = [list(bytes.fromhex(colour)) for colour in ["000000", *_FIRST]]
-    return np.vstack([first, np.round(255 * np.array(hues))]).astype(np.uint8)
+    colours = np.vstack([first, np.round(255 * np.array(hues))]).astype(np.uint8)
+    colours.flags.writeable = False
+    return colours

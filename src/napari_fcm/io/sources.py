@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .atomic import version_of
 from .formats import FORMATS, identify, is_dicom, list_files, list_series, read_image, split_name
 from .formats.numbered import find_runs
 from .image import ImageFile
@@ -74,10 +75,7 @@ class Source:
         files = [file for file in self.files if file.exists()]
         if self.series is None or not all(file.is_file() for file in files):
             return fingerprint(*files)
-        statuses = [file.stat() for file in files]
-        return _shared_fingerprint(
-            tuple(files), *((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses)
-        )
+        return _shared_fingerprint(tuple(files), *map(version_of, files))
 
     def read(self, **options: Any) -> ImageFile:
         """The image. The options are those of `read_image`."""
@@ -119,7 +117,7 @@ def _ending(series_name: str) -> str:
 
 
 @functools.lru_cache(16)
-def _shared_fingerprint(files: tuple[Path, ...], *statuses: tuple[int, ...]) -> str:
+def _shared_fingerprint(files: tuple[Path, ...], *versions: tuple[int, ...]) -> str:
     """A file of many series is hashed once for all of them, until it changes."""
     return fingerprint(*files)
 

@@ -140,10 +140,3 @@ def from_planes(box: Box, n_leading: int, dtype: Any, plane: Callable[[tuple[int
     for target, place in zip(data.reshape(-1, *data.shape[n_leading:]), places, strict=True):
         target[...] = plane(place)[box[n_leading:]]
     return data
-
-
-def from_raw(path: Any, offset: int, shape: tuple[int, ...], dtype: Any, box: Box) -> np.ndarray:
-    """A box of an array that lies uncompressed in a file."""
-    if shape_of(box) == shape:
-        return np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)
-    return np.array(np.memmap(path, dtype, "r", offset, shape)[box])

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..image import Axis, ImageFile
 from ._axes import joined, places, with_channels
-from ._query import Box, Query, from_planes, from_raw, require_stored
+from ._flat import from_raw
+from ._query import Box, Query, from_planes, require_stored
 
 _WAVELENGTHS = ("λ", "Λ")  # Of emission, and of excitation.
 _APART = {"M": "tile", "A": "angle", "L": "loop"}

@@ -1,33 +1,27 @@
 """MRC2014 and CCP4 maps, tomograms and stacks of micrographs, through mrcfile."""
 
-import math
 import warnings
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import mrcfile
 import numpy as np
 from mrcfile import utils
 
 from ..image import Axis, ImageFile
-from ._query import DEFLATE_RATIO, Box, Query, from_raw, require_stored
+from ._flat import flat_pixels
+from ._query import Query
 from ._table import split_name
 
 _IMOD_STAMP = 1146047817
 _STACKS, _VOLUMES = (".mrcs", ".st", ".ali"), (".rec", ".map", ".map.gz")
 
 
-def _open(path: Path, header_only: bool) -> Any:
+def read(path: Path, query: Query) -> ImageFile:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Older programs leave out the stamps that MRC2014 asks for.
-        return mrcfile.open(path, permissive=True, header_only=header_only)
-
-
-def read(path: Path, query: Query) -> ImageFile:
-    with _open(path, header_only=True) as file:
-        header, packed = file.header, type(file) is not mrcfile.mrcfile.MrcFile
+        with mrcfile.open(path, permissive=True, header_only=True) as file:
+            header, packed = file.header, isinstance(file, mrcfile.gzipmrcfile.GzipMrcFile)
     shape, dtype = tuple(map(int, utils.data_shape_from_header(header))), utils.data_dtype_from_header(header)
     if dtype.kind == "c":
         raise ValueError("it holds a Fourier transform, not an image")
@@ -36,16 +30,7 @@ def read(path: Path, query: Query) -> ImageFile:
         dtype == np.int8 and stamp == _IMOD_STAMP and not flags & 1
     ):  # IMOD's bytes are unsigned unless it says.
         dtype = np.dtype(np.uint8)
-    offset, size = header.nbytes + int(header.nsymbt), path.stat().st_size
-    require_stored(
-        math.prod(shape) * dtype.itemsize, *((size, DEFLATE_RATIO) if packed else (size - offset,))
-    )
-    if packed:
-        data = query.pixels(partial(_unpack, path.absolute(), dtype), shape, dtype)
-    else:
-        data = query.pixels(
-            partial(from_raw, path.absolute(), offset, shape, dtype), shape, dtype, shape[-1:]
-        )
+    data = flat_pixels(query, path, header.nbytes + int(header.nsymbt), shape, dtype, 0 if packed else None)
     order = [int(header.maps), int(header.mapr), int(header.mapc)]
     order = order if sorted(order) == [1, 2, 3] and len(shape) > 2 else [3, 2, 1]
     dims = []
@@ -60,10 +45,3 @@ def read(path: Path, query: Query) -> ImageFile:
         else:
             readings = ("ZYX", "TYX")  # type: ignore[assignment]
     return replace(ImageFile(data, (Axis("T"), *dims)[-len(shape) :]).ordered("TZYX"), readings=readings)
-
-
-def _unpack(path: Path, dtype: np.dtype, box: Box) -> np.ndarray:
-    with _open(path, header_only=False) as file:
-        if file.data is None:
-            raise ValueError("the file is truncated")
-        return np.array(file.data[box].view(dtype))

@@ -1,8 +1,6 @@
 """NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel. Arrays keep nibabel's order, XYZT."""
 
-import math
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,8 @@ from numpy.lib import recfunctions
 
 from .. import units
 from ..image import UNKNOWN, Axis, ImageFile, affine_of, voxel_steps
-from ._query import DEFLATE_RATIO, Box, Query, require_stored
+from ._flat import flat_pixels
+from ._query import Query
 from ._table import partner, split_name
 
 _UNIT_NAMES = {"m": "meter", "mm": "mm", "µm": "micron", "s": "sec", "ms": "msec", "µs": "usec"}
@@ -32,21 +31,16 @@ def list_files(path: Path) -> list[Path]:
 def read(path: Path, query: Query) -> ImageFile:
     file, stored = _load(path), list_files(path)[-1]
     proxy, header = file.dataobj, file.header
-    shape, size = tuple(map(int, proxy.shape)), stored.stat().st_size
-    claimed, packed = math.prod(shape) * proxy.dtype.itemsize, stored.suffix.lower() in (".gz", ".mgz")
-    require_stored(claimed, *((size, DEFLATE_RATIO) if packed else (size - proxy.offset,)))
-    dtype = proxy.dtype
-    if (proxy.slope, proxy.inter) != (1, 0):
-        dtype = np.dtype(np.float32) if dtype.itemsize <= 2 else np.result_type(dtype, np.float64)
-    samples = (len(dtype.names),) if dtype.names else ()
-    chunks = shape[:2] + (1,) * (len(shape) - 2) + samples
-    data = query.pixels(
-        partial(_read_box, proxy, dtype), shape + samples, dtype[0] if samples else dtype, chunks
-    )
-    if packed and not query.lazy and not isinstance(data, np.ndarray):
-        proxy[
-            (-1,) * len(shape)
-        ]  # Only unpacking shows that all is there, and it is best known before the work.
+    shape, packed = tuple(map(int, proxy.shape)), stored.suffix.lower() in (".gz", ".mgz")
+    samples, dtype = ((len(proxy.dtype.names),), proxy.dtype[0]) if proxy.dtype.names else ((), proxy.dtype)
+    data = flat_pixels(query, stored, int(proxy.offset), shape[::-1] + samples, dtype, 0 if packed else None)
+    data = data.transpose([*range(len(shape))[::-1], *range(len(shape), data.ndim)])
+    if (proxy.slope, proxy.inter) != (1, 0) and not samples:
+        data = data.astype(
+            np.float32 if dtype.itemsize <= 2 else np.result_type(dtype, np.float64), copy=False
+        )
+        data *= data.dtype.type(proxy.slope)
+        data += data.dtype.type(proxy.inter)
     unit, fourth = _units(header)
     letters = f"XYZ{fourth.letter}{'C' if fourth.letter == 'T' else UNKNOWN}"[: len(shape)].ljust(
         len(shape), UNKNOWN
@@ -93,13 +87,6 @@ def _units(header: Any) -> tuple[str | None, Axis]:
         space = None if header["descrip"] == _NO_UNIT else "mm"
     is_spectrum = time in ("hz", "ppm", "rads")
     return space, Axis("C") if is_spectrum else Axis.of("T", header["pixdim"][4], time)
-
-
-def _read_box(proxy: Any, dtype: np.dtype, box: Box) -> np.ndarray:
-    index = box[: proxy.ndim]
-    whole = all(part == slice(0, length) for part, length in zip(index, proxy.shape, strict=True))
-    data = np.asarray(proxy if whole else proxy[index], dtype)
-    return recfunctions.structured_to_unstructured(data)[..., box[-1]] if dtype.names else data
 
 
 def write(path: Path, image: ImageFile) -> None:

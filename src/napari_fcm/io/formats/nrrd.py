@@ -13,7 +13,8 @@ import numpy as np
 from .. import units
 from ..image import CHANNELS, SPATIAL, UNKNOWN, Axis, ImageFile, affine_of
 from ._axes import letter_of
-from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, from_raw, require_stored
+from ._flat import flat_pixels
+from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, require_stored
 
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _RATIOS = {
@@ -59,8 +60,10 @@ def read(path: Path, query: Query) -> ImageFile:
     claimed, stored = math.prod(shape) * dtype.itemsize, sum(file.stat().st_size - offset for file in files)
     require_stored(claimed, stored, _RATIOS.get(header["encoding"], dtype.itemsize))
     files = [file.absolute() for file in files]
-    if header["encoding"] == "raw" and len(files) == 1 and stored == claimed:
-        data = query.pixels(partial(from_raw, files[0], offset, shape, dtype), shape, dtype, shape[-1:])
+    packed = header["encoding"] in ("gz", "gzip")
+    skips = any(header.get(key) for key in ("byte skip", "byteskip", "line skip", "lineskip"))
+    if (packed or header["encoding"] == "raw") and len(files) == 1 and not skips:
+        data = flat_pixels(query, files[0], 0 if packed else offset, shape, dtype, offset if packed else None)
     else:
         data = query.pixels(partial(_decode, header, files, offset), shape, dtype)
     image = _described(data, header)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from .._query import Box, Query, from_raw, shape_of
+from .._flat import from_raw
+from .._query import Box, Query, shape_of
 
 _PAGE_AXES = "SZYXS"  # As in tifffile's `shaped`: samples are either before the plane or after it.
 

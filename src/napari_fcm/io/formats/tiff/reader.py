@@ -1,6 +1,8 @@
 """Finds the images in a TIFF, and names their axes."""
 
+import functools
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from ...atomic import version_of
 from ...image import UNKNOWN, Axis, ImageFile
 from .._axes import joined, places, with_channels
 from .._orientation import Turn
@@ -74,12 +77,24 @@ def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
     return entries
 
 
+@functools.lru_cache(2**14)
+def _own_series(path: Path, version: tuple[int, ...]) -> tuple[str, ...] | None:
+    """The series of a file that refers to no other. A batch asks about each file several times."""
+    with opened(path) as tiff:
+        return None if tiff.is_ome or tiff.is_mmstack else tuple(entry.name for entry in _entries(tiff))
+
+
 def list_series(path: Path) -> list[str]:
+    if (names := _own_series(path.absolute(), version_of(path))) is not None:
+        return list(names)
     with opened(path) as tiff:
         return [entry.name for entry in _entries(tiff)]
 
 
 def list_files(path: Path) -> list[Path]:
+    with suppress(ValueError):  # A damaged file may still name the others.
+        if _own_series(path.absolute(), version_of(path)) is not None:
+            return [path]
     with tifffile.TiffFile(path) as tiff:
         description, is_stack = ome.describe(tiff), tiff.is_mmstack
     files = [file for file in description.files if file.is_file()] if description else []

@@ -95,7 +95,7 @@ def _describe(image: ImageFile) -> dict[str, Any]:
             move = {"type": "sequence", "transformations": moves} if len(moves) > 1 else moves[0]
             moves = [move | {"input": {"path": str(level)}, "output": {"name": header.system}}]
         datasets.append({"path": str(level), "coordinateTransformations": moves})
-    scales: dict[str, Any] = {"datasets": datasets}
+    scales: dict[str, Any] = {"datasets": datasets} | ({} if image.kind == "image" else {"name": image.kind})
     if header.system:
         scales["coordinateSystems"] = [{"name": header.system, "axes": _axes(image)}]
         if header.onward and len(header.onward["axes"]) == len(image.dims):

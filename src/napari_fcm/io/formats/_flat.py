@@ -1,0 +1,37 @@
+"""Arrays that lie in a file as they would in memory, plain or gzipped."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._gzip import from_gzip
+from ._query import DEFLATE_RATIO, Box, Query, require_stored, shape_of
+
+
+def flat_pixels(
+    query: Query, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, gzip_at: int | None = None
+) -> Any:
+    """An array in C order, `offset` bytes into a file or into the gzip stream at byte `gzip_at` of it."""
+    claimed, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
+    if gzip_at is None:
+        require_stored(claimed, size - offset)
+        return query.pixels(
+            partial(from_raw, path.absolute(), offset, shape, dtype), shape, dtype, shape[-1:]
+        )
+    require_stored(claimed, size - gzip_at, DEFLATE_RATIO)
+    read = partial(from_gzip, path.absolute(), gzip_at, offset, shape, dtype)
+    data = query.pixels(read, shape, dtype, shape[-2:])
+    if not query.lazy and not isinstance(data, np.ndarray):
+        # Only unpacking shows that all is there, and that is best known before the work starts.
+        read(tuple(slice(length - 1, length) for length in shape))
+    return data
+
+
+def from_raw(path: Any, offset: int, shape: tuple[int, ...], dtype: Any, box: Box) -> np.ndarray:
+    """A box of an array that lies uncompressed in a file."""
+    if shape_of(box) == shape:
+        return np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)
+    return np.array(np.memmap(path, dtype, "r", offset, shape)[box])
