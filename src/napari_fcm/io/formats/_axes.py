@@ -7,7 +7,7 @@ tiles, angles and the like are no part of one image: a file has a series for eac
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +61,13 @@ def places(shape: Sequence[int], apart: Mapping[int, str]) -> list[tuple[str, di
 
 def joined(*names: Any) -> str:
     return " ".join(str(name) for name in names if name)
+
+
+def distinguishing(descriptions: Iterable[Sequence[str]]) -> list[str]:
+    """A name for each series, from those parts of its description that are not the same for all."""
+    rows = list(descriptions)
+    varies = [len(set(column)) > 1 for column in zip(*rows, strict=True)]
+    return [joined(*itertools.compress(row, varies)) for row in rows]
 
 
 def with_channels(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile:

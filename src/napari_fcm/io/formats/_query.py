@@ -1,18 +1,22 @@
 """What is asked of a format's reader, and how the reader gives its pixels: at once, or part by part."""
 
+import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import lazy
+from ..atomic import version_of
 from ..image import AmbiguousFileError
 
 Box = tuple[slice, ...]
+R = TypeVar("R")
 
 #: No deflate stream grows by more than this when it is unpacked (zlib's technical notes).
 DEFLATE_RATIO = 1032
@@ -27,6 +31,19 @@ def require_stored(claimed: int, stored: int, ratio: int = 1) -> None:
             f"the file is truncated or damaged: its header claims {claimed:,} bytes of pixels, "
             f"and it holds {max(stored, 0):,}{' compressed' if ratio > 1 else ''}"
         )
+
+
+def remembered(count: int) -> Callable[[Callable[[Path], R]], Callable[[Path], R]]:
+    """Keep what a function makes of each of the last `count` files, until that file changes.
+
+    A batch reads a plate well by well. To parse the whole index for each would take time by the square.
+    """
+
+    def decorate(function: Callable[[Path], R]) -> Callable[[Path], R]:
+        cached = functools.lru_cache(count)(lambda path, version: function(path))
+        return functools.wraps(function)(lambda path: cached(path.absolute(), version_of(path)))
+
+    return decorate
 
 
 @dataclass(frozen=True)
@@ -140,3 +157,10 @@ def from_planes(box: Box, n_leading: int, dtype: Any, plane: Callable[[tuple[int
     for target, place in zip(data.reshape(-1, *data.shape[n_leading:]), places, strict=True):
         target[...] = plane(place)[box[n_leading:]]
     return data
+
+
+def paste(target: np.ndarray, box: Box, tile: np.ndarray, corner: Sequence[int]) -> None:
+    """Copy into `target`, which holds a box of an array, its share of the array's tile at `corner`."""
+    part = tile[tuple(slice(max(a.start - at, 0), a.stop - at) for a, at in zip(box, corner, strict=True))]
+    starts = [max(at - a.start, 0) for a, at in zip(box, corner, strict=True)]
+    target[tuple(slice(at, at + n) for at, n in zip(starts, part.shape, strict=False))] = part

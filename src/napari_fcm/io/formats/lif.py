@@ -11,9 +11,10 @@ import numpy as np
 from ..image import Axis, ImageFile
 from ._axes import joined, places, with_channels
 from ._flat import from_raw
-from ._query import Box, Query, from_planes, require_stored
+from ._query import Box, Query, from_planes, remembered, require_stored
 
 _WAVELENGTHS = ("λ", "Λ")  # Of emission, and of excitation.
+_BY_NUMBER = dict(zip("1234", "XYZT", strict=True))
 _APART = {"M": "tile", "A": "angle", "L": "loop"}
 
 
@@ -22,39 +23,31 @@ def _letter(label: str) -> str | None:
     return "C" if label[0] == "C" or label in _WAVELENGTHS else label if label in tuple("TZYXS") else None
 
 
-def _series(file: Any) -> list[tuple[str, int, dict[int, int]]]:
+@remembered(2)
+def _series(path: Path) -> list[tuple[str, int, Any, dict[int, int]]]:
+    """Each image's name, the index and description of what holds it, and its place in that."""
     found = []
-    for index, image in enumerate(file.images):
-        if not image.is_flim:  # Photon counts in a form that only Leica can decode.
-            apart = {i: _APART.get(label, "part") for i, label in enumerate(image.dims) if not _letter(label)}
-            found += [(joined(image.path, name), index, at) for name, at in places(image.shape, apart)]
+    with liffile.LifFile(path) as file:
+        for index, image in enumerate(file.images):
+            if not image.is_flim:  # Photon counts in a form that only Leica can decode.
+                apart = {i: _APART.get(a, "part") for i, a in enumerate(image.dims) if not _letter(a)}
+                parts = places(image.shape, apart)
+                found += [(joined(image.path, name), index, image, at) for name, at in parts]
     return found
 
 
 def list_series(path: Path) -> list[str]:
-    with liffile.LifFile(path) as file:
-        return [name for name, _, _ in _series(file)]
+    return [each[0] for each in _series(path)]
 
 
 def read(path: Path, query: Query) -> ImageFile:
-    with liffile.LifFile(path) as file:
-        series = _series(file)
-        _, index, at = series[query.choose([name for name, _, _ in series])]
-        image = file.images[index]
-        block, shape, dtype = image.memory_block, image.shape, image.dtype
-        require_stored(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
-        labels = image.dims
-        # LAS X gives lengths in metres, and leaves out the unit of an image that is not calibrated.
-        described = image.xml_element.iterfind(
-            "./Data/Image/ImageDescription/Dimensions/DimensionDescription"
-        )
-        stated = {
-            "_XYZT"[int(each.get("DimID", 0))]: each.get("Unit")
-            for each in described
-            if each.get("DimID") in tuple("1234")
-        }
-        coords, dyes = image.coords, _channel_names(image.xml_element)
-        stamps = _stamps(image, at)
+    _, index, image, at = _series(path)[query.choose(list_series(path))]
+    block, shape, dtype, labels = image.memory_block, image.shape, image.dtype, image.dims
+    require_stored(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
+    # LAS X gives lengths in metres, and leaves out the unit of an image that is not calibrated.
+    described = image.xml_element.iterfind("./Data/Image/ImageDescription/Dimensions/DimensionDescription")
+    stated = {_BY_NUMBER.get(each.get("DimID")): each.get("Unit") for each in described}
+    coords, dyes, stamps = image.coords, _channel_names(image.xml_element), _stamps(image, at)
     if labels[-1] == "S":  # Colour may be stored backwards, and its rows padded.
         data = query.pixels(partial(_read_colour, path.absolute(), index), shape, dtype, shape[-3:], at)
     else:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...image import Axis, ImageFile
-from .._axes import joined
+from .._axes import distinguishing
 from .._query import Box, Query, shape_of
 from .files import DamagedError, Plane, planes_of
 
@@ -57,10 +57,7 @@ def _is_stack(planes: Volume) -> bool:
 
 
 def _names(volumes: Sequence[Volume]) -> list[str]:
-    """Each by what sets it apart."""
-    parts = [(f"series {volume[0].kind[0]}".strip(), *volume[0].kind[1:4]) for volume in volumes]
-    varies = [len(set(each)) > 1 for each in zip(*parts, strict=True)]
-    return [joined(*itertools.compress(each, varies)) for each in parts]
+    return distinguishing((f"series {each[0].kind[0]}".strip(), *each[0].kind[1:4]) for each in volumes)
 
 
 def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:

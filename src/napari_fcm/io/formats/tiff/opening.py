@@ -9,11 +9,13 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tifffile
 
+from ...atomic import version_of
 from .._query import ANY_RATIO, DEFLATE_RATIO, require_stored
 from . import ome
 
@@ -26,18 +28,54 @@ _HARMLESS = re.compile(r"(OME series|MMStack).* (missing|failed to read)|read (d
 _RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
 
 
+@dataclass
+class Opened:
+    """A parsed TIFF, and the files that it reaches into."""
+
+    tiff: Any
+    description: ome.Description | None
+    files: list[Path]
+    versions: list[tuple[int, ...] | None]
+
+
+#: The last OME or Micro-Manager set. A batch reads it position by position, and it is slow to parse.
+_last: dict[Path, Opened] = {}
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[tifffile.TiffFile]:
-    with _refusing_damage(), tifffile.TiffFile(path) as tiff:
+def opened(path: Path) -> Iterator[Opened]:
+    path = path.absolute()
+    known = _last.pop(path, None)  # While it is out of there, no other thread can have it.
+    with _refusing_damage():
+        if known is None or known.versions != _versions(known.files):
+            known = _parse(path)
+        try:
+            known.tiff.filehandle.open()
+            yield known
+        finally:
+            known.tiff.close()
+    if known.description or known.tiff.is_mmstack:
+        _last.clear()
+        _last[path] = known
+
+
+def _parse(path: Path) -> Opened:
+    with tifffile.TiffFile(path) as tiff:
         description = ome.describe(tiff)
-        if description is not None:
-            files = [file for file in description.files if file.is_file()]
-            require_stored(description.n_planes, sum(file.stat().st_size for file in files))
-        if description is None or description.home == path:
-            yield tiff
-        else:
-            with tifffile.TiffFile(path, omexml=description.text) as tiff:
-                yield tiff
+        files = description.files if description else [path]
+        if description:
+            require_stored(description.n_planes, sum(file.stat().st_size for file in files if file.is_file()))
+        elsewhere = description and description.home != Path(tiff.filehandle.path)
+        with tifffile.TiffFile(path, omexml=description.text) if description and elsewhere else tiff as tiff:
+            series = list(tiff.series)
+    if series and series[0].kind == "mmstack":  # Micro-Manager's files find each other by name.
+        files = sorted(map(Path, {page.parent.filehandle.path for page in series[0] if page is not None}))
+    return Opened(tiff, description, files, _versions(files))
+
+
+def _versions(files: Sequence[Path]) -> list[tuple[int, ...] | None]:
+    """With the folder's, which tells of a file that has been added."""
+    return [version_of(each) if each.exists() else None for each in (*files, files[0].parent)]
 
 
 @contextmanager

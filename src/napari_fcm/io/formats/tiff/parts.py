@@ -15,7 +15,7 @@ import numpy as np
 import tifffile
 
 from .._flat import from_raw
-from .._query import Box, Query, shape_of
+from .._query import Box, Query, paste, shape_of
 
 _PAGE_AXES = "SZYXS"  # As in tifffile's `shaped`: samples are either before the plane or after it.
 
@@ -93,19 +93,12 @@ class _Layout:
         spans = [
             range(a.start // step, -(-a.stop // step)) for a, step in zip(box, self.segment, strict=True)
         ]
+        tables = {"jpegtables": key.jpegtables, "jpegheader": key.jpegheader}
         with Path(path).open("rb") as file:
             for place in itertools.product(*spans):
                 index = int(np.ravel_multi_index(place, grid))
                 if not counts[index]:  # A blank tile.
                     continue
                 file.seek(offsets[index])
-                decoded = key.decode(
-                    file.read(counts[index]), index, jpegtables=key.jpegtables, jpegheader=key.jpegheader
-                )[0][None]
-                corner = [i * step for i, step in zip(place, self.segment, strict=True)]
-                source = tuple(
-                    slice(max(a.start - at, 0), a.stop - at) for a, at in zip(box, corner, strict=True)
-                )
-                part = decoded[source]
-                starts = [max(at - a.start, 0) for a, at in zip(box, corner, strict=True)]
-                target[tuple(slice(at, at + n) for at, n in zip(starts, part.shape, strict=True))] = part
+                tile = key.decode(file.read(counts[index]), index, **tables)[0]
+                paste(target, box, tile[None], [i * n for i, n in zip(place, self.segment, strict=True)])

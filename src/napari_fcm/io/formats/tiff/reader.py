@@ -1,8 +1,6 @@
 """Finds the images in a TIFF, and names their axes."""
 
-import functools
 import math
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +8,12 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ...atomic import version_of
 from ...image import UNKNOWN, Axis, ImageFile
 from .._axes import joined, places, with_channels
 from .._orientation import Turn
-from .._query import Query
+from .._query import Query, remembered
 from . import metadata, ome, values
-from .opening import opened, require_whole
+from .opening import Opened, opened, require_whole
 from .parts import open_lazily
 
 # tifffile's letters: for what has a separate image at each index, and for channels by other names.
@@ -77,43 +74,40 @@ def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
     return entries
 
 
-@functools.lru_cache(2**14)
-def _own_series(path: Path, version: tuple[int, ...]) -> tuple[str, ...] | None:
+@remembered(2**14)
+def _own_series(path: Path) -> list[str] | None:
     """The series of a file that refers to no other. A batch asks about each file several times."""
-    with opened(path) as tiff:
-        return None if tiff.is_ome or tiff.is_mmstack else tuple(entry.name for entry in _entries(tiff))
+    with opened(path) as file:
+        return (
+            None if file.description or file.tiff.is_mmstack else [each.name for each in _entries(file.tiff)]
+        )
 
 
 def list_series(path: Path) -> list[str]:
-    if (names := _own_series(path.absolute(), version_of(path))) is not None:
-        return list(names)
-    with opened(path) as tiff:
-        return [entry.name for entry in _entries(tiff)]
+    if (names := _own_series(path)) is not None:
+        return names
+    with opened(path) as file:
+        return [each.name for each in _entries(file.tiff)]
 
 
 def list_files(path: Path) -> list[Path]:
-    with suppress(ValueError):  # A damaged file may still name the others.
-        if _own_series(path.absolute(), version_of(path)) is not None:
+    try:
+        if _own_series(path) is not None:
             return [path]
-    with tifffile.TiffFile(path) as tiff:
-        description, is_stack = ome.describe(tiff), tiff.is_mmstack
-    files = [file for file in description.files if file.is_file()] if description else []
-    if is_stack:  # Micro-Manager's files find each other by name.
-        with opened(path) as tiff:
-            files = sorted(
-                map(Path, {page.parent.filehandle.path for page in tiff.series[0] if page is not None})
-            )
+        with opened(path) as file:
+            files = file.files
+    except ValueError:  # A damaged set is still one input, and may still name its files.
+        with tifffile.TiffFile(path) as tiff:
+            files = description.files if (description := ome.describe(tiff)) else []
     # tifffile's paths are resolved, and these are to be spelled as the user's is.
     home = path.resolve().parent
-    return (
-        [path.parent / file.name if file.parent == home else file for file in files]
-        if len(files) > 1
-        else [path]
-    )
+    files = [path.parent / each.name if each.parent == home else each for each in files if each.is_file()]
+    return files if len(files) > 1 else [path]
 
 
 def read(path: Path, query: Query) -> ImageFile:
-    with opened(path) as tiff:
+    with opened(path) as file:
+        tiff = file.tiff
         entries = _entries(tiff, query)
         number = query.choose([entry.name for entry in entries])
         entry = entries[number]
@@ -124,7 +118,7 @@ def read(path: Path, query: Query) -> ImageFile:
             _LETTERS.get(a, UNKNOWN) for axis, a in enumerate(first.axes) if axis not in entry.at
         )
         data, *levels = _pixels(tiff, entry, query)
-        about = _describe(tiff, entry, number, len(entries))
+        about = _describe(file, entry, number, len(entries))
         readings = () if stacked else _readings(first, letters)
         # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
         has_depth = (tiff.imagej_metadata or {}).get("spacing") or (
@@ -172,10 +166,11 @@ def _pixels(tiff: Any, entry: _Entry, query: Query) -> list[Any]:
     return [parts[0].compute() if loads else parts[0], *coarser]
 
 
-def _describe(tiff: Any, entry: _Entry, number: int, count: int) -> metadata.Metadata:
+def _describe(file: Opened, entry: _Entry, number: int, count: int) -> metadata.Metadata:
+    tiff = file.tiff
     series = tiff.series[entry.series[0]]
     about = metadata.describe(tiff, series)
-    description = ome.describe(tiff) if series.kind in ("ome", "mmstack") else None
+    description = file.description if series.kind in ("ome", "mmstack") else None
     if series.kind == "mmstack":  # Its positions are one series to tifffile, and an image each in the XML.
         images = description.images(count)[number : number + 1] if description else []
     else:

@@ -13,7 +13,7 @@ import zarr
 from ... import lazy
 from ...image import UNKNOWN, Axis, ImageFile
 from .._axes import APART, joined, letter_of, places, with_channels
-from .._query import ANY_RATIO, Query
+from .._query import ANY_RATIO, Query, remembered
 
 #: Absent chunks are blank, so no size is impossible. But a large image has at least this share of them.
 _LEAST_STORED = 1e-4
@@ -63,9 +63,16 @@ def _members(node: Any) -> list[tuple[str, str]]:
     raise ValueError(f"this zarr group is not an image; give the path of one inside it (it holds {inside})")
 
 
+@remembered(2)
+def _fields(description: Path) -> list[tuple[str, str, dict[int, int]]]:
+    return [(name, inner, {}) for name, inner in _members(_open(description.parent))]
+
+
 def _entries(path: Path) -> list[tuple[str, str, dict[int, int]]]:
     """Each image's name, its inner path, and its index along axes such as stage positions."""
     node = _open(path)
+    if "plate" in _ome(node):
+        return _fields(next(path / name for name in ("zarr.json", ".zattrs") if (path / name).exists()))
     if (members := _members(node)) != [("", "")]:
         return [(name, inner, {}) for name, inner in members]
     array, axes = _finest(node)
