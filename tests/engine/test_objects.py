@@ -1,9 +1,14 @@
+import gc
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from napari_fcm.engine import evaluate, split_objects
+from napari_fcm.engine.analysis import tiles
+from napari_fcm.engine.analysis.objects import seams
 from napari_fcm.engine.analysis.objects.distance import distance_map
 
 
@@ -93,7 +98,7 @@ def test_series_are_split_frame_by_frame():
     pair = balls((40, 60), [(20, 20), (20, 40)], [12, 12]) > 0
     series = np.stack([pair, np.zeros_like(pair), pair], axis=-1)
     seen = []
-    objects = split_objects(da.from_array(series, chunks=20), axes="YXT", progress=seen.append)
+    objects = split_objects(da.from_array(series, chunks=20), axes="YXT", progress=seen.append).compute()
     assert [np.unique(objects[..., t]).tolist() for t in range(3)] == [[0, 1, 2], [0], [0, 3, 4]]
     assert seen == sorted(seen) and seen[-1] == 1
     assert split_objects(pair, axes="YXC", neck=1).max() == 1
@@ -108,7 +113,100 @@ def test_odd_shapes_are_covered_exactly(shape):
         assert len(np.unique(objects[mask])) == objects.max()
 
 
+def roughened(truth, noise, seed=0):
+    texture = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=truth.shape), 1.5)
+    return ndimage.gaussian_filter(1.0 * (truth > 0), 1.5) + noise * texture / texture.std() > 0.5
+
+
+def rods(gap, count=5, radius=6):
+    y, x = np.mgrid[: count * (2 * radius + gap) + 30, :130]
+    rows = 20 + (2 * radius + gap) * np.arange(count)[:, None, None]
+    depth = radius - np.hypot(np.maximum(abs(x - 65) - 6 * radius, 0), y - rows)
+    return (depth.argmax(axis=0) + 1) * (depth.max(axis=0) > 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rough_rods_stay_whole(seed):
+    assert_found(split_objects(roughened(rods(12), 0.1, seed)), rods(12), 0.9)
+
+
+def test_specks_beside_large_nuclei_are_not_counted():
+    nuclei = balls((300, 300), [(60, 60), (70, 200), (220, 120)], [40, 45, 35])
+    specks = balls((300, 300), [(140, x) for x in range(20, 290, 20)], [4, 5, 6, 7] * 3 + [4, 5])
+    assert_found(split_objects(nuclei + specks > 0), nuclei)
+    assert split_objects(nuclei + specks > 0, min_size=20).max() == 17
+
+
+def test_a_porous_object_is_one_and_is_filled():
+    truth = balls((150, 220), [(75, 80), (75, 140)], [60, 60])[:, :110].clip(max=1)
+    pores = balls(truth.shape, np.random.default_rng(0).uniform((45, 50), (105, 100), (15, 2)), [3] * 15)
+    assert np.array_equal(split_objects(truth > pores), truth)
+
+
+def test_the_gaps_in_a_sheet_are_not_filled():
+    grid = np.mgrid[0:161:20, 0:161:20].reshape(2, -1).T
+    truth = balls((161, 161), grid, [12.5] * len(grid))
+    objects = split_objects(truth > 0)
+    assert objects.max() == len(grid) and np.array_equal(objects > 0, truth > 0)
+
+
+@pytest.mark.parametrize(
+    "paint", [lambda x: x, lambda x: 9 - 3 * x, lambda x: np.stack([0 * x, 1e4 * x], -1)]
+)
+def test_the_image_parts_what_the_mask_cannot(paint):
+    truth = rods(1, radius=5)
+    clean = ndimage.gaussian_filter(1.0 * (truth > 0), 1)
+    image = paint(clean + np.random.default_rng(0).normal(0, 0.02, truth.shape))
+    axes, mask = "YXC"[: image.ndim], clean > 0.3
+    assert split_objects(mask).max() == 1
+    assert evaluate(split_objects(mask, image, axes=axes), truth, objects=True)["object_f1"] == 1
+
+
+def test_noise_and_dark_spots_in_the_image_cut_nothing():
+    truth = balls((120, 200), [(60, 50), (60, 140)], [35, 35])
+    nucleoli = balls(truth.shape, [(60, 50), (50, 135), (72, 150)], [4, 3, 5]) > 0
+    image = (truth > 0) - 0.8 * nucleoli + np.random.default_rng(0).normal(0, 0.5, truth.shape)
+    image[0, :9] = np.nan
+    assert_found(split_objects(truth > 0, image), truth, 0.999)
+
+
+def test_objects_are_chosen_by_size_and_place():
+    truth = balls((90, 200), [(3, 30), (45, 70), (45, 120), (45, 170)], [16, 20, 14, 10])
+    for options, kept in [
+        ({"exclude_border": True}, [2, 3, 4]),
+        ({"max_size": 1000}, [1, 3, 4]),
+        ({"min_size": 400, "max_size": 1000, "exclude_border": True}, [3]),
+    ]:
+        objects = split_objects(truth > 0, **options)
+        assert np.array_equal(objects > 0, np.isin(truth, kept)) and objects.max() == len(kept)
+
+
+@pytest.mark.parametrize("shape", [(260, 300), (60, 70, 80)])
+def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    mask = balls(shape, rng.uniform(0, shape, (70, len(shape))), rng.uniform(6, 9, 70)) > 0
+    mask[..., 127:129, :] = True  # In the plane, a line along a seam and through many tiles.
+    image = ndimage.gaussian_filter(1.0 * mask, 1)
+    whole = split_objects(mask, image)
+    monkeypatch.setattr(seams, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(seams, "TILE_PIXELS", (64**2, 32**3))
+    monkeypatch.setattr(seams, "MARGINS", (64, 24))
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 1 << 14)
+    tiled = split_objects(mask, image)
+    assert evaluate(tiled, whole, objects=True)["object_f1"] > 0.97
+    assert np.array_equal(np.unique(tiled), np.arange(tiled.max() + 1))
+    with dask.config.set({"temporary-directory": str(tmp_path)}):
+        lazy = split_objects(da.from_array(mask, chunks=37), da.from_array(image, chunks=50))
+    gc.collect()
+    assert isinstance(lazy, da.Array) and np.array_equal(lazy, tiled) and any(tmp_path.iterdir())
+    del lazy
+    gc.collect()
+    assert not any(tmp_path.iterdir())
+
+
 def test_bad_input():
+    with pytest.raises(ValueError, match="no object could pass"):
+        split_objects([[1, 0]], min_size=9, max_size=5)
     with pytest.raises(ValueError, match="labels == 2"):
         split_objects([[1, 2], [2, 2]])
     with pytest.raises(ValueError, match="neck"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..engine._compute.progress import report
 from ..engine.analysis.frames import Frames
-from ..engine.analysis.measure.runs import Runs, plain_labels, span_origin
+from ..engine.analysis.runs import Runs, plain_labels, span_origin
 from ..engine.analysis.tiles import read, tiles
 from .atomic import PathLike, atomic
 

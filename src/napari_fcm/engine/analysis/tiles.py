@@ -4,10 +4,11 @@ Tiles are read one at a time on each core. A dask graph of overlapping blocks wo
 """
 
 import math
+import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,22 @@ from .._compute.threads import map_threads
 
 TILE_PIXELS = 1 << 22
 WHOLE_PIXELS = 1 << 24  # A frame in memory up to this size is one tile.
-_STORED_SHARE = 4  # A stored chunk's side is this share of a tile's, so that margins are cheap to read.
+_STORED_PIXELS = 1 << 19  # Of a chunk on disk: a small part of a tile, so that margins are cheap to read.
+
+
+def halved(shape: tuple[int, ...], pixels: int) -> tuple[int, ...]:
+    """A shape of at most that many pixels, whose sides are whole or powers of two, which suit most chunks."""
+    sides = list(shape)
+    while math.prod(sides) > pixels:
+        axis = sides.index(max(sides))
+        sides[axis] = 1 << (sides[axis] - 1).bit_length() - 1
+    return tuple(sides)
 
 
 def tile_shape(array: Any) -> tuple[int, ...]:
-    """The shape of the tiles of an array's last three axes: powers of two, which suit most chunks."""
-    shape = list(array.shape[-3:])
-    if math.prod(shape) > (TILE_PIXELS if is_lazy(array) else WHOLE_PIXELS):
-        while math.prod(shape) > TILE_PIXELS:
-            axis = shape.index(max(shape))
-            shape[axis] = 1 << (shape[axis] - 1).bit_length() - 1
-    return tuple(shape)
+    """Of an array's last three axes."""
+    shape = array.shape[-3:]
+    return halved(shape, TILE_PIXELS) if is_lazy(array) or math.prod(shape) > WHOLE_PIXELS else shape
 
 
 def tiles(array: Any) -> list[Box]:
@@ -46,23 +52,32 @@ def read(array: Any, box: Box) -> np.ndarray:
     return np.asarray(piece.compute(scheduler=None if get_scheduler() else "synchronous"))
 
 
-def scratch(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...]) -> Any:
-    """A compressed array on disk, in which tiles can be written side by side. It goes with its last user."""
+def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool) -> Any:
+    """Zeros of shape (..., Z, Y, X), in which tiles can be written side by side.
+
+    For a lazy input of several tiles they are compressed on disk, until nothing refers to them.
+    """
+    if not lazy or math.prod(shape) <= TILE_PIXELS:
+        return np.zeros(shape, dtype)
     import dask
     import zarr
 
     folder = tempfile.mkdtemp(prefix="napari-fcm-", dir=dask.config.get("temporary-directory", None))
-    parts = _STORED_SHARE if 1 in tile else _STORED_SHARE // 2
-    chunks = tuple(side if side % parts else side // parts for side in tile)
+    chunks = (1,) * (len(shape) - 3) + halved(tile, _STORED_PIXELS)
     array = zarr.create_array(folder, shape=shape, dtype=dtype, chunks=chunks, fill_value=0)
-    weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
+    weakref.finalize(array, _remove, folder, os.getpid())
     return array
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker must leave it to its parent.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def as_lazy(stored: Any, tile: tuple[int, ...]) -> Any:
     import dask.array as da
 
-    return da.from_array(stored, chunks=tile, name=False)
+    return da.from_array(stored, chunks=(1,) * (stored.ndim - 3) + tile, name=False)
 
 
 def apply_tiled(
@@ -70,18 +85,17 @@ def apply_tiled(
 ) -> Any:
     """``function(*arrays)`` for a (Z, Y, X) result that depends only on what lies within `margin`.
 
-    A lazy frame of several tiles gives a lazy result, which is computed once and kept in `scratch`.
+    A lazy frame of several tiles gives a lazy result, which is computed once and kept in `output`.
     """
     shape, tile = arrays[0].shape[-3:], tile_shape(arrays[0])
-    spills = is_lazy(arrays[0]) and tile != shape
-    out = scratch(shape, dtype, tile) if spills else np.empty(shape, dtype)
+    out = output(shape, dtype, tile, is_lazy(arrays[0]))
 
     def fill(box: Box) -> None:
         window, core = grow(box, tuple(margin), shape)
         out[box] = function(*(read(array, window) for array in arrays))[core]
 
     map_threads(fill, tile_boxes(shape, tile))
-    return as_lazy(out, tile) if spills else out
+    return as_lazy(out, tile) if is_lazy(out) else out
 
 
 def settled(array: Any) -> Any:
@@ -89,11 +103,11 @@ def settled(array: Any) -> Any:
     return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype) if is_lazy(array) else array
 
 
-def stack_frames(frames: Sequence[Any], series_shape: tuple[int, ...], lazy: bool) -> Any:
-    """(Z, Y, X) frames as (T..., Z, Y, X)."""
-    if lazy:
-        import dask.array as da
-
-        frames = [frame if is_lazy(frame) else da.from_array(frame, name=False) for frame in frames]
-    stacked = frames[0][None] if len(frames) == 1 else np.stack(frames)
-    return stacked.reshape(series_shape + frames[0].shape)
+def stack_frames(frames: Iterable[Any], like: Any, dtype: Any) -> Any:
+    """(Z, Y, X) frames, made one at a time, as a (T..., Z, Y, X) array that is lazy if `like` is."""
+    tile = tile_shape(like)
+    out = output(like.shape, dtype, tile, is_lazy(like))
+    for frame, index in zip(frames, np.ndindex(like.shape[:-3]), strict=True):
+        for box in tiles(like):
+            out[(*index, *box)] = read(frame, box)
+    return as_lazy(out, tile) if is_lazy(like) else out

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._compute.jit import kernel
 from ..._compute.threads import map_threads
-from .runs import Runs
+from ..runs import Runs
 
 _PIECE = 1 << 14  # Runs.
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..._compute.jit import kernel
-from .runs import Runs
+from ..runs import Runs
 
 MARGIN = 2  # A pixel's share depends on the labels this far from it.
 

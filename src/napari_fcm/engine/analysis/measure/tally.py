@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._arrays.geometry import Box, grow
 from ..._compute.threads import map_threads
+from ..runs import Moments, Runs, on_border, place_moments, plain_labels, span_origin, value_moments
 from ..tiles import read, tiles
 from .hull import hull_sizes, row_extents
 from .outline import MARGIN, outline_sizes
-from .runs import Moments, Runs, place_moments, plain_labels, span_origin, value_moments
 
 _BACKGROUND_PIXELS = 1 << 18  # Enough for a median that is good to 1% of the noise.
 
@@ -45,18 +45,18 @@ def tally(labels: Any, image: Any = None, shape_spacing: tuple[float, ...] | Non
     found, index = np.unique(np.concatenate([part.labels for part in parts]), return_inverse=True)
 
     def pool(each: Any) -> Moments:
-        return Moments(*map(np.concatenate, zip(*each, strict=True))).pooled(index, len(found))
+        return Moments.concatenate(each).pooled(index, len(found))
 
     def combine(function: np.ufunc, each: Any, start: Any) -> np.ndarray:
         whole = np.full(len(found), start)
         function.at(whole, index, np.concatenate(each))
         return whole
 
-    _, places, on_border, outline, hull, values, peaks, background = zip(*parts, strict=True)
+    _, places, cut, outline, hull, values, peaks, background = zip(*parts, strict=True)
     whole = Tally(
         found,
         pool(places),
-        combine(np.logical_or, on_border, False),
+        combine(np.logical_or, cut, False),
         combine(np.add, outline, 0.0),
         combine(np.add, hull, 0.0),
         [pool(channel) for channel in zip(*values, strict=True)],
@@ -67,8 +67,8 @@ def tally(labels: Any, image: Any = None, shape_spacing: tuple[float, ...] | Non
         # Hulls do not add up, so the rows of the objects that lie in several tiles are read again.
         def rows(box: Box) -> tuple[np.ndarray, np.ndarray]:
             runs = Runs.of(plain_labels(read(labels, box)))
-            kept = np.repeat(shared[np.searchsorted(found, runs.labels)], np.diff(runs.starts))
-            return row_extents(runs.owners[kept], runs.spans[kept] + span_origin(box))
+            runs = runs.select(shared[np.searchsorted(found, runs.labels)])
+            return row_extents(runs.owners, runs.spans + span_origin(box))
 
         whole.hull[shared] = hull_sizes(Runs.joined(map_threads(rows, boxes)), len(shape_spacing))
     return whole
@@ -79,20 +79,11 @@ def _tally_tile(labels: Any, image: Any, spacing: tuple[float, ...] | None, box:
     window, core = grow(box, margin, labels.shape)
     around = plain_labels(read(labels, window))
     own = np.ascontiguousarray(around[core])
-    runs, origin = Runs.of(own), span_origin(box)
-    places = place_moments(runs)
-    places.total[...] += places.n[:, None] * origin[:3]
+    runs = Runs.of(own)
     outline = hull = np.zeros(len(runs.labels))
     if spacing:
         missing = [(m - c.start, m - n + c.stop) for m, c, n in zip(margin, core, around.shape, strict=True)]
         outline, hull = outline_sizes(runs, np.pad(around, missing), spacing), hull_sizes(runs, len(spacing))
-    faces = [
-        own.take(side, axis).ravel()
-        for axis, (cut, length) in enumerate(zip(box, labels.shape, strict=True))
-        for side, touches in ((0, cut.start == 0), (-1, cut.stop == length))
-        if touches and length > 1
-    ]
-    on_border = np.isin(runs.labels, np.concatenate([runs.labels[:0], *faces]))
     channels = np.empty((0, *own.shape)) if image is None else read(image, box)
     sums = [value_moments(runs, channel) for channel in channels]
     # A lattice in the frame's coordinates, so that the tiling does not change it.
@@ -101,4 +92,6 @@ def _tally_tile(labels: Any, image: Any, spacing: tuple[float, ...] | None, box:
     lattice: Any = tuple(slice(-cut.start % stride, None, stride) for cut in box)
     background = channels[(..., *lattice)][:, own[lattice] == 0]
     values, peaks = [moments for moments, _ in sums], [peak for _, peak in sums]
-    return Tally(runs.labels, places, on_border, outline, hull, values, peaks, background)
+    runs.spans[...] += span_origin(box)
+    places, cut = place_moments(runs), on_border(runs, labels.shape)
+    return Tally(runs.labels, places, cut, outline, hull, values, peaks, background)

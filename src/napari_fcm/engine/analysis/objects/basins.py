@@ -23,15 +23,14 @@ class Basins(NamedTuple):
     ----------
     labels : ndarray of int32
         Each voxel's basin, from 1; 0 where the height is 0.
-    peaks, sizes : ndarray
-        The height and the voxel count of each basin, with an unused entry 0.
+    peaks : ndarray
+        The height of each basin, with an unused entry 0.
     pairs, saddles : ndarray
         Basins that touch, (n, 2), and the heights at which they do, falling.
     """
 
     labels: np.ndarray
     peaks: np.ndarray
-    sizes: np.ndarray
     pairs: np.ndarray
     saddles: np.ndarray
 
@@ -47,12 +46,8 @@ def find_basins(height: np.ndarray, steps: Sequence[float]) -> Basins:
     pieces = [(start, min(start + _PIECE, flat.size)) for start in range(0, flat.size, _PIECE)]
     uphill = np.empty(flat.size, np.int8)
     count = sum(map_threads(partial(_point_uphill, flat, offsets, closeness, uphill), pieces))
-    labels, peaks, sizes = (
-        np.zeros(flat.size, np.int32),
-        np.zeros(count + 1, np.float32),
-        np.zeros(count + 1, int),
-    )
-    _follow(flat, offsets, uphill, labels, peaks, sizes)
+    labels, peaks = np.zeros(flat.size, np.int32), np.zeros(count + 1, np.float32)
+    _follow(flat, offsets, uphill, labels, peaks)
 
     def contacts(piece: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         forward = offsets[offsets > 0]
@@ -63,7 +58,7 @@ def find_basins(height: np.ndarray, steps: Sequence[float]) -> Basins:
 
     pairs, saddles = (np.concatenate(parts) for parts in zip(*map_threads(contacts, pieces), strict=True))
     order = np.argsort(-saddles, kind="stable")
-    return Basins(labels.reshape(height.shape), peaks, sizes, pairs[order], saddles[order])
+    return Basins(labels.reshape(height.shape), peaks, pairs[order], saddles[order])
 
 
 @kernel
@@ -91,7 +86,6 @@ def _follow(
     uphill: np.ndarray,
     labels: np.ndarray,
     peaks: np.ndarray,
-    sizes: np.ndarray,
 ) -> None:
     count = 0
     for start in range(len(height)):
@@ -106,7 +100,6 @@ def _follow(
             while i != top:
                 labels[i] = labels[top]
                 i += offsets[uphill[i]]
-            sizes[labels[top]] += 1
 
 
 @kernel
@@ -131,36 +124,27 @@ def _find_contacts(
     return n
 
 
-def merge_basins(basins: Basins, rules: Sequence[tuple[float, float, float]]) -> np.ndarray:
-    """For each basin, the basin that stands for its object.
+def merge_basins(basins: Basins, share: float, depth: float) -> np.ndarray:
+    """For each basin, the highest one that no neck separates it from.
 
-    Each rule (share, depth, size) is applied in turn, from the highest saddle down. It joins two groups if
-    the smaller has under `size` voxels, and the saddle is less than ``share * peak + depth`` below the lower
-    of their peaks. A group is named after its highest basin.
+    From the highest saddle down, two groups are joined if the saddle is less than ``share * peak + depth``
+    below the lower of their peaks.
     """
-    parent, total = np.arange(len(basins.peaks), dtype=np.int32), basins.sizes.copy()
-    for rule in rules:
-        _merge(parent, total, basins.peaks, basins.pairs, basins.saddles, tuple(map(float, rule)))
+    parent = np.arange(len(basins.peaks), dtype=np.int32)
+    _merge(parent, basins.peaks, basins.pairs, basins.saddles, float(share), float(depth))
     return parent
 
 
 @kernel
 def _merge(
-    parent: np.ndarray,
-    total: np.ndarray,
-    peaks: np.ndarray,
-    pairs: np.ndarray,
-    saddles: np.ndarray,
-    rule: tuple[float, ...],
+    parent: np.ndarray, peaks: np.ndarray, pairs: np.ndarray, saddles: np.ndarray, share: float, depth: float
 ) -> None:
-    share, depth, size = rule
     for n in range(len(saddles)):
         a, b = _root(parent, pairs[n, 0]), _root(parent, pairs[n, 1])
         if peaks[a] < peaks[b]:
             a, b = b, a
-        if a != b and min(total[a], total[b]) < size and peaks[b] - saddles[n] < share * peaks[b] + depth:
+        if a != b and peaks[b] - saddles[n] < share * peaks[b] + depth:
             parent[b] = a
-            total[a] += total[b]
     for node in range(len(parent)):
         parent[node] = _root(parent, np.int32(node))
 

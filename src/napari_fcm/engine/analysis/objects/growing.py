@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import is_lazy
 from ..._compute.progress import reporting
 from ...parameters import Parameter
 from ..frames import Frames
@@ -59,19 +58,19 @@ def grow_objects(
     frames = Frames(objects, image, axes, spacing, "objects")
     if image is not None and frames.layout.n_channels > 1:
         raise ValueError(f"the image has {frames.layout.n_channels} channels: give the one that shows cells")
-    grown = []
+
+    def grown(frame: tuple[int, ...]) -> Any:
+        labels = settled(frames.labels[frame])
+        if frames.image is None:
+            return expanded(labels, distance or 0, frames.steps)
+        cells = flooded(labels, frames.image[frame][0], frames.steps)
+        if distance is None:
+            return cells
+        near = expanded(labels, distance, frames.steps)
+        return apply_tiled(lambda cells, near: cells * (near != 0), [cells, near], (0, 0, 0), labels.dtype)
+
     with reporting(progress):
-        for frame in frames:
-            labels = settled(frames.labels[frame])
-            limits = [] if distance is None else [expanded(labels, distance, frames.steps)]
-            if frames.image is not None:
-                limits.append(flooded(labels, frames.image[frame][0], frames.steps))
-            if len(limits) == 2:
-                limits = [
-                    apply_tiled(lambda near, cells: cells * (near != 0), limits, (0, 0, 0), labels.dtype)
-                ]
-            grown.append(limits[0])
-    return frames.layout.restore(stack_frames(grown, frames.layout.series_shape, is_lazy(frames.labels)))
+        return frames.layout.restore(stack_frames(map(grown, frames), frames.labels, frames.labels.dtype))
 
 
 def expanded(labels: Any, distance: float, steps: np.ndarray) -> Any:

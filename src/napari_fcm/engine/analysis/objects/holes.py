@@ -3,35 +3,57 @@
 import numpy as np
 from scipy import ndimage
 
-_PINHOLE_WIDTH = 3  # Pixels. Noise leaves holes up to this wide...
-_PINHOLE_SHARE = 0.02  # ...which are told from gaps only if they are under this share of what surrounds them.
-_FEW = 5  # Larger holes are nucleoli or vacuoles if a piece has no more than this many...
-_SHARE = 0.15  # ...and each is under this share of it. A clump has more gaps, or wider ones.
+from ..runs import Runs, on_border, paint, place_moments
+from .constants import FEW_PORES, FEW_PORES_FILL, PIECE_FILL, PORE_FILL, PORE_SHARE
+from .shapes import fills
 
 
-def fill_holes(mask: np.ndarray) -> np.ndarray:
-    """A (Z, Y, X) mask with the holes in its objects filled."""
-    long = [axis for axis, length in enumerate(mask.shape) if length > 1]
-    regions, count = ndimage.label(~mask)
-    if count < 2:
+def connected(mask: np.ndarray, diagonal: bool) -> np.ndarray:
+    """The pieces of a (Z, Y, X) mask, numbered. SciPy is quicker on a plane without its Z."""
+    plain = mask[0] if len(mask) == 1 else mask
+    structure = ndimage.generate_binary_structure(plain.ndim, plain.ndim if diagonal else 1)
+    return ndimage.label(plain, structure)[0].reshape(mask.shape)
+
+
+def find_holes(mask: np.ndarray) -> Runs:
+    """The parts of the background of a (Z, Y, X) mask that do not reach its edge."""
+    regions = Runs.of(connected(~mask, diagonal=False))
+    return regions.select(~on_border(regions, mask.shape))
+
+
+def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
+    """The mask with those holes filled that lie within an object, such as nucleoli and pinholes."""
+    if not len(holes.labels):
         return mask
-    inner = regions[
-        (regions != (outside := regions.flat[0])) & ~mask
-    ]  # Usually few, so counting them is quick.
-    sizes = np.bincount(inner, minlength=count + 1)
-    sizes[outside] = mask.size - np.count_nonzero(mask) - inner.size
-    enclosed = np.ones(count + 1, bool)
-    for axis in long:
-        enclosed[regions.take([0, -1], axis)] = False
-    # In raster order, the voxel before a hole's first one belongs to the piece around it.
-    flat = mask.ravel()
-    before = np.flatnonzero(flat[:-1] & ~flat[1:])
-    holes, first = np.unique(regions.ravel()[before + 1], return_index=True)
-    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    around = pieces.ravel()[before[first]]
-    share = sizes[holes] / np.bincount(pieces[mask])[around]
-    pinhole = (sizes[holes] <= _PINHOLE_WIDTH ** len(long)) & (share < _PINHOLE_SHARE)
-    larger = enclosed[holes] & ~pinhole
-    filled = np.zeros(count + 1, bool)
-    filled[holes] = pinhole | (larger & (share < _SHARE) & (np.bincount(around, larger)[around] <= _FEW))
-    return mask if filled[1:].all() else mask | filled[regions]
+    long = np.array(mask.shape) > 1
+    whole = paint(mask.copy(), holes, True)
+    numbered = connected(whole, diagonal=True)
+    pieces = Runs.of(numbered)
+    around = numbered[tuple(holes.spans[holes.starts[:-1], :3].T)] - 1
+    outer, inner = place_moments(pieces), place_moments(holes)
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(around, values, len(pieces.labels))
+
+    width = np.sqrt(inner.n)
+    porous = (
+        (total(width * fills(inner, long)) > PORE_FILL * total(width))
+        & (total(inner.n) < PORE_SHARE * outer.n)
+        & (fills(outer, long) > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL))
+    )
+    # A piece that reaches every side is a sheet of objects, and owes its tidy outline to the frame.
+    sides = [numbered.take(side, axis) for axis in np.flatnonzero(long)[-2:] for side in (0, -1)]
+    for sheet in set(np.unique(sides[0]).tolist()) - {0}:
+        porous[sheet - 1] &= not all(sheet in side for side in sides)
+    return paint(whole, holes.select(~porous[around]), False)
+
+
+def fill_enclosed(objects: np.ndarray, holes: Runs) -> None:
+    """Give each hole that has one object at both ends of all its runs to that object."""
+    if len(holes.labels):
+        z, y, first, stop = holes.spans.T
+        # In a single column, holes have no ends along X.
+        ends = objects[z, y, first - 1], objects[z, y, stop % objects.shape[2]]
+        lowest = np.minimum.reduceat(np.minimum(*ends), holes.starts[:-1])
+        alone = (lowest == np.maximum.reduceat(np.maximum(*ends), holes.starts[:-1])) & (lowest > 0)
+        paint(objects, holes.select(alone), lowest[alone])

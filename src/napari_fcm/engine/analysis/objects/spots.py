@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.axes import Layout
-from ..._arrays.inputs import is_lazy
 from ..._arrays.named import described
 from ..._arrays.slabs import as_array
 from ..._compute.progress import reporting, stage
@@ -67,8 +66,8 @@ def find_spots(
         raise ValueError(f"the image has {layout.n_channels} channels: give the one that shows spots")
     frames = Frames(layout.restore(layout.frames(image)[..., 0, :, :, :]), None, layout.label_axes, spacing)
     with reporting(progress), stage(0, 0.9):
-        peaks = [spot_peaks(frames.labels[frame], frames.steps, spot_size) for frame in frames]
-    mask = layout.restore(stack_frames(peaks, layout.series_shape, is_lazy(image)))
+        peaks = (spot_peaks(frames.labels[frame], frames.steps, spot_size) for frame in frames)
+        mask = layout.restore(stack_frames(peaks, frames.labels, bool))
     return split_objects(mask, axes=layout.label_axes, min_size=0, neck=1)
 
 

@@ -3,12 +3,13 @@
 ``regionprops`` takes about a millisecond an object in Python. Over runs, the cost follows the pixels.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.slabs import number_values, whole_numbers
-from ..._compute.jit import kernel
+from .._arrays.slabs import number_values, whole_numbers
+from .._compute.jit import kernel
 
 
 class Runs(NamedTuple):
@@ -44,6 +45,36 @@ class Runs(NamedTuple):
     def owners(self) -> np.ndarray:
         """The label of each span."""
         return np.repeat(self.labels, np.diff(self.starts))
+
+    def select(self, kept: np.ndarray) -> "Runs":
+        """Of some of the objects."""
+        counts = np.diff(self.starts)
+        return Runs(self.labels[kept], np.append(0, counts[kept].cumsum()), self.spans[kept.repeat(counts)])
+
+
+def on_border(runs: Runs, shape: tuple[int, ...]) -> np.ndarray:
+    """Which objects touch the edge of a frame, along an axis that is longer than 1."""
+    z, y, first, stop = runs.spans.T
+    touches = np.zeros(len(z), bool)
+    for low, high, length in zip((z, y, first), (z + 1, y + 1, stop), shape, strict=True):
+        if length > 1:
+            touches |= (low == 0) | (high == length)
+    return np.logical_or.reduceat(touches, runs.starts[:-1])
+
+
+def paint(canvas: np.ndarray, runs: Runs, values: Any) -> np.ndarray:
+    """Write a value, or one for each object, to a C-ordered (Z, Y, X) array, and return that."""
+    _paint(canvas, runs.starts, runs.spans, np.full(len(runs.labels), values, canvas.dtype))
+    return canvas
+
+
+@kernel
+def _paint(canvas: np.ndarray, starts: np.ndarray, spans: np.ndarray, values: np.ndarray) -> None:
+    for k in range(len(values)):
+        for n in range(starts[k], starts[k + 1]):
+            row = canvas[spans[n, 0], spans[n, 1]]
+            for x in range(spans[n, 2], spans[n, 3]):
+                row[x] = values[k]
 
 
 def plain_labels(labels: np.ndarray, name: str = "objects") -> np.ndarray:
@@ -105,6 +136,19 @@ class Moments(NamedTuple):
     def zeros(cls, k: int, d: int) -> "Moments":
         return cls(np.zeros(k), np.zeros((k, d)), np.zeros((k, d, d)))
 
+    @classmethod
+    def concatenate(cls, parts: "Iterable[Moments]") -> "Moments":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: np.ndarray) -> "Moments":
+        return Moments(*(column[rows] for column in self))
+
+    def plus(self, other: "Moments") -> "Moments":
+        """Of each object joined to the one in the same row of `other`."""
+        n, shift = self.n + other.n, self.mean - other.mean
+        between = np.einsum("k,ki,kj->kij", self.n * other.n / n, shift, shift)
+        return Moments(n, self.total + other.total, self.scatter + other.scatter + between)
+
     @property
     def mean(self) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -117,11 +161,13 @@ class Moments(NamedTuple):
 
     def pooled(self, index: np.ndarray, k: int) -> "Moments":
         """The moments of the k wholes whose parts these are. Part i belongs to whole ``index[i]``."""
-        whole = self.zeros(k, self.total.shape[1])
-        np.add.at(whole.n, index, self.n)
-        np.add.at(whole.total, index, self.total)
+        whole = Moments(np.bincount(index, self.n, k), *self.zeros(k, self.total.shape[1])[1:])
+        for i, column in enumerate(self.total.T):
+            whole.total[:, i] = np.bincount(index, column, k)
         shift = np.nan_to_num(self.mean - whole.mean[index])
-        np.add.at(whole.scatter, index, self.scatter + np.einsum("k,ki,kj->kij", self.n, shift, shift))
+        for i, j in np.ndindex(whole.scatter.shape[1:]):
+            own = self.scatter[:, i, j] + self.n * shift[:, i] * shift[:, j]
+            whole.scatter[:, i, j] = np.bincount(index, own, k)
         return whole
 
 

@@ -1,0 +1,47 @@
+"""The numbers that decide how a mask is split, and which pieces are specks.
+
+Those in `Weights` were fitted to suites of images; benchmarks/objects.py fits them again with each suite left
+out. An object's *fill* is its size over that of the ellipse with its moments: 1 for an ellipse, 0.98 for a
+rod with round ends, and less for anything bent, hollow or ragged.
+"""
+
+from typing import NamedTuple
+
+
+class Weights(NamedTuple):
+    """Two pieces stay apart if the weighted evidence for a cut exceeds `threshold`."""
+
+    neck: float = 7.0  # The share by which their neck is narrower than the thinner piece.
+    ellipses: float = 12.0  # Log of the size of one ellipse for both, over that of one for each.
+    size: float = 1.7  # Log of their joint size over the typical object's.
+    slender: float = (
+        1.5  # Against a cut: log of their size over that of their balls. A rod has many slight necks.
+    )
+    threshold: float = 0.6
+    speck: float = 0.1  # Objects of less than this share of the typical bulk are removed.
+
+
+FILL_POWER = (
+    3  # An object's bulk is its size times this power of its fill, so that ragged debris counts less.
+)
+BORDER_SHARE = 0.4  # The image's edge leaves about this much of an object that it cuts.
+SMOOTH_FILL, SMOOTH_WIDTH = 0.97, 5  # Noise makes nothing this near an ellipse and this many pixels wide.
+
+# The pixel grid leaves steps on a ridge of the distance map. A blur and a least depth, in pixels, hide them.
+BLUR, DEPTH = 0.7, 0.3
+CLEAR_NECK = 0.15  # The typical size is taken from a split at necks this marked, which leaves rods whole.
+JUNCTION_FILL = 0.65  # A real object holds at least this share of the largest ball that fits at its peak.
+
+# Holes belong to an object, and are no gaps in a clump, if...
+PORE_FILL = 0.8  # ...they are this round on average, since gaps between convex objects are spiky...
+PORE_SHARE = 0.4  # ...they take less than this share of the piece...
+PIECE_FILL = 0.9  # ...and the piece, without them, is this near an ellipse...
+FEW_PORES, FEW_PORES_FILL = 3, 0.7  # ...or, with so few of them, this near.
+
+# With an image, objects are also parted along its dips and edges.
+IMAGE_BLUR, DIP_RADIUS = 1.0, 3  # Pixels. A wider dip already shows in the mask.
+DIP_SHARE = 0.2  # How far a dip falls below its banks, as a share of their height above the background.
+EDGE_SHARE = 0.4  # Beyond an edge, the image has fallen to this share of the height nearby.
+TEXTURE = (
+    6  # Either must be this many times as deep as the objects' median dip, which noise and texture make.
+)

@@ -1,0 +1,49 @@
+"""What the moments of objects say about their shapes."""
+
+import numpy as np
+
+from ..runs import Moments
+from .constants import BORDER_SHARE, FILL_POWER, SMOOTH_FILL, SMOOTH_WIDTH
+
+_UNIT_BALLS = (1, 2, np.pi, 4 * np.pi / 3)
+
+
+def ball_sizes(radii: np.ndarray, long: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The pixels in discs or balls."""
+    return _UNIT_BALLS[long.sum()] * radii ** long.sum() / steps.prod()
+
+
+def ellipse_sizes(moments: Moments, long: np.ndarray) -> np.ndarray:
+    """The pixels in the ellipse or ellipsoid with each object's moments, over the `long` axes.
+
+    Spacing stretches an object and its ellipse alike, so it plays no part.
+    """
+    ndim = int(long.sum())
+    # A pixel's own variance is 1/12. An axis of length 1 gets 1, which leaves the determinant alone.
+    covariance = moments.scatter / moments.n.clip(1)[:, None, None] + np.diag(np.where(long, 1 / 12, 1))
+    (a, d, e), (_, b, f), (_, _, c) = covariance.transpose(1, 2, 0)
+    determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
+    return _UNIT_BALLS[ndim] * np.sqrt((ndim + 2) ** ndim * determinant)
+
+
+def fills(moments: Moments, long: np.ndarray) -> np.ndarray:
+    return moments.n / ellipse_sizes(moments, long)
+
+
+def are_smooth(moments: Moments, long: np.ndarray) -> np.ndarray:
+    return (fills(moments, long) > SMOOTH_FILL) & (moments.n > SMOOTH_WIDTH ** long.sum())
+
+
+def typical(sizes: np.ndarray, weights: np.ndarray) -> float:
+    """A weighted median. With sizes as the weights, no number of specks sways it."""
+    order = np.argsort(sizes)
+    total = np.cumsum(weights[order])
+    return float(sizes[order[np.searchsorted(total, total[-1] / 2)]])
+
+
+def are_specks(moments: Moments, on_border: np.ndarray, long: np.ndarray, share: float) -> np.ndarray:
+    bulk = moments.n * fills(moments, long) ** FILL_POWER
+    # One giant, such as a clump or a bubble, does not make specks of well-formed objects.
+    capped = bulk.clip(max=np.sort(bulk)[-2:][0])
+    usual = np.where(are_smooth(moments, long), typical(capped, capped), typical(bulk, bulk))
+    return bulk < share * usual * np.where(on_border, BORDER_SHARE, 1)
