@@ -47,13 +47,24 @@ def noisy(truth, dtype="uint8", channels=1):
     return (16 * clean + 3000).astype(dtype)
 
 
-def seconds(function, budget=1.0):
+def crowd(shape, radius=9, seed=0):
+    """uint16 balls of 1000 on 200, with noise of 30. They lie on a jittered grid, and some touch."""
+    rng, period = np.random.default_rng(seed), [min(n, 1024 if len(shape) == 2 else 128) for n in shape]
+    grid = np.mgrid[tuple(slice(radius, n - radius / 2, 3 * radius) for n in period)].reshape(len(shape), -1)
+    free = np.ones(period, bool)
+    free[tuple((grid + rng.uniform(-0.6, 0.6, grid.shape) * radius).astype(int) % np.c_[period])] = False
+    clean = ndimage.gaussian_filter(200 + 800.0 * (ndimage.distance_transform_edt(free) < radius), 1)
+    block = rng.normal(clean, 30).clip(0).astype(np.uint16)
+    return np.pad(block, [(0, n - p) for n, p in zip(shape, period, strict=True)], "wrap")
+
+
+def seconds(function, budget=1.0, clock=time.perf_counter):
     """The least time of a warm call, repeated for about `budget` seconds. A call far over it is made once."""
     times = []
     while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 50):
-        start = time.perf_counter()
+        start = clock()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         if times[0] > 5 * budget:
             break
     return min(times)

@@ -129,6 +129,12 @@ def test_the_objects_class_is_found_sparse_or_crowded(radius, gap):
     assert object_class(da.from_array(series), axes="TYX") == 1 and object_class(series[0]) is None
 
 
+def test_a_tissue_with_round_holes_is_the_object():
+    y, x = np.mgrid[:200, :200]
+    tissue = (np.hypot(y - 100, x - 100) < 90) & (np.hypot(y % 20 - 10, x % 20 - 10) > 6)
+    assert object_class(2 - tissue) == 1 and object_class(1 + tissue) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -8,6 +8,8 @@ from ..frames import Frames
 from ..tiles import read, tiles
 
 _VIEWS = 8  # Frames or tiles that are looked at, once two classes have been seen.
+_RIM = 0.8  # A class that holds this share of the image's edge surrounds the rest.
+_SIDE = 384
 _BLUR = 1.5  # Pixels; it hides the steps of the grid.
 # Shares of the last class's outline that bulge outwards. Between them, shape says little. Bright objects get
 # the benefit of the doubt, since fluorescence is the commoner case.
@@ -17,8 +19,9 @@ _CONCAVE, _CONVEX = 0.3, 0.55
 def object_class(labels: Any, *, axes: str | None = None) -> int | None:
     """The class that is not the background, whether its objects are bright or dark.
 
-    It is the first class or the last. Objects bulge into the background, even where they are crowded; if the
-    outlines do not tell, the background is the class with the largest piece. One answer serves a series.
+    It is the first class or the last. The background is the one that holds nearly all of the image's edge.
+    Failing that, objects bulge into it, even where they are crowded; failing that, it has the largest piece.
+    One answer serves a whole series.
 
     Parameters
     ----------
@@ -45,33 +48,44 @@ def object_class(labels: Any, *, axes: str | None = None) -> int | None:
     places = [
         (frame, box) for frame in np.ndindex(frames.layout.series_shape) for box in tiles(frames.labels)
     ]
-    classes: set[int] = set()
-    views = []
+    ends, views = [], []
     for number in np.random.default_rng(0).permutation(len(places)):
         frame, box = places[number]
         view = read(frames.labels[frame], box)
-        present = set(np.unique(view[view != 0]).astype(int).tolist())
-        classes |= present
-        if len(present) > 1:
-            views.append(view)
+        if high := int(view.max()):
+            low = int(view.min() or view.min(where=view != 0, initial=view.max()))
+            ends += [low, high]
+            views += [view] * (low < high)
         if len(views) == _VIEWS:
             break
-    if len(classes) < 2:
+    if len(set(ends)) < 2:
         return None
-    first, last = min(classes), max(classes)
-    outward, inward, lead = np.sum([_evidence(view, first, last) for view in views], axis=0)
+    first, last = min(ends), max(ends)
+    planes = [_mixed_plane(view, first, last) for view in views]
+    rim = np.concatenate([side for p in planes for side in (p[0], p[-1], p[:, 0], p[:, -1])] or [[]])
+    for background, objects in (first, last), (last, first):
+        if np.sum(rim == background) > _RIM * np.count_nonzero(rim):
+            return objects
+    outward, inward, lead = sum((np.array(_evidence(plane, first, last)) for plane in planes), np.zeros(3))
     convex = (outward + 1) / (outward + inward + 2)
     return last if convex > _CONVEX or (convex > _CONCAVE and lead <= 0) else first
 
 
-def _evidence(labels: np.ndarray, first: int, last: int) -> tuple[float, float, float]:
+def _mixed_plane(labels: np.ndarray, first: int, last: int) -> np.ndarray:
+    """The plane across the shortest axis that has the most of the rarer class."""
+    planes = np.moveaxis(labels, int(np.argmin(labels.shape)), 0)
+    if len(planes) == 1:
+        return planes[0]
+    return planes[np.minimum(*((planes == k).sum(axis=(1, 2)) for k in (first, last))).argmax()]
+
+
+def _evidence(plane: np.ndarray, first: int, last: int) -> tuple[float, float, float]:
     """The length of the last class's outline that is convex, and concave, and its largest piece's lead."""
     from scipy import ndimage
 
-    axis = int(np.argmin(labels.shape))
-    others = tuple(np.delete(np.arange(3), axis))
-    plane = labels.take(np.minimum(*((labels == k).sum(others) for k in (first, last))).argmax(), axis)
     pieces = [np.bincount(ndimage.label(plane == k)[0].ravel())[1:].max(initial=0) for k in (first, last)]
+    # The middle of a large plane has outline enough.
+    plane = plane[tuple(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in plane.shape)]
     # Classes in between count as half, so that the outline lies between the two ends.
     smooth = ndimage.gaussian_filter((plane == last) + (plane != first).astype(np.float32), _BLUR) / 2
     near = (abs(smooth - 0.5) < 0.2) & ndimage.minimum_filter(plane != 0, 5)
