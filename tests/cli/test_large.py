@@ -82,3 +82,19 @@ def test_on_a_cluster_of_two_processes(run, truth, scene, rows, monkeypatch):
         read_image("out/a_memberships.zarr").data.argmax(axis=0).compute() + 1, truth
     )
     assert float(rows("out/measurements.csv")[0]["weighted_volume"]) == pytest.approx(2 * 12 * 40 * 16, 0.01)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.tif"])
+def test_objects_need_no_room_in_memory(run, cells, rows, monkeypatch, name):
+    write_image(name, np.tile(cells(9), (3, 3)), axes="CYX")
+    line = f"segment {name} --method fcm --channel 0 --ring 2 --rois --out"
+    run(line, "whole")
+    monkeypatch.setattr(reading, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(lazy, "available_bytes", lambda: 100)
+    run(line, "blocks")
+    assert len(rows("whole/objects.csv")) == 81
+    for column in "pixels", "mean_intensity_1", "ring_mean_intensity_1":
+        whole, blocks = (
+            sorted(float(r[column]) for r in rows(f"{f}/objects.csv")) for f in ("whole", "blocks")
+        )
+        assert blocks == pytest.approx(whole)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import engine
 from ..io.grids import read_labels
 from ..io.image import CHANNELS, ImageFile
 from ..io.settings import Settings
@@ -137,9 +138,9 @@ class Survey:
             _refuse_mask(labels, table)
             write_objects(labels, table, grid, exports)
         else:
-            values = np.asarray(np.unique(labels)).astype(int).tolist()
-            if not settings.objects["classes"] and len(values) == 2 and values[0] == 0:
-                settings = replace(settings, objects={**settings.objects, "classes": values[1:]})
+            values = engine.measure_classes(labels, axes=grid.label_axes)["label"].tolist()
+            if not settings.objects["classes"] and len(set(values)) == 1:  # A binary mask.
+                settings = replace(settings, objects={**settings.objects, "classes": values[:1]})
             objects = find_objects(specimen, labels, settings)[0]
             table = object_table(specimen, objects, settings, labels=labels)
             write_objects(objects, table, grid, exports)

@@ -1,6 +1,5 @@
 """Takes one image through the steps, and writes its outputs into a staging folder."""
 
-import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from ..engine import DEFAULT_METHOD
 from ..engine._arrays.inputs import is_lazy
 from ..engine._compute.progress import reporting
 from ..io import lazy
+from ..io.atomic import staging
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
 from ..io.image import CHANNELS, ImageFile
@@ -58,8 +58,6 @@ def produce(
         for index, kind in enumerate(KINDS)
     }
     chunked = is_lazy(specimen.data)
-    if chunked and "objects" in kinds:
-        lazy.require_room(12 * math.prod(specimen.layout.label_shape), "--objects")
     fitted = 0.2 if chunked else 0.6
     result = classify(specimen, settings, part(progress, 0, fitted))
     chosen, notes = specimen.segmented(settings), [*loaded.warnings, *result.warnings]
@@ -75,6 +73,8 @@ def produce(
         shares = np.moveaxis(written[drafts["fractions"]], images["fractions"].axes.index("C"), 0)
     elif weighted:
         shares = result.fractions
+    if chunked and "objects" in kinds and not is_lazy(labels):
+        labels = lazy.as_dask(labels, result.labels.chunksize)  # They are mapped from a file.
     if chunked and is_lazy(labels):
         sizes = iter(labels.chunksize)
         blocks = [-1 if letter in CHANNELS else next(sizes) for letter in specimen.axes]
@@ -132,7 +132,8 @@ def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, P
     if "objects" in drafts:
         highest = int(table["label"].max(initial=0))
         narrow = objects.astype(np.uint16 if highest < 2**16 else np.uint32)
-        write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, drafts["objects"].parent)
+        with staging(drafts["objects"].parent) as scratch:  # Apart from that of the labels, which is in use.
+            write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, scratch)
     if "rois" in drafts:
         io.save_rois(drafts["rois"], objects, axes=grid.label_axes)
     if "geojson" in drafts:
