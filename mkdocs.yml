@@ -25,6 +25,8 @@ nav:
   - index.md
   - Guides:
       - count-nuclei.md
+      - multichannel.md
+      - strokes.md
       - brain-volumes.md
       - mr-cohort.md
       - compare-methods.md

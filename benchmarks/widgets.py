@@ -62,8 +62,8 @@ def segment_widget(
     from napari_fcm.engine import resolve_axes
 
     axes = resolve_axes(image.shape, axes)
-    rgb = axes.endswith("C") and image.shape[-1] == 3
-    letters = axes.removesuffix("C") if rgb else axes
+    rgb = axes.endswith(("C", "S")) and image.shape[-1] == 3
+    letters = axes[:-1] if rgb else axes
     steps = iter(() if spacing is None else spacing)
     scale = [next(steps, 1) if letter in "ZYX" else 1 for letter in letters]
     viewer = napari.Viewer()
@@ -72,8 +72,8 @@ def segment_widget(
         viewer.add_image(image, rgb=rgb, axis_labels=tuple(letters.lower()), scale=scale)
         widget = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
         widget.inputs.n_clusters, widget.inputs.mask.value = n_clusters, masking
-        widget.method.value = method or widget.method.value
-        widget.parameters.fill(parameters)
+        widget.method.choice.value = method or widget.method.choice.value
+        widget.method.parameters.fill(parameters)
         settle()
         yield widget
     finally:
@@ -127,10 +127,37 @@ def preview_latency(size: int = 1024, repeats: int = 7, **settings: Any) -> dict
             return time.perf_counter() - start
 
         changes = {
-            "new parameter": lambda: widget.parameters["max_iter"].native.stepBy(1),
+            "new parameter": lambda: widget.method.parameters["max_iter"].native.stepBy(1),
             "new plane": lambda: dims.set_current_step(0, 1 - dims.current_step[0]),
         }
         return {name: statistics.median(latency(f) for _ in range(repeats)) for name, f in changes.items()}
+
+
+def stroke_latency(size: int = 1024, repeats: int = 7) -> dict[str, float]:
+    """Median seconds from a stroke's end until the plane shows its effect, with the uncertainty."""
+    figures = {}
+    for name, unaided in {"from the unaided result": True, "from strokes alone": False}.items():
+        with segment_widget(noisy_image((size, size))) as widget:
+            widget.teach.add_strokes()
+            widget.teach.keep.value, widget.teach.uncertainty.value = unaided, True
+            times = [_stroke(widget, size, number) for number in range(5 + repeats)]
+        figures[name], figures[f"{name}, processor time"] = np.median(times[5:], axis=0).tolist()
+    return figures
+
+
+def _stroke(widget: Any, size: int, number: int) -> tuple[float, float]:
+    layer, band = widget.teach.layer.value, number % 4
+    with layer.block_history():
+        for row in range(size // 4, size // 2, 4):
+            layer.paint((row, band * size // 4 + size // 40 * (2 + number // 4)), band + 1)
+    start = time.perf_counter(), time.process_time()
+    spin(lambda: widget.preview.busy)
+    spin(lambda: not widget.preview.busy)
+    if number > 4 and widget.preview.note.value.startswith("No preview"):
+        raise RuntimeError(widget.preview.note.value)
+    taken = time.perf_counter() - start[0], time.process_time() - start[1]
+    settle()
+    return taken
 
 
 def cancel_latency(size: int = 4096, **settings: Any) -> dict[str, float]:
@@ -236,6 +263,7 @@ def main() -> None:
     rows: dict[str, Callable[[], dict[str, float]]] = {
         f"Run, {2 * size}²": lambda: run_beside_api(noisy_image((2 * size, 2 * size))),
         f"Preview, {size}²": lambda: preview_latency(size),
+        f"Stroke, {size}²": lambda: stroke_latency(size),
         f"Cancel, {4 * size}²": lambda: cancel_latency(4 * size),
         "GUI thread, warm cache": lambda: longest_stall(size),
         "GUI thread, cold cache": lambda: longest_stall(size, cold=True),

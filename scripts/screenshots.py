@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
+from scipy import ndimage
 
 SIZE = (1366, 768)
 
@@ -17,12 +19,13 @@ SIZE = (1366, 768)
 class Tour:
     """A viewer, driven as a user would."""
 
-    def __init__(self, sample: str, folder: Path, theme: str) -> None:
+    def __init__(self, sample: str | None, folder: Path, theme: str) -> None:
         self.folder = folder
         self.viewer = napari.Viewer()
         self.viewer.theme = theme
         self.viewer.window.resize(*SIZE)
-        self.viewer.open_sample("napari-fcm", sample)
+        if sample:
+            self.viewer.open_sample("napari-fcm", sample)
         self.layers = self.viewer.layers
 
     def open(self, name: str) -> Any:
@@ -67,11 +70,65 @@ def phantom(tour: Tour) -> None:
 
 def nuclei(tour: Tour) -> None:
     segment = tour.open("Segment")
-    segment.inputs.classes.value = 2
-    segment.transparent.value = True
     tour.run(segment)
     tour.run(tour.open("Split objects"))
     tour.shoot("count-nuclei")
+
+
+def multichannel(tour: Tour) -> None:
+    """The nuclei sample, with a generated second stain around them."""
+    dapi, inside = tour.layers["nuclei"], tour.layers["nuclei truth"].data == 2
+    random = np.random.default_rng(0)
+    nuclei, count = ndimage.label(inside)
+    cells = ndimage.gaussian_filter(random.uniform(0.3, 1, count + 1)[nuclei] * inside, 9)
+    gfp = random.poisson(40 + 900 * np.sqrt(cells) * (cells > 0.03)).astype(np.uint16)
+    dapi.name, dapi.colormap = "DAPI", "blue"
+    tour.layers.remove("nuclei truth")
+    place = {"scale": dapi.scale, "units": dapi.units}
+    green = tour.viewer.add_image(
+        gfp, name="GFP", colormap="green", blending="additive", opacity=0.5, **place
+    )
+    tour.layers.selection.active = dapi
+    tour.run(tour.open("Segment"))
+    split = tour.open("Split objects")
+    split.inputs.measured.value = [green]
+    split.measurements.fill({"cell_channel": "GFP"})
+    tour.run(split)
+    QTest.qWait(100)
+    view = split.table.view
+    view.horizontalScrollBar().setValue(
+        view.columnViewportPosition(list(split.table.columns).index("mean_intensity_DAPI"))
+    )
+    tour.shoot("multichannel")
+
+
+def wound(tour: Tour) -> None:
+    """A generated scratch: the gap has the cells' brightness, and differs only in texture."""
+    random = np.random.default_rng(0)
+    rows, columns = np.indices((360, 480))
+    edges = 240 + 150 * ndimage.gaussian_filter1d(random.normal(size=(2, 360, 1)), 12, axis=1)
+    gap = (columns > edges[0] - 70) & (columns < edges[1] + 70)
+    relief = np.gradient(ndimage.gaussian_filter(random.normal(size=rows.shape), 2.5), axis=0)
+    image = random.normal(128 + 700 * relief * ndimage.gaussian_filter(1.0 - gap, 1.5), 3)
+    tour.viewer.add_image(image.clip(0, 255).astype(np.uint8), name="scratch")
+    segment = tour.open("Segment")
+    teach = segment.teach
+    segment.folds["teach"].expanded = True
+    teach.add_strokes()
+    teach.keep.value, teach.uncertainty.value = False, True
+    for row, name in enumerate(["cells", "gap"]):
+        teach.classes.native.item(row).setText(name)
+    for label, start, end in [
+        (1, (60, 50), (300, 120)),
+        (1, (40, 370), (250, 420)),
+        (2, (50, 220), (310, 260)),
+    ]:
+        for point in np.linspace(start, end, 200):
+            teach.layer.value.paint(point, label)
+    QTest.qWait(50)
+    while segment.preview.busy:
+        QTest.qWait(20)
+    tour.shoot("strokes")
 
 
 def brain(tour: Tour) -> None:
@@ -84,8 +141,7 @@ def brain(tour: Tour) -> None:
 
 def comparison(tour: Tour) -> None:
     compare = tour.open("Compare methods")
-    compare.inputs.classes.value = 4
-    compare.reference.value = tour.layers["phantom truth"]
+    compare.reference.value = tour.layers["nuclei truth"]
     tour.run(compare)
     tour.shoot("compare-methods")
 
@@ -111,8 +167,10 @@ def main() -> None:
     walks = {
         phantom: "phantom",
         nuclei: "nuclei",
+        multichannel: "nuclei",
+        wound: None,
         brain: "brain",
-        comparison: "phantom",
+        comparison: "nuclei",
         noise_sweep: "clean_phantom",
     }
     for walk, sample in walks.items():

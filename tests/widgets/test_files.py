@@ -59,6 +59,18 @@ def test_a_file_that_has_gone_or_changed_is_not_gone_by(user, steps, tmp_path):
     user.run(widget)
 
 
+def test_a_file_that_does_not_say_what_its_axes_are_says_so(user, steps, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", steps((2, 5, 20, 20))[0], photometric="minisblack")
+    user.viewer.open(tmp_path / "a.tif")
+    assert "does not say" in user.segment()[0].inputs.main.note.value
+
+
+def test_stage_positions_are_not_depth(user, steps, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", steps((5, 2, 20, 20))[0], metadata={"axes": "TRYX"})
+    user.viewer.open(tmp_path / "a.tif")
+    assert user.open("Segment").inputs.main.grid().axes == "TTYX"
+
+
 def test_pixels_that_a_batch_reads_otherwise_are_pointed_out(user, discs, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", discs()[0], photometric="miniswhite")
     user.viewer.open(tmp_path / "a.tif")

@@ -88,6 +88,29 @@ def test_one_file_for_each_channel_from_the_viewer_to_a_batch(user, discs, tmp_p
     assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path)
 
 
+@pytest.mark.parametrize("contrasts", [["T2w"], ["T1w", "FLAIR"]])
+def test_a_bids_cohort_is_run_on_the_contrasts_that_were_open(user, steps, tmp_path, contrasts):
+    (root := tmp_path / "study").mkdir()
+    (root / "dataset_description.json").write_text('{"Name": "study", "BIDSVersion": "1.8.0"}')
+    for seed, subject in enumerate(["sub-01", "sub-02"]):
+        (folder := root / subject / "anat").mkdir(parents=True)
+        image = steps((8, 20, 30), 3, seed)[0]
+        for suffix, data in {"T1w": image, "T2w": image[..., ::-1], "FLAIR": 500 - image}.items():
+            io.write_image(
+                folder / f"{subject}_{suffix}.nii.gz", data, axes="ZYX", spacing=(2, 1, 1), unit="mm"
+            )
+    first, *further = (
+        user.viewer.open(folder / f"sub-02_{each}.nii.gz", plugin="napari-fcm")[0] for each in contrasts
+    )
+    _, labels = user.segment(3, image=first, channels=further)
+    batch = user.open("Batch")
+    batch.images.value, batch.out.value, batch.no_mask.value = root, tmp_path / "out", True
+    user.run(batch)
+    assert (batch.outcome.segmented, batch.outcome.failed) == (2, {})
+    (written,) = (tmp_path / "out").glob("sub-02*_labels.nii.gz")
+    np.testing.assert_array_equal(io.read_image(written).data.T, labels.data)
+
+
 def test_settings_for_a_channel_that_the_image_lacks_are_refused(user, steps, tmp_path):
     io.write_settings(path := tmp_path / "a.json", io.Settings(channels=["DAPI"]))
     user.viewer.add_image(steps()[0])
@@ -104,7 +127,7 @@ def test_a_mask_that_cannot_be_saved_is_mentioned(user, plate, tmp_path):
     assert "mask 'roi' is not saved" in widget.status.value
     batch = user.open("Batch")
     batch.out.value = tmp_path / "out"
-    user.run(batch, error="made with a mask")
+    user.run(batch, error="made with a mask: give Masks")
     batch.no_mask.value = True
     user.run(batch)
 

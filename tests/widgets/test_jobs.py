@@ -120,6 +120,18 @@ def test_closing_the_widget_cancels(user, running, gate):
     assert not gate.finished and len(user.viewer.layers) == 1
 
 
+def test_the_widgets_of_a_closed_viewer_do_not_trouble_another(user, steps):
+    viewer = napari.Viewer(show=False)
+    kept = [
+        viewer.window.add_plugin_dock_widget("napari-fcm", name)[1] for name in ("Split objects", "Batch")
+    ]
+    viewer.close()
+    user.qtbot.wait(50)
+    user.viewer.add_image(steps()[0])
+    user.segment()
+    assert all(widget.worker.idle for widget in kept)
+
+
 def test_closing_the_viewer_cancels(user, steps, gate):
     viewer = napari.Viewer(show=False)
     viewer.add_image(steps()[0])

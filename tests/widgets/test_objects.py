@@ -1,9 +1,12 @@
 import json
 import zipfile
 
+import dask.array as da
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
+
+from napari_fcm.widgets import arrays
 
 
 def followed(user, widget):
@@ -54,6 +57,18 @@ def test_the_table_follows_edits_and_keeps_the_users_column(user, discs, channel
     np.testing.assert_array_equal(layer.features["area"], split.table.columns["area"])
 
 
+def test_measuring_labels_from_elsewhere_keeps_their_features(user):
+    features = {"index": [2, 1], "area": ["large", "small"]}
+    layer = user.viewer.add_labels(np.repeat([[1, 2, 2]], 3, axis=0), features=features)
+    split = user.open("Split objects")
+    split.as_they_are.value = True
+    user.run(split)
+    columns = list(layer.features)
+    user.run(split)
+    assert layer.features[["area", "area_measured"]].to_numpy().tolist() == [["small", 3], ["large", 6]]
+    assert list(layer.features) == columns
+
+
 def test_the_table_of_classes_follows_an_edit(user, steps):
     layer = user.viewer.add_labels(steps()[1].copy())
     user.run(measure := user.open("Measure"))
@@ -89,6 +104,32 @@ def test_labels_from_a_batch_are_measured_on_every_channel(user, discs):
     np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], [600] * 12, atol=5)
     split.inputs.names.value = "DAPI"
     user.run(split, error="each of the 2 channels")
+
+
+def test_the_cells_and_spots_that_are_measured_are_shown(user, discs):
+    spots = discs(bright=0, seed=2)[0]
+    spots[15:18, 15:18] += 900
+    user.viewer.add_image(
+        np.stack([discs()[0], discs(radius=13, seed=1)[0], spots]), name="a", axis_labels=tuple("cyx")
+    )
+    user.segment(channel=0)
+    split = user.open("Split objects")
+    split.measurements.fill({"cell_channel": "1", "spot_channel": "2"})
+    user.run(split)
+    cells, found = (user.viewer.layers[f"a labels {kind}"].data[0] for kind in ("cells", "spots"))
+    np.testing.assert_array_equal(split.table.columns["cell_area"], np.bincount(cells.ravel())[1:])
+    assert split.table.columns["spots"].sum() == found.max() == 1
+
+
+def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypatch):
+    monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
+    user.viewer.add_image(da.from_array(discs()[0], 50))
+    user.segment()
+    split, layer = user.split()
+    assert isinstance(layer.data, da.Array) and len(split.table.columns["label"]) == 12
+    np.testing.assert_array_equal(
+        split.table.columns["pixels"], np.bincount(np.asarray(layer.data).ravel())[1:]
+    )
 
 
 def test_outlines_export_as_they_are_now(user, discs, tmp_path):

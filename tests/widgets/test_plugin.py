@@ -30,10 +30,13 @@ def test_every_method_has_a_working_form_in_the_submenu(user):
     assert in_submenu == [f"Segment with {method}" for method in engine.METHODS]
     for method, name in zip(engine.METHODS, in_submenu, strict=True):
         widget = user.open(name)
-        assert widget.method.choices == (method,)
-        assert widget.parameters.values() == {p.name: p.default for p in engine.get_method(method).parameters}
+        assert widget.method.choice.choices == (method,)
+        assert widget.method.parameters.values() == {
+            p.name: p.default for p in engine.get_method(method).parameters
+        }
         assert all(
-            field.label == field.name == getattr(field, "text", field.name) for field in widget.parameters
+            field.label == field.name == getattr(field, "text", field.name)
+            for field in widget.method.parameters
         )
         user.close(widget)
 

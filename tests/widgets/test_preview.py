@@ -30,7 +30,7 @@ def test_it_follows_the_plane_on_screen_and_the_parameters(user, tilt):
         on_screen = source._slice.image.raw  # What napari really shows has no public name.
         np.testing.assert_array_equal(layer._slice.image.raw, 1 + (on_screen > 50))
         user.assert_on(layer, source)
-    widget.method.value, widget.inputs.classes.value = "fcm", 3
+    widget.method.choice.value, widget.inputs.classes.value = "fcm", 3
     assert previewed(user, widget) is layer and layer.data.max() == 3
     assert user.viewer.layers.selection.active is source and layer not in widget.inputs.mask.choices
 

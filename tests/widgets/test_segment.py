@@ -31,8 +31,8 @@ def test_a_newcomer_sees_image_classes_and_run(user, steps):
     assert layer.name == "cells labels"
     np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
     assert widget.inputs.image.visible and widget.inputs.classes.visible and widget.run_button.visible
-    assert not any(w.visible for w in (widget.method, widget.inputs.mask, widget.cancel_button))
-    assert all(field.tooltip for field in widget.parameters)
+    assert not any(w.visible for w in (widget.method.choice, widget.inputs.mask, widget.cancel_button))
+    assert all(field.tooltip for field in widget.method.parameters)
 
 
 @pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
@@ -238,10 +238,10 @@ def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
     image, _ = steps((3, 30, 30), 3)
     user.viewer.add_image(image)
     widget = user.open("Segment")
-    widget.method.value = "fcm_s1"
-    widget.parameters["m"].value, widget.parameters["tol"].value = "1.2345678", "1e-7"
+    widget.method.choice.value = "fcm_s1"
+    widget.method.parameters["m"].value, widget.method.parameters["tol"].value = "1.2345678", "1e-7"
     widget.inputs.main.role_fields[0].value = "time"
-    widget.centres.value, widget.fixed.value = "90, 210, 290", False
+    widget.method.centres.value, widget.method.fixed.value = "90, 210, 290", False
     widget.save_settings(path := tmp_path / "a.json")
     user.wait(widget)
     user.run(widget)
@@ -273,7 +273,7 @@ def test_errors_are_one_line(user):
     user.viewer.add_image(np.ones((9, 9)))
     user.run(widget, error="constant")
     for text, message in [("1", "m must be greater than 1"), ("two", "m must be a number")]:
-        widget.parameters["m"].value = text
+        widget.method.parameters["m"].value = text
         user.run(widget, error=message)
     assert "\n" not in widget.status.value and widget.run_button.visible
 

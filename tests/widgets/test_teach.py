@@ -85,6 +85,22 @@ def test_painted_numbers_and_names_reach_layers_and_tables(user):
     np.testing.assert_array_equal(layer.data, engine.segment(image, 2).labels)
 
 
+def test_strokes_outlast_the_widget(user):
+    image, truth = textures()
+    user.viewer.add_image(image, name="a")
+    widget, strokes = teach(user)
+    widget.teach.classes.native.item(0).setText("gap")
+    user.close(widget)
+    stroke(strokes, 1, 20)
+    stroke(strokes, 2, 75)
+    user.qtbot.wait(20)
+    assert not widget.preview.checkbox.value
+    widget = user.open("Segment")
+    widget.teach.keep.value = False
+    user.run(widget)
+    assert "gap" in widget.status.value and np.mean(user.viewer.layers["a labels"].data == truth) > 0.93
+
+
 def test_strokes_on_several_planes_add_up(user):
     images, truths = zip(*(textures(seed, 40 + 8 * seed) for seed in range(3)), strict=True)
     user.viewer.add_image(np.stack(images), axis_labels=tuple("tyx"))
@@ -96,6 +112,10 @@ def test_strokes_on_several_planes_add_up(user):
     stroke(strokes, 2, 80, lead=(2,))
     user.viewer.dims.set_current_step(0, 1)
     assert np.mean(live(user, widget)[1] == truths[1]) > 0.93
+    user.run(widget)
+    user.viewer.dims.set_current_step(0, 2)  # A new plane is no new stroke.
+    user.qtbot.wait(20)
+    assert widget.preview.layer is None and user.viewer.layers[-1].visible
 
 
 def test_strokes_on_several_images_are_saved_reopened_and_run_as_a_batch(user, tmp_path):

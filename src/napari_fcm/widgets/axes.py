@@ -10,7 +10,7 @@ from napari.layers import Layer
 from .fields import LayerChoice, narrow
 from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles
 from .outputs import RECORD
-from .panel import Note, align_labels
+from .panel import Note, align_labels, sentence
 from .provenance import Provenance, grid_shape, provenance_of
 
 _HELP = (
@@ -78,7 +78,8 @@ class LayerAndAxes(Container):
             if grid.length_unit and not grid.layer.units[-1].is_compatible_with("m"):
                 facts.append(f"pixels of {' × '.join(f'{step:.4g}' for step in grid.spacing)} {grid.unit}")
         lines = [f"From the file: {', '.join(facts)}."] if facts else []
-        self.note.say("\n".join(lines + [f"{n[0].upper()}{n[1:]}." for n in (file.notes if file else ())]))
+        notes = file.notes if file and RECORD not in grid.layer.metadata else ()
+        self.note.say("\n".join(lines + list(map(sentence, notes))))
 
     def show_axes(self, axes: str) -> None:
         """Show the roles that the engine's `axes` stand for, if they can be this layer's."""

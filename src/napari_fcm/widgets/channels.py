@@ -44,6 +44,12 @@ def layer_names(layers: Sequence[Pixels]) -> list[str]:
     return names if len(set(names)) == len(names) else [layer.name for layer in layers]
 
 
+def bids_suffixes(layers: Sequence[Pixels]) -> tuple[str, ...]:
+    """Such as T1w, for each layer whose file has a BIDS name."""
+    stems = [split_name(layer.file.path)[0] for layer in layers if layer.file]
+    return tuple(dict.fromkeys(stem.rpartition("_")[2] for stem in stems if stem.startswith("sub-")))
+
+
 def pattern_for(layers: Sequence[Pixels]) -> str:
     """The pattern that joins files named as these layers' are, or "" if the layers are not such files."""
     if not (files := _file_names(layers)):

@@ -131,6 +131,7 @@ class CompareMethods(Panel):
                 rows.append({"method": method, **dict([first, *others[:1]]), **cost, **dict(others[1:])})
                 rows[-1]["layer"] = grid.name
                 output.style = {"colormap": class_colormap(transparent=True), "opacity": 1}
+                output.outlined = True
                 yield publish(output)
                 columns = {name: [row[name] for row in rows] for name in rows[0]}
                 yield partial(self.table.display, columns, {"mean Dice": "Dice"})
@@ -148,7 +149,7 @@ class CompareMethods(Panel):
         found = (latest(self.viewer, image, method) for method in methods)
         self._image, self._shown = image, [layer for layer in found if layer is not None]
         for layer in self._shown:
-            layer.visible, layer.contour = True, 1
+            layer.visible = True
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -160,7 +161,7 @@ class CompareMethods(Panel):
         shown = [layer for layer in self._shown if layer in layers]
         tiled = bool(self.side_by_side.value and shown and image in layers)
         for layer in layers:
-            layer.name_overlay.visible = tiled and layer in shown
+            layer.name_overlay.visible = tiled and layer in (image, *shown)
         if tiled:
             # napari fills its tiles with pairs of layers, from the top of the list.
             for layer in reversed(shown):

@@ -118,7 +118,12 @@ class _FollowsLayers:
         ]
 
     def _entries(self) -> list[tuple[str, Layer | None]]:
-        return [(layer.name, layer) for layer in self._layers()]
+        # Qt would cut a long name's end, which is where the files of one experiment differ.
+        layers = self._layers()
+        short = [k.name if len(k.name) <= 22 else f"{k.name[:5]}…{k.name[-16:]}" for k in layers]
+        return [
+            (text if short.count(text) == 1 else k.name, k) for text, k in zip(short, layers, strict=True)
+        ]
 
     def _keep(self, before: Any) -> None:
         raise NotImplementedError
@@ -220,7 +225,7 @@ class LayersChoice(_FollowsLayers, MultipleChoice):
     def __init__(
         self, viewer: ViewerModel, accept: Callable[[Layer], bool], label: str, tooltip: str
     ) -> None:
-        super().__init__(64, label=label, tooltip=tooltip)
+        super().__init__(58, label=label, tooltip=tooltip)
         self._follow(viewer, accept)
 
     def _keep(self, before: Any) -> None:

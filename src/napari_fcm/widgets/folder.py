@@ -1,5 +1,6 @@
 """Repeats what was done in the viewer on every image in a folder."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,13 +13,25 @@ from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 
 from .. import batch, io
+from ..batch.bids import is_dataset
+from ..io.formats import identify
 from .fields import LayerChoice
 from .jobs import Progress, Work, announce
 from .outputs import published
 from .panel import Fold, Note, Panel, column, row
 from .provenance import provenance_of
-from .recipes import PRIORS, SETTINGS_FILES, recipe_of
+from .recipes import SETTINGS_FILES, recipe_of
 
+_FIELDS = {
+    "--bids": "BIDS",
+    "--out": "folder for Results",
+    "--pattern": "a pattern in File names",
+    "--mask": "Masks",
+    "--no-mask": "tick Run without masks",
+    "--priors": "Prior maps",
+    "--recursive": "Search subfolders",
+    "--overwrite": "a tick in Replace other results",
+}
 _OUTPUTS = {
     "overlay": "Overlay",
     "memberships": "Memberships",
@@ -28,6 +41,11 @@ _OUTPUTS = {
     "rois": "ImageJ ROIs",
     "geojson": "GeoJSON",
 }
+
+
+def _in_our_words(message: str) -> str:
+    """A batch's advice names the command's options."""
+    return re.sub(r"(?<!\S)--[a-z-]+", lambda option: _FIELDS.get(option[0], option[0]), message)
 
 
 def _path_field(label: str, tooltip: str, mode: Any = "d", **options: Any) -> FileEdit:
@@ -68,6 +86,10 @@ class Folder(Panel):
         self.priors = _path_field(
             "Prior maps", "A file or a folder for each class, in order, with commas between.", "rm"
         )
+        self.bids = LineEdit(
+            label="BIDS", tooltip="The scans to take from a BIDS dataset, such as: T1w, FLAIR"
+        )
+        self.bids.native.setPlaceholderText("T1w")
         self.no_mask = CheckBox(text="Run without masks", tooltip="Even if the settings were made with one.")
         self.recursive = CheckBox(text="Search subfolders")
         self.overwrite = CheckBox(
@@ -81,7 +103,7 @@ class Folder(Panel):
         boxes = list(self.outputs.values())
         self.more = Fold(
             "Masks and subfolders",
-            column(self.masks, self.priors),
+            column(self.masks, self.priors, self.bids),
             self.no_mask,
             self.recursive,
             self.overwrite,
@@ -92,7 +114,7 @@ class Folder(Panel):
         self.report_button.native.hide()
         self.report_button.changed.connect(self._open_report)
         self.source.changed.connect(self._source_changed)
-        published.connect(self.source.reset_choices)
+        published(self.viewer).connect(self.source.reset_choices)
         self.source.suggest(next(filter(recipe_of, reversed(self.viewer.layers)), None))
         self._source_changed(self.source.value)
 
@@ -102,9 +124,11 @@ class Folder(Panel):
             return
         if self.pattern.value == self._suggested:
             self.pattern.value = self._suggested = recipe.pattern
+        self.bids.value = ", ".join(recipe.bids)
         if (file := provenance_of(layer)) and not _path(self.images) and Path(file.path).exists():
-            self.images.value = Path(file.path).parent
-        self.more.expanded |= recipe.settings.masked
+            path = Path(file.path)
+            self.images.value = path if path.is_dir() and not identify(path) else path.parent
+        self.more.expanded |= recipe.settings.masked or recipe.settings.with_priors
         self.status.say("\n".join(recipe.caveats))
 
     def prepare(self) -> Work:
@@ -115,14 +139,8 @@ class Folder(Panel):
         if images is None or out is None:
             raise ValueError("choose the folder of images, and one for the results")
         priors = [text.strip() for text in self.priors.line_edit.value.split(",") if text.strip()]
-        if recipe and PRIORS in recipe.caveats and not priors:
-            raise ValueError(
-                "this layer was made with prior maps: choose Prior maps under Masks and subfolders"
-            )
         options: dict[str, Any] = {
-            "select": batch.Selection(
-                recursive=self.recursive.value, pattern=self.pattern.value.strip() or None
-            ),
+            "select": self._selection(images),
             "mask": masks or (False if self.no_mask.value else None),
             "priors": priors,
             "protected": [file] if file else [],
@@ -134,19 +152,23 @@ class Folder(Panel):
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             settings = recipe.settings if recipe else io.read_settings(file or "")
-            if settings.masked and options["mask"] is None:
-                raise ValueError("these settings were made with a mask: choose Masks, or Run without masks")
             problems: list[str] = []
 
             def say(level: str, line: str) -> None:
                 announce(line)
                 if level != "info":
-                    problems.append(line)
+                    problems.append(_in_our_words(line))
 
             outcome = batch.Batch([images], out, settings, **options).run(progress=progress, say=say)
             yield partial(self._finished, outcome, problems)
 
         return work
+
+    def _selection(self, images: Path) -> batch.Selection:
+        pattern = self.pattern.value.strip()
+        if is_dataset(images) and pattern in ("", self._suggested):
+            return batch.Selection(bids=self.bids.value.replace(",", " ").split())
+        return batch.Selection(recursive=self.recursive.value, pattern=pattern or None)
 
     def _finished(self, outcome: batch.Outcome, problems: list[str]) -> None:
         self.outcome = outcome
@@ -156,6 +178,10 @@ class Folder(Panel):
         more = [f"…and {len(problems) - 20} more, which the report lists."] * (len(problems) > 20)
         self.log.say("\n".join(problems[:20] + more))
         self.report_button.native.setVisible(outcome.page is not None)
+
+    def show_error(self, error: Exception) -> None:
+        super().show_error(error)
+        self.status.say(_in_our_words(self.status.value))
 
     def cancel(self) -> None:
         if self.worker.busy:

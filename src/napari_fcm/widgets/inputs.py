@@ -1,8 +1,10 @@
 """The fields that choose what to segment."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, SpinBox
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
@@ -124,12 +126,22 @@ class SubjectForm:
         self.main = LayerAndAxes(viewer, self.image, self.channel, self.class_row, *others)
         self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * priors))
         self._count_chosen = False
+        self.channel.changed.connect(self._show_channel)
         self.classes.changed.connect(self._choose_count, priority=1)
         self.main.changed.connect(self._follow_image, priority=1)
         self._follow_image()
 
     def _choose_count(self) -> None:
         self._count_chosen = True
+
+    def _show_channel(self, channel: int | None) -> None:
+        """Move the slider to the chosen channel."""
+        with contextlib.suppress(ValueError):  # An RGB layer has no such slider.
+            grid, dims = self.main.grid(), self._viewer.dims
+            axis = grid.axes.index("C")
+            if channel is not None:
+                world = grid.layer.data_to_world(channel * np.eye(len(grid.shape))[axis])
+                dims.set_point(dims.ndim - len(grid.shape) + axis, world[axis])
 
     def _follow_image(self) -> None:
         try:

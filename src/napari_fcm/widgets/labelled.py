@@ -93,7 +93,6 @@ class LabelledForm:
         self.names = LineEdit(
             label="channel names", tooltip="A name for each channel, for the columns, such as: DAPI, GFP"
         )
-        self.names.native.setPlaceholderText("from the file or the layers")
         self.memberships = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Image) and layer.ndim > 2,
@@ -106,7 +105,7 @@ class LabelledForm:
         self._offers_channels = channels
         self.labels.changed.connect(self._suggest_image)
         self.image.changed.connect(self._suggest_channels)
-        published.connect(self._published)
+        published(viewer).connect(self._published)
         for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
             event.connect(self._show_channels, position="last")
         active = viewer.layers.selection.active
@@ -166,9 +165,9 @@ class LabelledForm:
             return None
         return file if grid_shape(image) == grid_shape(labels) else None
 
-    def _published(self, layer: Layer) -> None:
-        if _is_segmentation(layer):
-            self.labels.suggest(layer)
+    def _published(self, event: Any) -> None:
+        if _is_segmentation(event.value):
+            self.labels.suggest(event.value)
 
     def _suggest_image(self) -> None:
         source = source_of(self.labels.value)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import engine
 from ..batch import classify
+from ..engine._compute.progress import reporting
 from ..io import Settings
 from .arrays import Pixels, load
 from .jobs import Progress, part
@@ -16,6 +17,8 @@ from .outputs import checksum
 from .plane import Plane
 from .preview import Previewed
 from .subject import Subject
+
+_PRIORS = "This preview is without the prior maps. Run uses them."
 
 
 @dataclass(frozen=True)
@@ -125,9 +128,11 @@ class Course:
                 if self.start is None or self.lessons[0].subject.grid.layer is not plane.whole.grid.layer:
                     return None
                 return Previewed(load(self._start(progress)[plane.region], progress))
-            labels, memberships = self._canvas(plane.whole, progress).preview(model, plane.region)
+            canvas = self._canvas(plane.whole, progress)
+            with reporting(progress):  # So that the next stroke need not wait for this one.
+                labels, memberships = canvas.preview(model, plane.region)
         doubt = np.asarray(engine.uncertainty(memberships)) if uncertainty else None
-        return Previewed(labels, doubt, notes=tuple(model.warnings))
+        return Previewed(labels, doubt, notes=(*model.warnings, *[_PRIORS] * bool(plane.whole.priors)))
 
 
 def _marks(strokes: Any) -> dict[str, tuple[bytes, bytes]]:

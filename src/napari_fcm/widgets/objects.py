@@ -1,16 +1,24 @@
 """Ties a table of objects to their layer: its features, and the way from a row to its object."""
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from .. import engine
+from ..batch import Specimen
+from ..io import Settings
+from .arrays import over_channels
 from .grid import LayerGrid, conversion
+from .outputs import Output
 
 #: A chosen object is brought to at least this many screen pixels across.
 _LEGIBLE = 60
+#: The columns of each layer's features that are measurements from here.
+_written: weakref.WeakKeyDictionary[Layer, set[str]] = weakref.WeakKeyDictionary()
 
 
 class Features:
@@ -18,16 +26,19 @@ class Features:
 
     def __init__(self, layer: Layer, written: Mapping[str, Any] = {}) -> None:
         self.layer = layer
-        self._ours = set(written)
+        self._ours = _written.setdefault(layer, {"index"})
+        self._ours |= set(written)
         self._theirs: Any = None  # Also for objects that are gone, since an undo may bring them back.
 
     def update(self, columns: Mapping[str, Any]) -> None:
         import pandas as pd
 
         table = pd.DataFrame(as_features(columns))
-        self._ours |= set(table)
         present = self.layer.features
-        if foreign := [name for name in present if name not in self._ours]:
+        foreign = [name for name in present if name not in self._ours and name != "frame"]
+        table = table.rename(columns={name: f"{name}_measured" for name in foreign})
+        self._ours |= set(table)
+        if foreign:
             present = present if "index" in present else present.assign(index=range(len(present)))
             keys = [name for name in ("frame", "index") if name in present]
             theirs = pd.concat([present[keys + foreign], self._theirs])[keys + foreign]
@@ -38,6 +49,23 @@ class Features:
 
 def as_features(columns: Mapping[str, Any]) -> dict[str, Any]:
     return {"index": columns["label"], **columns}
+
+
+def measured_regions(
+    specimen: Specimen, objects: np.ndarray, settings: Settings, grid: LayerGrid
+) -> Iterator[Output]:
+    """The cells and spots that the measurements are made in, to check by eye. This belongs in a job."""
+    options = settings.measurements
+    for kind, channel in {"cells": options["cell_channel"], "spots": options["spot_channel"]}.items():
+        if channel is not None:
+            stain = specimen.segmented(Settings(channels=[channel]))
+            geometry: dict[str, Any] = {"axes": stain.axes, "spacing": stain.spacing}
+            if kind == "cells":
+                labels = engine.grow_objects(objects, stain.data, **geometry)
+            else:
+                labels = engine.find_spots(stain.data, spot_size=options["spot_size"], **geometry)
+            data = over_channels(np.asarray(labels), grid)
+            yield Output(kind, "labels", data, {"channel": channel}, {"opacity": 1}, outlined=kind == "cells")
 
 
 def go_to(viewer: ViewerModel, layer: Layer, grid: LayerGrid, row: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
-from psygnal import SignalInstance
+from napari.utils.events import EventEmitter
 
 from ..io import Settings
 from .grid import LayerGrid, placement, with_leading_axis
@@ -24,8 +24,12 @@ RECORD = "napari_fcm"
 _MAPS = ("memberships", "fractions", "uncertainty", "bias field")
 
 
-#: Emitted with each layer that a widget has added or updated.
-published = SignalInstance((Layer,))
+_published: weakref.WeakKeyDictionary[ViewerModel, EventEmitter] = weakref.WeakKeyDictionary()
+
+
+def published(viewer: ViewerModel) -> EventEmitter:
+    """An event whose `value` is each layer that a widget has added to this viewer, or updated."""
+    return _published.setdefault(viewer, EventEmitter(type_name="published"))
 
 
 class Recipe(NamedTuple):
@@ -43,6 +47,8 @@ class Recipe(NamedTuple):
         What went into the output that settings cannot hold.
     loaded : Settings, optional
         The file that Segment had loaded, if it holds objects or measurements for the next widget.
+    bids : tuple of str
+        The suffixes of the image's files, if they have BIDS names.
     """
 
     settings: Settings
@@ -51,6 +57,7 @@ class Recipe(NamedTuple):
     pattern: str = ""
     caveats: tuple[str, ...] = ()
     loaded: Settings | None = None
+    bids: tuple[str, ...] = ()
 
     def with_caveat(self, text: str) -> "Recipe":
         return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))
@@ -162,6 +169,7 @@ class Output:
     leading_axis: str = ""
     result: Any = None
     recipe: Recipe | None = None
+    outlined: bool = False
 
 
 class Publisher:
@@ -213,6 +221,8 @@ class Publisher:
             layer = Layer.create(
                 output.data, options | place | output.style | output.state, output.layer_type
             )
+            if output.outlined:
+                layer.contour = 1
         _origins[layer] = origin
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)
@@ -220,4 +230,4 @@ class Publisher:
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:
                 layer.events[name].connect(origin.touch)
-        published.emit(layer)
+        published(self._viewer)(value=layer)

@@ -30,7 +30,7 @@ def column(*widgets: Widget, labels: bool = True) -> Container:
 
 def align_labels(form: Container) -> None:
     """Give a form's labels one width. magicgui measures them in a smaller font than napari draws them in."""
-    labels = form.native.findChildren(QLabel)
+    labels = [label for label in form.native.findChildren(QLabel) if not label.wordWrap()]
     longest = max((len(line) for label in labels for line in label.text().split("<br>")), default=0)
     for label in labels:
         label.setStyleSheet(f"QLabel {{ min-width: {1.2 * longest + 1:.0f}ex }}")
@@ -41,6 +41,10 @@ def row(*widgets: Widget) -> Container:
     box = Container(widgets=widgets, layout="horizontal", labels=False)
     box.margins = (0, 0, 0, 0)
     return box
+
+
+def sentence(note: str) -> str:
+    return f"{note[:1].upper()}{note[1:]}."
 
 
 def ask_path(parent: Widget, title: str, pattern: str, suggestion: str | None = None) -> str:

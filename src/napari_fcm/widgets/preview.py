@@ -139,7 +139,7 @@ class Preview:
             or (layer.ndim, tuple(layer.units)) != (data.ndim, place["units"])
         ):
             self._remove(name)
-            style: dict[str, Any] = {"colormap": class_colormap(self.transparent), "opacity": 0.4}
+            style: dict[str, Any] = {"colormap": class_colormap(self.transparent), "opacity": 0.3}
             if name != "preview":
                 style = {
                     "colormap": "gray",

@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
+from ..io import list_series, read_image
+from ..io.formats import identify
 from ..io.image import SPATIAL, UNKNOWN, AmbiguousFileError, ImageFile
 
 #: The key in a layer's ``metadata`` for its `Provenance`, as a dict. Derived layers carry it on.
 FILE = "napari_fcm_file"
+_STACKED = "these are separate files, which do not say whether they follow in depth or in time"
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,14 @@ class Provenance:
         """The account of a layer that holds `image.data`."""
         notes = image.notes
         try:
-            letters, spacing, unit = image.axes, image.spacing, image.unit
+            letters, spacing, unit, times = image.axes, image.spacing, image.unit, image.frame_times
+            names = image.channel_names
         except AmbiguousFileError as error:
-            letters, spacing, unit = UNKNOWN * image.data.ndim, None, None
+            letters, spacing, unit, times, names = UNKNOWN * image.data.ndim, None, None, None, ()
             notes = (f"{error.problem}: check the axes above", *notes)
         known = iter(spacing or ())
         steps = tuple(next(known, None) if letter in SPATIAL else None for letter in letters)
         shape = tuple(map(int, image.data.shape))
-        names, times = image.channel_names, image.frame_times
         return cls(path, shape, letters, steps, unit, names, None, times, notes)
 
     def without(self, axis: int, channel: int | None = None) -> "Provenance":
@@ -104,16 +107,17 @@ def provenance_of(layer: Layer) -> Provenance | None:
 
 
 def _from_file(layer: Layer) -> Provenance | None:
-    from ..io.formats import read_image
-
     source = layer.source
     while not source.path and source.parent is not None and (parent := source.parent()) is not None:
         source = parent.source  # A duplicate.
     # Another plugin may have turned the axes, and will have labelled them.
     if not source.path or source.reader_plugin not in ("napari", "builtins", None):
         return None
+    if Path(source.path).is_dir() and not identify(Path(source.path)):
+        return Provenance(source.path, grid_shape(layer), UNKNOWN * layer.ndim, notes=(_STACKED,))
     try:
-        image = read_image(Path(source.path), lazy=True)
+        count = len(list_series(source.path))
+        image = read_image(source.path, series=0 if count > 1 else None, lazy=True)
     except (ValueError, OSError, ImportError):  # The layer is all that there is to go by.
         return None
     if image.letters.startswith("XY"):  # NIfTI, which every viewer shows in the opposite order.
@@ -131,9 +135,19 @@ def _from_file(layer: Layer) -> Provenance | None:
     for axis in reversed(range(len(found.shape))):
         if found.shape[axis] == 1 and len(found.shape) > len(shape):
             found = found.without(axis)
-    if len(found.shape) < len(shape):  # Several files, opened as a stack.
-        found = replace(found, times=None)
-    return found if shape[-len(found.shape) :] == found.shape else None
+    extra = len(shape) - len(found.shape)
+    for axis in range(len(shape) - 2):
+        if shape[axis] == count > 1 and shape[:axis] + shape[axis + 1 :] == found.shape:
+            # The file's positions or scenes, which are no neighbours.
+            letters = f"{found.letters[:axis]}T{found.letters[axis:]}"
+            steps = (*found.steps[:axis], None, *found.steps[axis:])
+            return replace(found, shape=shape, letters=letters, steps=steps, times=None)
+    if extra < 0 or shape[extra:] != found.shape:
+        return Provenance(source.path, shape, UNKNOWN * len(shape), notes=found.notes)
+    if extra:
+        return replace(found, times=None, notes=(*found.notes, _STACKED))
+    others = [f"the file holds {count} images, of which napari opened the first"] * (count > 1)
+    return replace(found, notes=(*found.notes, *others))
 
 
 def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
@@ -142,7 +156,7 @@ def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
     if not isinstance(own, np.ndarray) or sorted(own.shape) != sorted(stored.shape) or own.nbytes > 2**24:
         return False
     try:
-        return not np.array_equal(own, stored, equal_nan=True)
+        return not np.array_equal(own, np.asarray(stored), equal_nan=True)
     except (ValueError, OSError):
         return False
 

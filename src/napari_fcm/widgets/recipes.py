@@ -11,7 +11,6 @@ from .outputs import Recipe, origin_of
 from .subject import Subject
 
 SETTINGS_FILES = "Settings (*.json)"
-PRIORS = "The prior maps are not saved: a batch needs maps of its own."
 EDITED = "Edits by hand are not repeated."
 
 
@@ -29,7 +28,7 @@ def caveats(subject: Subject) -> tuple[str, ...]:
     if subject.mask is not None:
         found.append(f"The mask '{subject.mask.name}' is not saved: a batch needs masks of its own.")
     if subject.priors:
-        found.append(PRIORS)
+        found.append("The prior maps are not saved: a batch needs maps of its own.")
     return tuple(found)
 
 

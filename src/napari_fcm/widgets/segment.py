@@ -1,65 +1,39 @@
 """The main widget. `segment:Segment_<method>` is the same widget with its method fixed."""
 
-import json
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, LineEdit, PushButton
+from magicgui.widgets import CheckBox, PushButton
 from napari.components import ViewerModel
 from qtpy.QtGui import QClipboard
 from qtpy.QtWidgets import QApplication
 
 from .. import engine, io
 from ..batch import classify
-from .arrays import is_large, load
-from .channels import pattern_for
+from .arrays import is_large
+from .channels import bids_suffixes, pattern_for
 from .colours import class_colormap
-from .fields import ParameterForm, narrow
 from .histogram import histogram
 from .inputs import SubjectForm
 from .jobs import Progress, Work, part
-from .lessons import Course
+from .method import MethodForm
+from .order import Order
 from .outputs import RECORD, Publisher, Recipe, latest, origin_of
-from .panel import Fold, Note, Panel, ask_path, column, row
+from .panel import Fold, Panel, ask_path, row, sentence
 from .plane import Plane
 from .plot import Plot
 from .preview import Preview, Previewed, Request
 from .provenance import full_resolution
 from .recipes import SETTINGS_FILES, caveats, recipe_of, saving
 from .results import EXTRAS, extra_output, labels_output, summary
-from .subject import Subject
 from .teach import TeachForm
 
 _MODEL_FILES = "Models (*.json)"
-
-
-@dataclass(frozen=True)
-class _Job:
-    """A snapshot of the form. `recipe` lacks only the settings, since a model has to be fitted first."""
-
-    subject: Subject
-    unaided: io.Settings
-    course: Course | None
-    recipe: Recipe
-
-    def settings(self, progress: Progress) -> io.Settings:
-        model = self.course and self.course.model(progress)
-        return self.subject.settings(model=model) if model else self.unaided
-
-    def recipe_with(self, settings: io.Settings) -> Recipe:
-        return self.recipe._replace(settings=self.subject.for_files(settings))
-
-    def preview(self, uncertainty: bool, plane: Plane, progress: Progress) -> Previewed:
-        if self.course and (taught := self.course.preview(plane, uncertainty, progress)):
-            return taught
-        flat = plane.subject().specimen(progress)
-        result = classify(replace(flat, data=load(flat.data, progress)), self.unaided, progress)
-        return Previewed(result.labels, result=result)
 
 
 class Segment(Panel):
@@ -71,21 +45,7 @@ class Segment(Panel):
         super().__init__(napari_viewer)
         self._prefix = f"{self.fixed_method} " if self.fixed_method else ""
         self.inputs = SubjectForm(self.viewer, priors=True)
-        self.method = narrow(
-            ComboBox(
-                label="Method",
-                choices=[self.fixed_method] if self.fixed_method else list(engine.METHODS),
-                value=self.fixed_method or engine.DEFAULT_METHOD,
-                enabled=not self.fixed_method,
-            )
-        )
-        self._about = Note()
-        self.parameters = ParameterForm()
-        self.centres = LineEdit(label="centers", tooltip="One intensity per class, such as: 120, 800, 2400")
-        self.centres.native.setPlaceholderText("from the image")
-        self.fixed = CheckBox(
-            value=True, text="Keep these centres fixed", tooltip="Otherwise the fit only starts from them."
-        )
+        self.method = MethodForm(self.fixed_method)
         self.teach = TeachForm(self, self.inputs)
         self.preview = Preview(self, self._preview_request, self._previewed)
         self._loaded: io.Settings | None = None
@@ -106,14 +66,7 @@ class Segment(Panel):
         extras = list(self.extras.values())
         self.folds = {
             "teach": Fold("Teach with strokes", self.teach),
-            "method": Fold(
-                "Method and parameters",
-                column(self.method),
-                self._about,
-                self.parameters,
-                column(self.centres),
-                self.fixed,
-            ),
+            "method": self.method.fold,
             "inputs": self.inputs.more,
             "preview": Fold("Preview and histogram", self.preview.checkbox, self.plot),
             "outputs": Fold(
@@ -123,17 +76,13 @@ class Segment(Panel):
         }
         self.arrange([self.inputs.main], [self.preview.note, *self.folds.values()])
         self._connect()
-        self._method_changed()
         self._changed()
 
     def _connect(self) -> None:
-        self.method.changed.connect(self._method_changed)
         for fields in (
             self.inputs.main,
             self.inputs.more,
-            self.parameters,
-            self.centres,
-            self.fixed,
+            self.method.fold,
             self.teach,
             self.preview.checkbox,
         ):
@@ -148,49 +97,33 @@ class Segment(Panel):
         self.folds["preview"].header.toggled.connect(self._draw_histogram)
         self.viewer.dims.events.point.connect(self._draw_histogram)
 
-    def _chosen(self) -> dict[str, Any]:
-        chosen = {
-            "method": self.method.value,
-            "n_clusters": self.inputs.n_clusters,
-            **self.parameters.values(),
-        }
-        try:
-            centers = list(json.loads(f"[{self.centres.value}]"))
-        except ValueError:
-            raise ValueError("type the centres as numbers with commas between, such as: 120, 800") from None
-        if centers:
-            chosen |= {"centers": centers, "n_clusters": len(centers)} | (
-                {"max_iter": 0} if self.fixed.value else {}
-            )
-        return chosen
-
-    def _job(self) -> _Job:
+    def _order(self) -> Order:
         subject = self.inputs.subject()
-        unaided = subject.settings(parameters=self._chosen())
+        unaided = subject.settings(parameters={"n_clusters": self.inputs.n_clusters} | self.method.values())
         course = self.teach.course(subject, unaided) if self.teach.active else None
         further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
         pattern = pattern_for(subject.channels)
         recipe = Recipe(unaided, self.inputs.channel.value, further, pattern, caveats(subject), self._loaded)
-        return _Job(subject, unaided, course, recipe)
+        return Order(subject, unaided, course, recipe._replace(bids=bids_suffixes(subject.channels)))
 
     def _preview_request(self) -> Request:
-        job = self._job()
+        order = self._order()
         return Request(
-            job.subject, partial(job.preview, self.teach.uncertainty.value), job.course is not None
+            order.subject, partial(order.preview, self.teach.uncertainty.value), order.course is not None
         )
 
     def prepare(self) -> Work:
-        job = self._job()
-        subject, publish = job.subject, Publisher(self.viewer, job.subject.grid)
+        order = self._order()
+        subject, publish = order.subject, Publisher(self.viewer, order.subject.grid)
         wanted = [name for name, box in self.extras.items() if box.value]
         options = {"transparent": self.transparent.value, "keep_lazy": self.keep_lazy.value}
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            settings = job.settings(lambda fraction: progress(0.0))
+            settings = order.settings(lambda fraction: progress(0.0))
             specimen = subject.specimen(progress)
             steps = 1 if isinstance(specimen.data, np.ndarray) or options["keep_lazy"] else 2
             result = classify(specimen, settings, part(progress, 0, steps))
-            kind, recipe = f"{self._prefix}labels", job.recipe_with(settings)
+            kind, recipe = f"{self._prefix}labels", order.recipe_with(settings)
             labels = labels_output(kind, subject, result, part(progress, 1, 2), recipe=recipe, **options)
             labels.state["visible"] = True  # Painting hides the last result.
             lines = [summary(result)]
@@ -224,22 +157,15 @@ class Segment(Panel):
 
     def closed(self) -> None:
         super().closed()
+        self.teach.release()
         self.folds["preview"].expanded = self.preview.checkbox.value = False
 
     def _output(self) -> Any:
         return latest(self.viewer, self.inputs.image.value, f"{self._prefix}labels")
 
-    def _method_changed(self) -> None:
-        method = engine.get_method(self.method.value)
-        self._about.say(method.summary)
-        self.method.tooltip = method.title
-        self.parameters.declare(method.parameters)
-        self._changed()
-
     def _changed(self) -> None:
         image = self.inputs.image.value
         self.keep_lazy.native.setVisible(image is not None and is_large(full_resolution(image)))
-        self.fixed.native.setVisible(bool(self.centres.value))
         unaided = not self.teach.active or self.teach.is_started_unaided
         self.inputs.class_row.enabled = self.folds["method"].enabled = unaided
         self._previewed_result = None
@@ -283,18 +209,13 @@ class Segment(Panel):
     def save_settings(self, path: str | Path) -> None:
         """Save what Run would use now, with the objects and measurements of this image's last result."""
         with self.reporting_errors():
-            job, split = self._job(), recipe_of(latest(self.viewer, self._output(), "objects"))
-            rest = split.settings if split else self._loaded
+            order, split = self._order(), recipe_of(latest(self.viewer, self._output(), "objects"))
+            rest = split or (Recipe(self._loaded) if self._loaded else None)
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
-                recipe = job.recipe_with(job.settings(progress))
-                if rest is not None:
-                    kept: dict[str, Any] = {"objects": rest.objects, "measurements": rest.measurements}
-                    if rest.channel_names:  # Only these know of the layers that are measured.
-                        kept |= {"channels": rest.channels, "channel_names": rest.channel_names}
-                    pattern = split.pattern if split else recipe.pattern
-                    recipe = recipe._replace(settings=replace(recipe.settings, **kept), pattern=pattern)
-                yield from saving(path, recipe, self.status.say, progress)
+                yield from saving(
+                    path, order.recipe_with(order.settings(progress), rest), self.status.say, progress
+                )
 
             self.start(work)
 
@@ -305,38 +226,33 @@ class Segment(Panel):
             if settings.model is None and self.fixed_method:
                 settings = replace(settings, parameters={"method": self.fixed_method, **settings.parameters})
             parameters = settings.checked().parameters
-            if parameters.get("method", self.method.value) not in self.method.choices:
+            if parameters.get("method", self.method.choice.value) not in self.method.choice.choices:
                 raise ValueError(
                     f"these settings are for {parameters['method']}: load them in the Segment widget"
                 )
             self.inputs.show_channels(settings)
             self.inputs.main.show_axes(parameters["axes"] or "")
             if settings.model is None:
-                self._fill(parameters)
+                self.method.fill(parameters)
+                self.inputs.n_clusters = parameters.get("n_clusters") or len(parameters["centers"])
                 self.teach.enabled_box.value = False
             else:
                 self._use_model(settings.model)
             self._loaded = settings if settings.objects is not None else None
-            lines = [f"Loaded {Path(path).name}.", *(f"{n[0].upper()}{n[1:]}." for n in settings.notes)]
+            lines = [f"Loaded {Path(path).name}.", *map(sentence, settings.notes)]
             if self._loaded is not None:
                 lines.append("After Run, Split objects has the rest of it.")
             if settings.masked and self.inputs.mask.value is None:
                 lines.append("It was made with a mask: choose one under Mask and channels.")
+            if settings.with_priors and not self.inputs.priors.value:
+                lines.append("It was made with prior maps: choose them under Mask and channels.")
             self.status.say("\n".join(lines))
-
-    def _fill(self, parameters: Mapping[str, Any]) -> None:
-        method, centers = engine.get_method(parameters["method"]), parameters["centers"]
-        self.method.value = method.name
-        self.parameters.fill({parameter.name: parameters[parameter.name] for parameter in method.parameters})
-        self.inputs.n_clusters = parameters.get("n_clusters") or len(centers)
-        self.centres.value = "" if centers is None else json.dumps(centers)[1:-1]
-        self.fixed.value = centers is None  # The loaded `max_iter` says whether they move.
 
     def save_model(self, path: str | Path) -> None:
         """Save what the strokes have taught or, without any, the classes of this image's last result."""
         with self.reporting_errors():
-            job, origin = self._job(), origin_of(self._output())
-            course, channels = job.course, job.subject.for_files(job.unaided).channels
+            order, origin = self._order(), origin_of(self._output())
+            course, channels = order.course, order.subject.for_files(order.unaided).channels
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 model = (course and course.model(progress)) or (origin.result.model if origin else None)

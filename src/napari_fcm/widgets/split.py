@@ -1,5 +1,6 @@
 """Separates, counts and measures the objects of a class."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,15 +14,16 @@ from napari.layers import Layer
 
 from .. import io
 from ..batch import find_objects, object_table
+from ..engine._compute.progress import reporting
 from ..engine.analysis.measure import MEASURE_PARAMETERS
 from ..engine.analysis.objects import SPLIT_PARAMETERS
 from .arrays import Pixels, load, load_if_small, over_channels, store
-from .channels import pattern_for
+from .channels import bids_suffixes, pattern_for
 from .edits import Follower
 from .fields import ParameterForm
 from .jobs import Progress, Work, part
 from .labelled import LabelledForm, LabelledLayers
-from .objects import Features, as_features, go_to
+from .objects import Features, as_features, go_to, measured_regions
 from .outputs import Output, Publisher, Recipe, latest, published
 from .panel import Fold, Panel, ask_path, column, row
 from .recipes import SETTINGS_FILES, recipe_of, saving
@@ -57,7 +59,6 @@ class SplitObjects(Panel):
             text="The labels are objects already", tooltip="Measure them as they are, and split nothing."
         )
         self.measurements = ParameterForm(MEASURE_PARAMETERS, "none")
-        self.table = ResultsTable(self, "objects")
         self.follower = Follower(self)
         self._shown: _Shown | None = None
         self._loaded: io.Settings | None = None
@@ -66,7 +67,8 @@ class SplitObjects(Panel):
             text="Save settings…", tooltip="From the channel to the measurements, for a batch."
         )
         self.batch_button = PushButton(text="Run on a folder…", tooltip="Do the same to every image.")
-        self.table.extend([row(*self.exports.values()), row(self.save_button, self.batch_button)])
+        onward = row(self.save_button, self.batch_button)
+        self.table = ResultsTable(self, "objects", exports=list(self.exports.values()), below=[onward])
         self.folds = {
             "objects": Fold("Sizes and splitting", self.parameters, self.as_they_are),
             "measurements": Fold("Measurements", column(self.inputs.names), self.measurements),
@@ -79,14 +81,27 @@ class SplitObjects(Panel):
         self.as_they_are.changed.connect(self._enable)
         self.table.row_chosen.connect(self._go_to)
         self.inputs.labels.changed.connect(self._fill_loaded)
-        published.connect(self._fill_loaded)
+        published(self.viewer).connect(self._fill_loaded, position="last")
+        self.inputs.main.changed.connect(self._list_channels)
+        self.inputs.names.changed.connect(self._list_channels)
+        self.folds["measurements"].header.toggled.connect(self._list_channels)
         self._fill_loaded()
+
+    def _list_channels(self, *_: Any) -> None:
+        """Show what the channels are called, wherever one can be typed."""
+        with contextlib.suppress(ValueError):  # Run says what is wrong.
+            subject = self.inputs.snapshot().subject
+            names = ", ".join(subject.names or map(str, range(subject.n_channels))) if subject else ""
+            self.inputs.names.native.setPlaceholderText(names)
+            for field in self.measurements:
+                if field.name.endswith("_channel"):
+                    field.native.setPlaceholderText(f"none, or: {names}" if names else "none")
 
     def _enable(self, as_they_are: bool) -> None:
         self.classes.enabled = self.parameters.enabled = not as_they_are
         self.run_button.text = "Measure objects" if as_they_are else "Split and count"
 
-    def _fill_loaded(self) -> None:
+    def _fill_loaded(self, *_: Any) -> None:
         """Labels from a settings file that was loaded in Segment bring the rest of that file along."""
         recipe = recipe_of(self.inputs.labels.value)
         if recipe is None or (loaded := recipe.loaded) is None or loaded is self._loaded:
@@ -113,8 +128,14 @@ class SplitObjects(Panel):
         recipe, subject = recipe_of(chosen.grid.layer), chosen.subject
         if not (recipe and subject and chosen.origin and chosen.origin.source() is self.inputs.image.value):
             return None
+        if any(layer() is None for layer in recipe.further):  # It is no longer known what was segmented.
+            return None
         whole = replace(recipe.settings, objects=settings.objects, measurements=settings.measurements)
-        return recipe._replace(settings=subject.for_files(whole), pattern=pattern_for(subject.channels))
+        return recipe._replace(
+            settings=subject.for_files(whole),
+            pattern=pattern_for(subject.channels),
+            bids=bids_suffixes(subject.channels),
+        )
 
     def prepare(self) -> Work:
         chosen = self.inputs.snapshot()
@@ -143,8 +164,14 @@ class SplitObjects(Panel):
             record = {"classes": classes, "parameters": options, "unit": grid.unit}
             features = {"features": as_features(columns)}
             yield lambda: self.follower.follow(None)
+            if isinstance(objects, np.ndarray):
+                with reporting(lambda fraction: progress(1.0)):
+                    regions = list(measured_regions(specimen, objects, settings, grid))
+                yield from map(publish, regions)
+            if chosen.names:  # Segment's classes would tint the image around the objects.
+                yield lambda: setattr(grid.layer, "visible", False)
             yield publish(
-                Output("objects", "labels", levels, record, {"opacity": 0.9}, features, recipe=recipe)
+                Output("objects", "labels", levels, record, {"opacity": 0.7}, features, recipe=recipe)
             )
             yield lambda: self._follow(
                 _Shown(Features(latest(self.viewer, grid.layer, "objects"), columns), chosen, settings)
@@ -235,6 +262,10 @@ def _summary(
     if classes == []:
         return "0 objects: the labels hold nothing but background."
     count = len(columns["label"])
-    named = " and ".join((names or {}).get(number, f"class {number}") for number in classes or ())
-    cut = np.count_nonzero(columns["on_border"])
-    return f"{count} object{'s' * (count != 1)}{f' of {named}' if named else ''}; {cut} touch the border."
+    cut, named = np.count_nonzero(columns["on_border"]), ""
+    if "class" in columns and count:
+        kinds = zip(*np.unique(columns["class"].astype(str), return_counts=True), strict=True)
+        named = ": " + ", ".join(f"{n} {kind} ({n / count:.1%})" for kind, n in kinds)
+    elif classes:
+        named = " of " + " and ".join((names or {}).get(number, f"class {number}") for number in classes)
+    return f"{count} object{'s' * (count != 1)}{named}; {cut} touch the border."

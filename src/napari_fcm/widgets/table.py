@@ -1,12 +1,12 @@
 """A sortable, read-only table with export to CSV."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from magicgui.widgets import Container, PushButton
+from magicgui.widgets import Container, PushButton, Widget
 from psygnal import SignalInstance
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 from .. import engine
 from .grid import LayerGrid
 from .jobs import Progress
-from .panel import Panel, ask_path
+from .panel import Panel, ask_path, row
 
 _ROOT = QModelIndex()
 
@@ -88,15 +88,22 @@ class ResultsTable(Container):
     It is tall enough for `rows` rows at least. `row_chosen` gives the values of a row that the user moves to.
     """
 
-    def __init__(self, panel: Panel, filename: str, rows: int = 5) -> None:
-        self.export_button = PushButton(text=f"Export {filename} as CSV…")
-        super().__init__(widgets=[self.export_button], labels=False)
+    def __init__(
+        self,
+        panel: Panel,
+        filename: str,
+        rows: int = 5,
+        exports: Sequence[Widget] = (),
+        below: Sequence[Widget] = (),
+    ) -> None:
+        self.export_button = PushButton(text="CSV…" if exports else f"Export {filename} as CSV…")
+        super().__init__(widgets=[row(self.export_button, *exports), *below], labels=False)
         self.margins = (0, 0, 0, 0)
         self._panel, self._filename, self._rows = panel, filename, rows
         self.view = _view()
         self._model = _Model(self.view)
         self.view.setModel(self._model)
-        self.native.layout().insertWidget(0, self.view)
+        self.native.layout().insertWidget(0, self.view, 1)
         self.native.hide()
         self.native.layout().setSpacing(4)
         self.row_chosen = SignalInstance((dict,))
@@ -107,8 +114,8 @@ class ResultsTable(Container):
     def _chosen(self, *_: Any) -> None:
         model = self._model
         for index in self.view.selectionModel().selectedRows():
-            row = model.order[index.row()]
-            self.row_chosen.emit({name: a[row] for name, a in zip(model.names, model.arrays, strict=True)})
+            at = model.order[index.row()]
+            self.row_chosen.emit({name: a[at] for name, a in zip(model.names, model.arrays, strict=True)})
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -139,7 +146,7 @@ class ResultsTable(Container):
             # Qt's own width leaves so much room for the sort arrow that a dock would show three columns.
             title = self.view.fontMetrics().size(0, self._model.headerData(column, Qt.Orientation.Horizontal))
             self.view.setColumnWidth(column, max(title.width() + 14, self.view.sizeHintForColumn(column) + 2))
-        self.view.setMinimumHeight(22 * min(self._model.rowCount(), self._rows) + 44)
+        self.view.setMinimumHeight(22 * min(self._model.rowCount(), self._rows) + 56)
         self.native.setVisible(bool(columns))
 
     def export(self, path: str | Path) -> None:

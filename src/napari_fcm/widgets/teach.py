@@ -26,6 +26,7 @@ from .subject import Subject
 
 #: napari paints only on a whole array, and sends a whole plane of it to the screen.
 _MOST_IN_A_PLANE = 2**28
+_FROM_UNAIDED = "Start from the unaided result"
 
 
 def source_name(image: Layer) -> str:
@@ -57,7 +58,7 @@ class TeachForm(Container):
         )
         self.keep = CheckBox(
             value=True,
-            text="Start from the unaided result",
+            text=_FROM_UNAIDED,
             tooltip="It stands wherever the strokes do not contradict it, so one stroke is enough.\n"
             "Untick it if that result is of no use, as for classes that differ in texture.",
         )
@@ -91,7 +92,16 @@ class TeachForm(Container):
         self._viewer.layers.events.removed.connect(self._removed, position="first")
         self._viewer.layers.events.inserted.connect(self._inserted, position="last")
         self._viewer.layers.selection.events.active.connect(self._selected)
+        for layer in list(self._viewer.layers):  # Strokes from before this widget was last closed.
+            record = layer.metadata.get(RECORD, {})
+            if record.get("output") == "strokes" and record["source"] in self._viewer.layers:
+                self._attach(self._viewer.layers[record["source"]], layer)
         self._update()
+
+    def release(self) -> None:
+        """Let go of the layers, which stay in the viewer."""
+        self._strokes, self._subjects, self._absent, self._memory = {}, {}, [], Memory()
+        self._image_changed()
 
     @property
     def active(self) -> bool:
@@ -127,6 +137,8 @@ class TeachForm(Container):
         """Give the chosen image a strokes layer, unless it has one, and take up the brush."""
         with self._panel.reporting_errors():
             grid = self._inputs.main.grid()
+            if self.opened and not self.enabled_box.value and not self._strokes:  # A fresh start.
+                self.opened, self._absent, self.classes.names, self.keep.text = None, [], {}, _FROM_UNAIDED
             if grid.layer not in self._strokes:
                 if not self.classes.names:
                     self.classes.include(*range(1, self._inputs.classes.value + 1))
@@ -158,7 +170,7 @@ class TeachForm(Container):
 
     def _attach(self, image: Layer, strokes: Labels) -> None:
         self._strokes[image] = strokes
-        if {"index", "class"} <= set(strokes.features):  # From an earlier session of this widget.
+        if {"index", "class"} <= set(strokes.features):
             self.classes.names = self.classes.names | dict(
                 strokes.features[["index", "class"]].to_numpy().tolist()
             )

@@ -40,6 +40,7 @@ def main() -> None:
     import numpy as np
 
     from ..batch import Specimen, analyse
+    from ..engine import segment
     from ..io import Settings
 
     for shape, axes, dtype in [
@@ -53,6 +54,9 @@ def main() -> None:
         discs = np.hypot(rows % 32 - 16, columns % 32 - 16) < 9
         image = np.random.default_rng(0).normal(60 + 100 * discs, 8).astype(dtype)
         analyse(Specimen(image, axes), Settings(objects={}))
+    strokes = np.zeros((64, 64), np.uint8)
+    strokes[16, 12:20], strokes[32] = 2, 1
+    segment(image[0], 2, strokes=strokes)
 
 
 if __name__ == "__main__":
