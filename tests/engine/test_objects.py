@@ -143,6 +143,19 @@ def test_a_porous_object_is_one_and_is_filled():
     assert np.array_equal(split_objects(truth > pores), truth)
 
 
+def test_pinholes_do_not_cut_a_nucleus_in_a_thin_stack():
+    y, x = np.mgrid[-60:60, -90:90]
+    nucleus = np.broadcast_to(np.hypot(x / 1.5, y) < 50, (7, *x.shape))
+    mask = nucleus.copy()
+    mask[:3, 58:61, 88:91] = mask[4:, 30:32, 95:97] = mask[:, 85:87, 84:86] = False
+    assert np.array_equal(split_objects(mask), nucleus)
+
+
+def test_pinholes_do_not_cut_a_bent_chain_of_nuclei():
+    truth = balls((170, 170), [(35, 35), (35, 85), (35, 135), (85, 35), (135, 35)], [27] * 5)
+    assert_found(split_objects((truth > 0) & (np.random.default_rng(0).random(truth.shape) > 0.01)), truth)
+
+
 def test_the_gaps_in_a_sheet_are_not_filled():
     grid = np.mgrid[0:161:20, 0:161:20].reshape(2, -1).T
     truth = balls((161, 161), grid, [12.5] * len(grid))

@@ -1,8 +1,8 @@
 """Finds where the image itself parts objects that touch in the mask."""
 
 import numpy as np
-from scipy import ndimage
 
+from ...features.separable import blur, maximum, minimum
 from .constants import DIP_RADIUS, DIP_SHARE, EDGE_SHARE, IMAGE_BLUR, TEXTURE
 from .holes import connected
 
@@ -17,13 +17,14 @@ def find_dips(image: np.ndarray, solid: np.ndarray, steps: np.ndarray) -> np.nda
     """
     long = np.array(solid.shape) > 1
     radii = np.rint(DIP_RADIUS / steps).clip(1).astype(int) * long
+    outside = (~solid).astype(np.float32)
     # The background is judged near the objects, since a vignette or a border may lie further off.
-    height = _heights(image, solid, _extreme(np.maximum, solid, 2 * radii) & ~solid)
+    height = _heights(image, solid, minimum(outside, (2 * radii).tolist()) < outside)
     if height is None:
         return None
-    ndimage.gaussian_filter(height, IMAGE_BLUR * long / steps, truncate=3, output=height)
-    crest = _extreme(np.maximum, height, radii)
-    own, banks, crest = height[solid], _extreme(np.minimum, crest, radii)[solid], crest[solid]
+    height = blur(height, (IMAGE_BLUR * long / steps).tolist())
+    crest = maximum(height, radii.tolist())
+    own, banks, crest = height[solid], minimum(crest, radii.tolist())[solid], crest[solid]
     least = max(TEXTURE * float(np.median((banks - own)[:: len(own) // _SAMPLE | 1])), _LEAST_DIP)
     dips = np.zeros(solid.shape, bool)
     dips[solid] = (banks - own > np.maximum(DIP_SHARE * banks, least)) | (
@@ -33,7 +34,8 @@ def find_dips(image: np.ndarray, solid: np.ndarray, steps: np.ndarray) -> np.nda
         return None
     pieces = connected(dips, diagonal=True)
     reached = (
-        np.bincount(pieces[dips & _extreme(np.maximum, ~solid, 1 * long)], minlength=pieces.max() + 1) > 0
+        np.bincount(pieces[dips & (maximum(outside, (1 * long).tolist()) > 0)], minlength=pieces.max() + 1)
+        > 0
     )
     dips[dips] = reached[pieces[dips]]
     return dips if reached.any() else None
@@ -59,15 +61,3 @@ def _heights(image: np.ndarray, solid: np.ndarray, around: np.ndarray) -> np.nda
             height += scaled
             total += weight
     return height / np.float32(total) if total else None
-
-
-def _extreme(function: np.ufunc, values: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """The least or greatest value in a box. For radii this small, shifts beat SciPy's filters fivefold."""
-    for axis, radius in enumerate(radii):
-        here, there = ((*[slice(None)] * axis, cut) for cut in (slice(-1), slice(1, None)))
-        for _ in range(radius):
-            pairs = function(values[here], values[there])
-            values = np.empty_like(values)
-            function(pairs[here], pairs[there], out=values[(*here[:-1], slice(1, -1))])
-            values[(*here[:-1], 0)], values[(*here[:-1], -1)] = pairs.take(0, axis), pairs.take(-1, axis)
-    return values

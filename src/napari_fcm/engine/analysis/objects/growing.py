@@ -15,7 +15,7 @@ from ..tiles import apply_tiled, settled, stack_frames
 _DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
 _REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
 _BLUR = 1.5  # Pixels.
-_COMPACTNESS = 0.02  # The share of the stain's contrast that a pixel of distance is worth.
+_COMPACTNESS = 0.05  # The share of the stain's contrast that a pixel of distance is worth.
 
 
 def grow_objects(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..runs import Runs, on_border, paint, place_moments
-from .constants import FEW_PORES, FEW_PORES_FILL, PIECE_FILL, PORE_FILL, PORE_SHARE
+from .constants import CLUMP_SHARE, FEW_PORES, FEW_PORES_FILL, PIECE_FILL, PORE_FILL, PORE_SHARE
 from .shapes import fills
 
 
@@ -16,9 +16,16 @@ def connected(mask: np.ndarray, diagonal: bool) -> np.ndarray:
 
 
 def find_holes(mask: np.ndarray) -> Runs:
-    """The parts of the background of a (Z, Y, X) mask that do not reach its edge."""
-    regions = Runs.of(connected(~mask, diagonal=False))
-    return regions.select(~on_border(regions, mask.shape))
+    """The parts of the background of a (Z, Y, X) mask that it encloses within a plane.
+
+    In a volume, a pinhole often opens into the first or last plane, or tunnels through a flat nucleus.
+    """
+    if 1 in mask.shape:
+        regions = Runs.of(connected(~mask, diagonal=False))
+        return regions.select(~on_border(regions, mask.shape))
+    in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
+    regions = Runs.of(ndimage.label(~mask, in_plane)[0])
+    return regions.select(~on_border(regions, (1, *mask.shape[1:])))
 
 
 def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
@@ -26,6 +33,7 @@ def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
     if not len(holes.labels):
         return mask
     long = np.array(mask.shape) > 1
+    plane = long & [not long.all(), True, True]
     whole = paint(mask.copy(), holes, True)
     numbered = connected(whole, diagonal=True)
     pieces = Runs.of(numbered)
@@ -36,11 +44,9 @@ def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
         return np.bincount(around, values, len(pieces.labels))
 
     width = np.sqrt(inner.n)
-    porous = (
-        (total(width * fills(inner, long)) > PORE_FILL * total(width))
-        & (total(inner.n) < PORE_SHARE * outer.n)
-        & (fills(outer, long) > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL))
-    )
+    rounded, share = total(width * fills(inner, plane)) > PORE_FILL * total(width), total(inner.n) / outer.n
+    tidy = fills(outer, long) > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL)
+    porous = rounded & (share < np.where(tidy, PORE_SHARE, CLUMP_SHARE))
     # A piece that reaches every side is a sheet of objects, and owes its tidy outline to the frame.
     sides = [numbered.take(side, axis) for axis in np.flatnonzero(long)[-2:] for side in (0, -1)]
     for sheet in set(np.unique(sides[0]).tolist()) - {0}:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from ..._compute.progress import report
+from ...features.separable import blur
 from ..runs import Moments, Runs, on_border, paint, place_moments
 from .basins import find_basins, merge_basins
 from .constants import BLUR, CLEAR_NECK, DEPTH, FILL_POWER, Weights
@@ -69,7 +69,7 @@ def cut(solid: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: fl
         height *= _SLOPE
         height += distance_map(solid & ~dips, steps.tolist())
     report(0.5)
-    ndimage.gaussian_filter(height, BLUR * long / steps, mode="nearest", truncate=3, output=height)
+    height = blur(height, (BLUR * long / steps).tolist())
     height *= solid
     height = np.pad(height, [(int(pad), int(pad)) for pad in long])
     basins = find_basins(height, steps.tolist())

@@ -71,7 +71,8 @@ def split_objects(
     max_size : int, optional
         Objects of more pixels are removed.
     fill_holes : bool
-        Whether an object takes in the holes that it alone surrounds. If not, objects keep to the mask.
+        Whether an object takes in the holes that it alone surrounds in a plane.
+        If not, objects keep to the mask.
     exclude_border : bool
         Whether to remove the objects that touch the edge of the image, or its first or last plane.
     progress : callable, optional

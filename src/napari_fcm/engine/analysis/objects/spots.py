@@ -18,7 +18,7 @@ from ..tiles import apply_tiled, stack_frames
 SPOT_SIZE = Parameter("spot_size", float, 3.0, "A spot's width at half its height, in pixels.", 1, 32)
 
 _SURROUNDINGS = 5  # The radius over which a peak's rivals are averaged, in sigmas of the spot.
-_PROMINENCE = 4.0  # How many times their curvature a spot's is. White noise passes about once in 10⁶ pixels.
+_PROMINENCE = 4.0  # A spot's curvature over theirs. Under one pixel of white noise in 10⁶ passes.
 
 
 def find_spots(
@@ -82,11 +82,13 @@ def spot_peaks(channel: Any, steps: np.ndarray, size: float) -> Any:
 def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
+    from ...features.separable import blur
+
     values, axes = values.astype(np.float32), np.flatnonzero(sigmas)
     found = np.zeros(values.shape, bool)
     if not axes.size or not (finite := np.isfinite(values)).any():
         return found
-    smooth = ndimage.gaussian_filter(np.where(finite, values, values[finite].min()), sigmas)
+    smooth = blur(np.where(finite, values, values[finite].min()), sigmas.tolist())
     padded = np.pad(smooth, [(int(s > 0),) * 2 for s in sigmas], mode="edge")
 
     def moved(move: Any) -> np.ndarray:
@@ -94,8 +96,10 @@ def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
         return padded[tuple(slice(s, s + n) for s, n in zip(starts, smooth.shape, strict=True))]
 
     moves = [m for m in itertools.product(*([-1, 0, 1] if s else [0] for s in sigmas)) if m > (0, 0, 0)]
-    # Of two equal pixels the first is the peak. One on the image's edge equals its padding, and is none.
-    top = finite.copy()
+    # Of two equal pixels the first is the peak. None lies on the edge, where blur leaves more noise.
+    top = np.zeros_like(finite)
+    inner = tuple(slice(1, -1) if sigma else slice(None) for sigma in sigmas)
+    top[inner] = finite[inner]
     for move in moves:
         top &= (smooth >= moved(move)) & (smooth > moved(np.negative(move)))
     at = np.nonzero(top)
