@@ -192,6 +192,27 @@ def test_micro_manager_positions_in_a_file_each(tmp_path, read, noise):
     np.testing.assert_array_equal(image.data, data[1])
 
 
+@pytest.mark.parametrize("n_positions", [1, 2])
+def test_a_micro_manager_run_that_was_stopped_gives_its_whole_frames(tmp_path, read, noise, n_positions):
+    summary = {
+        "MicroManagerVersion": "2",
+        "Prefix": "a",
+        "Frames": 99,
+        "Positions": n_positions,
+        "Channels": 2,
+    }
+    data = noise(4, 2, 8, 9)
+    for p in range(n_positions):
+        planes = {(c, 0, t, p): data[t, c] for t, c in list(np.ndindex(4, 2))[:-1]}
+        micromanager(path := tmp_path / f"a_MMStack_{p}.ome.tif", planes, summary)
+    image = read(path, series=0)
+    np.testing.assert_array_equal(image.data, data[:3])
+    assert image.notes == ("it holds 3 whole frames of the 99 planned",)
+    micromanager(path, planes, summary | {"Frames": 10**10})
+    with pytest.raises(ValueError, match="header claims"):
+        read_image(path, series=0)
+
+
 def test_a_slide_is_its_finest_level_without_the_side_pictures(tmp_path, read, noise):
     data = noise(256, 192, 3, dtype="uint8")
     about = {"metadata": None, "photometric": "rgb"}

@@ -194,9 +194,11 @@ def test_metaimage(tmp_path, read, noise, packed, axes):
     image = read(path)
     assert (image.axes, image.spacing) == (axes, (2, 1, 0.5))
     np.testing.assert_array_equal(image.data, data)
-    path.write_bytes(path.read_bytes()[:-30])
-    with pytest.raises(ValueError, match="truncated"):
-        read_image(path)
+    content = path.read_bytes()
+    for damaged in content[:-30], content.replace(b"DimSize = ", b"DimSize = 1"):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="truncated"):
+            read_image(path)
 
 
 @pytest.mark.parametrize("members", [1, 7])

@@ -10,7 +10,8 @@ import numpy as np
 import SimpleITK
 
 from ..image import Axis, ImageFile
-from ._query import DEFLATE_RATIO, Box, Query, require_stored, shape_of
+from ._flat import flat_pixels
+from ._query import DEFLATE_RATIO, Box, Query, require_stored
 
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -47,19 +48,21 @@ def read(path: Path, query: Query) -> ImageFile:
     ndim, n_channels = reader.GetDimension(), reader.GetNumberOfComponents()
     shape = reader.GetSize()[::-1] + (n_channels,) * (n_channels > 1)
     dtype = SimpleITK.GetArrayViewFromImage(SimpleITK.Image([1, 1], reader.GetPixelID())).dtype
-    packed = fields.get("CompressedData", "").lower() == "true"
-    ratio = (
-        DEFLATE_RATIO if packed else dtype.itemsize if fields.get("BinaryData", "").lower() == "false" else 1
-    )
-    require_stored(
-        math.prod(shape) * dtype.itemsize, sum(file.stat().st_size - offset for file in files), ratio
-    )
-    if packed:
-        require_stored(
-            int(fields.get("CompressedDataSize", 0)), sum(file.stat().st_size - offset for file in files)
+    holds = {key for key, value in ({"BinaryData": "true"} | fields).items() if value[:1] in ("T", "t", "1")}
+    packed, binary = "CompressedData" in holds, "BinaryData" in holds
+    big = holds & {"BinaryDataByteOrderMSB", "ElementByteOrderMSB"}
+    if binary and len(files) == 1 and int(fields.get("HeaderSize", 0)) == 0:
+        # SimpleITK would fill with noise what a short or damaged stream lacks.
+        stored = dtype.newbyteorder(">" if big else "<")
+        data = flat_pixels(
+            query, files[0], 0 if packed else offset, shape, stored, offset if packed else None
         )
-    chunks = shape[ndim - 2 :] if ratio == 1 and len(files) == 1 else None
-    data = query.pixels(partial(_read_box, path.absolute()), shape, dtype, chunks)
+    else:
+        ratio = DEFLATE_RATIO if packed else 1 if binary else dtype.itemsize
+        require_stored(
+            math.prod(shape) * dtype.itemsize, sum(f.stat().st_size - offset for f in files), ratio
+        )
+        data = query.pixels(partial(_read_box, path.absolute()), shape, dtype)
     n, affine = min(ndim, 3), np.eye(4)
     affine[:n, :n] = (np.reshape(reader.GetDirection(), (ndim, ndim)) * reader.GetSpacing())[:n, :n]
     affine[:n, 3] = reader.GetOrigin()[:n]
@@ -84,13 +87,7 @@ def _open(path: Path) -> Any:
 
 
 def _read_box(path: Path, box: Box) -> np.ndarray:
-    reader = _open(path)
-    region = box[: reader.GetDimension()][::-1]
-    if shape_of(region) != reader.GetSize():
-        reader.SetExtractIndex([part.start for part in region])
-        reader.SetExtractSize(shape_of(region))
-    data = np.asarray(SimpleITK.GetArrayFromImage(_call(reader.Execute)))
-    return data[..., box[-1]] if len(box) > len(region) else data
+    return np.asarray(SimpleITK.GetArrayFromImage(_call(_open(path).Execute)))[box]
 
 
 def _call(method: Any) -> Any:

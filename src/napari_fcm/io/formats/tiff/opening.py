@@ -65,12 +65,22 @@ def _parse(path: Path) -> Opened:
         files = description.files if description else [path]
         if description:
             require_stored(description.n_planes, sum(file.stat().st_size for file in files if file.is_file()))
+        if tiff.is_mmstack:
+            _require_plausible_plan(tiff.micromanager_metadata)
         elsewhere = description and description.home != Path(tiff.filehandle.path)
         with tifffile.TiffFile(path, omexml=description.text) if description and elsewhere else tiff as tiff:
             series = list(tiff.series)
     if series and series[0].kind == "mmstack":  # Micro-Manager's files find each other by name.
         files = sorted(map(Path, {page.parent.filehandle.path for page in series[0] if page is not None}))
     return Opened(tiff, description, files, _versions(files))
+
+
+def _require_plausible_plan(about: Any) -> None:
+    """tifffile makes room for every plane that Micro-Manager planned, acquired or not."""
+    planned = [int(about["Summary"].get(key, 1)) for key in ("Channels", "Slices", "Frames", "Positions")]
+    reached = about["IndexMap"][:, :4].max(axis=0).tolist()
+    if (count := math.prod(max(n, last + 1) for n, last in zip(planned, reached, strict=True))) > 10**8:
+        raise ValueError(f"the file is damaged: its header claims {count:,} planes")
 
 
 def _versions(files: Sequence[Path]) -> list[tuple[int, ...] | None]:

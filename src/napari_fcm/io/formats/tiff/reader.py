@@ -1,5 +1,6 @@
 """Finds the images in a TIFF, and names their axes."""
 
+import itertools
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -117,7 +118,8 @@ def read(path: Path, query: Query) -> ImageFile:
         letters += "".join(
             _LETTERS.get(a, UNKNOWN) for axis, a in enumerate(first.axes) if axis not in entry.at
         )
-        data, *levels = _pixels(tiff, entry, query)
+        index, notes = _acquired(first, entry.at)
+        data, *levels = _pixels(tiff, entry, index, query)
         about = _describe(file, entry, number, len(entries))
         readings = () if stacked else _readings(first, letters)
         # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
@@ -133,7 +135,7 @@ def read(path: Path, query: Query) -> ImageFile:
             letters, readings = "ZYX", ("ZYX", "CYX")
         letters = letters.replace("S", UNKNOWN) if readings else letters
         dims = tuple(Axis.of(letter, *about.steps.get(letter, ())) for letter in letters)
-        image = ImageFile(data, dims, levels=tuple(levels), time_stamps=tuple(about.time_stamps))
+        image = ImageFile(data, dims, levels=tuple(levels), time_stamps=tuple(about.time_stamps), notes=notes)
         if "S" in letters:
             image = values.with_named_samples(image, page)
         image = values.interpreted(image, tiff, page, query.indexed)
@@ -143,13 +145,30 @@ def read(path: Path, query: Query) -> ImageFile:
     return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image
 
 
-def _pixels(tiff: Any, entry: _Entry, query: Query) -> list[Any]:
+def _acquired(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+    """An image's index in its series, and a note if Micro-Manager was stopped before its last frame."""
+    index: list[Any] = [at.get(axis, slice(None)) for axis in range(series.ndim)]
+    if series.kind != "mmstack" or "T" not in series.axes:
+        return tuple(index), ()
+    axis, leading = series.axes.index("T"), series.shape[: series.ndim - series.keyframe.ndim]
+    numbers = np.moveaxis(np.arange(len(series)).reshape(leading), axis, 0)
+    frames = numbers[(slice(None), *index[:axis], *index[axis + 1 : len(leading)])]
+    taken = (all(series[n] is not None for n in np.ravel(frame).tolist()) for frame in frames)
+    count = sum(itertools.takewhile(bool, taken))
+    # After the frame in which it stopped there is nothing, unless a file is missing.
+    if count and all(series[n] is None for n in frames[count + 1 :].ravel().tolist()):
+        index[axis] = slice(count)
+    planned = int(series.parent.micromanager_metadata["Summary"]["Frames"])
+    return tuple(index), (f"it holds {count} whole frames of the {planned} planned",) * (count < planned)
+
+
+def _pixels(tiff: Any, entry: _Entry, index: tuple[Any, ...], query: Query) -> list[Any]:
     """The data and, if it is only to be described, its coarser levels."""
     first = tiff.series[entry.series[0]]
-    shape = [n for axis, n in enumerate(first.shape) if axis not in entry.at]
-    index = tuple(entry.at.get(axis, slice(None)) for axis in range(first.ndim))
+    shape = np.broadcast_to(0, first.shape)[index].shape
     n_leading, pages = first.ndim - first.keyframe.ndim, None
-    if entry.at and max(entry.at) < n_leading and len(first) == math.prod(first.shape[:n_leading]):
+    by_page = len(first) == math.prod(first.shape[:n_leading]) and max(entry.at, default=0) < n_leading
+    if shape != first.shape and by_page:
         pages = np.arange(len(first)).reshape(first.shape[:n_leading])[index[:n_leading]].ravel().tolist()
     for each in entry.series:
         require_whole(tiff.series[each], pages)
