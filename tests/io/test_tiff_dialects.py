@@ -347,3 +347,42 @@ def test_a_description_that_claims_too_much(tmp_path, noise, kind, key):
     tifffile.tiffcomment(tmp_path / "a.tif", text.replace("images=5", f"images={10**9}"))
     with pytest.raises(ValueError, match="truncated or damaged"):
         read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("labels", [["c:1/2 - a #1", "c:2/2 - a #1"], ["a_w1.TIF", "a_w2.TIF"]])
+def test_labels_that_name_a_file_name_no_channel(tmp_path, noise, labels):
+    tifffile.imwrite(
+        tmp_path / "a.tif", noise(2, 8, 9), imagej=True, metadata={"axes": "CYX", "Labels": labels}
+    )
+    assert read_image(tmp_path / "a.tif").channel_names == ()
+
+
+def test_metamorph_and_fei_keep_their_calibration_in_text(tmp_path, noise):
+    kinds = {"state": ("bool", "on"), "x": ("float", 0.5), "y": ("float", 0.5), "units": ("string", "um")}
+    props = "".join(
+        f'<prop id="spatial-calibration-{k}" type="{t}" value="{v}"/>' for k, (t, v) in kinds.items()
+    )
+    text = f"<MetaData><PlaneInfo>{props}</PlaneInfo></MetaData>"
+    tifffile.imwrite(tmp_path / "a.tif", noise(8, 9), description=text, software="MetaSeries", metadata=None)
+    text = "[Scan]\r\nPixelWidth=5e-009\r\nPixelHeight=5e-009\r\n"
+    tifffile.imwrite(tmp_path / "b.tif", noise(8, 9), extratags=[(34682, "s", 0, text, True)], metadata=None)
+    first, second = read_image(tmp_path / "a.tif"), read_image(tmp_path / "b.tif")
+    assert (first.spacing, first.unit, second.spacing, second.unit) == ((0.5, 0.5), "µm", (5, 5), "nm")
+
+
+@pytest.mark.parametrize(("depth", "axes", "spacing"), [(3, "ZYX", (3, 0.5, 0.5)), (0, "TYX", (0.5, 0.5))])
+def test_a_metamorph_stack_is_depth_or_time(tmp_path, read, noise, depth, axes, spacing):
+    data = noise(5, 8, 9)
+    planes = b"".join(struct.pack("<6I", depth, 1, 2458000, 1500 * i, 2458000, 0) for i in range(5))
+    tables = 8 + data.nbytes
+    values = struct.pack("<3I", 1, 2, 3) + b"um\0\0"
+    entries = struct.pack("<8I", 3, 1, 4, tables, 5, tables, 6, tables + 8)
+    tags = [(256, 4, 1, 9), (257, 4, 1, 8), (258, 4, 1, 16), (262, 4, 1, 1), (273, 4, 1, 8), (278, 4, 1, 8)]
+    tags += [(279, 4, 1, 144), (33628, 4, 4, tables + 16), (33629, 5, 5, tables + 48)]
+    content = struct.pack("<2sHI", b"II", 42, tables + 168) + data.tobytes() + values + entries + planes
+    content += struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", *tag) for tag in tags) + bytes(4)
+    (tmp_path / "a.stk").write_bytes(content)
+    image = read(tmp_path / "a.stk")
+    assert (image.axes, image.spacing, image.unit) == (axes, spacing, "µm")
+    assert image.frame_times == (None if depth else (0, 1.5, 3, 4.5, 6))
+    np.testing.assert_array_equal(image.data, data)

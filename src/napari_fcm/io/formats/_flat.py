@@ -1,6 +1,8 @@
 """Arrays that lie in a file as they would in memory, plain or gzipped."""
 
 import math
+import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,3 +37,21 @@ def from_raw(path: Any, offset: int, shape: tuple[int, ...], dtype: Any, box: Bo
     if shape_of(box) == shape:
         return np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)
     return np.array(np.memmap(path, dtype, "r", offset, shape)[box])
+
+
+def data_files(folder: Path, field: str, listed: Sequence[str]) -> list[Path]:
+    """The files that a detached header names: those `listed` after it, one, or a pattern with its range.
+
+    Examples
+    --------
+    >>> [file.name for file in data_files(Path(), "z%02d.raw 5 1 -2", [])]
+    ['z05.raw', 'z03.raw', 'z01.raw']
+    """
+    names = listed or [field]
+    if match := re.fullmatch(r"(.*%\d{0,2}d\S*) +(-?\d+) +(-?\d+)(?: +(-?\d+))?(?: +\d+)?", field):
+        step = int(match[4] or 1)
+        numbers = range(int(match[2]), int(match[3]) + (1 if step > 0 else -1), step)
+        if len(numbers) > 10**6:
+            raise ValueError(f"its header claims {len(numbers):,} files of data")
+        names = [match[1] % number for number in numbers]
+    return [folder / name for name in names]

@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK
 
 from ..image import Axis, ImageFile
-from ._flat import flat_pixels
+from ._flat import data_files, flat_pixels
 from ._query import DEFLATE_RATIO, Box, Query, require_stored
 
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -28,14 +28,8 @@ def _header(path: Path) -> tuple[dict[str, str], list[Path], int]:
         name = fields["ElementDataFile"]
         if name.upper() == "LOCAL":
             return fields, [path], file.tell()
-        names = (
-            [line.decode().strip() for line in file if line.strip()] if name.startswith("LIST") else [name]
-        )
-    if match := re.fullmatch(r"(.*%\d*d\S*) +(\d+) +(\d+)(?: +(\d+))?", name):
-        numbers = range(int(match[2]), int(match[3]) + 1, int(match[4] or 1))
-        require_stored(len(numbers), sum(1 for _ in (path.parent / match[1]).parent.iterdir()))
-        names = [match[1] % number for number in numbers]
-    return fields, [path.parent / each for each in names], 0
+        listed = [line.decode().strip() for line in file if line.strip()] if name.startswith("LIST") else []
+    return fields, data_files(path.parent, name, listed), 0
 
 
 def list_files(path: Path) -> list[Path]:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import units
 from ..image import CHANNELS, SPATIAL, UNKNOWN, Axis, ImageFile, affine_of
 from ._axes import letter_of
-from ._flat import flat_pixels
+from ._flat import data_files, flat_pixels
 from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, require_stored
 
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -41,13 +41,7 @@ def _header(path: Path) -> tuple[dict[str, Any], list[Path], int]:
     name = header.pop("data file", None) or header.pop("datafile", None)
     if name is None:
         return header, [path], offset
-    names = lines[end:] or [name]
-    if match := re.fullmatch(r"(\S*%\d*d\S*) +(-?\d+) +(-?\d+) +(-?\d+)( +\d+)?", name):
-        first, last, step = map(int, match.groups()[1:4])
-        numbers = range(first, last + (1 if step > 0 else -1), step)
-        require_stored(len(numbers), sum(1 for _ in (path.parent / match[1]).parent.iterdir()))
-        names = [match[1] % number for number in numbers]
-    return header, [path.parent / each for each in names], 0
+    return header, data_files(path.parent, name, lines[end:]), 0
 
 
 def list_files(path: Path) -> list[Path]:

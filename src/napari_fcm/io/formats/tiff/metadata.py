@@ -1,5 +1,6 @@
 """The calibration, channel names and frame times of each dialect but OME's."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,8 @@ from ... import units
 
 # The dots per inch that drawing programs, cameras and scanners write. None of them measures the subject.
 _PRINT = (72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 350, 360, 400, 600, 720, 1200, 2400, 4800)
+# A label that says which file a plane came from. As a name it would give each file's channels other columns.
+_ORIGIN = re.compile(r"^[czt]:\d|\.[a-z][a-z\d]{2,3}\b", re.IGNORECASE)
 
 
 @dataclass
@@ -26,7 +29,7 @@ def describe(tiff: Any, series: Any) -> Metadata:
         # A label is a plane's. It is a channel's name if all of the channel's planes have it.
         count = series.shape[series.axes.index("C")]
         first = [label.partition("\n")[0] for label in labels]
-        if first == first[:count] * (len(first) // count):
+        if first == first[:count] * (len(first) // count) and not any(map(_ORIGIN.search, first)):
             found.channel_names = first[:count]
     for dialect, read in _DIALECTS.items():
         if getattr(tiff, f"is_{dialect}"):
