@@ -239,3 +239,10 @@ def test_objects_in_all_channels_together_are_mentioned_but_not_for_every_image(
     assert all("--channel" in row["warnings"] for row in rows("out/images.csv"))
     printed = run("segment 0.tif --out out --objects --channel DAPI --overwrite --quiet")
     assert "--channel is None for 4 images, ['DAPI'] for 1 image" in printed
+
+
+def test_a_flat_field_has_a_channel_for_each_that_was_segmented(run, cells):
+    write_named("a.tif", cells())
+    run("segment a.tif --out out -c 2 --method fcm --bias-field")
+    field = read_image("out/a_bias.tif")
+    assert (field.channel_names, field.data.shape, np.ptp(field.data)) == (("DAPI", "GFP"), (2, 96, 96), 0)

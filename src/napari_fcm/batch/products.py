@@ -111,7 +111,9 @@ def _images(
     if result.bias_kind is None and not looked and {"bias", "corrected"} & set(kinds):
         notes.append("no bias field was estimated, so the field is 1 and the corrected image is unchanged")
     if "bias" in kinds:
-        fields = result.bias_fields if result.bias_kind else np.ones_like(result.labels, np.float32)[None]
+        fields = result.bias_fields
+        if fields is None:  # In the same shape as the other images' fields.
+            fields = np.stack([np.ones_like(result.labels, np.float32)] * chosen.layout.n_channels)
         images["bias"] = _stacked(grid, fields, names)
     if "corrected" in kinds:
         corrected, axes = result.corrected(chosen.data), chosen.layout.axes
