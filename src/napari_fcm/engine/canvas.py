@@ -148,7 +148,7 @@ class Canvas:
     def _sample_boxes(
         self, t: Index, steps: tuple[float, ...], boxes: list[Box]
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        from .learning.matching import looks_at, window_radii
+        from .learning.looks import looks_at, window_radii
 
         outer = [grow(box, window_radii(steps), self.geometry.shape)[0] for box in boxes]
         points, looks = [], []

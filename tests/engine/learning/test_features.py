@@ -9,7 +9,7 @@ from napari_fcm.engine.features.bank import Bank, Feature
 from napari_fcm.engine.features.pyramid import Pyramid
 from napari_fcm.engine.learning.classifier import Classifier
 from napari_fcm.engine.learning.labelling import Reading
-from napari_fcm.engine.learning.matching import Scaling
+from napari_fcm.engine.learning.looks import Scaling
 from napari_fcm.engine.learning.training import logistic, softmax
 
 INF = np.inf
@@ -153,5 +153,5 @@ def test_the_logistic_layer_agrees_with_scikit_learn():
     x = noise((600, 5)) + np.eye(3, 5, dtype=np.float32)[classes]
     design = np.column_stack([x, np.ones(600, np.float32)])
     found = logistic(design, np.eye(3, dtype=np.float32)[:, classes], np.ones(600))
-    theirs = linear_model.LogisticRegression(C=1 / (2e-3 * 600)).fit(x, classes)
+    theirs = linear_model.LogisticRegression(C=1 / (4e-3 * 600)).fit(x, classes)
     np.testing.assert_allclose(softmax(found @ design.T).T, theirs.predict_proba(x), atol=0.005)

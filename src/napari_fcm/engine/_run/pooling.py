@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Geometry
 from .._arrays.intensity import spread_indices
 from ..canvas import Canvas
-from ..learning.matching import Reference, Scaling, match_all
+from ..learning.looks import Scaling
+from ..learning.matching import Reference, match_all
 from ..methods.base import Method
 from ..model import Model, class_names, extent
-from ..parameters import MAX_CLUSTERS
 from ..solvers.base import Fit
-from ..solvers.peaks import find_peaks
+from .class_count import count_classes
 from .opening import open_run
 from .pipeline import Plan, fit_frame
 
@@ -23,9 +22,9 @@ _FRAMES = 16  # From one series.
 
 
 class _Share(NamedTuple):
-    """One frame's mosaic, without its shading, and the looks of the frame as it is."""
+    """One frame's mosaic, and its looks."""
 
-    image: np.ndarray  # (C, Z, Y, X) float64
+    image: np.ndarray  # (C, Z, Y, X)
     inside: np.ndarray
     counts: np.ndarray
     origins: np.ndarray
@@ -50,8 +49,12 @@ class Pool:
             raise ValueError(
                 f"it is {3 - sum(flat)}-D with axes {canvas.layout.axes}, unlike the first image"
             )
+        run = open_run(canvas, 2)
+        if self._n_clusters is None:  # The most that any image shows, since some lack a class.
+            count = count_classes(run, replace(self._plan, geometry=canvas.geometry))
+            self._plan = replace(self._plan, n_clusters=max(count, self._plan.n_clusters))
         frames = [canvas.frames[i] for i in spread_indices(len(canvas.frames), _FRAMES)]
-        tiles, run = max(_TILES // (self._images * len(frames)), _FEWEST), open_run(canvas, 2)
+        tiles = max(_TILES // (self._images * len(frames)), _FEWEST)
         for t in frames:
             if sample := canvas.sample(t, canvas.geometry.steps):
                 frame = run.training_frame(t, canvas.geometry, 1, tiles)
@@ -65,45 +68,60 @@ class Pool:
         looks = [(share.looks, np.zeros(share.looks.shape[2], int)) for share in self._shares]
         scalings, reference = match_all(looks)
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
-        units = scalings[0]
-        frame, plan = self._mosaic(scalings, units), self._plan
-        if self._n_clusters is None:
-            plan = replace(plan, n_clusters=min(max(len(find_peaks(frame)), 2), MAX_CLUSTERS))
-        fit = fit_frame(plan, frame, None)[0]
+        units, plan = scalings[0], self._plan
+        shares = [
+            _converted(share, scaling, units) for share, scaling in zip(self._shares, scalings, strict=True)
+        ]
+        fit, solver = fit_frame(plan, _mosaic(shares, plan), None)
         if fit.distinct < plan.n_clusters:
             raise ValueError(f"the images have only {fit.distinct} distinct values, fewer than n_clusters")
+        if solver and solver.estimates_shading and len(fit.centers) == plan.n_clusters:
+            # Each image has its own shading, which can be estimated only now that there are classes.
+            fit = fit_frame(plan, _mosaic([_levelled(share, plan, fit) for share in shares], plan), None)[0]
         return model_of(plan, fit, units, reference, self._extent, fit.warnings)
 
-    def _mosaic(self, scalings: list[Scaling], units: Scaling) -> Frame:
-        assert self._plan is not None
-        tiled = [
-            share.inside.reshape(len(share.origins), -1, *share.inside.shape[1:]).shape
-            for share in self._shares
-        ]
-        size = np.max(tiled, axis=0)[1:]
 
-        def stacked(arrays: list[np.ndarray]) -> np.ndarray:
-            """Small images have smaller tiles."""
-            padded = []
-            for array, shape in zip(arrays, tiled, strict=True):
-                lead = array.shape[:-3]
-                gaps = [(0, 0)] * (len(lead) + 1) + [(0, gap) for gap in size - shape[1:]]
-                padded.append(np.pad(array.reshape(lead + shape), gaps).reshape(*lead, -1, *size[1:]))
-            return np.concatenate(padded, axis=-3)
+def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
+    """In the units of the image whose scaling is `units`."""
+    gain, offset = scaling.gain / units.gain, (scaling.offset - units.offset) / units.gain
+    if np.all(gain == 1) and not offset.any():
+        return share
+    return share._replace(image=(np.where(share.inside, share.image, 0).T * gain + offset).T)
 
-        images = []
-        for share, (gain, offset) in zip(self._shares, scalings, strict=True):
-            gain, offset = (
-                part[:, None, None, None]
-                for part in (gain / units.gain, (offset - units.offset) / units.gain)
-            )
-            images.append(np.where(share.inside, share.image, 0) * gain + offset)
-        inside, counts = (
-            stacked([getattr(share, name) for share in self._shares]) for name in ("inside", "counts")
-        )
-        origins = np.concatenate([share.origins for share in self._shares])
-        geometry: Geometry = self._plan.geometry
-        return Frame(stacked(images), inside, geometry, self._plan.radius, None, origins, counts)
+
+def _levelled(share: _Share, plan: Plan, pooled: Fit) -> _Share:
+    """Without the shading that it has under the `pooled` classes."""
+    frame, centers = _mosaic([share], plan), pooled.scale.to_image(pooled.centers[pooled.order])
+    fit = fit_frame(replace(plan, carried=pooled.described), frame, centers)[0]
+    if not fit.fields:
+        return share
+    fields = np.array([frame.grid.view(frame.evaluate(field)) for field in fit.fields], float)
+    if fit.fields[0].kind == "gain":
+        zero = fit.scale.to_image(fit.scale.zero)
+        return share._replace(image=(share.image - zero) / fields + zero)
+    return share._replace(
+        image=share.image
+        - fit.scale.span * (fields - np.median(fields[:, share.inside], axis=1)[:, None, None, None])
+    )
+
+
+def _mosaic(shares: list[_Share], plan: Plan) -> Frame:
+    """All their tiles as one frame. Those of small images are padded."""
+    shapes = [(len(s.origins), len(s.inside) // len(s.origins), *s.inside.shape[1:]) for s in shares]
+    size = np.max(shapes, axis=0)[1:]
+
+    def stacked(name: str) -> np.ndarray:
+        padded = []
+        for share, shape in zip(shares, shapes, strict=True):
+            lead = (array := getattr(share, name)).shape[:-3]
+            gaps = [(0, 0)] * (len(lead) + 1) + [(0, gap) for gap in size - shape[1:]]
+            padded.append(np.pad(array.reshape(lead + shape), gaps).reshape(*lead, -1, *size[1:]))
+        return np.concatenate(padded, axis=-3)
+
+    origins = np.concatenate([share.origins for share in shares])
+    return Frame(
+        stacked("image"), stacked("inside"), plan.geometry, plan.radius, None, origins, stacked("counts")
+    )
 
 
 def model_of(

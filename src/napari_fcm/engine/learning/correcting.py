@@ -4,28 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.geometry import Box
 from .._arrays.intensity import spread_indices
-from .._compute.fastmath import f32
 from ..features.bank import Feature
 from ..strokes import LARGEST_NUMBER
 from .labelling import Reading
-from .training import Examples, softmax, train
+from .training import Examples, softmax, squared_distances, train
 
-_PER_CLASS = 1200  # Pixels from within each class, and as many from its boundaries.
-_STROKES_SHARE = 0.2  # Of the weight in the fit.
+_PER_ZONE = 1200  # Pixels from within each class, and as many from its boundaries.
+_STROKES_SHARE = 0.12  # Of the weight in the fit. More fixes more, and spoils more.
+_DOUBT = 0.4, 0.85  # The membership that overrules a pixel: with its surroundings, and by its material.
+_OBJECT = 0.1  # A connected region is an object, and no background, if it fills less of a block than this.
+_WHOLE = 0.2  # An object is overruled whole if this much of it is, since its rim is never painted.
 
 
-def kept_pixels(
-    start: Any, reading: Reading, spread: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points, numbers and weights that stand for (Z, Y, X) labels, in the blocks that hold `spread`.
+def kept_pixels(start: Any, reading: Reading, spread: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Points, numbers, weights and objects (or 0) that stand for labels, in the blocks that hold `spread`.
 
     Rare classes and boundaries are drawn as often as the rest, since they are what a fit could lose.
     """
-    whole: Box = tuple(slice(0, length) for length in reading.shape)
-    points, numbers, weights = [], [], []
-    for box in reading.parts(whole, 2):
+    from scipy import ndimage
+
+    found, counted = [(np.empty((3, 0), int), np.empty(0, np.uint8), np.empty(0), np.empty(0, int))], 0
+    for box in reading.parts(tuple(slice(0, length) for length in reading.shape), 2):
         low, high = (np.array([[getattr(part, end)] for part in box]) for end in ("start", "stop"))
         if not (share := np.all((spread >= low) & (spread < high), axis=0).mean()):
             continue
@@ -33,56 +33,86 @@ def kept_pixels(
         labels = given.astype(np.uint8)
         if not np.array_equal(labels, given):
             raise ValueError(f"start must hold labels from 0 to {LARGEST_NUMBER}")
-        edge = np.zeros(labels.shape, bool)
-        for axis in range(3):
-            along, marks = np.moveaxis(labels, axis, 0), np.moveaxis(edge, axis, 0)
-            for reach in (1, 3) if reading.bank.steps[axis] < 2 else ():
-                differs = along[reach:] != along[:-reach]
-                marks[reach:] |= differs
-                marks[:-reach] |= differs
+        edge = _boundaries(labels, reading.bank.steps)
         for number in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
+            regions, count = ndimage.label(np.squeeze(inside := labels == number))
+            regions = regions.ravel()
+            small = np.bincount(regions) < _OBJECT * np.count_nonzero(labels)
             for zone in (edge, ~edge):
-                flat = np.flatnonzero((labels == number) & zone)
-                drawn = flat[spread_indices(len(flat), int(np.ceil(_PER_CLASS * share)))]
-                points.append(np.array(np.unravel_index(drawn, labels.shape)) + low)
-                numbers.append(np.full(len(drawn), number, np.uint8))
-                weights.append(np.full(len(drawn), np.sqrt(len(flat) / max(len(drawn), 1))))
-    if not points:
-        return spread, np.zeros(spread.shape[1], np.uint8), np.ones(spread.shape[1])
-    return np.concatenate(points, axis=1), np.concatenate(numbers), np.concatenate(weights)
+                flat = np.flatnonzero(inside & zone)
+                drawn = flat[spread_indices(len(flat), int(np.ceil(_PER_ZONE * share)))]
+                points = np.array(np.unravel_index(drawn, labels.shape)) + low
+                weights = np.full(len(drawn), np.sqrt(len(flat) / max(len(drawn), 1)))
+                found.append(
+                    (
+                        points,
+                        labels.ravel()[drawn],
+                        weights,
+                        (regions[drawn] + counted) * small[regions[drawn]],
+                    )
+                )
+            counted += count
+    return tuple(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
 
 
-def corrected(painted: Examples, overruled: np.ndarray, earlier: Examples, kinds: list[Feature]) -> Examples:
-    """The strokes, with those pixels of the `earlier` result that they leave standing.
+def _boundaries(labels: np.ndarray, steps: tuple[float, ...]) -> np.ndarray:
+    """The pixels within about three of another label."""
+    edge = np.zeros(labels.shape, bool)
+    for axis in np.flatnonzero(np.less(steps, 2)):
+        along, marks = np.moveaxis(labels, axis, 0), np.moveaxis(edge, axis, 0)
+        for reach in (1, 3):
+            differs = along[reach:] != along[:-reach]
+            marks[reach:] |= differs
+            marks[:-reach] |= differs
+    return edge
 
-    `overruled` is the earlier class of each painted pixel, or -1.
+
+def corrected(
+    painted: Examples, overruled: np.ndarray, earlier: Examples, objects: np.ndarray, kinds: list[Feature]
+) -> Examples:
+    """The strokes, with the pixels of the `earlier` result as the strokes leave them.
+
+    `overruled` is the earlier class of each painted pixel, or -1. `objects` are those of `kept_pixels`.
     """
-    weights = earlier.weights.copy()
+    classes = earlier.classes.copy()
     for old in np.unique(overruled[(overruled >= 0) & (overruled != painted.classes)]):
-        wrong = (overruled == old) & (painted.classes != old)
-        members = np.flatnonzero(earlier.classes == old)
-        if not members.size:
+        if not (members := np.flatnonzero(earlier.classes == old)).size:
             continue
-        # Which of the old class's pixels are more like the overruled ones than like the class as a whole?
-        right = painted.classes == old
-        features = np.concatenate(
-            [earlier.features[members], painted.features[right], painted.features[wrong]]
+        wrong, right = (
+            painted.part((overruled == old) & (painted.classes != old)),
+            painted.part(painted.classes == old),
         )
-        sides = np.repeat([0, 1], [len(members) + right.sum(), wrong.sum()])
-        own = np.concatenate(
-            [
-                weights[members] / weights[members].sum(),
-                np.full(right.sum(), 1 / max(right.sum(), 1)),
-                np.full(wrong.sum(), 1 / wrong.sum()),
-            ]
-        )
-        judge = train(Examples(features, sides, own), earlier.features[members], kinds, balanced=False)
-        evidence = judge.bound(np.ones(len(kinds)), np.zeros(len(kinds)))
-        weights[members] *= softmax(evidence(np.ascontiguousarray(earlier.features[members].T, f32)))[0] > 0.7
-    share = _STROKES_SHARE * painted.weights / max(painted.weights.sum(), 1e-300)
-    stands = weights > 0
-    return Examples(
-        np.concatenate([painted.features, earlier.features[stands]]),
-        np.concatenate([painted.classes, earlier.classes[stands]]),
-        np.concatenate([share, (1 - _STROKES_SHARE) * weights[stands] / earlier.weights.sum()]),
+        doubtful = _doubtful(earlier.part(members), wrong.features, right.features, kinds)
+        own = np.unique(objects[members], return_inverse=True)[1]
+        whole = np.bincount(own, doubtful) > _WHOLE * np.bincount(own) + 1
+        changed = members[doubtful | whole[own] & (objects[members] > 0)]
+        classes[changed] = wrong.classes[
+            squared_distances(earlier.features[changed], wrong.features).argmin(axis=1)
+        ]
+    weights = (
+        _STROKES_SHARE * painted.weights / max(painted.weights.sum(), 1e-300),
+        (1 - _STROKES_SHARE) * earlier.weights / earlier.weights.sum(),
     )
+    return Examples.joined(
+        [painted._replace(weights=weights[0]), Examples(earlier.features, classes, weights[1])]
+    )
+
+
+def _doubtful(members: Examples, wrong: np.ndarray, right: np.ndarray, kinds: list[Feature]) -> np.ndarray:
+    """Which `members` of a class are more like the pixels painted `wrong` than like the class as a whole.
+
+    They are judged twice: with their surroundings, and by their material alone, which a stroke shares with
+    all of the thing that it lies on.
+    """
+    sizes = len(members.features), len(right), len(wrong)
+    features, sides = np.concatenate([members.features, right, wrong]), np.repeat([0, 0, 1], sizes)
+    weights = np.concatenate([members.weights / members.weights.sum(), *(np.ones(n) / n for n in sizes[1:])])
+    material = np.array([kind.is_intensity or kind == Feature("texture 0", 2) for kind in kinds])
+    doubtful = np.zeros(sizes[0], bool)
+    for used, least in zip((np.ones_like(material), material), _DOUBT, strict=True):
+        own, seen = [kinds[i] for i in np.flatnonzero(used)], features[:, used]
+        judge = train(Examples(seen, sides, weights), seen[: sizes[0]], own, balanced=False)
+        doubtful |= (
+            softmax(judge.bound(np.ones(len(own)), np.zeros(len(own)))(seen[: sizes[0]].T.copy()))[1] > least
+        )
+    return doubtful

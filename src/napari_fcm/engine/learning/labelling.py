@@ -18,7 +18,7 @@ from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..features.separable import blur, blur_radius
 from .classifier import Classifier
-from .matching import Scaling
+from .looks import Scaling
 from .training import softmax
 
 # The Potts prior: one mean-field sweep, in which neighbours within about a pixel add this much evidence.

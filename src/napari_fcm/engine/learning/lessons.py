@@ -13,8 +13,9 @@ from ..canvas import Canvas, Index, corner
 from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..strokes import Strokes
+from .correcting import kept_pixels
 from .labelling import Reading
-from .matching import looks_at, own_scaling
+from .looks import looks_at, own_scaling
 
 _PER_CLASS = 1500  # Painted pixels taken from a frame. Neighbours in a stroke add little.
 _CELL = 32  # Strokes within about this many pixels of each other say the same thing.
@@ -30,6 +31,7 @@ class Pixels:
     looks: np.ndarray  # (C, 2, n), if they were asked for.
     numbers: np.ndarray  # (n,): their class numbers, or 0.
     weights: np.ndarray  # (n,)
+    objects: np.ndarray  # (n,): which object of an earlier result they lie in, or 0.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +82,13 @@ def lesson_of(
         every = np.unique(_blocks(reading, spread))
         near |= np.isin(_blocks(reading, spread), every[spread_indices(len(every), _UNPAINTED_BLOCKS)])
     spread = spread[:, near]
-    others = spread, np.zeros(spread.shape[1], np.uint8), np.ones(spread.shape[1])
-    if start is not None:
-        from .correcting import kept_pixels
-
-        others = kept_pixels(start, reading, spread)
-    strokes = _pixels(canvas, t, reading, points, numbers, weights, with_looks=True)
+    others = () if start is None else kept_pixels(start, reading, spread)
+    if not others or not others[0].size:
+        none = np.zeros(spread.shape[1], int)
+        others = spread, none.astype(np.uint8), none + 1.0, none
+    strokes = _pixels(
+        canvas, t, reading, points, numbers, weights, np.zeros(len(numbers), int), with_looks=True
+    )
     unpainted = _pixels(canvas, t, reading, *others, with_looks=False)
     overruled = np.zeros_like(strokes.numbers) if start is None else labels_at(start, strokes.points)
     return Lesson(reading, looks, strokes, unpainted, overruled)
@@ -143,6 +146,7 @@ def _pixels(
     points: np.ndarray,
     numbers: np.ndarray,
     weights: np.ndarray,
+    objects: np.ndarray,
     *,
     with_looks: bool,
 ) -> Pixels:
@@ -175,5 +179,10 @@ def _pixels(
         looks.append(seen)
     kept = np.concatenate(index)
     return Pixels(
-        points[:, kept], np.concatenate(features), np.concatenate(looks, axis=2), numbers[kept], weights[kept]
+        points[:, kept],
+        np.concatenate(features),
+        np.concatenate(looks, axis=2),
+        numbers[kept],
+        weights[kept],
+        objects[kept],
     )

@@ -1,219 +1,229 @@
 """Finds the gain and offset that bring a new image to a model's units.
 
 Scaling each image by its percentiles would turn an empty well's noise into objects, and leaving it unscaled
-fails when the exposure changes. So both are proposed, with a few others, and the one under which the image's
-pixels are likeliest wins. The likelihood is a mixture over the model's groups of pixels whose shares are
-free, so it does not care how much of each class an image holds.
+fails when the exposure changes. So both are proposed, with others, and the one under which the image's pixels
+are likeliest wins. The likelihood is that of a Gaussian mixture whose weights are free, so it does not care
+how much of each class an image holds.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._arrays.intensity import spread_indices
 from .._documents import numbers
+from ..parameters import MAX_CLUSTERS
+from .looks import Landmarks, Scaling, landmarks, own_scaling
 
-_SIGMA, _RADIUS = 1.4, 3  # The window of a pixel's local mean and slope, in pixel sizes.
-_KEPT, _TRIED = 400, 300  # Pixels in a reference, and pixels of a new image that are tested against it.
+_FITTED, _TRIED = 1000, 300  # Pixels of each group in the mixture's fit, and of a new image in its test.
+_COMPONENTS, _PER_CLASS = 9, 3  # For pixels from anywhere, and for each class's strokes.
+_NARROWEST = 0.15  # A component's standard deviation, in warped units.
+_BROAD = 3.0  # The component for pixels like none in the model, such as debris, is this much wider than all.
 _MOST_IMAGES = 6  # Whose own scales are proposed.
-_BANDWIDTH = 0.25  # Of the kernel density, in standard deviations of the reference.
-_OUTLIERS = 1e-5  # The density of a pixel that is like none in the reference, such as debris.
-_LOYALTY = 0.1  # Nats a pixel by which a new scale must beat one that the model has met.
-
-
-class Scaling(NamedTuple):
-    """model's units = gain·image + offset, for each channel."""
-
-    gain: np.ndarray
-    offset: np.ndarray
-
-    def __call__(self, looks: np.ndarray) -> np.ndarray:
-        """(C, 2, n) `looks` in the model's units."""
-        return looks * self.gain[:, None, None] + (self.offset[:, None] * [1, 0])[..., None]
-
-    def undo(self, values: np.ndarray) -> np.ndarray:
-        """(n, C) intensities in the image's units."""
-        return (values - self.offset) / self.gain
-
-
-def window_radii(steps: tuple[float, ...]) -> tuple[int, ...]:
-    return tuple(int(_RADIUS / step + 0.5) for step in steps)
-
-
-def looks_at(
-    image: np.ndarray, inside: np.ndarray | None, points: np.ndarray, steps: tuple[float, ...]
-) -> np.ndarray:
-    """(C, 2, n): the local mean and slope at usable (3, n) `points` of a (C, Z, Y, X) image."""
-    moves = [
-        np.unique(np.linspace(-radius, radius, 2 * _RADIUS + 1).round()) for radius in window_radii(steps)
-    ]
-    offsets = np.reshape(np.meshgrid(*moves, indexing="ij"), (3, -1)).astype(np.intp)
-    vectors = offsets * np.nan_to_num(steps, posinf=0)[:, None]
-    near = (vectors**2).sum(axis=0) <= (_RADIUS + 0.5) ** 2
-    offsets, vectors = offsets[:, near], vectors[:, near]
-    around = tuple(
-        np.clip(p[:, None] + o, 0, n - 1) for p, o, n in zip(points, offsets, image.shape[1:], strict=True)
-    )
-    usable = np.ones(around[0].shape, bool) if inside is None else inside[around]
-    weights = usable * np.exp(-(vectors**2).sum(axis=0) / (2 * _SIGMA**2))
-    weights /= weights.sum(axis=1, keepdims=True)
-    own = image[:, *points].astype(float)
-    values = np.where(usable, image[:, *around] - own[..., None], 0)  # So that a flat image is exactly flat.
-    mean = (values * weights).sum(axis=2)
-    slope = np.hypot.reduce(((values - mean[..., None]) * weights) @ vectors.T, axis=2) / _SIGMA
-    return np.stack([own + mean, slope], axis=1)
-
-
-def landmarks(looks: np.ndarray) -> np.ndarray:
-    """(C, 4): low, middle and high intensity, and the slope of a strong edge."""
-    return np.column_stack(
-        [*np.percentile(looks[:, 0], [1, 50, 99], axis=1), np.percentile(looks[:, 1], 97, axis=1)]
-    )
-
-
-def own_scaling(looks: np.ndarray) -> Scaling:
-    """Puts an image's median at 0, and gives it a range of about 1."""
-    low, middle, high, _ = landmarks(looks).T
-    span = np.select(
-        [high > low, np.ptp(looks[:, 0], axis=1) > 0, middle != 0],
-        [high - low, np.ptp(looks[:, 0], axis=1), abs(middle)],
-        1,
-    )
-    return Scaling(1 / span, -middle / span)
+# In nats a pixel: a scale that the model has met is kept unless another beats it by the first, and the usual
+# new scale unless another beats it by the second. Shifting the median by the model's range costs the third.
+_LOYALTY, _USUAL, _SHIFT = 0.5, 1.0, 0.3
+_FEATURELESS = 0.05  # An image with less of the model's `Landmarks.structure` is taken to hold one class.
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
     """How the images of a model looked, in its units."""
 
-    looks: np.ndarray  # (C, 2, n)
-    groups: np.ndarray  # (n,): 0 for a pixel from anywhere, and a class's number for one of its strokes.
-    scalings: np.ndarray  # (images, 2, C): each image's gain and offset,
-    landmarks: np.ndarray  # (images, C, 4): and its `landmarks`.
+    warps: np.ndarray  # (C, 3): see `_warp`.
+    components: np.ndarray  # (C, K, 5): two means, two standard deviations, and a weight within its group.
+    groups: np.ndarray  # (K,): 0 for pixels from anywhere, a class's number for its strokes, -1 if broad.
+    scalings: np.ndarray  # (images, 2, C): the gains and offsets that they had.
+    landmarks: np.ndarray  # (C, 5): their mean `Landmarks`.
+    leeway: np.ndarray  # (2,): how far contrast can fall and rise before one class turns into another.
 
     @classmethod
     def of(cls, images: list[tuple[Scaling, np.ndarray, np.ndarray]]) -> "Reference":
-        """From each image's scaling, its looks in its own units, and their groups."""
+        """From each image's scaling, its looks in its own units, and their groups. The first leads."""
         looks = np.concatenate([scaling(own) for scaling, own, _ in images], axis=2)
         groups = np.concatenate([own for _, _, own in images])
-        kept = _even(groups, _KEPT)
-        some = [images[i] for i in spread_indices(len(images), _MOST_IMAGES)]
-        marks = [landmarks(scaling(own[..., labels == 0])) for scaling, own, labels in some]
+        labels = np.unique(groups)
+        members = [
+            own[spread_indices(len(own), _FITTED)] for own in (np.flatnonzero(groups == k) for k in labels)
+        ]
+        counts = np.where(labels, _PER_CLASS, _COMPONENTS)
+        warps, components = [], []
+        for mean, slope in looks:
+            middle = np.median(mean)
+            warps.append([middle, np.median(abs(mean - middle)) + 0.02, 0.3 * np.median(slope) + 1e-3])
+            points = _warp(mean, slope, *warps[-1])[0]
+            broad = [*points.mean(axis=1), *np.maximum(_BROAD * points.std(axis=1), 1), 1]
+            components.append(
+                np.vstack(
+                    [broad, *(_mixture(points[:, own], n) for own, n in zip(members, counts, strict=True))]
+                )
+            )
+        # Images that lack a class would pull the landmarks away from those of an image that has them all.
+        marks = np.array([landmarks(scaling(own[..., painted == 0])) for scaling, own, painted in images])
+        clear = marks[..., 3].sum(axis=1) >= 0.5 * marks[0, :, 3].sum()
+        scalings = np.array([scaling for scaling, _, _ in images])
+        distinct = scalings[np.sort(np.unique(scalings, axis=0, return_index=True)[1])]
         return cls(
-            looks[..., kept], groups[kept], np.array([scaling for scaling, _, _ in some]), np.array(marks)
+            np.array(warps),
+            np.array(components),
+            np.append(-1, np.repeat(labels, counts)),
+            distinct[spread_indices(len(distinct), _MOST_IMAGES)],
+            marks[clear].mean(axis=0),
+            np.ones(2),
         )
 
     def match(self, looks: np.ndarray, groups: np.ndarray | None = None) -> Scaling:
         """The scaling of an image, from its `looks`. If it has strokes, their `groups` decide."""
-        marks = landmarks(looks if groups is None else looks[..., groups == 0])
+        marks, weights = landmarks(looks if groups is None else looks[..., groups == 0]), None
         if groups is not None and groups.any():
-            shared = np.isin(groups, self.groups) & (groups > 0)
-            if not shared.any():  # Any other scale would make different classes look alike.
+            shared = np.flatnonzero(np.isin(groups, self.groups) & (groups > 0))
+            if not shared.size:  # Any other scale would make different classes look alike.
                 return Scaling(*self.scalings[0])
-            looks, groups = looks[..., shared], groups[shared]
+            tried = shared[spread_indices(len(shared), _TRIED)]
+            weights = (self.groups[:, None] == groups[tried]) + 0.02 * (self.groups[:, None] < 0)
         else:
-            groups = None
-        tried = spread_indices(looks.shape[2], _TRIED)
-        found = []
-        for channel, own in enumerate(looks[..., tried]):
-            known = np.unique(self.scalings[..., channel], axis=0)
-            proposed = np.array(
-                [*known, *_proposals(marks[channel], self.landmarks[:, channel], known[:, 0])]
+            tried = spread_indices(looks.shape[2], _TRIED)
+        known, middle = self.scalings, marks[:, 1]
+        loss, new, contrast = np.zeros(len(known)), [], []
+        for channel, own in enumerate(Landmarks(*row) for row in marks):
+            model, met = Landmarks(*self.landmarks[channel]), known[..., channel]
+            featureless = weights is None and own.structure <= _FEATURELESS * model.structure
+            proposals = _proposals(own, model, met[0, 0], featureless)
+            proposed = np.array([*met, *proposals])
+            middles = proposed @ [own.middle, 1]
+            shift = np.minimum(abs(middles[:, None] - middles[: len(met)]).min(axis=1), 1)
+            scores = (
+                self._log_likelihood(channel, looks[channel][:, tried], weights, proposed) - _SHIFT * shift
             )
-            scores = self._log_likelihood(channel, own, None if groups is None else groups[tried], proposed)
-            scores[: len(known)] += _LOYALTY
-            found.append(proposed[scores.argmax()])
-        return Scaling(*np.transpose(found))
+            loss += scores.max() - scores[: len(met)]
+            usual = proposals and scores[len(met)] >= scores.max() - _USUAL
+            new.append(proposed[len(met) if usual else scores.argmax()])
+            if proposals and weights is None and not featureless and model.structure > _FEATURELESS:
+                contrast.append(proposals[0][0] / met[:, 0])
+        if loss.min() > _LOYALTY:
+            return Scaling(*np.transpose(new))
+        # The likelihood follows the noise, and misses objects that are dimmer over the same noise.
+        factor = (
+            np.clip(np.exp(np.log(contrast).mean(axis=0))[loss.argmin()], *self.leeway) if contrast else 1
+        )
+        gain, offset = known[loss.argmin()]
+        return Scaling(factor * gain, offset + (1 - factor) * gain * middle)
 
     def _log_likelihood(
-        self, channel: int, looks: np.ndarray, groups: np.ndarray | None, proposed: np.ndarray
+        self, channel: int, looks: np.ndarray, weights: np.ndarray | None, proposed: np.ndarray
     ) -> np.ndarray:
-        """Per pixel, in the image's own units, under each (gain, offset)."""
-        mean, slope = self.looks[channel]
-        middle = np.median(mean)
-        # Dim pixels are told apart finely and bright ones coarsely. The model's range is about 1.
-        knee, floor = np.median(abs(mean - middle)) + 0.02, 0.3 * np.median(slope) + 1e-3
+        """Per pixel, in the image's own units, under each (gain, offset).
 
-        def warp(mean: np.ndarray, slope: np.ndarray) -> np.ndarray:
-            return np.stack([np.arcsinh((mean - middle) / knee), np.log(slope + floor)], axis=-1)
-
-        known = warp(mean, slope)
-        centre, width = known.mean(axis=0), _BANDWIDTH * np.maximum(known.std(axis=0), 0.2)
-        known = ((known - centre) / width).astype(np.float32)
-        labels, members = np.unique(self.groups, return_inverse=True)
-        averages = (np.eye(len(labels))[members] / np.bincount(members)).astype(np.float32)
+        `weights` says which components each pixel may belong to. Without them, their shares are fitted.
+        """
         gain, offset = proposed.T[..., None]
-        warped = warp(gain * looks[0] + offset, gain * looks[1])
-        stretch = 2 * np.log(gain) - np.logaddexp(warped[..., 0], -warped[..., 0]) - warped[..., 1]
-        density = np.empty((*stretch.shape, len(labels)))
-        for new, out in zip(((warped - centre) / width).astype(np.float32), density, strict=True):
-            exponent = new @ known.T - (new**2).sum(axis=1)[:, None] / 2 - (known**2).sum(axis=1) / 2
-            out[:] = np.exp(np.maximum(exponent, -30, out=exponent), out=exponent) @ averages + _OUTLIERS
-        if groups is not None:
-            mixed = density[:, np.arange(len(groups)), np.searchsorted(labels, groups)][..., None]
+        with np.errstate(over="ignore"):
+            points, stretch = _warp(gain * looks[0] + offset, gain * looks[1], *self.warps[channel])
+        density = _density(points, self.components[channel])
+        if weights is not None:
+            mixed = (density * (weights * self.components[channel, :, 4:])).sum(axis=1, keepdims=True)
         else:
-            shares = np.full((len(proposed), len(labels), 1), 1 / len(labels))
+            shares = np.full((len(proposed), 1, len(self.groups)), 1 / len(self.groups), np.float32)
             for _ in range(5):
-                mixed = density @ shares
-                shares *= (density / mixed).mean(axis=1)[..., None]
-        return (np.log(mixed[..., 0]) + stretch).mean(axis=1)
+                mixed = shares @ density
+                shares *= (1 / mixed) @ density.transpose(0, 2, 1) / density.shape[2]
+        scores = (np.log(mixed[:, 0]) + stretch + 2 * np.log(gain)).mean(axis=1)
+        return np.where(np.median(abs(points[:, 0]), axis=1) < 30, scores, -1e9)  # Where `_warp` clips.
 
     def to_dict(self) -> dict[str, Any]:
         return {name: array.tolist() for name, array in vars(self).items()}
 
     @classmethod
     def from_dict(cls, document: Any, channels: int) -> "Reference":
-        looks, scalings = (
-            numbers(document, "looks", (channels, 2, None)),
-            numbers(document, "scalings", (None, 2, channels)),
+        warps, components = (
+            numbers(document, "warps", (channels, 3)),
+            numbers(document, "components", (channels, None, 5)),
         )
-        if looks.shape[2] > 4 * _KEPT or len(scalings) > _MOST_IMAGES:
+        scalings = numbers(document, "scalings", (None, 2, channels))
+        if components.shape[1] > 1 + _COMPONENTS + _PER_CLASS * MAX_CLUSTERS or len(scalings) > _MOST_IMAGES:
             raise ValueError("its reference is larger than any fit makes")
-        if np.any(looks[:, 1] < 0) or np.any(scalings[:, 0] <= 0):
-            raise ValueError("its reference has a negative slope or gain")
-        groups = numbers(document, "groups", (looks.shape[2],), whole=True)
-        return cls(looks, groups, scalings, numbers(document, "landmarks", (len(scalings), channels, 4)))
+        if min(warps[:, 1:].min(), components[..., 2:4].min()) < 1e-6 or np.any(scalings[:, 0] <= 0):
+            raise ValueError("its reference has a width or a gain that is not positive")
+        groups = numbers(document, "groups", (components.shape[1],), whole=True)
+        return cls(
+            warps,
+            components,
+            groups,
+            scalings,
+            numbers(document, "landmarks", (channels, 5)),
+            numbers(document, "leeway", (2,), above=0),
+        )
 
 
-def _even(groups: np.ndarray, count: int) -> np.ndarray:
-    """About `count` indices: half from group 0, and the rest shared equally among the others."""
-    labels = np.unique(groups)
-    each = max(count // 2 // max(len(labels) - 1, 1), 8)
-    members = [np.flatnonzero(groups == label) for label in labels]
-    return np.concatenate(
-        [
-            own[spread_indices(len(own), each if label else count // 2)]
-            for label, own in zip(labels, members, strict=True)
-        ]
-    )
+def _warp(
+    mean: np.ndarray, slope: np.ndarray, middle: float, knee: float, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Looks on scales that tell common values apart finely, and the logarithm of the map's Jacobian."""
+    level, edge = np.clip((mean - middle) / knee, -1e15, 1e15), np.log(np.minimum(slope, 1e15) + floor)
+    return np.stack([np.arcsinh(level), edge], axis=-2), -0.5 * np.log1p(level**2) - edge
 
 
-def _proposals(own: np.ndarray, models: np.ndarray, gains: np.ndarray) -> list[tuple[float, float]]:
-    """Gains that match the range, the edges or neither, with offsets that match the low, middle or high."""
-    if own[2] <= own[0]:
-        return []  # A flat image could be shifted onto any class.
-    proposals = []
-    for model in models[spread_indices(len(models), 2)]:
-        ratios = [(model[2] - model[0]) / (own[2] - own[0]), model[3] / own[3] if own[3] else 0, gains[0]]
-        proposals += [(gain, model[i] - gain * own[i]) for gain in ratios if gain > 0 for i in range(3)]
-    return proposals
+def _density(points: np.ndarray, components: np.ndarray) -> np.ndarray:
+    """(..., K, n), at (..., 2, n) points, up to a constant factor."""
+    means, precisions = components[:, :2], components[:, 2:4] ** -2.0
+    constant = (np.log(precisions) - means**2 * precisions).sum(axis=1, keepdims=True) / 2
+    terms = np.hstack([-precisions / 2, means * precisions])
+    exponent = (terms @ np.concatenate([points**2, points], axis=-2) + constant).astype(np.float32)
+    return np.exp(np.maximum(exponent, -25, out=exponent), out=exponent)
+
+
+def _mixture(points: np.ndarray, count: int) -> np.ndarray:
+    """(count, 5) components for (2, n) points, by expectation-maximisation from bands of intensity."""
+    low, high = points[0].min(), points[0].max()
+    rank = (points[0].argsort().argsort() / points.shape[1] + (points[0] - low) / (high - low or 1)) / 2
+    u = (np.minimum(rank * count, count - 1).astype(int) == np.arange(count)[:, None]) + 1e-6
+    for _ in range(12):
+        total = u.sum(axis=1, keepdims=True) + 1e-30
+        means = u @ points.T / total
+        least = _NARROWEST / np.cosh(np.minimum(abs(means), 6) * [1, 0])  # The warp narrows distant classes.
+        deviations = np.sqrt(np.maximum(u @ points.T**2 / total - means**2, least**2))
+        components = np.hstack([means, deviations, total / total.sum()])
+        u = _density(points, components) * components[:, 4:]
+        u /= u.sum(axis=0)
+    return components
+
+
+def _proposals(
+    own: Landmarks, model: Landmarks, known: float, featureless: bool
+) -> list[tuple[float, float]]:
+    """Gains with offsets. The first is the usual one, which matches the edges' strength and the median."""
+    if not (own.high > own.low and own.edges and model.edges):
+        return []  # A constant image could be shifted onto any class.
+    if featureless:  # Any noise looks like some part of the model, so it is taken for the commonest.
+        gains, pins = [known, model.noise / own.noise if own.noise else 0], [1]
+    else:
+        gains, pins = (
+            [model.edges / own.edges, (model.high - model.low) / (own.high - own.low), known],
+            [1, 0, 2],
+        )
+    return [(gain, model[pin] - gain * own[pin]) for gain in gains if gain > 0 for pin in pins]
 
 
 def match_all(images: list[tuple[np.ndarray, np.ndarray]]) -> tuple[list[Scaling], Reference]:
     """Common units for several images, from the looks and groups of each.
 
-    The image with the most painted classes, and then the clearest structure, sets them.
+    The image with the most painted classes, and then the most levels of intensity, sets them.
     """
 
     def merit(number: int) -> tuple[int, float]:
         looks, groups = images[number]
-        marks, noise = landmarks(looks), np.median(looks[:, 1], axis=1)
-        span = marks[:, 2] - marks[:, 0]
-        return len(np.unique(groups)), float(np.sum(span / (noise + 0.01 * span + 1e-300)))
+        entropy = 0.0  # Of the intensities, in steps of the noise.
+        for (mean, slope), span in zip(looks[..., groups == 0], 1 / own_scaling(looks).gain, strict=True):
+            counts = np.unique((mean - mean[0]) // (2 * np.median(slope) + 0.01 * span), return_counts=True)[
+                1
+            ]
+            entropy -= np.sum(counts * np.log(counts / len(mean))) / len(mean)
+        return max(len(np.unique(groups[groups > 0])), 1), entropy
 
     first = max(range(len(images)), key=merit)
     scaling = own_scaling(images[first][0][..., images[first][1] == 0])
     anchor = Reference.of([(scaling, *images[first])])
     scalings = [scaling if number == first else anchor.match(*image) for number, image in enumerate(images)]
-    return scalings, Reference.of([(s, *image) for s, image in zip(scalings, images, strict=True)])
+    order = np.roll(np.arange(len(images)), -first)
+    return scalings, Reference.of([(scalings[i], *images[i]) for i in order]) if len(images) > 1 else anchor

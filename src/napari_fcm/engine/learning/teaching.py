@@ -13,10 +13,13 @@ from .classifier import Classifier
 from .correcting import corrected
 from .lessons import Lesson, Pixels
 from .matching import Reference, match_all
-from .training import Examples, train
+from .training import Examples, plainness, train
 
 _UNPAINTED, _PER_CLASS = 4000, 3000  # The most pixels in a fit, over all images.
-_CHANCE = 0.7  # Two classes that are told apart less often than this are reported.
+_FACTORS = 1.3, 1.7, 2.2, 3.0  # The changes of contrast that are tried,
+_BORNE = 0.1  # and the share of a class that they may turn into another.
+_PARTED = 0.995  # The `plainness` at which intensity alone parts the classes.
+_CHANCE = 0.75  # Two classes that are told apart less often than this are reported.
 
 
 def teach(
@@ -39,23 +42,60 @@ def teach(
     kinds = lessons[0].reading.bank.features * len(scalings[0].gain)
     strokes, rest = _joined(painted, numbers), _joined(unpainted, numbers)
     anywhere = rest.features[spread_indices(len(rest.features), _UNPAINTED)]
-    earlier = _part(rest, rest.classes >= 0)
-    if len(earlier.classes):
+    if np.any(rest.classes >= 0):
+        earlier, index = _capped(rest)
+        objects = np.concatenate([(p.objects + n * 2**40) * (p.objects > 0) for n, p in enumerate(unpainted)])
         overruled = _classes(np.concatenate([lesson.overruled for lesson in lessons]), numbers)
-        examples = corrected(strokes, overruled, _capped(earlier), kinds)
+        examples = corrected(strokes, overruled, earlier, objects[index], kinds)
         if len(present := np.unique(examples.classes)) < len(numbers):
             raise ValueError(
                 f"the strokes overrule all of class {np.delete(numbers, present)[0]}: paint some of it too"
             )
         classifier, confused = train(examples, anywhere, kinds, balanced=False), []
     else:
-        examples = _capped(strokes)
+        examples = _with_interiors(_capped(strokes)[0], kinds)
         classifier = train(examples, anywhere, kinds)
         confused = _confused(strokes, painted, classifier, kinds)
+    reference = replace(reference, leeway=_leeway(classifier, examples, kinds, np.median(anywhere, axis=0)))
     pixel = examples.features[:, [kind.name == "pixel" for kind in kinds]]
     means = np.array([pixel[examples.classes == k].mean(axis=0, dtype=float) for k in range(len(numbers))])
     pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
     return tuple(numbers.tolist()), classifier, reference, means, pairs
+
+
+def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:
+    """Where intensity alone parts the strokes, add each class as it would look with nothing else around.
+
+    Otherwise the middle of an object larger than any painted, where nothing contrasts, would be background.
+    """
+    if plainness(examples, kinds) < _PARTED:
+        return examples
+    added = examples.part(np.arange(0, len(examples.classes), 5))
+    surroundings = [kind.level >= 2 and kind.name != "texture 0" for kind in kinds]
+    added.features[:, surroundings] = 0
+    return Examples.joined([examples, added])
+
+
+def _leeway(
+    classifier: Classifier, examples: Examples, kinds: list[Feature], middle: np.ndarray
+) -> np.ndarray:
+    """How far an image's contrast can be lowered and raised before a class turns into another."""
+    some = examples.part(spread_indices(len(examples.classes), 1500))
+    features, intensity = (
+        np.ascontiguousarray(some.features.T),
+        np.array([kind.is_intensity for kind in kinds]),
+    )
+
+    def lost(factor: float) -> np.ndarray:
+        evidence = classifier.bound(np.full(len(kinds), factor), (1 - factor) * middle * intensity)(features)
+        return np.bincount(some.classes, evidence.argmax(axis=0) != some.classes)
+
+    allowed = lost(1) + _BORNE * np.bincount(some.classes)
+    sides = (
+        itertools.takewhile(lambda f: np.all(lost(f) <= allowed), np.power(_FACTORS, sign))
+        for sign in (-1, 1)
+    )
+    return np.array([[1.0, *borne][-1] for borne in sides])
 
 
 def _looks(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
@@ -75,17 +115,13 @@ def _joined(parts: list[Pixels], numbers: np.ndarray) -> Examples:
     return Examples(features, _classes(labels, numbers), weights)
 
 
-def _part(examples: Examples, index: np.ndarray) -> Examples:
-    return Examples(*(array[index] for array in examples))
-
-
-def _capped(examples: Examples) -> Examples:
-    """At most `_PER_CLASS` of each class, which keeps its weight."""
-    members = [np.flatnonzero(examples.classes == k) for k in np.unique(examples.classes)]
+def _capped(examples: Examples) -> tuple[Examples, np.ndarray]:
+    """At most `_PER_CLASS` of each class, which keeps its weight, and which they are."""
+    members = [np.flatnonzero(examples.classes == k) for k in np.unique(examples.classes) if k >= 0]
     kept = [own[spread_indices(len(own), _PER_CLASS)] for own in members]
-    part = _part(examples, np.concatenate(kept))
+    part = examples.part(index := np.concatenate(kept))
     thinning = [np.full(len(few), len(own) / len(few)) for own, few in zip(members, kept, strict=True)]
-    return part._replace(weights=part.weights * np.concatenate(thinning))
+    return part._replace(weights=part.weights * np.concatenate(thinning)), index
 
 
 def _confused(

@@ -16,11 +16,15 @@ from .classifier import Classifier
 
 _PER_CLASS, _UNPAINTED = 12, 24  # Prototypes. Scores are the same from a third of these to twice as many.
 _MOST_PROTOTYPES = 192
-_GAIN_JITTER, _OFFSET_JITTER = 0.3, 0.05  # Strokes are also seen as if in brighter and dimmer images.
+_GAIN_JITTER, _OFFSET_JITTER = 0.35, 0.08  # Strokes are also seen as if in brighter and dimmer images.
 _KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
 # A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
-_COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.1
-_RIDGE = 1e-3
+_COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.2
+# Of three classes, one lies between the others, which no contrast can say. So as `plainness` rises through this
+# range, the weights of intensities, the weights of other features and the jitter change by these factors.
+_PLAIN = 0.85, 0.97
+_UP, _DOWN, _CALM = 3.0, 0.4, 0.4
+_RIDGE = 2e-3
 _TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
 _SLIPS = 0.02  # The share of painted pixels that are taken to be wrong.
 _SHARE_POWER = (
@@ -35,6 +39,13 @@ class Examples(NamedTuple):
     classes: np.ndarray  # (n,), from 0.
     weights: np.ndarray  # (n,)
 
+    @classmethod
+    def joined(cls, parts: list["Examples"]) -> "Examples":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def part(self, index: np.ndarray) -> "Examples":
+        return Examples(*(array[index] for array in self))
+
 
 def train(
     examples: Examples, unpainted: np.ndarray, kinds: list[Feature], *, balanced: bool = True
@@ -43,8 +54,9 @@ def train(
     rng, count = np.random.default_rng(0), int(examples.classes.max()) + 1
     intensity = np.array([kind.is_intensity for kind in kinds], f32)
     painted = examples.features
+    plain = float(np.interp(plainness(examples, kinds), _PLAIN, (0, 1))) if balanced and count > 2 else 0.0
     if balanced:
-        offset, gain = rng.standard_normal((2, len(painted), 1), f32)
+        offset, gain = rng.standard_normal((2, len(painted), 1), f32) * f32(_CALM**plain)
         painted = (painted + f32(_OFFSET_JITTER) * offset * intensity) * np.exp(f32(_GAIN_JITTER) * gain)
 
     both = np.concatenate([painted[::3], unpainted[::4]])
@@ -57,6 +69,7 @@ def train(
         f32
     )
     weight *= f32(np.sqrt(50 / len(kinds)))  # More channels do not loosen the ridge.
+    weight *= np.where(intensity, _UP, _DOWN).astype(f32) ** f32(plain)
     mean = squashed.mean(axis=0) * weight
     z, others = (np.arcsinh((x - centre) / unit) * weight - mean for x in (painted, unpainted))
 
@@ -82,6 +95,21 @@ def train(
     coefficients[:, len(kinds) : -1] *= _TYPICALITY
     parts = centre, unit, weight / reach, mean / reach, prototypes / reach, coefficients
     return Classifier(*(np.asarray(part, float) for part in parts))
+
+
+def plainness(examples: Examples, kinds: list[Feature]) -> float:
+    """The share of the pixels, over classes of equal weight, that their intensity or colour alone gets right."""
+    level = examples.features[:, [kind == Feature("gaussian", 0) for kind in kinds]].astype(float)
+    members = [examples.classes == k for k in np.unique(examples.classes)]
+    costs = []
+    for own in members:  # A Gaussian for each class.
+        offsets = level - level[own].mean(axis=0)
+        covariance = offsets[own].T @ offsets[own] / own.sum() + 1e-4 * np.eye(level.shape[1])
+        costs.append(
+            (offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1) + np.linalg.slogdet(covariance)[1]
+        )
+    nearest = np.argmin(costs, axis=0)
+    return float(np.mean([np.mean(nearest[own] == k) for k, own in enumerate(members)]))
 
 
 def _importance(kind: Feature) -> float:

@@ -63,6 +63,11 @@ class Solver(ABC):
     start_is_chosen = False
     takes_priors = False  # Whether it uses `Frame.log_priors`. If not, its memberships are weighted by them.
 
+    @property
+    def estimates_shading(self) -> bool:
+        """A solver has an `adapt` of its own for that reason alone."""
+        return type(self).adapt is not Solver.adapt
+
     @abstractmethod
     def cells(self) -> Points:
         """The histogram from which starting centres are chosen."""

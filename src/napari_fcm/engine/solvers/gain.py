@@ -16,6 +16,7 @@ from .pointwise import Pointwise
 
 _FEWEST, _MOST = 2**12, 2**15  # The gain is fitted on an eighth of the pixels, within these limits.
 _LEAST_GAIN = 0.1
+_SAME_CENTERS = 0.01  # Of the range.
 
 
 class GainCorrected(Pointwise):
@@ -37,6 +38,10 @@ class GainCorrected(Pointwise):
         return min(without, sample.fit(plain.centers, stopping), key=lambda outcome: outcome[0])[1]
 
     def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
+        # Holding the centres from the start can end in another gain, so they are first left free.
+        free = self.fit(centers, stopping)
+        if np.abs(free.centers - centers).max() < _SAME_CENTERS:
+            return replace(free, centers=centers)
         sample = _Sample(self.frame, self.points, self.degree)
         without = sample.outcome(Fit(centers))
         return min(without, sample.fit(centers, stopping, held=True), key=lambda outcome: outcome[0])[1]
