@@ -63,7 +63,10 @@ def test_strokes_on_several_images_add_up(scenes):
     model = fit([empty, mixed, full], strokes=[line, None, 2 * line], sources=["a", "b", "c"])
     assert agreement(segment(mixed, model=model).labels, truth) > 0.93
     assert [strokes and strokes.source for strokes in model.strokes] == ["a", None, "c"]
-    assert agreement(segment(mixed, model=fit([empty, full], strokes=[line, 2 * line])).labels, truth) > 0.93
+    # A model that has never met a boundary can be held only to what lies away from one.
+    labels = segment(mixed, model=fit([empty, full], strokes=[line, 2 * line])).labels
+    within = ndimage.minimum_filter(truth, 7) == ndimage.maximum_filter(truth, 7)
+    assert agreement(labels[within], truth[within]) > 0.98
 
 
 def test_an_image_without_noise_is_exact_enough(scenes):

@@ -23,7 +23,7 @@ from .training import softmax
 
 # The Potts prior: one mean-field sweep, in which neighbours within about a pixel add this much evidence.
 _PULL, _NEIGHBOURS = 2.0, 0.8
-_WORKING_BYTES = 600 * 2**20
+_WORKING_BYTES = 300 * 2**20  # For a block of a plane. A volume, which is mostly halo, gets twice as much.
 _TILE = 2**14  # Pixels whose features exist at a time, on each thread.
 
 
@@ -52,7 +52,7 @@ class Reading:
 
     def parts(self, box: Box, classes: int) -> list[Box]:
         """Parts of `box` that are small enough to work on."""
-        pixels = _WORKING_BYTES // (32 * len(self.scaling.gain) + 8 * classes)
+        pixels = _WORKING_BYTES * (self.bank.ndim - 1) // (32 * len(self.scaling.gain) + 8 * classes)
         return parts_within(box, self.halo, self.shape, pixels)
 
     def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:

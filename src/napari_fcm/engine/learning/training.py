@@ -20,8 +20,8 @@ _GAIN_JITTER, _OFFSET_JITTER = 0.35, 0.08  # Strokes are also seen as if in brig
 _KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
 # A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
 _COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.2
-# Of three classes, one lies between the others, which no contrast can say. So as `plainness` rises through this
-# range, the weights of intensities, the weights of other features and the jitter change by these factors.
+# Of three classes, one lies between the others, which no contrast can say. So as `plainness` rises through
+# this range, the weights of intensities, those of other features and the jitter change by these factors.
 _PLAIN = 0.85, 0.97
 _UP, _DOWN, _CALM = 3.0, 0.4, 0.4
 _RIDGE = 2e-3
@@ -98,7 +98,7 @@ def train(
 
 
 def plainness(examples: Examples, kinds: list[Feature]) -> float:
-    """The share of the pixels, over classes of equal weight, that their intensity or colour alone gets right."""
+    """The mean share of each class's pixels that their intensity or colour alone gets right."""
     level = examples.features[:, [kind == Feature("gaussian", 0) for kind in kinds]].astype(float)
     members = [examples.classes == k for k in np.unique(examples.classes)]
     costs = []
