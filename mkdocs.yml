@@ -45,6 +45,7 @@ nav:
       - commands.md
       - settings.md
       - files.md
+      - objects.md
       - evaluation.md
       - noise.md
   - benchmarks.md

@@ -55,6 +55,13 @@ def test_rois_cover_exactly_the_pixels(tmp_path):
     assert np.array_equal(drawn, objects)
 
 
+def test_a_series_without_channels_is_a_plain_stack_to_imagej(tmp_path):
+    for axes, expected in ("TYX", (2, 0)), ("TCYX", (0, 2)):
+        save_rois(tmp_path / "a.zip", np.ones((2, 4, 5), int), axes=axes)
+        last = roifile.roiread(tmp_path / "a.zip")[-1]
+        assert (last.position, last.t_position) == expected
+
+
 def test_no_objects_give_empty_files(tmp_path):
     save_rois(tmp_path / "a.zip", np.zeros((5, 6), int))
     save_geojson(tmp_path / "a.geojson", np.zeros((5, 6), int))

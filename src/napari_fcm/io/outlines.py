@@ -42,7 +42,7 @@ def save_rois(path: PathLike, objects: Any, *, axes: str | None = None) -> None:
     objects : array of int
         As from `split_objects`. NumPy, dask or zarr.
     axes : str, optional
-        As in `segment`.
+        The image's, with its ``C``: ImageJ places the ROIs of a series differently if it has channels.
     """
     import roifile
 
@@ -72,7 +72,9 @@ def save_rois(path: PathLike, objects: Any, *, axes: str | None = None) -> None:
             roi.name += f"-t{outline.frame + 1}"
         if depth > 1:
             roi.name += f"-z{outline.plane + 1}"
-        if len(frames) * depth > 1:
+        if depth == 1 < len(frames) and "C" not in (axes or "").upper():
+            roi.position = outline.frame + 1  # ImageJ heeds a frame's number only in a hyperstack.
+        elif len(frames) * depth > 1:
             roi.z_position, roi.t_position = outline.plane + 1, outline.frame + 1
         return roi
 
