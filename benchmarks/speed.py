@@ -158,7 +158,7 @@ def brain(options):
 
 
 def main():
-    others = speed_tools.tools, speed_tools.readers, speed_interfaces.startup, speed_interfaces.interfaces
+    others = speed_tools.tools, speed_interfaces.startup, speed_interfaces.interfaces
     parts = {part.__name__: part for part in (targets, matrix, threads, brain, *others)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

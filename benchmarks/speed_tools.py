@@ -1,8 +1,6 @@
-"""The parts of speed.py that time metrics, noise, objects and readers."""
+"""The part of speed.py that times metrics, noise and objects."""
 
 import functools
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from common import blobs, noisy, peak_bytes, row, seconds, table, verdict
@@ -73,32 +71,3 @@ def tools(options):
             ours=functools.partial(split_objects, mask),
             peer=functools.partial(distance_watershed, mask, 500),
         )
-
-
-def readers(options):
-    """Reading a 256³ uint16 volume, or a 2048² picture, beside the bare library call."""
-    import imageio.v3 as imageio
-    import nibabel
-    import SimpleITK
-    import tifffile
-    import zarr
-
-    from napari_fcm.io import read_image, write_image
-
-    volume, picture = noisy(blobs((256,) * 3), "uint16"), noisy(blobs((2048, 2048)))
-    libraries = {
-        ".tif": tifffile.imread,
-        ".png": imageio.imread,
-        ".nii": lambda path: np.array(nibabel.load(path).dataobj),
-        ".nii.gz": lambda path: np.array(nibabel.load(path).dataobj),
-        ".nrrd": lambda path: SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)),
-        ".zarr": lambda path: zarr.open(path)["0"][...],
-    }
-    table("Format", "ms", "The library, ms")
-    with tempfile.TemporaryDirectory() as folder:
-        for extension, library in libraries.items():
-            path = Path(folder, "image" + extension)
-            write_image(path, picture if extension == ".png" else volume)
-            ours = seconds(lambda path=path: np.asarray(read_image(path).data).max())
-            theirs = seconds(lambda path=path, library=library: library(path).max())
-            row(extension, f"{1000 * ours:.0f}", f"{1000 * theirs:.0f}")

@@ -110,6 +110,12 @@ def test_rings_cells_and_spots(wrap):
     assert spots.max() == 5 and all(np.allclose(again[name], table[name]) for name in table)
 
 
+@pytest.mark.parametrize("level", [7, np.nan])
+def test_without_a_stain_cells_are_their_nuclei(level):
+    nuclei = cells()[0]
+    assert np.array_equal(grow_objects(nuclei, np.full(nuclei.shape, level)), nuclei)
+
+
 def test_noise_edges_and_lines_are_not_spots():
     rng = np.random.default_rng(0)
     clean = np.full((300, 300), 5.0)

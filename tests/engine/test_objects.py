@@ -211,7 +211,7 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
     with dask.config.set({"temporary-directory": str(tmp_path)}):
         lazy = split_objects(da.from_array(mask, chunks=37), da.from_array(image, chunks=50))
     gc.collect()
-    assert isinstance(lazy, da.Array) and np.array_equal(lazy, tiled) and any(tmp_path.iterdir())
+    assert isinstance(lazy, da.Array) and np.array_equal(lazy.compute(), tiled) and any(tmp_path.iterdir())
     del lazy
     gc.collect()
     assert not any(tmp_path.iterdir())

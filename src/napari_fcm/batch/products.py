@@ -137,7 +137,7 @@ def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, P
         with staging(drafts["objects"].parent) as scratch:  # Apart from that of the labels, which is in use.
             write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, scratch)
     if "rois" in drafts:
-        io.save_rois(drafts["rois"], objects, axes=grid.label_axes)
+        io.save_rois(drafts["rois"], objects, axes=grid.axes)
     if "geojson" in drafts:
         numbers = {name: column for name, column in table.items() if column.dtype.kind != "O"}
         io.save_geojson(drafts["geojson"], objects, axes=grid.label_axes, measurements=numbers)

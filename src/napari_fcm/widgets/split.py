@@ -225,7 +225,7 @@ class SplitObjects(Panel):
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 objects = load(pixels.labels(grid), progress)
                 if kind == "rois":
-                    io.save_rois(path, objects, axes=grid.label_axes)
+                    io.save_rois(path, objects, axes=grid.axes)
                 else:
                     io.save_geojson(path, objects, axes=grid.label_axes, measurements=columns)
                 yield lambda: self.status.say(f"Saved {Path(path).name}.")

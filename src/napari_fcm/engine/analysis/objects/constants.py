@@ -12,12 +12,12 @@ class Weights(NamedTuple):
     """Two pieces stay apart if the weighted evidence for a cut exceeds `threshold`."""
 
     neck: float = 7.0  # The share by which their neck is narrower than the thinner piece.
-    ellipses: float = 12.0  # Log of the size of one ellipse for both, over that of one for each.
+    ellipses: float = 14.0  # Log of the size of one ellipse for both, over that of one for each.
     size: float = 1.7  # Log of their joint size over the typical object's.
     slender: float = (
         1.5  # Against a cut: log of their size over that of their balls. A rod has many slight necks.
     )
-    threshold: float = 0.6
+    threshold: float = 0.4
     speck: float = 0.1  # Objects of less than this share of the typical bulk are removed.
 
 

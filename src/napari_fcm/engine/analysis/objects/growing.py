@@ -10,7 +10,7 @@ import numpy as np
 from ..._compute.progress import reporting
 from ...parameters import Parameter
 from ..frames import Frames
-from ..tiles import apply_tiled, settled, stack_frames
+from ..tiles import apply_tiled, read, settled, stack_frames, tiles
 
 _DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
 _REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
@@ -99,7 +99,7 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
         return window == 0
 
     free = apply_tiled(outside, [labels], (0, 0, 0), bool)
-    if not free.any():
+    if not _varies(stain, free):
         return labels
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SegmentationWarning)  # Without a stain, cells are their nuclei.
@@ -119,3 +119,14 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     reach = _REACH[1 not in labels.shape]
     margin = [math.ceil(reach / step) for step in steps]
     return apply_tiled(flood, [labels, settled(result.labels), stain], margin, labels.dtype)
+
+
+def _varies(stain: Any, where: Any) -> bool:
+    seen: set[float] = set()
+    for box in tiles(where):
+        values = read(stain, box)[read(where, box)]
+        if (values := values[np.isfinite(values)]).size:
+            seen |= {float(values.min()), float(values.max())}
+        if len(seen) > 1:
+            return True
+    return False
