@@ -212,7 +212,9 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
         lazy = split_objects(da.from_array(mask, chunks=37), da.from_array(image, chunks=50))
     gc.collect()
     assert isinstance(lazy, da.Array) and np.array_equal(lazy.compute(), tiled) and any(tmp_path.iterdir())
-    del lazy
+    view = lazy.T[None]
+    assert tiles.settled(view) is view  # It is not stored a second time.
+    del lazy, view
     gc.collect()
     assert not any(tmp_path.iterdir())
 

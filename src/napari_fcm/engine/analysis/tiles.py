@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import tempfile
+import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from .._compute.threads import map_threads
 
 TILE_PIXELS = 1 << 22
 WHOLE_PIXELS = 1 << 24  # A frame in memory up to this size is one tile.
+_STORED = "stored-tiles"
+_VIEWS = (_STORED, f"original-{_STORED}", "getitem-", "transpose-")  # dask's names for views of an `output`.
 _STORED_PIXELS = 1 << 19  # Of a chunk on disk: a small part of a tile, so that margins are cheap to read.
 
 
@@ -77,7 +80,7 @@ def _remove(folder: str, owner: int) -> None:
 def as_lazy(stored: Any, tile: tuple[int, ...]) -> Any:
     import dask.array as da
 
-    return da.from_array(stored, chunks=(1,) * (stored.ndim - 3) + tile, name=False)
+    return da.from_array(stored, chunks=(1,) * (stored.ndim - 3) + tile, name=f"{_STORED}-{uuid.uuid4().hex}")
 
 
 def apply_tiled(
@@ -100,7 +103,9 @@ def apply_tiled(
 
 def settled(array: Any) -> Any:
     """A (Z, Y, X) array that is cheap to read in any box. A lazy one may be the end of a long computation."""
-    return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype) if is_lazy(array) else array
+    if not is_lazy(array) or all(name.startswith(_VIEWS) for name in array.dask.layers):
+        return array
+    return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype)
 
 
 def stack_frames(frames: Iterable[Any], like: Any, dtype: Any) -> Any:

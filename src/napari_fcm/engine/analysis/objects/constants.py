@@ -13,17 +13,15 @@ class Weights(NamedTuple):
 
     neck: float = 7.0  # The share by which their neck is narrower than the thinner piece.
     ellipses: float = 14.0  # Log of the size of one ellipse for both, over that of one for each.
-    size: float = 1.7  # Log of their joint size over the typical object's.
-    slender: float = (
-        1.5  # Against a cut: log of their size over that of their balls. A rod has many slight necks.
-    )
-    threshold: float = 0.4
+    size: float = 2.3  # Log of their joint size over the typical object's.
+    # Against a cut: log of their size over that of their balls, since a rod has many slight necks. It must
+    # stay below `size`, or a clump would draw in its neighbours the more it grew.
+    slender: float = 2.0
+    threshold: float = 0.5
     speck: float = 0.1  # Objects of less than this share of the typical bulk are removed.
 
 
-FILL_POWER = (
-    3  # An object's bulk is its size times this power of its fill, so that ragged debris counts less.
-)
+FILL_POWER = 3  # An object's bulk is its size times this power of its fill, so ragged debris counts less.
 BORDER_SHARE = 0.4  # The image's edge leaves about this much of an object that it cuts.
 SMOOTH_FILL, SMOOTH_WIDTH = 0.97, 5  # Noise makes nothing this near an ellipse and this many pixels wide.
 
@@ -43,6 +41,4 @@ CLUMP_SHARE = 0.015  # In any other piece, such as a clump, round holes may take
 IMAGE_BLUR, DIP_RADIUS = 1.0, 3  # Pixels. A wider dip already shows in the mask.
 DIP_SHARE = 0.2  # How far a dip falls below its banks, as a share of their height above the background.
 EDGE_SHARE = 0.4  # Beyond an edge, the image has fallen to this share of the height nearby.
-TEXTURE = (
-    6  # Either must be this many times as deep as the objects' median dip, which noise and texture make.
-)
+TEXTURE = 6  # Either must be this many times as deep as the median dip, which noise and texture make.
