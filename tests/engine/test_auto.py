@@ -92,6 +92,7 @@ NOISES = {
     "shot": lambda rng, x: rng.poisson(x),
     "few photons": lambda rng, x: rng.poisson(x / 50),
     "correlated": lambda rng, x: x + ndimage.gaussian_filter(rng.normal(0, 16, x.shape), 0.6),
+    "smoothed": lambda rng, x: ndimage.gaussian_filter(x + rng.normal(0, 30, x.shape), 1.5),
 }
 
 
@@ -174,29 +175,6 @@ def test_rescaling_changes_no_label_under_uneven_light(rng, factor, offset):
         assert accuracy(segment(image * factor + offset, classes), segment(image, classes).labels) > 0.9995
 
 
-def test_a_skull_stripped_volume_needs_no_mask(rng):
-    shape = (48, 64, 64)
-    inside = (
-        sum(np.square(a) for a in np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij")) < 0.7
-    )
-    truth = regions(rng, shape, 3, 3)
-    tissue = ndimage.gaussian_filter(np.array([50.0, 110, 150])[truth - 1], 0.5) * (0.85 + 0.3 * light(shape))
-    result = segment(inside * (tissue + rng.normal(0, 6, shape)), 4)
-    np.testing.assert_array_equal(result.labels == 1, ~inside)
-    assert np.mean((result.labels == truth + 1)[inside]) > 0.96
-
-
-def test_a_filled_surround_is_treated_as_a_mask_even_beside_a_dark_class(rng):
-    truth = regions(rng)
-    inside = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, n) for n in truth.shape), indexing="ij")) < 0.8
-    tissue = np.abs(rng.normal(np.array([20.0, 130, 200])[truth - 1], 12)) + 1
-    result, masked = segment(inside * tissue, 4), segment(tissue, 3, mask=inside)
-    assert np.mean(result.labels == masked.labels + 1) > 0.995
-    np.testing.assert_array_equal(result.memberships[0], ~inside)
-    np.testing.assert_allclose(result.memberships.sum(axis=0), 1, atol=1e-5)
-    np.testing.assert_allclose(result.centers, [0, *masked.centers], atol=1)
-
-
 def test_recovers_a_gain(rng):
     truth = regions(rng)
     gain = 0.6 + 0.8 * light(truth.shape)
@@ -228,17 +206,16 @@ def test_even_light_gets_no_field(rng):
     assert segment(truth + rng.normal(0, 0.2, truth.shape), 3).bias_field is None
 
 
-def test_reports_the_noise_and_adapts_the_prior(rng):
-    priors = []
+def test_reports_the_noise_and_the_scale(rng):
+    scales = []
     for size in 1.5, 10:
         clean = (60 * regions(rng, size=size)).astype(np.uint8)
-        estimates = segment(
-            add_noise(clean, gaussian_var=(12 / 255) ** 2, salt_pepper=0.08, rng=0), 3
-        ).estimates
-        priors.append(estimates["prior"])
+        noisy = add_noise(clean, gaussian_var=(12 / 255) ** 2, salt_pepper=0.08, rng=0)
+        estimates = segment(noisy, 3).estimates
+        scales.append(estimates["scale"])
     assert estimates["noise_sigma"] == pytest.approx(12, rel=0.15)
     assert estimates["impulses"] == pytest.approx(0.08, rel=0.15)
-    assert priors[0] < priors[1]
+    assert 4 * scales[0] < scales[1]
 
 
 @pytest.mark.parametrize(
@@ -248,8 +225,8 @@ def test_reports_the_noise_and_adapts_the_prior(rng):
         {"noise_sigma": 0.0},
         {"impulses": 0.2},
         {"impulses": 0.0},
-        {"field": "gain", "field_degree": 2},
-        {"field": "background", "field_degree": 3},
+        {"field": "gain"},
+        {"field": "background"},
         {"field": "none"},
         {"glow": 0.25},
         {"prior": 1.5},

@@ -4,135 +4,167 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import ndimage, special
+from scipy import interpolate, ndimage, special, stats
 
 from napari_fcm.engine._arrays.frame import Frame
 from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._arrays.intensity import measure_scale
-from napari_fcm.engine.solvers.adaptive.classes import Classes, describe
-from napari_fcm.engine.solvers.adaptive.cuts import best_cuts
-from napari_fcm.engine.solvers.adaptive.glow import Glow
-from napari_fcm.engine.solvers.adaptive.guide import smooth
-from napari_fcm.engine.solvers.adaptive.noise import Noise, remove_impulses
-from napari_fcm.engine.solvers.adaptive.potts import Energy, relax
-from napari_fcm.engine.solvers.adaptive.sample import Sample, draw_sample
-from napari_fcm.engine.solvers.base import Stopping
+from napari_fcm.engine.filters.blur import blur, blur_reach
+from napari_fcm.engine.methods.auto.classes import Classes
+from napari_fcm.engine.methods.auto.constants import K
+from napari_fcm.engine.methods.auto.cuts import Histogram
+from napari_fcm.engine.methods.auto.edges import Edges
+from napari_fcm.engine.methods.auto.guide import smooth
+from napari_fcm.engine.methods.auto.lattice import Lattice
+from napari_fcm.engine.methods.auto.noise import Noise, remove_impulses
+from napari_fcm.engine.methods.auto.potts import Energy, relax
+from napari_fcm.engine.methods.auto.scale import correlations
+from napari_fcm.engine.methods.auto.shading import ShadingFit
+from napari_fcm.engine.methods.auto.spline import SplineField, Splines
 
 
 def frame_of(image, mask=None):
-    return Frame(image, mask, Geometry(image.shape[1:]), 5, measure_scale(image, mask, keep_specks=True))
+    return Frame(image, mask, Geometry(image.shape[1:]), 3, measure_scale(image, mask, keep_specks=True))
 
 
-@pytest.fixture(params=[(1, 1, 37, 41), (3, 1, 20, 55), (1, 7, 12, 15)], ids=str)
+@pytest.fixture(params=[(1, 1, 37, 141), (3, 1, 20, 55), (1, 7, 12, 15)], ids=str)
 def frame(request):
     rng = np.random.default_rng(0)
     return frame_of(rng.random(request.param), rng.random(request.param[1:]) > 0.15)
 
 
-def neighbours(values):
-    """(weight, shifted) for the 8 or 18 neighbours in (..., Z, Y, X) values; 0 beyond the edge."""
-    depths = (-1, 0, 1) if values.shape[-3] > 1 else (0,)
-    moves = [m for m in itertools.product(depths, (-1, 0, 1), (-1, 0, 1)) if 0 < np.count_nonzero(m) < 3]
-    weights = np.array([1 / np.count_nonzero(move) for move in moves])
-    shifted = [ndimage.shift(values, (0,) * (values.ndim - 3) + move, order=0) for move in moves]
-    return list(zip(weights / weights.sum(), shifted, strict=True))
+def blurred(values, sigma):
+    """The convolution of (Z, Y, X) values with the blur's response to one pixel."""
+    line = frame_of(np.eye(1, 101, 50)[None, None])
+    response = line.grid.view(blur(line, line.data[0].copy(), sigma))[0, 0].astype(float)
+    for axis in np.flatnonzero(np.array(values.shape) > 1):
+        values = ndimage.convolve1d(values, response, axis, mode="constant")
+    return values
+
+
+@pytest.mark.parametrize("sigma", [0.4, 1, 2.5, 6])
+def test_the_blur_has_its_width_and_reach_and_is_a_convolution(frame, sigma):
+    response, places = blurred(np.eye(1, 101, 50)[None], sigma)[0, 0], np.arange(-50, 51)
+    assert (response.sum(), response @ places**2) == pytest.approx((1, sigma**2), abs=0.011)
+    assert places[response > 0].max() == blur_reach(Geometry((1, 1, 101)), sigma)[2]
+    found = frame.grid.view(blur(frame, frame.data[0].copy(), sigma))
+    np.testing.assert_allclose(found, blurred(frame.grid.view(frame.data)[0].astype(float), sigma), atol=1e-5)
 
 
 def test_the_guide_is_a_bilateral_filter(frame):
     x, valid = frame.grid.view(frame.data).astype(float), frame.grid.view(frame.valid)
+    sigmas = 0.1 + 0.05 * np.arange(len(x))
+    depths = (-1, 0, 1) if x.shape[1] > 1 else (0,)
+    moves = [m for m in itertools.product(depths, (-1, 0, 1), (-1, 0, 1)) if 0 < np.count_nonzero(m) < 3]
+    closeness = 1 / np.count_nonzero(moves, axis=1)
     for _ in range(2):
         total, weight = x.copy(), 1.0
-        for (near, other), (_, inside) in zip(neighbours(x), neighbours(valid), strict=True):
-            w = 6 * near * inside * np.maximum(1 - ((other - x) ** 2).mean(axis=0) / (4 * 0.12) ** 2, 0) ** 2
+        for move, near in zip(moves, K.guide_pull * closeness / closeness.sum(), strict=True):
+            other = ndimage.shift(x, (0, *move), order=0)
+            far = (((other - x).T / sigmas).T ** 2).mean(axis=0) / K.significance**2
+            w = near * ndimage.shift(valid, move, order=0) * np.maximum(1 - far, 0) ** 2
             total, weight = total + w * other, weight + w
         x = total / weight * valid
-    np.testing.assert_allclose(frame.grid.view(smooth(frame, frame.data, 0.12)), x, atol=1e-5)
+    found = smooth(frame, frame.data, tuple(Noise(sigma, sigma) for sigma in sigmas))
+    np.testing.assert_allclose(frame.grid.view(found), x, atol=1e-5)
 
 
-@pytest.mark.parametrize("m", [2, 1.4])
-def test_the_sweeps_follow_the_energy(frame, m):
-    centers, bonuses = np.outer([0.2, 0.5, 0.9], np.ones(len(frame.data))), np.array([0, 0.02, -0.01])
-    x, valid = frame.grid.view(frame.data).astype(float), frame.grid.view(frame.valid)
-    own = np.stack([((x.T - v) ** 2).T.sum(axis=0) - b for v, b in zip(centers, bonuses, strict=True)]) / 0.18
-    energy = 6 * own
+def test_a_lone_impulse_takes_the_nearer_middle_value_of_its_plane():
+    image = np.random.default_rng(0).uniform(0.4, 0.5, (1, 3, 20, 20))
+    image[0, :, 5, 5], image[0, 1, 12, 3:9] = 1, 0  # A hot pixel, and a line.
+    frame = frame_of(image)
+    expected = frame.grid.view(frame.data).copy()
+    for plane in expected[0]:
+        plane[5, 5] = np.sort(plane[4:7, 4:7].ravel())[4]
+    np.testing.assert_array_equal(frame.grid.view(remove_impulses(frame, [Noise(jump=0.3)])), expected)
+
+
+def test_the_sweeps_follow_the_energy(frame):
+    rng, size = np.random.default_rng(1), len(frame.data)
+    means, whitening = rng.random((3, size)), rng.normal(0, 3, (3, size, size))
+    box, log_priors = np.outer([0.1, 0.8], np.ones(size)), rng.normal(0, 1, (3, frame.grid.size)).astype("f4")
+    x, valid = frame.grid.view(frame.data).astype(float).clip(0.1, 0.8), frame.grid.view(frame.valid)
+    own = [np.square((x.T - mean) @ w.T).sum(axis=-1).T / 2 for mean, w in zip(means, whitening, strict=True)]
+    own = energy = np.array(own) - frame.grid.view(log_priors)
     for _ in range(3):
-        u = special.softmax(-energy, axis=0) * valid
-        energy = own - 4 * sum(near * other for near, other in neighbours(u))
-    partition = relax(frame, Energy(centers, bonuses, 0.3, 4.0, 3), frame.data, frame.data, m)
-    found = frame.grid.view(partition.memberships(0, frame.grid.size))
-    np.testing.assert_allclose(found, special.softmax(-energy / (m - 1), axis=0) * valid, atol=1e-4)
-    np.testing.assert_array_equal(frame.grid.view(partition.labels), (energy.argmin(axis=0) + 1) * valid)
+        energy = own - 4 * np.array([blurred(u * valid, 1.2) for u in special.softmax(-energy, axis=0)])
+    labels, u = relax(frame, Energy(means, whitening, box, 4, 1.2, 3), frame.data, frame.data, log_priors)
+    np.testing.assert_allclose(frame.grid.view(u), special.softmax(-energy, axis=0) * valid, atol=2e-4)
+    assert np.mean(frame.grid.view(labels) == (1 + energy.argmin(axis=0)) * valid) > 0.999
 
 
-def test_glow_moves_the_threshold_to_a_share_of_the_nearby_peak():
-    image = ndimage.gaussian_filter(np.random.default_rng(0).random((50, 60)) ** 30, 1.5)
+def test_an_object_ends_at_a_share_of_the_local_height(frame):
+    valid = frame.grid.view(frame.valid)
+    height = (frame.grid.view(frame.data)[0].astype(float) - 0.3) / 0.25 * valid
+    count, first, second = (blurred(height.clip(0, K.highest) ** power * valid, 2) for power in range(3))
+    expected = (height + K.sharpening * (height - first / count)) / (
+        2 * np.maximum(0.6, 0.45 * second / first)
+    )
+    found = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0])
+    np.testing.assert_allclose(frame.grid.view(found) * valid, expected * valid, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_the_cuts_are_the_best_of_all(count):
+    values, shares = np.arange(14.0), np.random.default_rng(count).dirichlet(np.ones(14))
+
+    def errors(cuts):
+        labels = np.searchsorted(cuts, values)
+        mass = np.bincount(labels, shares)
+        return shares @ (values - (np.bincount(labels, shares * values) / mass)[labels]) ** 2, stats.entropy(
+            mass
+        )
+
+    every = list(itertools.combinations(values[1:] - 0.5, count - 1))
+    least = min(errors(cuts)[0] for cuts in every)
+    best = min(every, key=lambda cuts: np.dot(errors(cuts), (1, 2 * least * K.parsimony * (count > 2))))
+    cuts, explained = Histogram(values, shares).cut(values, count)
+    assert tuple(cuts) == best
+    assert explained == pytest.approx(1 - least / np.cov(values, aweights=shares, bias=True))
+
+
+def test_a_class_is_the_likeliest_t_distribution():
+    values = (5 + 2 * np.random.default_rng(0).standard_t(K.tails, 5000)).astype("f4")
+    found = Histogram.of(values, np.ones_like(values)).described(np.array([1e9]), 1e-9)
+    _, mean, spread = stats.t.fit(values, fdf=K.tails)
+    assert (found.means[0], found.spreads[0]) == pytest.approx((mean, spread), rel=0.005)
+    surprise = stats.t.logpdf(0, K.tails) - stats.t.logpdf(values, K.tails, mean, spread).mean()
+    assert found.objective == pytest.approx(surprise, abs=0.005)
+
+
+def test_a_boundary_divides_the_gap_by_a_power_of_the_spreads():
+    spreads = np.array([1.0, 4, 2])
+    classes = Classes(np.ones(1), np.array([[0.0], [10], [30]]), spreads[:, None, None] ** 2, np.ones(3) / 3)
+    a, b, c = spreads**K.spread_power
+    np.testing.assert_allclose(classes.cuts, [10 * a / (a + b), 10 + 20 * b / (b + c)])
+
+
+def test_the_spline_is_scipys():
+    coefficients, x = np.random.default_rng(0).random(9), np.arange(10, 71)
+    field = SplineField("gain", np.array([[0, 0, 10], [0, 0, 70]]), coefficients[None, None], (0, 1))
+    expected = interpolate.BSpline(10 + 10 * np.arange(-3, 10), coefficients, 3)(x)
+    np.testing.assert_allclose(field.on_grid(x[:1], x[:1], x)[0, 0], expected, atol=1e-6)
+
+
+def test_slopes_alone_give_the_light_whatever_lies_on_it():
+    y, x = np.mgrid[:200, :200] / 200
+    light = np.sin(2 * x + y)
+    frame = frame_of((light + 2 * (np.hypot(y - 0.5, x - 0.4) < 0.4))[None, None])
+    lattice = Lattice.of(frame, 10_000)
+    splines = Splines(lattice.nodes, frame.grid.geometry.steps)
+    fit = ShadingFit(splines, lattice, lattice.counts, frame.data[0, lattice.index], Noise(), 0.0)
+    steps = {axis: lattice.steps(frame, frame.data, axis, 1) for axis in (1, 2)}
+    fit.follow_slopes({axis: (step[0], exists) for axis, (step, exists) in steps.items()})
+    expected = light[tuple(frame.positions(lattice.index)[1:])] / frame.scale.span
+    assert np.std(fit.field - expected) < 0.15 * expected.std()
+
+
+def test_the_correlations_are_those_of_all_pairs():
+    image = ndimage.gaussian_filter(np.random.default_rng(0).random((60, 50)), 2)
     frame = frame_of(image[None, None])
-    x = frame.grid.view(frame.data)[0, 0]
-    lowered = frame.grid.view(Glow(np.zeros(1), np.full(1, 0.5), 0.1, 0.4).remove(frame, frame.data))[0, 0]
-    expected = x > np.maximum(0.05, 0.4 * np.minimum(ndimage.maximum_filter(x, 7), 0.75))
-    np.testing.assert_array_equal(lowered > 0.05, expected)
-
-
-def test_impulses_go_and_lines_and_corners_stay():
-    clean = np.full((30, 30), 0.3)
-    clean[15:, 15:], clean[5, :] = 0.7, 1
-    image = clean.copy()
-    image[10, 10] = image[10, 11] = image[25, 5] = 1
-    image[20, 20] = 0
-    frame = frame_of(image[None, None])
-    cleaned = frame.grid.view(remove_impulses(frame, Noise(0, 0, 0.1, 0.15, common=True, clipped=True)))[0, 0]
-    np.testing.assert_allclose(cleaned[:, 2:-2], clean[:, 2:-2], atol=1e-6)
-    lone = frame.grid.view(remove_impulses(frame, Noise(0, 0, 0, 0.15)))[0, 0]
-    assert np.argwhere(np.abs(lone - clean) > 1e-6).tolist() == [[10, 10], [10, 11]]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_cuts_have_the_least_squared_error(seed):
-    rng = np.random.default_rng(seed)
-    values, weights = np.r_[0, np.sort(rng.choice(94, 12, replace=False)) + 1, 95.0], 1 + 9 * rng.random(14)
-
-    def error(cuts):
-        parts = [np.digitize(values, cuts) == k for k in range(4)]
-        return sum(weights[p] @ (values[p] - np.average(values[p], weights=weights[p])) ** 2 for p in parts)
-
-    least = min(map(error, itertools.combinations(values[1:], 3)))
-    assert error(best_cuts(values, weights, 4)) == pytest.approx(least)
-
-
-def test_cuts_are_drawn_to_valleys():
-    values = np.arange(96.0)
-    weights = np.where(np.abs(values - 40) < 4, 0.05, 1)
-    assert best_cuts(values, weights, 2)[0] > 43
-    assert abs(best_cuts(values, weights, 2, valleys=6)[0] - 40) < 4
-    assert best_cuts(np.array([0.0, 1]), np.ones(2), 3) is None
-
-
-def test_classes_are_measured_without_their_outliers_and_edges():
-    rng = np.random.default_rng(0)
-    labels = np.arange(6000) % 2
-    values, slopes = rng.normal(0.2 + 0.3 * labels, 0.01 + 0.02 * labels), np.full(6000, 0.01)
-    values[1:120:2] = 1
-    values[200:800:2], slopes[200:800:2] = 0.3, 0.3
-    values, weights, slopes = (a.astype(np.float32) for a in (values[None], np.ones(6000), slopes))
-    sample = Sample(np.arange(6000), values, weights, slopes, 0 * values, 6000, 1e-6)
-    classes = describe(sample, labels, np.array([[0.0], [0], [0.9]]), Stopping(50, 1e-6))
-    assert classes.converged
-    np.testing.assert_allclose(classes.centers[:, 0], [0.2, 0.5, 0.9], atol=2e-3)
-    np.testing.assert_allclose(classes.spreads[:2], np.sqrt(2 / np.pi) * np.array([0.01, 0.03]), rtol=0.08)
-    np.testing.assert_allclose(classes.shares, [0.5, 0.5, 0])
-
-
-def test_boundaries_divide_each_gap_in_the_ratio_of_the_spreads():
-    classes = Classes(np.array([[0.6], [0.0], [1.0]]), np.array([4.0, 1.0, 4.0]), np.full(3, 1 / 3))
-    probes = np.array([[-9, 0.199, 0.201, 0.799, 0.801, 9]], np.float32)
-    assert classes.assign(probes, 0.5).tolist() == [1, 1, 0, 0, 2, 2]
-
-
-def test_the_sample_holds_a_rare_pixel_without_overrating_it():
-    image = np.tile(np.linspace(0, 100, 700), (600, 1))
-    image[321, 123] += 5
-    frame = frame_of(image[None, None])
-    sample = draw_sample(frame, frame.data, 0.0)
-    rare = (frame.positions(sample.index)[1:].T == (321, 123)).all(axis=1)
-    assert sample.weights[rare].tolist() == [1]
-    assert sample.weights.sum() == pytest.approx(image.size, rel=1e-3)
+    lattice = Lattice.of(frame, image.size)
+    found = correlations(frame, frame.data, lattice, np.ones(1), frame.data[0, lattice.index], (0, 1))
+    for lag, correlation in found:
+        steps = np.append(image[lag:] - image[:-lag], image[:, lag:] - image[:, :-lag])
+        assert correlation == pytest.approx(1 - np.mean(steps**2) / (2 * image.var()), abs=1e-4)
+    assert lag >= K.longest

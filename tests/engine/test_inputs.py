@@ -151,8 +151,12 @@ def test_colour_and_channels(method):
     rgba = np.dstack([rgb, rng.integers(0, 256, TRUTH.shape, np.uint8)])
     np.testing.assert_array_equal(segment(rgba, 3, method).labels, result.labels)
     np.testing.assert_array_equal(
-        segment(np.moveaxis(rgb, 2, 0), 3, method, axes="CYX").labels, result.labels
+        segment(np.moveaxis(rgb, 2, 0), 3, method, axes="SYX").labels, result.labels
     )
+    # As channels, auto numbers the same classes by the first one.
+    order = np.argsort(np.argsort(result.centers[:, 0])) if method == "auto" else np.arange(3)
+    as_channels = segment(np.moveaxis(rgb, 2, 0), 3, method, axes="CYX").labels
+    np.testing.assert_array_equal(as_channels, 1 + order[result.labels - 1])
     assert agree(segment(np.dstack([IMAGE] * 3), 3, method).labels, TRUTH) > 0.95
     many = segment(np.stack([picture(seed=seed) for seed in range(5)]), 3, method, axes="CYX")
     assert many.centers.shape == (3, 5)

@@ -30,9 +30,6 @@ class Options(TypedDict, total=False):
     noise_sigma: float | None
     impulses: float | None
     field: Literal["none", "gain", "background"] | None
-    field_degree: int | None
-    valleys: float
-    spread_power: float
     glow: float | None
     prior: float | None
     sweeps: int

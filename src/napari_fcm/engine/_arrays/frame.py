@@ -1,6 +1,5 @@
 """One image, or one block of it, in the form that every kernel reads."""
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -108,14 +107,11 @@ class Frame:
             _, z, y, x = piece.shape
             self.grid.view(self.log_priors)[:, tile * depth : tile * depth + z, :y, :x] = log_priors(piece)
 
-    def within(self, keep: np.ndarray) -> "Frame":
-        """The same frame with only the pixels that are valid and in the (size,) boolean `keep`."""
-        other = copy.copy(self)
-        other.valid = self.valid & keep
-        other.inside = self.grid.view(other.valid).view(bool)
-        other.data, other.weights = self.data * other.valid, self.weights * other.valid[: self.weights.size]
-        for cached in ("blocks", "rows"):
-            vars(other).pop(cached, None)
+    def inside_of(self, inside: np.ndarray, scale: Scale | None) -> "Frame":
+        """The same frame with fewer usable pixels, under `scale` or else its own."""
+        counts = self.grid.view(self.weights) if self.weights.size else None
+        other = Frame(self.image, inside, self.grid.geometry, self.grid.radius, scale, self.origins, counts)
+        other.log_priors = self.log_priors
         return other
 
     @property

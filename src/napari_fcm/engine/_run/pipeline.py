@@ -1,4 +1,4 @@
-"""Fits a fit to one frame, and applies a fit to a frame or to any block of it."""
+"""Fits one frame, and applies the fit to that frame or to any block of it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -45,13 +45,11 @@ class Plan:
         """How many tiles a frame is fitted on, or None if it is fitted whole. Lazy runs use the same."""
         return tile_count(self.geometry, self.method.tiles)
 
-    @property
-    def halo(self) -> tuple[int, ...]:
+    def halo(self, fit: Fit | None) -> tuple[int, ...]:
         """How many pixels along Z, Y and X a label can depend on."""
-        reach = (self.method.halo or self.method.radius)(
-            self.parameters, self.geometry
-        ) + self._correction_radius
-        return tuple(reach if radius else 0 for radius in self.geometry.radii(self.radius))
+        reach = (self.method.halo or self.method.radius)(self.parameters, self.geometry)
+        along = zip(self.geometry.radii(self.radius), fit.halo if fit else (0, 0, 0), strict=True)
+        return tuple(max(reach, own) + self._correction_radius if radius else own for radius, own in along)
 
 
 @dataclass(frozen=True)
@@ -115,6 +113,8 @@ def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit
         starts = [frame.scale.to_unit(centers)]
         if np.abs(starts[0]).max() > 1e6:
             raise ValueError("centers lie far outside the image's range; give them in the image's own units")
+    elif not solver.needs_start and not solver.start_is_chosen:
+        starts = [values.astype(float)]
     else:
         starts = starting_centers(solver, distinct, plan.parameters["init"], stopping)
     with stage(0.6, 1):
@@ -125,7 +125,7 @@ def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit
     by_first = plan.method.scale_free and not plan.colour
     fitted = replace(
         fit,
-        scale=frame.scale,
+        scale=solver.frame.scale,
         statistics=statistics,
         distinct=distinct,
         by_first_channel=by_first,

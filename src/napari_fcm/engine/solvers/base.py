@@ -36,6 +36,11 @@ class Fit:
     estimates: dict[str, Any] = field(default_factory=dict)  # Reported to the user.
     state: Any = None  # Whatever else its solver needs.
     warnings: tuple[str, ...] = ()
+    halo: tuple[int, ...] = (
+        0,
+        0,
+        0,
+    )  # How far along Z, Y and X labels reach, if that is beyond `Method.halo`.
     described: dict[str, Any] = field(default_factory=dict)  # What a model keeps beside the centres, as JSON.
 
     # What it was fitted under.
@@ -55,12 +60,13 @@ class Fit:
 
 
 class Solver(ABC):
-    """A method bound to one frame."""
+    """A method bound to one frame. While fitting, it may swap that for a part of it, with another scale."""
 
     frame: Frame
     # Whether the user chose the starting centres, or how to find them. A solver may improve on the default
     # ones.
     start_is_chosen = False
+    needs_start = True  # If not, then unless they were chosen the starting centres only give their number.
     takes_priors = False  # Whether it uses `Frame.log_priors`. If not, its memberships are weighted by them.
 
     @property

@@ -24,7 +24,7 @@ def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: in
     return tuple(-(-length // tile) * tile for length, tile in zip(block, tile_shape(geometry), strict=True))
 
 
-def working_boxes(plan: Plan, box: Box, channels: int) -> list[Box]:
+def working_boxes(plan: Plan, halo: tuple[int, ...], box: Box, channels: int) -> list[Box]:
     """Parts of `box` whose working arrays, halo included, stay within a fixed budget."""
     pixels = _WORKING_BYTES // working_bytes(1, channels, plan.n_clusters)
-    return parts_within(box, plan.halo, plan.geometry.shape, pixels)
+    return parts_within(box, halo, plan.geometry.shape, pixels)

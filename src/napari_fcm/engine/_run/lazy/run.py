@@ -155,8 +155,9 @@ class LazyRun:
     def _applied(self, maps: Maps | None) -> da.Array:
         plan = self._plan
         arguments = [(plan, fit, maps) for fit in self.fits]
+        halo = tuple(map(max, zip(*map(plan.halo, self.fits), strict=True)))
         return self.blockwise(
-            plan.geometry, plan.halo, plan.n_clusters if maps else None, tasks.apply_model, arguments
+            plan.geometry, halo, plan.n_clusters if maps else None, tasks.apply_model, arguments
         )
 
     def labels(self) -> da.Array:

@@ -41,8 +41,9 @@ def apply_model(
     """The labels or `maps` of `box`, from the pixels of `read`, with `leading` T axes."""
     classes, dtype = (plan.n_clusters, np.float32) if maps else (1, np.uint8)
     out: np.ndarray = np.zeros((classes, *(part.stop - part.start for part in box)), dtype)
-    for part in working_boxes(plan, box, len(image)) if fit else ():
-        outer, core = grow(part, plan.halo, plan.geometry.shape)
+    halo = plan.halo(fit)
+    for part in working_boxes(plan, halo, box, len(image)) if fit else ():
+        outer, core = grow(part, halo, plan.geometry.shape)
         within = relative(outer, read)
         block = image[:, *within], None if mask is None else mask[within]
         given = None if priors is None else priors[:, *within]

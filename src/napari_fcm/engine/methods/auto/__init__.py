@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..parameters import Parameter
-from .base import SWEEPS, Settings, method
+from ...parameters import Parameter
+from ..base import SWEEPS, Settings, method
 
 if TYPE_CHECKING:
-    from .._arrays.frame import Frame
-    from ..solvers.base import Solver
+    from ..._arrays.frame import Frame
+    from ...solvers.base import Solver
 
-_WIDEST_WINDOW = 5  # The distance at which an empty image is tested for related pixels.
-_FILTER_REACH = 7  # Two pixels for removing impulses, two for the guide and three for the glow.
+_WIDEST_WINDOW = 3  # For the lines that are spared when impulses are removed.
 
 PARAMETERS = (
     Parameter(
@@ -33,24 +32,10 @@ PARAMETERS = (
         choices=("none", "gain", "background"),
     ),
     Parameter(
-        "field_degree", int, None, "Degree of the field's polynomial: higher follows finer shading.", 1, 10
-    ),
-    Parameter(
-        "valleys", float, 6.0, "How strongly classes are parted at the valleys of the histogram.", 0, 100
-    ),
-    Parameter(
-        "spread_power",
-        float,
-        0.5,
-        "How much further a broad class reaches than a narrow one. 0 puts boundaries halfway.",
-        0,
-        1,
-    ),
-    Parameter(
         "glow",
         float,
         None,
-        "Share of its own height at which a bright object ends. 0 uses one threshold for all objects.",
+        "With two classes, the share of its own height at which an object ends. 0 uses one threshold.",
         0,
         0.9,
     ),
@@ -58,11 +43,11 @@ PARAMETERS = (
         "prior",
         float,
         None,
-        "Pull of the neighbours, against a pixel's own evidence in units of the noise.",
+        "Pull of the neighbourhood, in nats, against a pixel's own evidence.",
         0,
         100,
     ),
-    SWEEPS.with_default(5),
+    SWEEPS.with_default(3),
     Parameter(
         "detect_empty",
         bool,
@@ -77,14 +62,15 @@ PARAMETERS = (
     "Auto",
     *PARAMETERS,
     radius=lambda p, geometry: _WIDEST_WINDOW,
-    halo=lambda p, geometry: _FILTER_REACH + p["sweeps"],
+    scale_free=True,
 )
 def auto(frame: Frame, p: Settings) -> Solver:
     """Adapts to the image's noise, uneven light and unequal classes, with nothing to tune.
 
-    u ∝ exp(−E/(m − 1)) with E = (‖z − v‖² − b)/2σ² − β·mean_j u_j, where z is the image without its
-    impulses, uneven light and glow.
+    It minimises Σ u·(−log t(z | v, Σ) + log u) less a Potts reward for agreeing with the neighbourhood, where
+    z is the image without impulses and shading, and each class is a Student's t with its own mean v and
+    covariance Σ. Of two classes, each object ends at a share of its own height above the background.
     """
-    from ..solvers.adaptive.solver import Adaptive
+    from .solver import Adaptive
 
     return Adaptive(frame, p["m"], **{parameter.name: p[parameter.name] for parameter in PARAMETERS})

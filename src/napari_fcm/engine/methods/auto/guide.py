@@ -6,21 +6,26 @@ from ..._arrays.frame import Frame
 from ..._compute.blocks import BLOCK
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
-from .neighbours import Neighbours
+from .constants import K
+from .noise import Noise
 
-ROUNDS = 2
-_REACH = 4.0  # Neighbours that differ by this many noise deviations are left out.
-_PULL = 6.0  # The weight of all neighbours together, against 1 for the pixel.
+PASSES = 2
 
 
-def smooth(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
-    """A bilateral filter of (C, size) `values` whose noise is `sigma`. Without noise it returns `values`."""
-    neighbours = Neighbours.of(frame)
-    for _ in range(ROUNDS if sigma else 0):
-        out, falloff = frame.zeros(len(values)), f32(1 / (len(values) * (_REACH * sigma) ** 2))
-        frame.run(
-            _smooth, values, frame.valid, neighbours.offsets, neighbours.weights * f32(_PULL), falloff, out
-        )
+def smooth(frame: Frame, values: np.ndarray, noises: tuple[Noise, ...]) -> np.ndarray:
+    """A bilateral filter of (C, size) `values`, over 8 or 18 neighbours; `values` if there is no noise."""
+    if not any(noise.peak for noise in noises):
+        return values
+    window = frame.grid.window(1)
+    near = np.count_nonzero(window.vectors, axis=1) <= 2
+    # Along an axis that is finer than the others, pixels count as one pixel size apart.
+    closeness = np.maximum(window.distances[near], 1) ** -2.0
+    closeness = (closeness * K.guide_pull / closeness.sum()).astype(f32)
+    # A neighbour that differs significantly is left out.
+    reach = K.significance * np.sqrt(len(values)) * np.array([max(n.peak, n.floor) for n in noises])
+    for _ in range(PASSES):
+        out = frame.zeros(len(values))
+        frame.run(_smooth, values, frame.valid, window.offsets[near], closeness, (reach**-2).astype(f32), out)
         values = out
     return values
 
@@ -32,7 +37,7 @@ def _smooth(
     valid: np.ndarray,
     offsets: np.ndarray,
     closeness: np.ndarray,
-    falloff: np.float32,
+    falloffs: np.ndarray,
     out: np.ndarray,
 ) -> None:
     channels = len(values)
@@ -48,6 +53,7 @@ def _smooth(
             at, near = start + offsets[j], closeness[j]
             inside = valid[at : at + n]
             if channels == 1:  # The three loops below, fused.
+                falloff = falloffs[0]
                 x, other, shift = values[0, start : start + n], values[0, at : at + n], shifts[0]
                 for i in range(n):
                     step = other[i] - x[i]
@@ -57,15 +63,12 @@ def _smooth(
                     shift[i] += w * step
                 continue
             for channel in range(channels):
-                x, other, keep = (
-                    values[channel, start : start + n],
-                    values[channel, at : at + n],
-                    f32(channel > 0),
-                )
+                x, other = values[channel, start : start + n], values[channel, at : at + n]
+                keep, falloff = f32(channel > 0), falloffs[channel]
                 for i in range(n):
-                    weight[i] = keep * weight[i] + (other[i] - x[i]) * (other[i] - x[i])
+                    weight[i] = keep * weight[i] + falloff * (other[i] - x[i]) * (other[i] - x[i])
             for i in range(n):
-                like = max(f32(1) - falloff * weight[i], f32(0))
+                like = max(f32(1) - weight[i], f32(0))
                 weight[i] = near * like * like * f32(inside[i])
                 total[i] += weight[i]
             for channel in range(channels):

@@ -1,0 +1,88 @@
+"""A bell-shaped blur of any width, whose cost grows only with the width's logarithm."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from .._arrays.frame import Frame
+from .._arrays.geometry import Geometry
+from .._compute.fastmath import f32
+from .._compute.jit import kernel
+from .._compute.threads import map_threads
+
+_STRIP = 128  # Columns that are filtered together, so that every pass finds them in the cache.
+_TASK = 2**17
+
+
+def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
+    """Blur (size,) float32 `values` in place, with a standard deviation of `sigma` pixel sizes.
+
+    They must be 0 outside the mask, and count as 0 beyond the frame. Afterwards they are not 0 there.
+    """
+    grid = frame.grid
+    pixels, strides = values[grid.start : grid.stop], [grid.stop - grid.start, *grid.strides.tolist()]
+    for axis, step in enumerate(grid.geometry.steps):
+        gaps, sides = _passes(sigma / step)
+        if len(gaps):
+            lines = pixels.reshape(-1, strides[axis] // strides[axis + 1], strides[axis + 1])
+            strips = len(lines) * -(-lines.shape[2] // _STRIP)
+            edges = np.linspace(0, strips, min(strips, len(pixels) // _TASK + 1) + 1).astype(int).tolist()
+            spans = list(itertools.pairwise(edges))
+            map_threads(functools.partial(_filter, lines, gaps, sides), spans)
+    return values
+
+
+def blur_reach(geometry: Geometry, sigma: float) -> np.ndarray:
+    """How many pixels along Z, Y and X the blur reaches."""
+    return np.array([_passes(sigma / step)[0].sum() for step in geometry.steps])
+
+
+@functools.lru_cache(64)
+def _passes(sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Filters (side, 1 − 2·side, side) at gaps of 1, 1, 2, 4, ..., whose variances sum to sigma²."""
+    gaps: list[int] = []
+    sides, left = [], sigma**2
+    while left > 0.01:
+        gaps.append(math.ceil(2 ** (len(gaps) - 1)))
+        sides.append(min(left / (2 * gaps[-1] ** 2), 0.25))
+        left -= 2 * sides[-1] * gaps[-1] ** 2
+    return np.array(gaps, np.int64), np.array(sides, f32)
+
+
+@kernel
+def _filter(lines: np.ndarray, gaps: np.ndarray, sides: np.ndarray, span: tuple[int, int]) -> None:
+    """Filter some strips of (outer, length, inner) `lines` along their length."""
+    _, length, inner = lines.shape
+    width, margin = min(inner, _STRIP), 0
+    for gap in gaps:
+        margin += gap
+    per_line, first, size = -(-inner // width), margin * width, (length + 2 * margin) * width
+    source, target = np.empty(size, f32), np.empty(size, f32)
+    for strip in range(span[0], span[1]):
+        line, left = lines[strip // per_line].reshape(-1), strip % per_line * width
+        # Whole rows lie end to end, and are copied in one run.
+        runs, run = (1, length * inner) if width == inner else (length, min(width, inner - left))
+        after = source[size - first :]
+        for i in range(first):
+            source[i] = after[i] = 0
+        for j in range(runs):
+            given, kept = line[j * inner + left :], source[first + j * width :]
+            for i in range(run):
+                kept[i] = given[i]
+            for i in range(run, width):
+                kept[i] = 0
+        done = 0
+        for p in range(len(gaps)):
+            shift, side = gaps[p] * width, sides[p]
+            before, own, after = source[done:], source[done + shift :], source[done + 2 * shift :]
+            done += shift
+            out, middle = target[done:], f32(1) - f32(2) * side
+            for i in range(size - 2 * done):
+                out[i] = middle * own[i] + side * (before[i] + after[i])
+            source, target = target, source
+        for j in range(runs):
+            given, kept = line[j * inner + left :], source[first + j * width :]
+            for i in range(run):
+                given[i] = kept[i]

@@ -1,0 +1,253 @@
+"""The classes: each a Student's t with its own mean and covariance, and the search for them."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._compute.fastmath import f32
+from ...solvers.histogram import principal_axes
+from .constants import K
+from .cuts import Division, Histogram
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Classes of levelled values: along one `axis` or, with several channels and classes, in all channels."""
+
+    axis: np.ndarray  # (C,): the direction that parts them best.
+    means: np.ndarray  # (c, D), where D is 1 or C.
+    covariances: np.ndarray  # (c, D, D).
+    shares: np.ndarray  # (c,).
+    objective: float = 0.0
+    rival: bool = False  # Whether a quite different division fits about as well.
+
+    @classmethod
+    def along(cls, axis: np.ndarray, found: Division) -> "Classes":
+        return cls(
+            axis, found.means[:, None], found.spreads[:, None, None] ** 2, found.shares, found.objective
+        )
+
+    @property
+    def on_axis(self) -> bool:
+        return self.means.shape[1] == 1
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The (c,) means along the axis."""
+        return self.means[:, 0] if self.on_axis else self.means @ self.axis
+
+    @functools.cached_property
+    def pooled(self) -> np.ndarray:
+        return np.einsum("k,kab->ab", self.shares, self.covariances)
+
+    @property
+    def separation(self) -> float:
+        """The gap between the closest two classes, in typical spreads."""
+        if self.on_axis:
+            spread = np.exp(self.shares @ np.log(self.covariances[:, 0, 0]) / 2)
+            return float(np.diff(np.sort(self.means[:, 0])).min() / spread)
+        means = np.linalg.solve(np.linalg.cholesky(self.pooled), self.means.T).T
+        return float(np.linalg.norm(means - means[:, None], axis=2)[np.triu_indices(len(means), 1)].min())
+
+    def seen(self, values: np.ndarray) -> np.ndarray:
+        """(C, n) `values` in the classes' D dimensions."""
+        return project(self.axis, values)[None] if self.on_axis else values
+
+    @functools.cached_property
+    def whitening(self) -> np.ndarray:
+        """(c, D, D) matrices for the distance to each class, whose covariance is drawn to the pooled one.
+
+        Two classes then share their gap in the ratio of their spreads raised to `spread_power`. With their
+        own covariances, the blurred rim of a narrow class would all go to its broad neighbour.
+        """
+        power = K.spread_power if len(self.means) > 2 else K.object_power
+        pooled = self.pooled
+        if self.on_axis:
+            return (self.covariances / pooled) ** (-power / 2) / np.sqrt(pooled)
+        common = np.linalg.inv(np.linalg.cholesky(pooled))
+        ratios, directions = np.linalg.eigh(common @ self.covariances @ common.T)
+        return (directions * ratios[:, None] ** (-power / 2)).mT @ common
+
+    @property
+    def box(self) -> np.ndarray:
+        """(2, D) limits for values. Far enough beyond a narrow class, a broad one would win again."""
+        margin = 2 * np.sqrt(self.covariances.diagonal(0, 1, 2).min(axis=0))
+        return np.array([self.means.min(axis=0) - margin, self.means.max(axis=0) + margin])
+
+    @property
+    def cuts(self) -> np.ndarray:
+        """The (c - 1,) boundaries on the axis, ascending."""
+        order = np.argsort(self.means[:, 0])
+        means, pulls = self.means[order, 0], self.whitening[order, 0, 0]
+        return (means[:-1] * pulls[:-1] + means[1:] * pulls[1:]) / (pulls[:-1] + pulls[1:])
+
+    def assign(self, values: np.ndarray) -> np.ndarray:
+        """The class, from 0, of each of (C, n) values."""
+        if self.on_axis:
+            level = project(self.axis, values)
+            return np.argsort(self.means[:, 0])[sum(level > f32(cut) for cut in self.cuts)]
+        values = np.clip(values, *self.box.astype(f32)[:, :, None])
+        return _distances(values, self.means, self.whitening).argmin(axis=0)
+
+    def reordered(self, order: np.ndarray) -> "Classes":
+        return replace(
+            self, means=self.means[order], covariances=self.covariances[order], shares=self.shares[order]
+        )
+
+
+def project(axis: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The (n,) levels of (C, n) float32 `values` along an axis, which for one channel is that channel."""
+    return values[0] if len(values) == 1 else np.einsum("c,cn->n", axis.astype(f32), values)
+
+
+def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray) -> Classes:
+    """The best `count` classes of (C, n) weighted `values`, no narrower than the (C,) `floors`."""
+    axis, histogram = _best_axis(values, weights, count, floors)
+    if len(values) == 1 or count == 2:
+        return Classes.along(axis, histogram.divide(count, float(np.linalg.norm(axis * floors))))
+    # No line parts classes that lie around each other, so far-apart pixels give a second start.
+    cuts = histogram.cut(histogram.trimmed(), count, frugal=False)[0]
+    starts = np.searchsorted(cuts, project(axis, values)), _around_far_points(values, weights, count)
+    fits = (
+        settle(describe(values, weights, start, axis, count, floors), values, weights, floors)
+        for start in starts
+    )
+    first, second = sorted(fits, key=lambda classes: classes.objective)
+    rival = second.objective < first.objective + K.rival
+    return replace(
+        first, rival=rival and _differ(first.assign(values), second.assign(values), weights, count)
+    )
+
+
+def has_rival(classes: Classes, values: np.ndarray, weights: np.ndarray, floors: np.ndarray) -> bool:
+    """Whether a quite different division, from one class more and then a merger, fits about as well."""
+    if not classes.on_axis or classes.shares.min() < K.trim:  # Any rare class hardly moves the objective.
+        return classes.rival
+    histogram, count = Histogram.of(project(classes.axis, values), weights), len(classes.means)
+    finer, floor = (
+        histogram.cut(histogram.trimmed(), count + 1)[0],
+        float(np.linalg.norm(classes.axis * floors)),
+    )
+    own = np.searchsorted(classes.cuts, histogram.values)
+    return any(
+        abs(histogram.described(cuts, floor).objective - classes.objective) < K.rival
+        and _differ(own, np.searchsorted(cuts, histogram.values), histogram.shares, count)
+        for cuts in (np.delete(finer, merged) for merged in range(count))
+    )
+
+
+def around(
+    centers: np.ndarray, values: np.ndarray, weights: np.ndarray, floors: np.ndarray, *, fixed: bool
+) -> Classes:
+    """The classes that form about (c, C) `centers`, in their order. If `fixed`, their means stay there."""
+    units = np.maximum(values.std(axis=1), floors)
+    axis = principal_axes((centers / units).T)[0] / units if len(values) > 1 else np.ones(1)
+    on_axis = len(values) == 1 or len(centers) == 2
+    means = centers @ axis[:, None] if on_axis else centers
+    units = np.maximum(np.ptp(means, axis=0), 1e-9) if on_axis else units
+    equal = np.tile(np.diag((K.minor * units) ** 2), (len(centers), 1, 1))
+    return settle(
+        Classes(axis, means, equal, np.full(len(centers), 1 / len(centers))),
+        values,
+        weights,
+        floors,
+        fixed=fixed,
+    )
+
+
+def settle(
+    classes: Classes,
+    values: np.ndarray,
+    weights: np.ndarray,
+    floors: np.ndarray,
+    *,
+    fixed: bool = False,
+    rounds: int = 3,
+) -> Classes:
+    """Assign the pixels and describe their classes, in turn. A class without pixels stays where it is."""
+    seen = classes.seen(values)
+    floors = np.linalg.norm([classes.axis * floors], axis=1) if classes.on_axis else floors
+    for _ in range(rounds):
+        found = describe(seen, weights, classes.assign(values), classes.axis, len(classes.means), floors)
+        empty = found.shares < 1e-9
+        found.covariances[empty] = classes.covariances[empty]
+        classes = replace(
+            found, means=np.where(fixed | empty[:, None], classes.means, found.means), rival=classes.rival
+        )
+    return classes
+
+
+def describe(
+    values: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    axis: np.ndarray,
+    count: int,
+    floors: np.ndarray,
+) -> Classes:
+    """The classes of labelled (D, n) values, by reweighting for Student's t."""
+    size = len(values)
+    parsimony = K.parsimony / np.sqrt(size)  # With each further channel, a rare class is easier to find.
+    means, covariances = np.zeros((count, size)), np.tile(np.diag(floors**2), (count, 1, 1))
+    shares, objective = np.maximum(np.bincount(labels, weights, count) / weights.sum(dtype=float), 1e-12), 0.0
+    for k in np.flatnonzero(shares > 1e-12):
+        own = labels == k
+        x, weight = values[:, own].astype(float), weights[own].astype(float)
+        pull = weight
+        for _ in range(3):
+            means[k] = x @ pull / pull.sum()
+            steps = x - means[k, :, None]
+            covariances[k] = (steps * pull) @ steps.T / pull.sum() + np.diag(floors**2)
+            whitening = np.linalg.inv(np.linalg.cholesky(covariances[k]))
+            squares = np.square(whitening @ steps).sum(axis=0)
+            pull = weight / (K.tails + squares)
+        surprise = (K.tails + size) / 2 * np.average(np.log1p(squares / K.tails), weights=weight)
+        objective += shares[k] * (
+            surprise - np.log(whitening.diagonal()).sum() - parsimony * np.log(shares[k])
+        )
+    return Classes(axis, means, covariances, shares, objective)
+
+
+def _best_axis(
+    values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray
+) -> tuple[np.ndarray, Histogram]:
+    """Of the principal axis and the channels, the one along which classes explain most of the variance."""
+    if len(values) == 1:
+        return np.ones(1), Histogram.of(values[0], weights)
+    units = np.maximum(values.std(axis=1), floors)
+    axes = np.vstack([principal_axes(values / units[:, None])[:1], np.eye(len(values))]) / units
+    # More classes are parted in all channels, and the line is only their start.
+    lines = [
+        (axis, Histogram.of(project(axis, values), weights)) for axis in axes[: 1 if count > 2 else None]
+    ]
+    # A channel with no more values than there are classes is explained in full, whatever it shows.
+    return max(
+        lines, key=lambda line: line[1].cut(line[1].trimmed(), count)[1] * (len(line[1].values) > count)
+    )
+
+
+def _around_far_points(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Labels by the nearest of `count` points, each the most typical of the pixels far from those before."""
+    x = values / np.maximum(values.std(axis=1, keepdims=True), f32(1e-12))
+    nearest, rows = np.square(x - x.mean(axis=1, keepdims=True)).sum(axis=0), []
+    for _ in range(count):
+        rows.append(
+            np.square(
+                x - x[:, [np.argmax(weights * np.minimum(nearest, np.quantile(nearest, 1 - K.minor)))]]
+            ).sum(axis=0)
+        )
+        nearest = np.min(rows, axis=0)
+    return np.argmin(rows, axis=0)
+
+
+def _distances(values: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    pairs = zip(whitening.astype(f32), means.astype(f32), strict=True)
+    return np.array([np.square(matrix @ (values - mean[:, None])).sum(axis=0) for matrix, mean in pairs])
+
+
+def _differ(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> bool:
+    """Whether some class of the `first` labels shares clearly over half with no class of the `second`."""
+    shared = np.bincount(first * count + second, weights, count**2).reshape(count, count)
+    larger = np.maximum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
+    return bool((2 * shared < (1 + K.minor) * larger).all(axis=1).any())

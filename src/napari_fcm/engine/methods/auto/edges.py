@@ -1,0 +1,80 @@
+"""Objects on a background: each ends at a share of its own height, however bright or dim it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays.frame import Frame
+from ..._compute.fastmath import f32
+from ..._compute.jit import kernel
+from ...filters.blur import blur
+from .classes import Classes
+from .constants import K
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Heights are measured from the background's level, with the objects' mean at 1."""
+
+    background: int  # Which of the two classes it is.
+    base: float
+    rise: float
+    threshold: float  # The height of the classes' boundary, below which nothing is an object.
+    share: float  # Of the local height of objects, at which they end if that is higher.
+    reach: float  # The standard deviation of the window for that, in pixel sizes.
+
+    @classmethod
+    def of(cls, classes: Classes, share: float, reach: float) -> "Edges":
+        """The background is the class that is narrower and commoner."""
+        background = int(np.argmin(classes.covariances[:, 0, 0] / classes.shares))
+        base = classes.levels[background]
+        rise = classes.levels[1 - background] - base or 1e-9
+        # Rare objects must stand further out, or the background's tail would outnumber them.
+        odds = max(classes.shares[background] / classes.shares[1 - background], 1)
+        tail = (
+            (1 + K.sharpening) * np.sqrt(2 * np.log(odds) * classes.covariances[background, 0, 0]) / abs(rise)
+        )
+        return cls(
+            background, base, rise, max((classes.cuts[0] - base) / rise, min(tail, 3 / 4)), share, reach
+        )
+
+    def fullness(self, frame: Frame, level: np.ndarray) -> np.ndarray:
+        """A (size,) `level` over twice the local boundary: 0 in the background and ½ on an edge."""
+        height, sums = frame.zeros(), frame.zeros(3)
+        np.multiply(level - f32(self.base), frame.valid * f32(1 / self.rise), out=height)
+        frame.run(_moments, height, frame.valid, f32(K.highest), sums)
+        for moment in sums:
+            blur(frame, moment, self.reach)
+        frame.run(_relate, height, sums, f32(self.threshold), f32(self.share), f32(K.sharpening))
+        return height
+
+
+@kernel
+def _moments(
+    blocks: np.ndarray, height: np.ndarray, valid: np.ndarray, highest: np.float32, out: np.ndarray
+) -> None:
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        x, inside = height[start : start + n], valid[start : start + n]
+        count, first, second = out[0, start:], out[1, start:], out[2, start:]
+        for i in range(n):
+            capped = min(max(x[i], f32(0)), highest) * f32(inside[i])
+            count[i], first[i], second[i] = f32(inside[i]), capped, capped * capped
+
+
+@kernel
+def _relate(
+    blocks: np.ndarray,
+    height: np.ndarray,
+    sums: np.ndarray,
+    threshold: np.float32,
+    share: np.float32,
+    sharpening: np.float32,
+) -> None:
+    """The objects' local height is the mean height weighted by itself, so the background has no say."""
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        x, count, first, second = height[start : start + n], sums[0, start:], sums[1, start:], sums[2, start:]
+        for i in range(n):
+            boundary = max(threshold, share * second[i] / (first[i] + f32(1e-9)))
+            x[i] = (x[i] + sharpening * (x[i] - first[i] / (count[i] + f32(1e-9)))) / (boundary + boundary)

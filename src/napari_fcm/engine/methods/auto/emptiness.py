@@ -1,0 +1,59 @@
+"""Tells a field of noise, perhaps with a few small objects in it, from an image with structure throughout."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._arrays.frame import Frame
+from ..._compute.fastmath import f32
+from ...filters.blur import blur
+from .constants import K
+from .cuts import Histogram
+from .lattice import Lattice
+from .noise import MEDIAN_TO_SIGMA
+from .scale import correlations
+
+_NORMAL = (0.0228, 0.1587, 0.5, 0.8413, 0.9772)  # The shares of a normal distribution up to −2, ..., 2 σ.
+
+
+def is_noise(
+    frame: Frame,
+    guide: np.ndarray,
+    lattice: Lattice,
+    levelled: np.ndarray,
+    tilt: Callable[[int], np.ndarray] | None,
+    quantum: float,
+) -> bool:
+    """Whether all but the tails of a channel are normal, and unrelated beyond a few pixels.
+
+    So noise that was smoothed or compressed is still noise. `guide` is the channel, (1, size), `levelled` its
+    values on the lattice, and `quantum` the step between its possible values. `tilt` is as in `correlations`.
+    """
+    chance = 2 * K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
+    if chance > 4 * K.minor:
+        return False
+    quantiles = Histogram.of(levelled, lattice.counts).quantiles(_NORMAL)
+    sigma = (quantiles[3] - quantiles[1]) / 2
+    misfit = quantiles - quantiles[2] - sigma * np.arange(-2, 3)
+    # Smoothing that keeps edges lengthens both tails alike, so their lengths count for less than their skew.
+    misfit = np.abs(np.append(misfit / (2, 1, 1, 1, 2), (misfit[0] + misfit[4]) * 2 / 3))
+    if misfit.max() > (K.minor + chance) * sigma + quantum / 2:
+        return False
+    if sigma < quantum:  # What is left is the banding of rounded or compressed light.
+        return True
+    # Blurred noise has a bell-shaped correlation, which soon ends. That of things fades slowly.
+    found = dict(
+        correlations(frame, guide, lattice, np.ones(1), levelled, (quantiles[0], quantiles[-1]), tilt)
+    )
+    half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
+    return bool(half and found.get(2 * half, 1) < found[half] ** 4 + (K.minor + chance) / 2)
+
+
+def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, quantum: float) -> np.ndarray:
+    """The flat indices of any objects in a (size,) levelled channel of noise: what chance cannot explain."""
+    height = np.abs(blur(frame, (levelled - np.median(levelled[lattice.index])) * frame.valid, 1.0))
+    sigma = max(MEDIAN_TO_SIGMA * float(np.median(height[lattice.index])), quantum / 2)
+    chance = np.sqrt(2 * np.log(np.count_nonzero(frame.valid)))  # The greatest of so many normal values.
+    found = np.flatnonzero(height > f32(chance * sigma))
+    found = found[(frame.weights if frame.weights.size else frame.valid)[found] > 0]
+    return found if (height[found] > (chance + K.significance) * sigma).any() else found[:0]

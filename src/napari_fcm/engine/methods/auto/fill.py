@@ -1,0 +1,105 @@
+"""A solid fill of one exact value around the subject, as from skull stripping, padding or a rotation."""
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..._arrays.frame import Frame
+from ..._arrays.intensity import Scale
+from .constants import K
+from .lattice import Lattice, finest_axes
+
+
+def find_fill(frame: Frame) -> np.ndarray | None:
+    """The fill's (C,) value in the image's units, or None if there is none."""
+    border = _border(frame)
+    if border.shape[1] < 8:
+        return None
+    # A value that holds a quarter of the border is one of these three.
+    ranked = border[:, np.lexsort(border)[np.arange(1, 4) * border.shape[1] // 4]]
+    shares = [np.mean((border == value[:, None]).all(axis=0)) for value in ranked.T]
+    value = ranked[:, np.argmax(shares)]
+    if max(shares) < 1 / 4:
+        return None
+    filled = frame.zeros(1)
+    frame.grid.view(filled)[0] = is_fill(frame, value)
+    lattice = Lattice.of(frame, 2**15)
+    own = filled[0, lattice.index] > 0
+    if own.all() or not own.any():
+        return None
+    steps = [lattice.steps(frame, filled, axis, 1)[0][0] for axis in finest_axes(frame)]
+    # Clipped noise and chance leave the value scattered, with other values on opposite sides of it.
+    scattered = np.any([(step < 0).all(axis=0) for step in steps], axis=0)
+    if np.average(scattered, weights=lattice.counts) > K.trim * min(
+        np.average(own, weights=lattice.counts), K.minor
+    ):
+        return None
+    return value if _is_abrupt(frame, lattice, filled, own) and _is_one_subject(frame, lattice, own) else None
+
+
+def is_fill(frame: Frame, value: np.ndarray) -> np.ndarray:
+    return np.logical_and.reduce(
+        [channel == level for channel, level in zip(frame.image, value, strict=True)]
+    )
+
+
+def without_fill(frame: Frame, value: np.ndarray, scale: Scale | None) -> Frame | None:
+    """The frame with the fill outside its mask, under `scale` or else its own; None if nothing is left."""
+    inside = ~is_fill(frame, value)
+    if frame.inside is not None:
+        inside &= frame.inside
+    return frame.inside_of(inside, scale) if inside.any() else None
+
+
+def _border(frame: Frame) -> np.ndarray:
+    """The (C, n) valid values on the edges of the image's planes."""
+    geometry, depth = frame.grid.geometry, frame.grid.shape[0] // len(frame.origins)
+    tiles = (
+        frame.image.reshape(len(frame.image), -1, depth, *frame.grid.shape[1:])
+        if len(frame.origins) > 1
+        else frame.image[:, None]
+    )
+    inside = frame.grid.view(frame.valid).reshape(tiles.shape[1:])
+    found = [tiles[:, :0, 0, 0, 0]]
+    for axis in finest_axes(frame):
+        for end in (0, geometry.shape[axis] - 1):
+            places = end - frame.origins[:, axis]
+            for tile in np.flatnonzero((places >= 0) & (places < tiles.shape[2 + axis])):
+                face: Any = (tile, *(slice(None),) * axis, places[tile])
+                found.append(tiles[:, *face][:, inside[face] > 0])
+    values = np.concatenate(found, axis=1)
+    return values[:, :: values.shape[1] // 4096 + 1]
+
+
+def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray) -> bool:
+    """Whether the subject starts with a step. Objects on a background that was clipped fade out instead."""
+    heights = []
+    for axis in finest_axes(frame):
+        crossing = lattice.steps(frame, filled, axis, 4)[0][0] != 0
+        heights.append(np.abs(lattice.steps(frame, frame.data, axis, 4)[0][:, crossing]))
+    steps = np.concatenate(heights, axis=1)
+    low, high = np.quantile(frame.data[:, lattice.index[~own]], (K.trim, 1 - K.trim), axis=1)
+    return bool(steps.size and (np.median(steps, axis=1) >= K.impulse_height * (high - low)).any())
+
+
+def _is_one_subject(frame: Frame, lattice: Lattice, own: np.ndarray) -> bool:
+    """Whether the rest is one solid region on a coarse grid, and not objects with the value between them."""
+    positions = frame.positions(lattice.index)
+    low, high = positions[:, ~own].min(axis=1, keepdims=True), positions[:, ~own].max(axis=1, keepdims=True)
+    within = ((positions >= low) & (positions <= high)).all(axis=0)
+    sizes = np.minimum(high - low + 1, 16 if (high == low).any() else 8)
+    cell = np.ravel_multi_index(((positions - low) * sizes // (high - low + 1))[:, within], sizes.ravel())
+    subject, fill = (
+        np.bincount(cell, (lattice.counts * part)[within], sizes.prod()).reshape(sizes.ravel())
+        for part in (~own, own)
+    )
+    regions = ndimage.label(subject >= fill)[0]
+    if not regions.any():
+        return False
+    largest = regions == 1 + np.bincount(regions.ravel(), subject.ravel())[1:].argmax()
+    core = ndimage.binary_erosion(ndimage.binary_fill_holes(largest), border_value=1)
+    stray = subject[~ndimage.binary_dilation(largest)].sum() / subject.sum()
+    # A ball, or a square on its corner, still fills half of its box.
+    solid = fill.sum() < 2 * subject.sum()
+    return bool(solid and core.any() and stray < K.minor and fill[core].sum() < K.minor * subject[core].sum())

@@ -1,0 +1,56 @@
+"""Classes that come from elsewhere: from starting centres, or from a model of other images."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._documents import numbers
+from .classes import Classes
+from .estimate import Estimate
+
+
+def matching(found: Estimate, centers: np.ndarray) -> np.ndarray | None:
+    """For each of (c, C) `centers` the class that it means, if each lies within a quarter of a gap of one."""
+    classes = found.classes
+    if classes is None:
+        return None
+    steps = centers[:, None] - found.centers
+    steps = steps @ classes.axis[:, None] if classes.on_axis else steps
+    distances = np.linalg.norm(steps @ classes.whitening.mean(axis=0).T, axis=2)
+    (nearest, second), order = np.sort(distances, axis=1).T[:2], distances.argmin(axis=1)
+    return order if len(set(order)) == len(order) and (3 * nearest <= second).all() else None
+
+
+def described(classes: Classes, centers: np.ndarray) -> dict[str, Any]:
+    """What a model keeps beside its (c, C) `centers`, in units of their range, so that it outlasts a gain."""
+    units, seen = _units(centers, classes.axis, classes.on_axis)
+    return {
+        "axis": (classes.axis * units).tolist(),
+        "covariances": (classes.covariances / np.outer(seen, seen)).tolist(),
+        "shares": classes.shares.tolist(),
+    }
+
+
+def restored(document: dict[str, Any], centers: np.ndarray) -> Classes:
+    """Undo `described`, about the `centers` on a new image's scale."""
+    count, channels = centers.shape
+    on_axis = channels == 1 or count == 2
+    size = 1 if on_axis else channels
+    covariances, shares = (
+        numbers(document, "covariances", (count, size, size)),
+        numbers(document, "shares", (count,)),
+    )
+    axis = numbers(document, "axis", (channels,))
+    if np.linalg.eigvalsh(covariances).min() <= 0 or shares.min() <= 0 or not axis.any():
+        raise ValueError("the model is damaged: a class's covariance or share is not positive")
+    axis = axis / _units(centers, axis, on_axis)[0] if channels > 1 else np.ones(1)
+    seen = _units(centers, axis, on_axis)[1]
+    return Classes(
+        axis, centers @ axis[:, None] if on_axis else centers, covariances * np.outer(seen, seen), shares
+    )
+
+
+def _units(centers: np.ndarray, axis: np.ndarray, on_axis: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The centres' range in each channel, and in the classes' own dimensions."""
+    units = np.maximum(np.ptp(centers, axis=0), 1e-9)
+    return units, np.maximum(np.ptp(centers @ axis[:, None], axis=0), 1e-9) if on_axis else units

@@ -1,0 +1,86 @@
+"""Labels every pixel of a block, from the few numbers that the fit found."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._arrays.frame import Frame
+from ..._arrays.geometry import Geometry
+from ...filters.blur import blur_reach
+from ...solvers.partition import Partition, StoredPartition
+from .classes import Classes, project
+from .constants import K
+from .edges import Edges
+from .guide import PASSES, smooth
+from .noise import Noise, remove_impulses
+from .partition import SoftPartition
+from .potts import Energy, relax
+from .shading import Shading, levelled_images
+from .stains import logarithm
+
+Filtered = list[np.ndarray]  # The (C, size) image without impulses, and its guide.
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """What labelling a block needs, beside the block."""
+
+    fill: np.ndarray | None = None  # (C,), in the image's units.
+    noises: tuple[Noise, ...] = ()
+    darks: np.ndarray | None = None  # See `stains`.
+    shadings: tuple[Shading, ...] = ()
+    classes: Classes | None = None  # None if the image is empty,
+    only: int = 0  # and then this is the class of every pixel.
+    edges: Edges | None = None
+    energy: Energy | None = None
+
+    def with_classes(
+        self, classes: Classes, scale: float, texture: float, edge: float, prior: float, sweeps: int
+    ) -> "Labeller":
+        if len(classes.means) > 2:
+            # The sweeps weigh the pixels themselves, which are noisier than the guide.
+            raw = replace(
+                classes, covariances=classes.covariances + np.diag([n.sigma**2 for n in self.noises])
+            )
+            energy = Energy(raw.means, raw.whitening, raw.box, prior, K.tissue_reach * scale**0.5, sweeps)
+            return replace(self, classes=classes, energy=energy)
+        edges = Edges.of(classes, edge, K.edge_reach * scale**0.5)
+        precision = K.evidence * abs(edges.rise) / np.sqrt(texture * np.sqrt(classes.covariances.max()))
+        # Objects have dark patches more often than the background has bright ones, so those count for less.
+        means, box = np.eye(2)[1 - edges.background][:, None], np.array([[1 / 3], [3 / 4]])
+        energy = Energy(means, np.full((2, 1, 1), precision), box, prior, K.object_reach * scale**0.5, sweeps)
+        return replace(self, classes=classes, edges=edges, energy=energy)
+
+    def halo(self, geometry: Geometry) -> tuple[int, ...]:
+        """How many pixels along Z, Y and X a label or a fraction can depend on."""
+        halo = np.array(geometry.radii(1)) * (
+            2 + PASSES + 1
+        )  # For the impulses, the guide and the fractions.
+        if self.edges:
+            halo += blur_reach(geometry, self.edges.reach)
+        if self.energy:
+            halo += self.energy.sweeps * blur_reach(geometry, self.energy.reach)
+        return tuple(halo.tolist())
+
+    def filtered(self, frame: Frame, clean: np.ndarray | None = None) -> Filtered:
+        clean = remove_impulses(frame, self.noises) if clean is None else clean
+        return [clean, logarithm(smooth(frame, clean, self.noises), self.darks)]
+
+    def label(
+        self, frame: Frame, filtered: Filtered, count: int, m: float, log_priors: np.ndarray
+    ) -> Partition:
+        """Empties `filtered`, so that each array can go as soon as its successor exists."""
+        if self.classes is None or self.energy is None:
+            memberships = np.outer(np.arange(count) == self.only, frame.valid).astype(np.float32)
+            return StoredPartition(frame.valid * np.uint8(self.only + 1), memberships)
+        guide, values = filtered.pop(), filtered.pop()
+        if self.edges:
+            del values
+            (guide,) = levelled_images(frame, self.shadings, guide)
+            values = guide = self.edges.fullness(frame, project(self.classes.axis, guide))[None]
+            metric = np.ones((1, 1))
+        else:
+            guide, values = levelled_images(frame, self.shadings, guide, values)
+            metric = np.linalg.inv(self.classes.pooled)
+        labels, u = relax(frame, self.energy, guide, values, log_priors)
+        return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid.window(1).offsets)

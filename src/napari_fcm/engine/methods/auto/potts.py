@@ -1,0 +1,119 @@
+"""Memberships under a spatial prior: entropy-regularised FCM, by mean-field sweeps of a Potts model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays.frame import Frame
+from ..._compute.blocks import BLOCK
+from ..._compute.fastmath import exp, f32, fmin
+from ..._compute.jit import kernel
+from ..._compute.progress import report
+from ...filters.blur import blur
+from ...solvers.updates import write_labels
+
+NO_PRIORS = np.zeros((0, 0), f32)
+
+
+@dataclass(frozen=True)
+class Energy:
+    """E_k = ½‖W_k (x − v_k)‖² − prior · (the blurred memberships of k), with x held within `box`."""
+
+    means: np.ndarray  # (c, D).
+    whitening: np.ndarray  # (c, D, D).
+    box: np.ndarray  # (2, D).
+    prior: float
+    reach: float  # The standard deviation of the blur, in pixel sizes.
+    sweeps: int
+
+
+def relax(
+    frame: Frame, energy: Energy, guide: np.ndarray, values: np.ndarray, log_priors: np.ndarray = NO_PRIORS
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and (c, size) memberships: those of the (D, size) `guide`, swept with the `values`."""
+    terms = tuple(np.ascontiguousarray(array, f32) for array in (energy.means, energy.whitening, energy.box))
+    labels, u = np.zeros(frame.grid.size, np.uint8), frame.zeros(len(energy.means))
+    sweeps = energy.sweeps if energy.prior else 0
+    for done in range(sweeps + 1):
+        report(done / (sweeps + 1))
+        for votes in u[:-1] if done else ():
+            blur(frame, votes, energy.reach)
+            votes *= frame.valid
+        x, written = guide if sweeps and not done else values, labels if done == sweeps else labels[:0]
+        frame.run(_sweep, x, frame.valid, *terms, log_priors, f32(energy.prior), u, written)
+    return labels, u
+
+
+@kernel
+def _sweep(
+    blocks: np.ndarray,
+    values: np.ndarray,
+    valid: np.ndarray,
+    means: np.ndarray,
+    whitening: np.ndarray,
+    box: np.ndarray,
+    log_priors: np.ndarray,
+    prior: np.float32,
+    u: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """One update. Only differences between classes count, so until the `labels` are wanted each row of `u`
+    holds its lead over the last class, and one row less needs blurring.
+    """
+    classes, size = means.shape
+    cost, held, rows = (
+        np.empty((classes, BLOCK), f32),
+        np.empty((size, BLOCK), f32),
+        np.empty((2, BLOCK), f32),
+    )
+    least, total = rows[0], rows[1]
+    for b in range(len(blocks)):
+        start, n = blocks[b, 0], blocks[b, 1]
+        for d in range(size):
+            x, row, low, high = values[d, start : start + n], held[d], box[0, d], box[1, d]
+            for i in range(n):
+                row[i] = min(max(x[i], low), high)
+        for i in range(n):
+            least[i] = 3e38
+        for k in range(classes):
+            row, votes, pull = cost[k], u[k, start : start + n], prior * f32(k < classes - 1)
+            for i in range(n):
+                row[i] = -pull * votes[i]
+            if log_priors.size:
+                given = log_priors[k, start : start + n]
+                for i in range(n):
+                    row[i] -= given[i]
+            for j in range(size):
+                for i in range(n):
+                    total[i] = 0
+                for d in range(size):
+                    x, mean, factor = held[d], means[k, d], whitening[k, j, d]
+                    for i in range(n):
+                        total[i] += factor * (x[i] - mean)
+                for i in range(n):
+                    row[i] += f32(0.5) * total[i] * total[i]
+            for i in range(n):
+                least[i] = fmin(least[i], row[i])
+        for i in range(n):
+            total[i] = 0
+        for k in range(classes):
+            row, out = cost[k], u[k, start : start + n]
+            for i in range(n):
+                out[i] = exp(
+                    max(least[i] - row[i], f32(-40))
+                )  # Smaller ones would slow the sums as denormals.
+                total[i] += out[i]
+        inside, last, lead = (
+            valid[start : start + n],
+            u[classes - 1, start : start + n],
+            f32(labels.size == 0),
+        )
+        for i in range(n):
+            total[i] = f32(inside[i]) / total[i]
+            least[i] = lead * last[i]
+        for k in range(classes):
+            out = u[k, start : start + n]
+            for i in range(n):
+                out[i] = (out[i] - least[i]) * total[i]
+        if labels.size:
+            write_labels(cost, start, n, valid, labels)

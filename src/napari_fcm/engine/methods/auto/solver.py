@@ -1,0 +1,231 @@
+"""Joins the parts: set any fill aside, clean the image, estimate the model, and label every pixel."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.frame import Frame
+from ...solvers.base import Fit, Solver, Stopping
+from ...solvers.histogram import histogram
+from ...solvers.partition import Partition, StoredPartition
+from ...solvers.points import Points
+from . import given
+from .classes import Classes, around
+from .constants import ROUNDS, SAMPLES, K
+from .estimate import Estimate, Estimator
+from .fill import find_fill, without_fill
+from .labelling import Filtered, Labeller
+from .lattice import Lattice
+from .noise import Noise, measure_noise
+from .potts import NO_PRIORS, Energy
+from .stains import darkness, exponential, logarithm
+
+_EMPTY = (
+    "the image holds only noise and uneven light, so it is one class; "
+    "pass detect_empty=False to divide it all the same"
+)
+_RIVAL = (
+    "a quite different division into classes fits the image about as well; "
+    "if this is not the one that you meant, paint a few strokes"
+)
+
+
+@dataclass
+class Adaptive(Solver):
+    """The solver of ``auto``. Its fields are that method's parameters; None means estimated."""
+
+    frame: Frame
+    m: float
+    noise_sigma: float | None
+    impulses: float | None
+    field: str | None
+    glow: float | None
+    prior: float | None
+    sweeps: int
+    detect_empty: bool
+
+    needs_start = False
+    takes_priors = True
+
+    def __post_init__(self) -> None:
+        self._filtered: Filtered = []  # Kept from the fit, for labelling the same frame.
+
+    def cells(self) -> Points:
+        scale, points = self.frame.scale, Points.of_frame(self.frame, self.frame.data, m=self.m)
+        return histogram(points, scale.to_unit(scale.low), scale.to_unit(scale.high))
+
+    def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
+        return self.fit(centers, stopping, described)
+
+    def fit(self, centers: np.ndarray, stopping: Stopping, model: dict[str, Any] | None = None) -> Fit:
+        whole, count = self.frame, len(centers)
+        start = centers if self.start_is_chosen else None
+        if (fill := find_fill(whole)) is not None:
+            # A centre that was given for the fill makes it a class.
+            gaps = None if start is None else np.abs(whole.scale.to_image(start) - fill).max(axis=1)
+            if gaps is None or gaps.min() > K.trim * gaps.max():
+                self.frame = without_fill(whole, fill, None) or whole
+                moved = None if start is None else self.frame.scale.to_unit(whole.scale.to_image(start))
+                fit = self._fit(Labeller(fill), count, moved, stopping, model)
+                if len(fit.centers) == count:
+                    return fit
+                self.frame = whole  # The subject is short of a class, so what lies around it is one.
+        return self._fit(Labeller(), count, start, stopping, model)
+
+    def _fit(
+        self,
+        labeller: Labeller,
+        count: int,
+        start: np.ndarray | None,
+        stopping: Stopping,
+        model: dict[str, Any] | None,
+    ) -> Fit:
+        frame, held = self.frame, start is not None and (stopping.max_iter == 0 or model is not None)
+        pixels, volume = int(np.count_nonzero(frame.valid)), min(frame.grid.geometry.shape) > 1
+        lattice = Lattice.of(frame, min(max(pixels // 8, SAMPLES[0]), SAMPLES[1 + volume]))
+        sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
+        noises, clean = measure_noise(frame, lattice.index, sigma, self.impulses)
+        labeller, self._filtered = replace(labeller, noises=noises), []
+        levels = frame.distinct_values(count + 1).astype(float)
+        untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
+        if len(levels) == 1 or (len(levels) <= count and untouched):
+            return self._exact(labeller, levels, start, held=held)
+        if count == 2 and (model is None or model.get("stained")):
+            labeller = replace(labeller, darks=darkness(frame, clean.take(lattice.index, axis=1)))
+        self._filtered = labeller.filtered(frame, clean)
+        estimator = self._estimator(
+            labeller, lattice, count, ROUNDS if held else min(stopping.max_iter, ROUNDS)
+        )
+        whole_numbers = frame.image.dtype.kind != "f" and labeller.darks is None
+        found = estimator.unaided(
+            whole_numbers / frame.scale.span, may_be_empty=self.detect_empty and (held or start is None)
+        )
+        if start is not None:
+            found = _under(logarithm(start.T, labeller.darks).T, found, estimator, model, held=held)
+            if found.classes is None:
+                gaps = (logarithm(start.T, labeller.darks).T - found.centers) / estimator.floors
+                labeller = replace(labeller, only=int(np.square(gaps).sum(axis=1).argmin()))
+        fit = self._result(replace(labeller, shadings=found.shadings), found)
+        if start is not None and held:
+            return replace(fit, centers=start, n_iter=0, warnings=())
+        return replace(
+            fit,
+            converged=stopping.max_iter not in range(1, ROUNDS) or (found.converged and stopping.tol > 0),
+            n_iter=min(found.n_iter, stopping.max_iter),
+        )
+
+    def _estimator(self, labeller: Labeller, lattice: Lattice, count: int, rounds: int) -> Estimator:
+        frame, guide, noises = self.frame, self._filtered[1], labeller.noises
+        betas: list[float | None] = [0.0 if self.field == "background" else None] * len(guide)
+        if labeller.darks is not None:  # In logarithms a gain is an added field, and the noise is relative.
+            levels = np.exp(np.median(guide[:, lattice.index], axis=1)).tolist()
+            noises = tuple(
+                replace(n, sigma=n.sigma / h, bulk=n.bulk / h) for n, h in zip(noises, levels, strict=True)
+            )
+            betas = [0.0] * len(guide)
+        elif self.field == "gain":
+            betas = (1 / np.maximum(guide[:, lattice.index].mean(axis=1) - frame.scale.zero, 1e-9)).tolist()
+        return Estimator(
+            frame,
+            guide,
+            lattice,
+            noises,
+            count,
+            rounds,
+            None if self.field == "none" else betas,
+            forced=bool(self.field),
+        )
+
+    def _exact(self, labeller: Labeller, levels: np.ndarray, start: np.ndarray | None, *, held: bool) -> Fit:
+        """An image that holds no other values is labelled by them. Only far-out hot pixels are cleaned."""
+        if start is not None:
+            nearest = np.linalg.norm(start[:, None] - levels, axis=2).argmin(axis=1)
+            levels = start if held or len(set(nearest)) < len(start) else levels[nearest]
+        count, size = levels.shape
+        gaps = np.linalg.norm(levels - levels[:, None], axis=2)
+        covariances = np.tile(np.eye(size) * (K.minor * gaps[gaps > 0].min(initial=1.0)) ** 2, (count, 1, 1))
+        classes = Classes(np.ones(size), levels, covariances, np.full(count, 1 / count))
+        energy = Energy(levels, classes.whitening, np.outer([-1e6, 1e6], np.ones(size)), 0.0, 0.0, 0)
+        noises = tuple(Noise(jump=noise.jump if self.frame.scale.clips else 0.0) for noise in labeller.noises)
+        labeller = replace(labeller, noises=noises, classes=classes, energy=energy)
+        halo = labeller.halo(self.frame.grid.geometry)
+        return Fit(levels, int(not held), True, 0.0, (), self._estimates(labeller, 0.0), labeller, halo=halo)
+
+    def _result(self, labeller: Labeller, found: Estimate) -> Fit:
+        classes, stained = found.classes, labeller.darks is not None
+        warnings: tuple[str, ...] = (_EMPTY,)
+        described, objective = {}, 0.0
+        if classes:
+            edge, prior = (
+                K.edge if self.glow is None else self.glow,
+                K.prior if self.prior is None else self.prior,
+            )
+            labeller = labeller.with_classes(classes, found.scale, found.texture, edge, prior, self.sweeps)
+            warnings, objective = ((_RIVAL,) if found.rival else ()), classes.objective
+            described = given.described(classes, found.centers) | {"stained": stained}
+        estimates = self._estimates(labeller, found.scale)
+        fields = tuple(
+            shading.reported(estimates["field"], shading.mean - 1 if stained else self.frame.scale.zero)
+            for shading in labeller.shadings
+        )
+        return Fit(
+            exponential(found.centers, labeller.darks),
+            objective=objective,
+            fields=fields,
+            estimates=estimates,
+            state=labeller,
+            warnings=warnings,
+            halo=labeller.halo(self.frame.grid.geometry),
+            described=described,
+        )
+
+    def _estimates(self, labeller: Labeller, scale: float) -> dict[str, Any]:
+        zero, noises, kind = self.frame.scale.zero, labeller.noises, "none"
+        if labeller.shadings:
+            likeness = np.mean([shading.beta * (shading.mean - zero) for shading in labeller.shadings])
+            kind = (
+                "gain"
+                if labeller.darks is not None
+                else self.field or ("background", "gain")[int(likeness > 0.5)]
+            )
+        return {
+            "noise_sigma": math.sqrt(np.mean([noise.sigma**2 for noise in noises])) * self.frame.scale.span,
+            "impulses": float(np.mean([noise.impulses for noise in noises])),
+            "field": kind,
+            "glow": labeller.edges.share if labeller.edges else 0.0,
+            "prior": labeller.energy.prior if labeller.energy else 0.0,
+            "scale": float(scale),
+            "fill": None if labeller.fill is None else labeller.fill.squeeze().tolist(),
+        }
+
+    def apply(self, fit: Fit) -> Partition:
+        labeller: Labeller = fit.state
+        frame, count = self.frame, len(fit.centers)
+        filtered, self._filtered = self._filtered, []
+        if not filtered:
+            subject = frame if labeller.fill is None else without_fill(frame, labeller.fill, frame.scale)
+            if subject is None:
+                return StoredPartition(0 * frame.valid, frame.zeros(count))
+            frame, filtered = subject, labeller.filtered(subject)
+        log_priors = frame.log_priors if fit.numbered and frame.log_priors.size else NO_PRIORS
+        return labeller.label(frame, filtered, count, self.m, log_priors)
+
+
+def _under(
+    centers: np.ndarray, found: Estimate, estimator: Estimator, model: dict[str, Any] | None, *, held: bool
+) -> Estimate:
+    """The classes that (c, C) `centers` mean: those that were `found` unaided, if they are the same ones."""
+    if found.classes is None:
+        return found
+    if (order := given.matching(found, centers)) is not None:
+        return replace(
+            found, classes=found.classes.reordered(order), centers=found.centers[order], rival=False
+        )
+    if model:
+        classes = given.restored(model, centers)
+        return estimator.alternate(lambda values, _: classes)
+    return estimator.alternate(
+        lambda values, _: around(centers, values, estimator.weights, estimator.floors, fixed=held)
+    )

@@ -1,0 +1,128 @@
+"""Smooth fields as cubic B-splines, fitted to values or slopes on a lattice under a penalty on bending."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .constants import SEGMENTS, K
+
+_PIECES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6  # By power of t.
+
+
+@dataclass(frozen=True)
+class SplineField:
+    """A spline over a box, held within `limits` so that it cannot run wild outside the mask."""
+
+    kind: str
+    box: np.ndarray  # (2, 3): the lowest and highest pixel coordinates.
+    coefficients: np.ndarray  # Along (Z, Y, X).
+    limits: tuple[float, float]
+
+    def on_grid(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        along = zip((z, y, x), self.box.T, self.coefficients.shape, strict=True)
+        along_z, along_y, along_x = (_basis(_unit(at, *ends), size) for at, ends, size in along)
+        rows = (along_y @ np.tensordot(along_z, self.coefficients, 1)).astype(np.float32)
+        values = np.einsum("zyk,kx->zyx", rows, np.ascontiguousarray(along_x.T, np.float32))
+        return np.clip(values, *self.limits, out=values)
+
+
+class Splines:
+    """The splines over a lattice with `nodes` along Z, Y and X. Lengths are shares of its longest side."""
+
+    def __init__(self, nodes: tuple[np.ndarray, ...], steps: tuple[float, ...]) -> None:
+        self.box = np.array([(along[0], along[-1]) for along in nodes], float).T
+        lengths = [
+            float(n * step) if n else 0.0 for n, step in zip(np.ptp(self.box, axis=0), steps, strict=True)
+        ]
+        self.longest = max(*lengths, 1.0)
+        self.axes = [axis for axis in range(3) if lengths[axis]]
+        most = min(
+            max(round(self.longest / K.segment), SEGMENTS[0]), SEGMENTS[1 if len(self.axes) < 3 else 0]
+        )
+        self.sides = tuple(round(length / self.longest, 3) or 1e-3 * bool(length) for length in lengths)
+        self.shape = tuple(3 + max(round(most * side), 1) if side else 1 for side in self.sides)
+        units = [_unit(along, *ends) for along, ends in zip(nodes, self.box.T, strict=True)]
+        # By axis, then the basis and its slope.
+        self._bases = [
+            (_basis(at, size), _basis(at, size, 1) / (side or 1))
+            for at, size, side in zip(units, self.shape, self.sides, strict=True)
+        ]
+        self._pairs = [
+            [(basis[:, :, None] * basis[:, None]).reshape(len(basis), -1).T for basis in both]
+            for both in self._bases
+        ]
+        self.size, self.bending = _penalties(self.shape, self.sides)
+        self.pixels = [self.longest / step for step in steps]  # In that length, along each axis.
+        self.segment = self.longest / most
+
+    def values(self, coefficients: np.ndarray, slope: int | None = None) -> np.ndarray:
+        """The spline at the nodes or, given an axis, its `slope` along that."""
+        return _apply(
+            [both[axis == slope] for axis, both in enumerate(self._bases)], coefficients.reshape(self.shape)
+        )
+
+    def equations(
+        self, weights: np.ndarray, weighted: np.ndarray, slope: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The normal equations for least squares, from `weights` and `weighted` targets at the nodes."""
+        pairs = _apply([both[axis == slope] for axis, both in enumerate(self._pairs)], weights)
+        matrix = pairs.reshape(np.repeat(self.shape, 2)).transpose(0, 2, 4, 1, 3, 5).reshape(self.size.shape)
+        return matrix, self.moments(weighted, slope)
+
+    def moments(self, amounts: np.ndarray, slope: int | None = None) -> np.ndarray:
+        """The sum over the nodes of `amounts` times each basis function."""
+        return _apply([both[axis == slope].T for axis, both in enumerate(self._bases)], amounts).ravel()
+
+
+def solve(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The solution of penalised normal equations, by Cholesky's method unless rounding has spoilt that."""
+    _, solution, failed = lapack.dposv(matrix.T, target)
+    return np.linalg.lstsq(matrix, target)[0] if failed else solution
+
+
+def _apply(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
+    """Multiply a (Z, Y, X) array by a matrix along each axis."""
+    planes = matrices[1] @ (array @ matrices[2].T)
+    return (matrices[0] @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+
+
+def _unit(at: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (at - low) / max(high - low, 1)
+
+
+def _basis(at: np.ndarray, size: int, derivative: int = 0) -> np.ndarray:
+    """The (n, size) B-splines, or a derivative, at points of 0..1. Just outside, the end pieces go on."""
+    if size == 1:
+        return np.full((len(at), 1), float(derivative == 0))
+    scaled = np.clip(at * (size - 3), -1, size - 2)
+    piece = np.clip(scaled.astype(int), 0, size - 4)
+    pieces = _PIECES
+    for _ in range(derivative):
+        pieces = pieces[1:] * np.arange(1, len(pieces))[:, None] * (size - 3)
+    out = np.zeros((len(at), size))
+    out[np.arange(len(at))[:, None], piece[:, None] + np.arange(4)] = (
+        np.vander(scaled - piece, len(pieces), True) @ pieces
+    )
+    return out
+
+
+@functools.lru_cache(8)
+def _penalties(shape: tuple[int, ...], sides: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Matrices for a spline's mean square, and for its thin-plate bending energy."""
+    at = (np.arange(64) + 0.5) / 64
+    # Lengths are in segments, and a thin slab counts as one segment thick.
+    grams = [
+        [
+            (b := _basis(at, size, d) / (max(side * (max(shape) - 3), 1)) ** d).T @ b / len(at)
+            for d in range(3)
+        ]
+        for size, side in zip(shape, sides, strict=True)
+    ]
+
+    def product(orders: np.ndarray) -> np.ndarray:
+        return functools.reduce(np.kron, [gram[order] for gram, order in zip(grams, orders, strict=True)])
+
+    one = np.eye(3, dtype=int)
+    return product(0 * one[0]), np.sum([product(a + b) for a in one for b in one], axis=0)

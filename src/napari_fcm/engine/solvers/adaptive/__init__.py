@@ -1,1 +1,0 @@
-"""The parts of the ``auto`` method. `solver.Adaptive` joins them; ``docs/auto.md`` has the fit."""
