@@ -107,3 +107,28 @@ engine.segment(image, 2)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and "compiling" not in done.stderr, done.stderr
+
+
+def test_a_layer_that_a_widget_hid_can_be_deleted():
+    """In a process of its own, since napari's fault on Mesa is a segmentation fault."""
+    script = """
+import napari, numpy as np
+from qtpy.QtTest import QTest
+viewer = napari.Viewer()
+viewer.add_image(np.random.default_rng(0).random((50, 50)))
+viewer.window.add_plugin_dock_widget("napari-fcm", "Measure")
+for shape in [(50, 50), (3, 50, 50)]:
+    layer = viewer.add_labels(np.ones((50, 50), "uint8"))
+    QTest.qWait(200)
+    layer.visible = False
+    QTest.qWait(200)
+    viewer.layers.remove(layer)
+    del layer
+    QTest.qWait(200)
+    viewer.add_image(np.zeros(shape))
+    QTest.qWait(200)
+viewer.layers[0].visible = False
+viewer.close()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and "Error" not in done.stderr, done.stderr

@@ -11,6 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
+from . import opengl
 from .jobs import Work, Worker, describe
 from .warmup import compile_ahead
 
@@ -134,6 +135,7 @@ class Panel(Container):
         self.run_button.changed.connect(self.run)
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
+        opengl.guard(self.viewer)
         compile_ahead()
 
     def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:

@@ -170,6 +170,5 @@ class Preview:
             return
         self.note.say(f"No preview: {describe(error)}")
         for layer in self.layers.values():
-            # Emptied rather than hidden: on Mesa, napari 0.10 crashes after a hidden layer is removed.
             layer.data = np.broadcast_to(layer.data.dtype.type(0), layer.data.shape)
             layer.editable = False

@@ -95,7 +95,9 @@ class TeachForm(Container):
         for layer in list(self._viewer.layers):  # Strokes from before this widget was last closed.
             record = layer.metadata.get(RECORD, {})
             if record.get("output") == "strokes" and record["source"] in self._viewer.layers:
-                self._attach(self._viewer.layers[record["source"]], layer)
+                image = self._viewer.layers[record["source"]]
+                if is_image(image) and grid_shape(image) == grid_shape(layer):
+                    self._attach(image, layer)
         self._update()
 
     def release(self) -> None:
