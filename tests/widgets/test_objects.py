@@ -121,7 +121,7 @@ def test_the_cells_and_spots_that_are_measured_are_shown(user, discs):
     assert split.table.columns["spots"].sum() == found.max() == 1
 
 
-def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypatch):
+def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypatch, tmp_path):
     monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
     user.viewer.add_image(da.from_array(discs()[0], 50))
     user.segment()
@@ -130,6 +130,9 @@ def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypat
     np.testing.assert_array_equal(
         split.table.columns["pixels"], np.bincount(np.asarray(layer.data).ravel())[1:]
     )
+    split.export("geojson", tmp_path / "a.geojson")
+    user.wait(split)
+    assert len(json.loads((tmp_path / "a.geojson").read_bytes())["features"]) == 12
 
 
 def test_outlines_export_as_they_are_now(user, discs, tmp_path):

@@ -17,7 +17,7 @@ from ..batch import find_objects, object_table
 from ..engine._compute.progress import reporting
 from ..engine.analysis.measure import MEASURE_PARAMETERS
 from ..engine.analysis.objects import SPLIT_PARAMETERS
-from .arrays import Pixels, load, load_if_small, over_channels, store
+from .arrays import Pixels, load_if_small, over_channels, store
 from .channels import bids_suffixes, pattern_for
 from .edits import Follower
 from .fields import ParameterForm
@@ -223,7 +223,7 @@ class SplitObjects(Panel):
             pixels = Pixels.of(layer, grid)
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
-                objects = load(pixels.labels(grid), progress)
+                objects = load_if_small(pixels.labels(grid), progress)
                 if kind == "rois":
                     io.save_rois(path, objects, axes=grid.axes)
                 else:
