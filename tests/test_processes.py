@@ -56,7 +56,9 @@ def refuse(*args, **kwargs):
     raise PermissionError
 tempfile.TemporaryFile = refuse
 """
-    check = "from napari_fcm.engine.solvers.points import _visit; print(run('fcm'), _visit.stats.cache_path)"
+    check = (
+        "from napari_fcm.engine.solvers.histogram import _count; print(run('fcm'), _count.stats.cache_path)"
+    )
     done = python("-c", code + JOB + check)
     assert done.stdout.split() == ["1.5", "None"]
     assert done.stderr.count("compiling") == 1

@@ -6,9 +6,8 @@ from scipy import ndimage
 
 from napari_fcm.engine import add_noise, segment
 from napari_fcm.engine._arrays.frame import ABSENT
-from napari_fcm.engine.solvers import fireworks
+from napari_fcm.engine.solvers import fireworks, loop, starts
 from napari_fcm.engine.solvers.base import Stopping
-from napari_fcm.engine.solvers.loop import iterate
 from napari_fcm.engine.solvers.peaks import persistence
 from napari_fcm.engine.solvers.points import Points
 
@@ -65,11 +64,53 @@ def test_a_saturated_object_costs_no_resolution():
     np.testing.assert_allclose(segment(image, 3, "fcm").centers, [100, 110, 1e5], atol=0.1)
 
 
+def random_cells(seed, channels, count):
+    rng = np.random.default_rng(seed)
+    values = rng.random((channels, count))
+    return Points(ABSENT, ABSENT, ABSENT, ABSENT, ABSENT).like(values, rng.integers(1, 50, count))
+
+
+@pytest.mark.parametrize("unwatched", [1, 2**13, 2**22])
+@pytest.mark.parametrize("stopping", [Stopping(300, 1e-5), Stopping(5, 0), Stopping(0, 0)])
+def test_the_compiled_loop_is_the_plain_one(stopping, unwatched, monkeypatch):
+    monkeypatch.setattr(loop, "_UNWATCHED", unwatched)
+    cells, start = random_cells(0, 2, 400), np.array([[0.1, 0.2], [0.5, 0.4], [0.7, 0.9]])
+    given = start.copy()
+    plain, compiled = loop.iterate(cells.step, given, stopping), loop.settle(cells, given, stopping)
+    assert (compiled.n_iter, compiled.converged) == (plain.n_iter, plain.converged)
+    np.testing.assert_allclose(compiled.centers, plain.centers, atol=1e-6)
+    np.testing.assert_allclose(compiled.objective, plain.objective, rtol=1e-5)
+    np.testing.assert_array_equal(given, start)
+
+
+@pytest.mark.parametrize("fixed", [None, np.array([[0.5, 0.5]])])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_exchange_betters_the_spread_centres(seed, fixed):
+    cells = random_cells(seed, 2, 60)
+    centers, values = starts.spread(cells, 4, fixed=fixed), cells.values.T
+    weights = cells.weights / (cells.weights + 1e-4 * cells.weights.sum()) ** 0.75
+
+    def cost(centers):
+        return np.square(values[:, None] - centers).sum(axis=2).min(axis=1) @ weights
+
+    free = [k for k in range(4) if (centers[k] != 0.5).any()]
+    assert len(free) == 4 - (fixed is not None)
+    others = [cost(np.vstack([np.delete(centers, k, 0), value])) for k in free for value in values]
+    assert cost(centers) <= min(others) * (1 + 1e-6)
+
+
+def test_each_candidate_is_the_farthest_from_those_before():
+    values = np.random.default_rng(0).random((300, 3))
+    chosen = starts._far_apart(values, 20)
+    for k in range(1, 20):
+        assert chosen[k] == np.square(values[:, None] - values[chosen[:k]]).sum(axis=2).min(axis=1).argmax()
+
+
 def test_fireworks_leave_a_local_minimum():
     values = np.array([[0.0, 0.02, 0.1, 0.12, 0.6, 0.62, 0.97, 1.0]])
     cells = Points(ABSENT, ABSENT, ABSENT, ABSENT, ABSENT).like(values, np.array([9, 9, 9, 9, 9, 9, 1, 1]))
     stopping, poor = Stopping(300, 1e-6), np.array([[0.06], [0.61], [0.97], [1.0]])
-    assert iterate(cells.step, poor, stopping).centers[2, 0] > 0.9
+    assert loop.iterate(cells.step, poor, stopping).centers[2, 0] > 0.9
     found = fireworks.search(cells, poor, stopping)
     np.testing.assert_allclose(np.sort(found[:, 0]), [0.01, 0.11, 0.61, 0.985], atol=0.005)
     assert fireworks.search(cells, found, stopping) is None

@@ -101,10 +101,10 @@ class Segmentation:
         return self._layout.restore(frames)
 
     def _centers(self, fit: "Fit | None") -> np.ndarray:
-        centers = np.full((self.n_clusters, self._layout.n_channels), np.nan)
-        if fit:
-            rows = fit.order[np.minimum(np.arange(self.n_clusters), len(fit.centers) - 1)]
-            centers = fit.scale.to_image(fit.centers[rows])
+        if fit is None:
+            centers = np.full((self.n_clusters, self._layout.n_channels), np.nan)
+        else:
+            centers = fit.scale.to_image(fit.centers[fit.order.take(range(self.n_clusters), mode="clip")])
         return centers if "C" in self.axes else centers[:, 0]
 
     def _per_frame(self, values: list[Any]) -> Any:

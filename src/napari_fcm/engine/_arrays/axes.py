@@ -1,5 +1,6 @@
 """What an array's axes mean, and how to view it as frames of shape (C, Z, Y, X)."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,34 +78,41 @@ class Layout:
     @classmethod
     def of(cls, shape: Sequence[int], axes: str | None = None) -> "Layout":
         """The layout of an image. A fourth channel is alpha only if `axes` is not given or calls it ``S``."""
+        if axes is not None and not isinstance(axes, str):
+            resolve_axes(shape, axes)  # Raises, and says more than the cache would.
+        return cls._of(tuple(map(int, shape)), axes)
+
+    @classmethod
+    @functools.lru_cache(64)  # Shared, so that its properties are worked out once for all images alike.
+    def _of(cls, shape: tuple[int, ...], axes: str | None) -> "Layout":
         letters = resolve_axes(shape, axes)
         colour = "C" in letters and (axes is None or "S" in axes.upper())
         return cls(
-            tuple(shape),
+            shape,
             letters,
             colour and shape[letters.index("C")] == 4,
             axes is not None and "T" in letters,
             colour,
         )
 
-    @property
+    @functools.cached_property
     def label_axes(self) -> str:
         return self.axes.replace("C", "")
 
-    @property
+    @functools.cached_property
     def label_shape(self) -> tuple[int, ...]:
         return self._lengths("TZYX")
 
-    @property
+    @functools.cached_property
     def series_shape(self) -> tuple[int, ...]:
         return self._lengths("T")
 
-    @property
+    @functools.cached_property
     def volume_shape(self) -> tuple[int, ...]:
         """(Z, Y, X), with 1 for an absent axis."""
         return tuple(math.prod(self._lengths(letter)) for letter in "ZYX")
 
-    @property
+    @functools.cached_property
     def n_channels(self) -> int:
         return math.prod(self._lengths("C")) - self.has_alpha
 
@@ -121,9 +129,9 @@ class Layout:
 
     def restore(self, frames: Any) -> Any:
         """Undo `label_frames`. Extra leading axes stay in front."""
-        frames = frames[(..., *(slice(None) if letter in self.axes else 0 for letter in "ZYX"))]
-        extra = frames.ndim - len(self.label_axes)
-        return frames.transpose([*range(extra), *(extra + np.argsort(_order(self.label_axes))).tolist()])
+        frames = frames[(..., *[slice(None) if letter in self.axes else 0 for letter in "ZYX"])]
+        extra, order = frames.ndim - len(self.label_axes), _order(self.label_axes)
+        return frames.transpose([*range(extra), *[extra + order.index(axis) for axis in range(len(order))]])
 
     def mask_frames(self, mask: Any) -> Any:
         """View a mask, of the labels' shape or of one frame's, as (T..., Z, Y, X)."""
@@ -159,8 +167,9 @@ class Layout:
         return tuple(named.get(letter, 1.0) for letter in "ZYX")
 
 
-def _order(axes: str) -> list[int]:
-    return sorted(range(len(axes)), key=lambda axis: "TCZYX".index(axes[axis]))
+@functools.cache
+def _order(axes: str) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=lambda axis: "TCZYX".index(axes[axis])))
 
 
 def _arrange(array: Any, axes: str, wanted: str) -> Any:

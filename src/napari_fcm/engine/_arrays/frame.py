@@ -1,6 +1,7 @@
 """One image, or one block of it, in the form that every kernel reads."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -53,7 +54,7 @@ class Frame:
         origins: Any = (0, 0, 0),
         counts: np.ndarray | None = None,
     ) -> None:
-        self.image, self.inside, self.origins = image, inside, np.reshape(origins, (-1, 3))
+        self.image, self.inside, self.origins = image, inside, np.asarray(origins).reshape(-1, 3)
         self.grid = grid = Grid(image.shape[1:], geometry, radius)
         self.valid, self.weights = grid.blank(np.uint8), ABSENT
         grid.view(self.valid)[...] = 1 if inside is None else inside
@@ -123,6 +124,8 @@ class Frame:
     def blocks(self) -> np.ndarray:
         """The blocks that hold a valid pixel."""
         blocks = cut_blocks(self.grid.start, self.grid.stop)
+        if self.inside is None and self.grid.start < BLOCK // 2:  # No gutter can fill a block.
+            return blocks
         # Most blocks show a valid pixel at once, so only the others are searched.
         used = self.valid[blocks[:, 0] + blocks[:, 1] // 2] > 0
         used[-1] = True
@@ -159,9 +162,13 @@ class Frame:
 
     def distinct_values(self, enough: int) -> np.ndarray:
         """Up to `enough` different (n, C) values. Nearly every image shows them in a small sample."""
-        middle = self.blocks[len(self.blocks) // 2]
+        start, length = self.blocks[len(self.blocks) // 2].tolist()
+        few = slice(start, start + min(length, 8 * enough))
+        columns = zip(*self.data[:, few].tolist(), strict=True)
+        if len(seen := dict.fromkeys(itertools.compress(columns, self.valid[few].tolist()))) >= enough:
+            return np.array(list(seen)[:enough], np.float32)
         found: list[np.ndarray] = []
-        for where in (slice(middle[0], middle.sum()), slice(None)):
+        for where in (slice(start, start + length), slice(None)):
             data, unseen = self.data[:, where], self.valid[where] > 0
             for value in found:
                 unseen &= (data != value[:, None]).any(axis=0)

@@ -36,7 +36,7 @@ class Geometry:
 
         With radius 1, an axis whose step is twice the pixel size or more has no neighbours.
         """
-        return tuple(min(radius, max(0, math.ceil(radius / step - 0.5 - 1e-6))) for step in self.steps)
+        return _radii(self, radius)
 
     @property
     def box(self) -> Box:
@@ -46,6 +46,11 @@ class Geometry:
     def ndim(self) -> int:
         """The number of axes along which pixels are near neighbours."""
         return sum(self.radii(1))
+
+
+@functools.lru_cache(256)
+def _radii(geometry: Geometry, radius: int) -> tuple[int, ...]:
+    return tuple(min(radius, max(0, math.ceil(radius / step - 0.5 - 1e-6))) for step in geometry.steps)
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,9 @@ class Grid:
         self.shape, self.geometry, self.radius = tuple(shape), geometry, radius
         gutter = geometry.radii(radius)
         self._padded = (shape[0], shape[1] + gutter[1], shape[2] + gutter[2])
-        self.strides = np.array([self._padded[1] * self._padded[2], self._padded[2], 1], np.int64)
-        self.start = int(self.strides @ gutter)
+        plane, row = self._padded[1] * self._padded[2], self._padded[2]
+        self.strides = np.array([plane, row, 1], np.int64)
+        self.start = plane * gutter[0] + row * gutter[1] + gutter[2]
         self.stop = self.start + math.prod(self._padded)
         self.size = self.stop + self.start
 
@@ -93,7 +99,8 @@ class Grid:
 
     def blank(self, dtype: type, *leading: int) -> np.ndarray:
         """A (*leading, size) array whose gutters are 0 and whose pixels are still to be written."""
-        if self.size > 2**23:  # Fresh pages from the system are 0 at no cost.
+        # A small array is cleared sooner than its gutters, and fresh pages from the system are 0 at no cost.
+        if not 2**16 < self.size <= 2**23:
             return np.zeros((*leading, self.size), dtype)
         flat: np.ndarray = np.empty((*leading, self.size), dtype)
         padded = flat[..., self.start : self.stop].reshape(*leading, *self._padded)
@@ -128,6 +135,8 @@ def tile_boxes(shape: tuple[int, ...], size: tuple[int, ...]) -> list[Box]:
 
 def slabs(shape: tuple[int, ...], pixels: int = SLAB_SIZE) -> list[Box]:
     """Boxes of at most `pixels` pixels that tile a shape, each contiguous in C order."""
+    if 0 < math.prod(shape) <= pixels:
+        return [tuple([slice(0, length) for length in shape])]
     return tile_boxes(
         shape, tuple(max(1, pixels // math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
     )

@@ -1,5 +1,6 @@
 """The intensity scale that maps an image to 0..1 without letting hot or dead pixels set the range."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,7 @@ class Scale:
 
         That is the image's 0, unless the image goes below it or sits on an offset larger than its range.
         """
-        return float(np.clip(-self.origin / self.span, -1, 0))
+        return min(max(-self.origin / self.span, -1.0), 0.0)
 
     def write(self, image: np.ndarray, out: np.ndarray) -> None:
         """Scale a (C, Z, Y, X) image into float32 `out`."""
@@ -48,7 +49,7 @@ class Scale:
                 low, high = (
                     (limit - self.origin).astype(real)[:, None, None, None] for limit in (self.low, self.high)
                 )
-                np.clip(work, low, high, out=work)
+                work.clip(low, high, out=work)
             np.multiply(work, real(1 / self.span), out=out, casting="same_kind")
 
 
@@ -74,6 +75,9 @@ def spread_indices(size: int, count: int) -> np.ndarray:
     return ((rank + jitter - np.floor(jitter)) * (size / count)).astype(np.int64)
 
 
+_sampled = functools.lru_cache(16)(spread_indices)  # The frames of a series all want the same ones.
+
+
 def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: bool = False) -> Scale:
     """The scale of a (C, Z, Y, X) image with at least one valid pixel.
 
@@ -84,7 +88,9 @@ def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: b
     for channel in image:
         low, high, sample = _survey(channel, valid)
         trim = max(len(sample) // 100, min(SPECK, len(sample) // 20))
-        bottom, top = map(float, np.sort(sample.astype(float))[[trim, -1 - trim]])
+        ranked = sample.astype(np.promote_types(sample.dtype, np.float32))  # These sort fastest.
+        ranked.sort()
+        bottom, top = float(ranked[trim]), float(ranked[-1 - trim])
         bulk = max(bulk, top - bottom)
         kept = low, high
         if not keep_specks:
@@ -95,11 +101,10 @@ def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: b
         clips |= kept != (low, high)
         limits.append(kept)
     lows, highs = np.array(limits).T
-    with np.errstate(over="ignore"):
-        span = float((highs - lows).max()) or 1.0
+    span = max(high - low for low, high in limits) or 1.0
     if not 1e-300 < span < 1e300:
         raise ValueError(f"the image's values span {span:g}; the range must lie between 1e-300 and 1e300")
-    return Scale(float(lows.min()), span, lows, highs, clips, bulk / span)
+    return Scale(min(limits)[0], span, lows, highs, clips, bulk / span)
 
 
 def _survey(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, float, np.ndarray]:
@@ -110,11 +115,8 @@ def _survey(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, float
         values = channel[box].ravel() if valid is None else channel[box][valid[box]]
         if not values.size:
             return np.inf, -np.inf, values
-        return (
-            float(values.min()),
-            float(values.max()),
-            values[spread_indices(values.size, -(-values.size // stride))],
-        )
+        sample = values if stride == 1 else values.take(_sampled(values.size, -(-values.size // stride)))
+        return float(values.min()), float(values.max()), sample
 
     lows, highs, samples = zip(*map_threads(survey, slabs(channel.shape, 2**20)), strict=True)
     return min(lows), max(highs), np.concatenate(samples)

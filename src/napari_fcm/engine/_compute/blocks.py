@@ -19,8 +19,8 @@ _TASK_PIXELS = 2**15, 2**18
 
 def cut_blocks(start: int, stop: int) -> np.ndarray:
     """Blocks that cover ``start:stop``."""
-    blocks = np.full((-((start - stop) // BLOCK), 2), BLOCK, np.int64)
-    blocks[:, 0] = np.arange(start, stop, BLOCK)
+    blocks = np.empty((-((start - stop) // BLOCK), 2), np.int64)
+    blocks[:, 0], blocks[:, 1] = np.arange(start, stop, BLOCK), BLOCK
     blocks[-1:, 1] = stop - blocks[-1:, 0]
     return blocks
 
@@ -38,7 +38,7 @@ def run_blocks(function: Callable[..., R], blocks: np.ndarray, *arguments: Any) 
 
     How blocks are grouped depends on the blocks alone, so sums do not depend on the thread count.
     """
-    length = int(blocks[len(blocks) // 2, 1]) if len(blocks) else BLOCK
+    length = blocks.item(len(blocks) // 2, 1) if len(blocks) else BLOCK
     pixels = min(max(len(blocks) * length // 8, _TASK_PIXELS[0]), _TASK_PIXELS[1])
     step = max(pixels // length, 1)
     if len(blocks) <= step:

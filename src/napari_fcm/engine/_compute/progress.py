@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -44,13 +44,16 @@ def reporting(callback: Callback | None) -> Iterator[None]:
         _current.reset(token)
 
 
-@contextmanager
-def stage(start: float, stop: float) -> Iterator[None]:
+def stage(start: float, stop: float) -> AbstractContextManager[None]:
     """Treat the enclosed work as the part from `start` to `stop` of the current stage."""
     reporter = _current.get()
     if reporter is None or reporter.thread != threading.get_ident():
-        yield
-        return
+        return nullcontext()
+    return _stage(reporter, start, stop)
+
+
+@contextmanager
+def _stage(reporter: _Reporter, start: float, stop: float) -> Iterator[None]:
     outer = reporter.start, reporter.width
     reporter.start, reporter.width = outer[0] + start * outer[1], (stop - start) * outer[1]
     try:

@@ -44,6 +44,11 @@ def map_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """``[function(item) for item in items]`` on all cores. The caller can cancel between items."""
     helpers = 0 if len(items) < 2 or getattr(_local, "serial", False) else thread_count() - 1
     results: list[Any] = [None] * len(items)
+    if not helpers:
+        for index, item in enumerate(items):
+            results[index] = function(item)
+            report()
+        return results
     tickets = itertools.count()
     failed = threading.Event()
 
@@ -56,9 +61,6 @@ def map_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             failed.set()
             raise
 
-    if not helpers:
-        work()
-        return results
     share = serial()(work)
     futures = [_pool(os.getpid(), helpers).submit(share) for _ in range(min(helpers, len(items) - 1))]
     try:

@@ -38,7 +38,10 @@ def tile_shape(geometry: Geometry) -> tuple[int, ...]:
 
 def tile_count(geometry: Geometry, wanted: int | None) -> int | None:
     """How many tiles to fit on, given what a method `wanted`; None if the image is to be fitted whole."""
-    pixels, tile = math.prod(geometry.shape), math.prod(tile_shape(geometry))
+    pixels = math.prod(geometry.shape)
+    if not wanted and pixels <= _WHOLE:
+        return None
+    tile = math.prod(tile_shape(geometry))
     if wanted and pixels > 4 * wanted * tile:
         return wanted
     return min(_MOSAIC // tile, 1024) if pixels > _WHOLE else None

@@ -1,5 +1,6 @@
 """Fits one frame, and applies the fit to that frame or to any block of it."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -35,12 +36,12 @@ class Plan:
     def _correction_radius(self) -> int:
         return self.parameters["correction_window"] // 2 if self.parameters["correction"] else 0
 
-    @property
+    @functools.cached_property
     def radius(self) -> int:
         """The widest window that any step uses."""
         return max(self.method.radius(self.parameters, self.geometry), self._correction_radius, 1)
 
-    @property
+    @functools.cached_property
     def tiles(self) -> int | None:
         """How many tiles a frame is fitted on, or None if it is fitted whole. Lazy runs use the same."""
         return tile_count(self.geometry, self.method.tiles)
@@ -63,13 +64,14 @@ class Labelled:
 
     def write_labels(self, out: np.ndarray) -> None:
         """Fill a (Z, Y, X) array of the box's shape."""
-        labels, in_order = self.grid.view(self.partition.labels), np.all(np.diff(self.order) > 0)
-        renumbered = np.append(0, np.argsort(self.order) + 1).astype(np.uint8)
+        labels, order = self.grid.view(self.partition.labels), self.order.tolist()
+        in_order = order == sorted(order)
+        renumbered = np.array([0, *[order.index(k) + 1 for k in range(len(order))]], np.uint8)
 
         def fill(box: Box) -> None:
-            out[box] = labels[box] if in_order else renumbered[labels[box]]
+            out[box] = labels[box] if in_order else renumbered.take(labels[box])
 
-        map_threads(fill, slabs(labels.shape, 2**21))
+        map_threads(fill, slabs(labels.shape, 2**21 if in_order else 2**17))
 
     def write_maps(self, name: Maps, out: np.ndarray) -> None:
         """Fill the first classes of a (c, Z, Y, X) array of the box's shape."""

@@ -1,5 +1,6 @@
 """What every solver does: fit a frame, and apply that `Fit` to get a `Partition`."""
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,7 +51,7 @@ class Fit:
     by_first_channel: bool = False  # Whether that channel alone numbers the classes, and not the sum of all.
     numbered: bool = False  # Whether a model or priors have numbered the classes as they stand.
 
-    @property
+    @functools.cached_property
     def order(self) -> np.ndarray:
         """The classes by rising intensity, unless they are `numbered`."""
         if self.numbered:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._compute.progress import report
 from .base import Stopping
-from .loop import iterate, next_centers
+from .loop import next_centers, settle
 from .points import Points
 
 FIREWORKS, SPARKS, GAUSSIAN_SPARKS = 5, 50, 5
@@ -16,8 +16,8 @@ _EPSILON = 1e-12
 def search(cells: Points, default: np.ndarray, stopping: Stopping) -> np.ndarray | None:
     """Centres with a lower objective on `cells` than FCM reaches from `default`, if there are any."""
     rest = Stopping(300, 1e-4)
-    settled = iterate(cells.step, default, rest)
-    found = iterate(cells.step, explode(cells, settled.centers, stopping.tol), rest)
+    settled = settle(cells, default, rest)
+    found = settle(cells, explode(cells, settled.centers, stopping.tol), rest)
     apart = np.abs(found.centers[:, None] - settled.centers).max(axis=2)
     differs = max(apart.min(axis=0).max(), apart.min(axis=1).max()) > _SAME
     return found.centers if differs and found.objective < settled.objective else None

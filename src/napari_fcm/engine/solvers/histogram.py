@@ -13,6 +13,7 @@ from .points import Points
 from .updates import load_weights
 
 _BINS = {1: 4096, 2: 48, 3: 14}  # Per axis, by the number of axes.
+_OWN_AXES = {count: np.eye(count) for count in _BINS}
 
 
 def histogram(points: Points, low: np.ndarray, high: np.ndarray) -> Points:
@@ -20,19 +21,20 @@ def histogram(points: Points, low: np.ndarray, high: np.ndarray) -> Points:
 
     Beyond three channels, the cells divide the three principal axes.
     """
-    axes = np.eye(len(low))
     if len(low) > 3:
         index = np.flatnonzero(points.valid)
         axes = principal_axes(points.values[:, index[spread_indices(len(index), 8192)]])[:3]
+        first, widths = np.minimum(axes * low, axes * high).sum(axis=1), np.abs(axes) @ (high - low)
+    else:
+        axes, first, widths = _OWN_AXES[len(low)], low, high - low
     bins = _BINS[len(axes)]
     # Cells are cubes, as wide as the widest axis needs.
-    first = np.minimum(axes * low, axes * high).sum(axis=1)
-    density = (bins - 1) / max(float((np.abs(axes) @ (high - low)).max()), 1e-9)
-    projection = (np.column_stack([axes, -first]) * density).astype(f32)
-    projection[:, -1] += 0.5
+    density = (bins - 1) / max(*widths.tolist(), 1e-9)
+    projection = np.empty((len(axes), len(low) + 1), f32)
+    projection[:, :-1], projection[:, -1] = axes * density, (first * -density).astype(f32) + 0.5
     arguments = points.values, points.offset, points.valid, points.weights, projection, bins
     table = functools.reduce(np.add, run_blocks(_count, points.blocks, *arguments))
-    table = table[table[:, 0] > 0].T
+    table = table.compress(table[:, 0] > 0, axis=0).T
     means = table[1:] / table[0]
     return points.like(means[: len(low)], table[0], means[-1] if points.offset.size else ABSENT)
 

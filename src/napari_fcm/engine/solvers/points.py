@@ -64,7 +64,7 @@ class Points:
         """Work out the costs of some blocks, and `deliver` the goal. Subclasses have other costs."""
         # The Gaussian metric rises with the Euclidean one, which gives the same labels sooner.
         metric = EUCLIDEAN if goal.labels.size and self.metric.kind == GAUSSIAN else self.metric
-        return _visit(blocks, self.values, centers, metric, self.offset, goal)
+        return visit_blocks(blocks, self.values, centers, metric, self.offset, goal)
 
     def sweep(self, centers: np.ndarray, goal: Goal) -> list[np.ndarray]:
         """`visit` every block, on all cores."""
@@ -91,7 +91,7 @@ class PointPartition(Partition):
 
 
 @kernel
-def _visit(
+def visit_blocks(
     blocks: np.ndarray,
     values: np.ndarray,
     centers: np.ndarray,

@@ -6,7 +6,7 @@ from .._arrays.frame import ABSENT, Frame
 from .base import Fit, Solver, Stopping
 from .distances import EUCLIDEAN, Metric
 from .histogram import histogram
-from .loop import iterate, iterate_with_proxy
+from .loop import iterate, iterate_with_proxy, settle
 from .partition import Partition
 from .points import PointPartition, Points
 
@@ -51,10 +51,10 @@ class Pointwise(Solver):
             return Fit(centers)
         cells = self.cells()
         if self._on_histogram:
-            return iterate(cells.step, centers, stopping)
+            return settle(cells, centers, stopping)
         if len(cells.weights) < 2 * len(centers) or len(self.points.blocks) <= 4 * len(cells.blocks):
             return iterate(self.step, centers, stopping)
-        return iterate_with_proxy(self.step, cells.step, centers, stopping)
+        return iterate_with_proxy(self.step, cells, centers, stopping)
 
     def apply(self, fit: Fit) -> Partition:
         return PointPartition(self.points, fit.centers)

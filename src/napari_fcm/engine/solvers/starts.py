@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from .._compute.jit import kernel
 from .base import Solver, Stopping
 from .points import Points
 
 # Counts are raised to this power, so that a rare but distinct class weighs about as much as a common one.
 _TEMPER = 0.25
 _CANDIDATES = 128
+_EXCHANGES = 8
 
 
 def starting_centers(solver: Solver, n_clusters: int, init: str, stopping: Stopping) -> list[np.ndarray]:
@@ -37,32 +39,54 @@ def spread(
     values, counts = cells.values.T.astype(float), cells.weights.astype(float)
     if merge and values.shape[1] == 1:
         values, counts = _merge(values, counts, n_clusters)
-    candidates = values[_far_apart(values, _CANDIDATES)]
+    candidates = values if len(values) <= _CANDIDATES else values[_far_apart(values, _CANDIDATES)]
     # A lone pixel is not tempered upwards: it stays one pixel among many.
     weights = counts / (counts + 1e-4 * counts.sum()) ** (1 - _TEMPER)
+    kept = 0 if fixed is None else len(fixed)
+    if fixed is not None:
+        candidates = np.concatenate([fixed, candidates])
+    chosen = np.arange(n_clusters)
+    _medoids(np.ascontiguousarray(candidates), np.ascontiguousarray(values.T), weights, kept, chosen)
+    centers = candidates[chosen]
+    return centers[centers.sum(axis=1).argsort(kind="stable")]
 
-    def cost_of(centers: np.ndarray) -> np.ndarray:
-        squares = sum((c[:, None] - x) ** 2 for c, x in zip(centers.T, values.T, strict=True))
-        return (weights * squares).astype(np.float32)
 
-    fixed = values[:0] if fixed is None else fixed
-    cost, base = cost_of(candidates), cost_of(fixed).min(axis=0, initial=np.inf)
-    chosen: list[int] = []
+@kernel
+def _medoids(
+    candidates: np.ndarray, values: np.ndarray, weights: np.ndarray, kept: int, chosen: np.ndarray
+) -> None:
+    """Choose candidates one by one, then exchange each for the best beside the others until none changes.
 
-    def best_beside(others: list[int]) -> int:
-        nearest = np.minimum(base, cost[others].min(axis=0, initial=np.inf))
-        return int(np.minimum(cost, nearest).sum(axis=1).argmin())
-
-    while len(chosen) + len(fixed) < n_clusters:
-        chosen.append(best_beside(chosen))
-    for _ in range(8):
-        before = list(chosen)
-        for k in range(len(chosen)):
-            chosen[k] = best_beside(chosen[:k] + chosen[k + 1 :])
-        if chosen == before:
+    The first `kept` are chosen already, and stay.
+    """
+    n = len(weights)
+    cost, nearest = np.zeros((len(candidates), n), np.float32), np.empty(n, np.float32)
+    for j in range(len(candidates)):
+        for channel in range(len(values)):
+            row, x, v = cost[j], values[channel], candidates[j, channel]
+            for i in range(n):
+                row[i] += weights[i] * (x[i] - v) * (x[i] - v)
+    for turn in range(1 + _EXCHANGES):
+        changed = turn == 0
+        for k in range(kept, len(chosen)):
+            for i in range(n):
+                nearest[i] = 1e38
+            for other in range(len(chosen) if turn else k):
+                if other != k:
+                    row = cost[chosen[other]]
+                    for i in range(n):
+                        nearest[i] = min(nearest[i], row[i])
+            best, least = kept, 1e300
+            for j in range(kept, len(candidates)):
+                row, total = cost[j], 0.0
+                for i in range(n):
+                    total += min(row[i], nearest[i])
+                if total < least:
+                    best, least = j, total
+            changed |= best != chosen[k]
+            chosen[k] = best
+        if not changed:
             break
-    centers = np.concatenate([fixed, candidates[chosen]])
-    return centers[np.argsort(centers.sum(axis=1), kind="stable")]
 
 
 def _merge(values: np.ndarray, counts: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
@@ -77,12 +101,23 @@ def _merge(values: np.ndarray, counts: np.ndarray, n_clusters: int) -> tuple[np.
 
 
 def _far_apart(values: np.ndarray, count: int) -> np.ndarray:
-    """Indices of at most `count` rows, each as far as possible from those before it."""
-    if len(values) <= count:
-        return np.arange(len(values))
-    columns = np.ascontiguousarray(values.T)
-    chosen, nearest = [0], np.full(len(values), np.inf)
-    while len(chosen) < count:
-        np.minimum(nearest, ((columns - columns[:, chosen[-1], None]) ** 2).sum(axis=0), out=nearest)
-        chosen.append(int(nearest.argmax()))
-    return np.array(chosen)
+    """Indices of `count` rows, each as far as possible from those before it."""
+    chosen = np.zeros(count, np.int64)
+    _walk_apart(np.ascontiguousarray(values.T), chosen)
+    return chosen
+
+
+@kernel
+def _walk_apart(columns: np.ndarray, chosen: np.ndarray) -> None:
+    n = columns.shape[1]
+    nearest, squares = np.empty(n), np.empty(n)
+    for k in range(1, len(chosen)):
+        for channel in range(len(columns)):
+            x, v = columns[channel], columns[channel, chosen[k - 1]]
+            for i in range(n):
+                squares[i] = (squares[i] if channel else 0.0) + (x[i] - v) * (x[i] - v)
+        farthest = -1.0
+        for i in range(n):
+            nearest[i] = min(nearest[i], squares[i]) if k > 1 else squares[i]
+            if nearest[i] > farthest:
+                chosen[k], farthest = i, nearest[i]
