@@ -51,6 +51,13 @@ def test_a_rare_tail_takes_no_class_from_two_close_tissues(rng):
     assert np.mean((labels == truth)[fading > 0.99]) > 0.97
 
 
+def test_the_rim_of_an_inexact_mask_is_no_object(rng):
+    r, truth = radius((300, 300)), balls((300, 300), 50, 9)
+    image = 200 * ndimage.gaussian_filter((r < 0.9) * (1 - 0.6 * truth), 1) + rng.normal(0, 3, r.shape)
+    labels = segment(image, 2, mask=r < 0.905).labels
+    assert dice(labels == 1, truth & (r < 0.9)) > 0.93
+
+
 def test_dark_debris_takes_no_class_from_two_close_phases(rng):
     truth = regions(rng, (256, 256), (0.5,))
     image = np.array([170.0, 195])[truth - 1] + rng.normal(0, 8, truth.shape)

@@ -20,7 +20,7 @@ from napari_fcm.engine.methods.auto.noise import Noise, remove_impulses
 from napari_fcm.engine.methods.auto.potts import Energy, relax
 from napari_fcm.engine.methods.auto.scale import correlations
 from napari_fcm.engine.methods.auto.shading import ShadingFit
-from napari_fcm.engine.methods.auto.spline import SplineField, Splines
+from napari_fcm.engine.methods.auto.spline import SplineField, splines_over
 
 
 def frame_of(image, mask=None):
@@ -85,10 +85,13 @@ def test_the_sweeps_follow_the_energy(frame):
     box, log_priors = np.outer([0.1, 0.8], np.ones(size)), rng.normal(0, 1, (3, frame.grid.size)).astype("f4")
     x, valid = frame.grid.view(frame.data).astype(float).clip(0.1, 0.8), frame.grid.view(frame.valid)
     own = [np.square((x.T - mean) @ w.T).sum(axis=-1).T / 2 for mean, w in zip(means, whitening, strict=True)]
-    own = energy = np.array(own) - frame.grid.view(log_priors)
+    trust = rng.random(frame.grid.size, np.float32)
+    own = energy = np.array(own) * frame.grid.view(trust) - frame.grid.view(log_priors)
     for _ in range(3):
         energy = own - 4 * np.array([blurred(u * valid, 1.2) for u in special.softmax(-energy, axis=0)])
-    labels, u = relax(frame, Energy(means, whitening, box, 4, 1.2, 3), frame.data, frame.data, log_priors)
+    labels, u = relax(
+        frame, Energy(means, whitening, box, 4, 1.2, 3), frame.data, frame.data, trust, log_priors
+    )
     np.testing.assert_allclose(frame.grid.view(u), special.softmax(-energy, axis=0) * valid, atol=2e-4)
     assert np.mean(frame.grid.view(labels) == (1 + energy.argmin(axis=0)) * valid) > 0.999
 
@@ -100,8 +103,11 @@ def test_an_object_ends_at_a_share_of_the_local_height(frame):
     expected = (height + K.sharpening * (height - first / count)) / (
         2 * np.maximum(0.6, 0.45 * second / first)
     )
-    found = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0])
+    found, trust = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0])
     np.testing.assert_allclose(frame.grid.view(found) * valid, expected * valid, atol=1e-4)
+    np.testing.assert_allclose(
+        frame.grid.view(trust), (count / blurred(np.ones(valid.shape), 2)) ** 8, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
@@ -151,7 +157,7 @@ def test_slopes_alone_give_the_light_whatever_lies_on_it():
     light = np.sin(2 * x + y)
     frame = frame_of((light + 2 * (np.hypot(y - 0.5, x - 0.4) < 0.4))[None, None])
     lattice = Lattice.of(frame, 10_000)
-    splines = Splines(lattice.nodes, frame.grid.geometry.steps)
+    splines = splines_over(lattice.nodes, frame.grid.geometry.steps)
     fit = ShadingFit(splines, lattice, lattice.counts, frame.data[0, lattice.index], Noise(), 0.0)
     steps = {axis: lattice.steps(frame, frame.data, axis, 1) for axis in (1, 2)}
     fit.follow_slopes({axis: (step[0], exists) for axis, (step, exists) in steps.items()})
@@ -167,4 +173,4 @@ def test_the_correlations_are_those_of_all_pairs():
     for lag, correlation in found:
         steps = np.append(image[lag:] - image[:-lag], image[:, lag:] - image[:, :-lag])
         assert correlation == pytest.approx(1 - np.mean(steps**2) / (2 * image.var()), abs=1e-4)
-    assert lag >= K.longest
+    assert lag >= 16

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Geometry
+from .._arrays.geometry import Geometry, grow
 from .._compute.fastmath import f32
 from .._compute.jit import kernel
 from .._compute.threads import map_threads
@@ -32,6 +32,20 @@ def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
             spans = list(itertools.pairwise(edges))
             map_threads(functools.partial(_filter, lines, gaps, sides), spans)
     return values
+
+
+def coverage(frame: Frame, sigma: float) -> np.ndarray:
+    """The (size,) blur of an image of ones: 1, but less towards the edges of the whole image."""
+    grid, profiles = frame.grid, []
+    for box, length, step in zip(frame.box, grid.geometry.shape, grid.geometry.steps, strict=True):
+        gaps, sides = _passes(sigma / step)
+        (near,), (own,) = grow((box,), (int(gaps.sum()),), (length,))
+        line = np.ones((1, near.stop - near.start, 1), f32)
+        _filter(line, gaps, sides, (0, 1))
+        profiles.append(line[0, own, 0])
+    out = grid.blank(f32)
+    np.multiply(np.outer(*profiles[:2])[..., None], profiles[2], out=grid.view(out))
+    return out
 
 
 def blur_reach(geometry: Geometry, sigma: float) -> np.ndarray:

@@ -30,7 +30,7 @@ class Constants:
     clearer: float = 1.4  # A field must not leave the classes this many times less distinct than they were.
 
     # The spatial prior. Each reach is a standard deviation, in square roots of the image's scale.
-    longest: float = 24.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
+    longest: float = 40.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
     prior: float = 7.5  # * Nats by which a pixel in the midst of a class is drawn to that class.
     tissue_reach: float = 0.3  # * Short, since three or more classes interleave finely.
     object_reach: float = 0.63  # * For two classes: long enough to close over an object's texture.
@@ -46,6 +46,6 @@ class Constants:
 K = Constants()
 
 # Limits on the work. Raising them costs time, and hardly changes a result.
-SAMPLES = 6_000, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
+SAMPLES = 4_096, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
 SEGMENTS = 5, 20  # Along the longest side: at least, which is all that a volume gets, and at most.
 ROUNDS = 6  # Updates of the shading and the classes.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._arrays.frame import Frame
+from ..._arrays.frame import ABSENT, Frame
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
-from ...filters.blur import blur
+from ...filters.blur import blur, coverage
 from .classes import Classes
 from .constants import K
 
@@ -38,34 +38,59 @@ class Edges:
             background, base, rise, max((classes.cuts[0] - base) / rise, min(tail, 3 / 4)), share, reach
         )
 
-    def fullness(self, frame: Frame, level: np.ndarray) -> np.ndarray:
-        """A (size,) `level` over twice the local boundary: 0 in the background and ½ on an edge."""
-        height, sums = frame.zeros(), frame.zeros(3)
-        np.multiply(level - f32(self.base), frame.valid * f32(1 / self.rise), out=height)
-        frame.run(_moments, height, frame.valid, f32(K.highest), sums)
+    def fullness(self, frame: Frame, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A (size,) `level` over twice the local boundary, which is 0 in the background and ½ on an edge; and
+        how far each pixel's evidence can be trusted, or ABSENT if fully.
+        """
+        height, sums = frame.zeros(), frame.zeros(2)
+        frame.run(
+            _moments, level, frame.valid, f32(self.base), f32(1 / self.rise), f32(K.highest), height, sums
+        )
         for moment in sums:
             blur(frame, moment, self.reach)
-        frame.run(_relate, height, sums, f32(self.threshold), f32(self.share), f32(K.sharpening))
-        return height
+        count, trust = coverage(frame, self.reach), ABSENT
+        if frame.inside is not None:
+            # A mask is seldom exact, and its rim would be one long object. So neighbours decide there.
+            whole, count = count, blur(frame, frame.valid.astype(f32), self.reach)
+            trust = np.divide(count, np.maximum(whole, count + f32(1e-9), out=whole), out=whole)
+            for _ in range(3):
+                trust *= trust
+        frame.run(_relate, height, count, sums, f32(self.threshold), f32(self.share), f32(K.sharpening))
+        return height, trust
 
 
 @kernel
 def _moments(
-    blocks: np.ndarray, height: np.ndarray, valid: np.ndarray, highest: np.float32, out: np.ndarray
+    blocks: np.ndarray,
+    level: np.ndarray,
+    valid: np.ndarray,
+    base: np.float32,
+    factor: np.float32,
+    highest: np.float32,
+    height: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
-        x, inside = height[start : start + n], valid[start : start + n]
-        count, first, second = out[0, start:], out[1, start:], out[2, start:]
+        x, inside, out, first, second = (
+            level[start:],
+            valid[start:],
+            height[start:],
+            sums[0, start:],
+            sums[1, start:],
+        )
         for i in range(n):
-            capped = min(max(x[i], f32(0)), highest) * f32(inside[i])
-            count[i], first[i], second[i] = f32(inside[i]), capped, capped * capped
+            out[i] = (x[i] - base) * factor * f32(inside[i])
+        for i in range(n):
+            capped = min(max(out[i], f32(0)), highest)
+            first[i], second[i] = capped, capped * capped
 
 
 @kernel
 def _relate(
     blocks: np.ndarray,
     height: np.ndarray,
+    counts: np.ndarray,
     sums: np.ndarray,
     threshold: np.float32,
     share: np.float32,
@@ -74,7 +99,7 @@ def _relate(
     """The objects' local height is the mean height weighted by itself, so the background has no say."""
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
-        x, count, first, second = height[start : start + n], sums[0, start:], sums[1, start:], sums[2, start:]
+        x, count, first, second = height[start:], counts[start:], sums[0, start:], sums[1, start:]
         for i in range(n):
             boundary = max(threshold, share * second[i] / (first[i] + f32(1e-9)))
             x[i] = (x[i] + sharpening * (x[i] - first[i] / (count[i] + f32(1e-9)))) / (boundary + boundary)

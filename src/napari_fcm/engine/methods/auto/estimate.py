@@ -17,7 +17,7 @@ from .lattice import Lattice, finest_axes
 from .noise import Noise
 from .scale import correlations, half_length
 from .shading import Shading, ShadingFit, levelled_images
-from .spline import Splines
+from .spline import splines_over
 
 # From (C, n) levelled values, and any classes to go on from, to their classes.
 ClassStep = Callable[[np.ndarray, Classes | None], Classes]
@@ -63,7 +63,7 @@ class Estimator:
         self.weights, self.steps = self._weights(steps), [steps[axis][0] for axis in finest_axes(frame)]
         self.starts: list[ShadingFit] = []
         if betas is not None and steps and rounds:
-            splines = Splines(lattice.nodes, geometry.steps)
+            splines = splines_over(lattice.nodes, geometry.steps)
             for channel, own in enumerate(zip(self.values, noises, betas, strict=True)):
                 self.starts.append(ShadingFit(splines, lattice, self.weights, *own))
                 self.starts[-1].follow_slopes(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._arrays.frame import Frame
+from ..._arrays.frame import ABSENT, Frame
 from ..._arrays.geometry import Geometry
 from ...filters.blur import blur_reach
 from ...solvers.partition import Partition, StoredPartition
@@ -45,9 +45,14 @@ class Labeller:
             energy = Energy(raw.means, raw.whitening, raw.box, prior, K.tissue_reach * scale**0.5, sweeps)
             return replace(self, classes=classes, energy=energy)
         edges = Edges.of(classes, edge, K.edge_reach * scale**0.5)
-        precision = K.evidence * abs(edges.rise) / np.sqrt(texture * np.sqrt(classes.covariances.max()))
-        # Objects have dark patches more often than the background has bright ones, so those count for less.
-        means, box = np.eye(2)[1 - edges.background][:, None], np.array([[1 / 3], [3 / 4]])
+        spreads = np.sqrt(classes.covariances[:, 0, 0])
+        precision = K.evidence * abs(edges.rise) / np.sqrt(texture * spreads.max())
+        # Evidence is bounded, and that against an object the more so, the more objects vary.
+        against = min(spreads[edges.background] / spreads[1 - edges.background], 1) ** K.spread_power
+        means, box = (
+            np.eye(2)[1 - edges.background][:, None],
+            1 / 2 + np.array([[-max(against, 1 / 2)], [1]]) / 4,
+        )
         energy = Energy(means, np.full((2, 1, 1), precision), box, prior, K.object_reach * scale**0.5, sweeps)
         return replace(self, classes=classes, edges=edges, energy=energy)
 
@@ -77,10 +82,11 @@ class Labeller:
         if self.edges:
             del values
             (guide,) = levelled_images(frame, self.shadings, guide)
-            values = guide = self.edges.fullness(frame, project(self.classes.axis, guide))[None]
+            guide, trust = self.edges.fullness(frame, project(self.classes.axis, guide))
+            values = guide = guide[None]
             metric = np.ones((1, 1))
         else:
             guide, values = levelled_images(frame, self.shadings, guide, values)
-            metric = np.linalg.inv(self.classes.pooled)
-        labels, u = relax(frame, self.energy, guide, values, log_priors)
+            metric, trust = np.linalg.inv(self.classes.pooled), ABSENT
+        labels, u = relax(frame, self.energy, guide, values, trust, log_priors)
         return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid.window(1).offsets)

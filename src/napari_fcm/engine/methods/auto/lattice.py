@@ -1,11 +1,13 @@
 """The pixels on which everything is fitted: a lattice that looks the same from either end of each axis."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._arrays.frame import Frame
+from ..._arrays.geometry import Geometry
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
 
@@ -19,6 +21,7 @@ class Lattice:
 
     nodes: tuple[np.ndarray, ...]  # The grid's pixel coordinates in the whole image, along Z, Y and X.
     index: np.ndarray  # (n,) flat indices in the frame.
+    places: np.ndarray  # (3, n) int32: their coordinates there.
     node: np.ndarray  # (n,) flat indices in the grid.
     counts: np.ndarray  # (n,) float32: how many pixels each stands for, on a scale where they average 1.
 
@@ -30,14 +33,25 @@ class Lattice:
             index, counts = frame.sample(count)
             positions = frame.positions(index)
             low, shape = positions.min(axis=1), np.ptp(positions, axis=1) + 1
-            nodes = tuple(map(np.add, _spread(shape.tolist(), count), low))
-            return cls(nodes, index, _nearest(nodes, positions), counts / counts.mean())
+            nodes = tuple(map(np.add, _spread(tuple(shape.tolist()), count), low))
+            return cls(
+                nodes,
+                index,
+                grid.coordinates(index).astype(np.int32),
+                _nearest(nodes, positions),
+                counts / counts.mean(),
+            )
         pixels = int(np.count_nonzero(frame.valid))
         along = _spread(grid.shape, min(count * math.prod(grid.shape) // pixels, _MOST_NODES))
         z, y, x = map(np.multiply, along, grid.strides)
         index = (grid.start + z[:, None, None] + y[:, None] + x).ravel()
         node = np.flatnonzero(frame.valid[index])
-        lattice = cls(tuple(map(np.add, along, origins[0])), index[node], node, np.ones(len(node), f32))
+        places = np.empty((3, *map(len, along)), np.int32)
+        places[0], places[1], places[2] = np.ix_(*along)
+        places, nodes = places.reshape(3, -1), tuple(map(np.add, along, origins[0]))
+        if len(node) < len(index):
+            index, places = index[node], places.take(node, axis=1)
+        lattice = cls(nodes, index, places, node, np.ones(len(node), f32))
         if 4 * len(node) < min(count, pixels):  # A thin mask can slip between the nodes.
             return lattice.joined(frame, *frame.sample(count))
         return lattice
@@ -51,6 +65,7 @@ class Lattice:
         return replace(
             self,
             index=np.append(self.index, index),
+            places=np.append(self.places, frame.grid.coordinates(index).astype(np.int32), axis=1),
             node=np.append(self.node, _nearest(self.nodes, frame.positions(index))),
             counts=np.append(self.counts, counts).astype(f32),
         )
@@ -61,20 +76,24 @@ class Lattice:
 
     def steps(self, frame: Frame, values: np.ndarray, axis: int, lag: int) -> tuple[np.ndarray, np.ndarray]:
         """The (C, 2, n) steps in (C, size) `values` to `lag` pixels back and on, and which (2, n) exist."""
-        grid = frame.grid
-        stride, period = grid.strides[axis], [grid.stop - grid.start, *grid.strides][axis]
         out = np.empty((len(values), 2, len(self.index)), f32), np.empty((2, len(self.index)), f32)
-        _steps(values, frame.valid, self.index, grid.start, period, lag * stride, *out)
+        along = self.places[axis], frame.grid.shape[axis], frame.grid.strides[axis]
+        _steps(values, frame.valid, self.index, *along, lag, *out)
         return out
 
 
 def finest_axes(frame: Frame) -> list[int]:
     """The axes of the plane in which the image was taken: the finest two, and among equals the last."""
-    steps = frame.grid.geometry.steps
-    near = [axis for axis in (2, 1, 0) if frame.grid.geometry.radii(1)[axis]]
-    return sorted(near, key=lambda axis: round(steps[axis], 2))[:2]
+    return _finest(frame.grid.geometry)
 
 
+@functools.lru_cache(64)
+def _finest(geometry: Geometry) -> list[int]:
+    near = [axis for axis in (2, 1, 0) if geometry.radii(1)[axis]]
+    return sorted(near, key=lambda axis: round(geometry.steps[axis], 2))[:2]
+
+
+@functools.lru_cache(64)
 def _spread(shape: tuple[int, ...], count: int) -> list[np.ndarray]:
     """Coordinates along each axis, about `count` in product, jittered so that no pattern can alias them."""
     lengths, left = {}, float(count)
@@ -100,18 +119,19 @@ def _steps(
     values: np.ndarray,
     valid: np.ndarray,
     index: np.ndarray,
-    start: int,
-    period: int,
-    offset: int,
+    places: np.ndarray,
+    length: int,
+    stride: int,
+    lag: int,
     steps: np.ndarray,
     exists: np.ndarray,
 ) -> None:
-    for i in range(len(index)):
-        at = index[i]
-        place = np.int64(np.uint32(at - start) % np.uint32(period)) if at < 2**32 else (at - start) % period
-        for side in range(2):
-            move = offset * (2 * side - 1)
-            there = 0 <= place + move < period and valid[at + move] != 0
-            exists[side, i] = there
-            for channel in range(len(values)):
-                steps[channel, side, i] = values[channel, at + move * there] - values[channel, at]
+    for side in range(2):
+        move, there = lag * (2 * side - 1), exists[side]
+        for i in range(len(index)):
+            within = np.uint64(places[i] + move) < np.uint64(length)
+            there[i] = valid[np.uint64(index[i] + move * stride * within)] * within
+        for channel in range(len(values)):
+            x, out = values[channel], steps[channel, side]
+            for i in range(len(index)):
+                out[i] = x[np.uint64(index[i] + move * stride * (there[i] > 0))] - x[np.uint64(index[i])]

@@ -28,9 +28,17 @@ class Energy:
 
 
 def relax(
-    frame: Frame, energy: Energy, guide: np.ndarray, values: np.ndarray, log_priors: np.ndarray = NO_PRIORS
+    frame: Frame,
+    energy: Energy,
+    guide: np.ndarray,
+    values: np.ndarray,
+    trust: np.ndarray,
+    log_priors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and (c, size) memberships: those of the (D, size) `guide`, swept with the `values`."""
+    """Labels and (c, size) memberships: those of the (D, size) `guide`, swept with the `values`.
+
+    The (size,) `trust` weighs each pixel's own evidence. It and the (c, size) `log_priors` may be empty.
+    """
     terms = tuple(np.ascontiguousarray(array, f32) for array in (energy.means, energy.whitening, energy.box))
     labels, u = np.zeros(frame.grid.size, np.uint8), frame.zeros(len(energy.means))
     sweeps = energy.sweeps if energy.prior else 0
@@ -38,9 +46,10 @@ def relax(
         report(done / (sweeps + 1))
         for votes in u[:-1] if done else ():
             blur(frame, votes, energy.reach)
-            votes *= frame.valid
         x, written = guide if sweeps and not done else values, labels if done == sweeps else labels[:0]
-        frame.run(_sweep, x, frame.valid, *terms, log_priors, f32(energy.prior), u, written)
+        frame.run(_sweep, x, frame.valid, *terms, trust, log_priors, f32(energy.prior), u, written)
+        if done and frame.inside is not None:  # The blur has spread into blocks that no sweep visits.
+            u[:-1] *= frame.valid
     return labels, u
 
 
@@ -52,6 +61,7 @@ def _sweep(
     means: np.ndarray,
     whitening: np.ndarray,
     box: np.ndarray,
+    trust: np.ndarray,
     log_priors: np.ndarray,
     prior: np.float32,
     u: np.ndarray,
@@ -64,9 +74,9 @@ def _sweep(
     cost, held, rows = (
         np.empty((classes, BLOCK), f32),
         np.empty((size, BLOCK), f32),
-        np.empty((2, BLOCK), f32),
+        np.empty((3, BLOCK), f32),
     )
-    least, total = rows[0], rows[1]
+    least, total, half = rows[0], rows[1], rows[2]
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
         for d in range(size):
@@ -74,7 +84,11 @@ def _sweep(
             for i in range(n):
                 row[i] = min(max(x[i], low), high)
         for i in range(n):
-            least[i] = 3e38
+            least[i], half[i] = 3e38, 0.5
+        if trust.size:
+            trusted = trust[start:]
+            for i in range(n):
+                half[i] *= trusted[i]
         for k in range(classes):
             row, votes, pull = cost[k], u[k, start : start + n], prior * f32(k < classes - 1)
             for i in range(n):
@@ -91,7 +105,7 @@ def _sweep(
                     for i in range(n):
                         total[i] += factor * (x[i] - mean)
                 for i in range(n):
-                    row[i] += f32(0.5) * total[i] * total[i]
+                    row[i] += half[i] * total[i] * total[i]
             for i in range(n):
                 least[i] = fmin(least[i], row[i])
         for i in range(n):

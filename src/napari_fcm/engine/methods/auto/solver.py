@@ -84,9 +84,11 @@ class Adaptive(Solver):
     ) -> Fit:
         frame, held = self.frame, start is not None and (stopping.max_iter == 0 or model is not None)
         pixels, volume = int(np.count_nonzero(frame.valid)), min(frame.grid.geometry.shape) > 1
-        lattice = Lattice.of(frame, min(max(pixels // 8, SAMPLES[0]), SAMPLES[1 + volume]))
+        lattice = Lattice.of(
+            frame, min(max(pixels // (8 if count > 2 else 16), SAMPLES[0]), SAMPLES[1 + volume])
+        )
         sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
-        noises, clean = measure_noise(frame, lattice.index, sigma, self.impulses)
+        noises, clean = measure_noise(frame, Lattice.of(frame, SAMPLES[0]).index, sigma, self.impulses)
         labeller, self._filtered = replace(labeller, noises=noises), []
         levels = frame.distinct_values(count + 1).astype(float)
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))

@@ -1,6 +1,7 @@
 """Smooth fields as cubic B-splines, fitted to values or slopes on a lattice under a penalty on bending."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,19 +29,27 @@ class SplineField:
         return np.clip(values, *self.limits, out=values)
 
 
+def splines_over(nodes: tuple[np.ndarray, ...], steps: tuple[float, ...]) -> "Splines":
+    """The frames of a series and the files of a batch mostly share theirs."""
+    return _cached(tuple(tuple(along.tolist()) for along in nodes), steps, K.segment)
+
+
+@functools.lru_cache(4)
+def _cached(nodes: tuple[tuple[int, ...], ...], steps: tuple[float, ...], segment: float) -> "Splines":
+    return Splines(tuple(map(np.array, nodes)), steps, segment)
+
+
 class Splines:
     """The splines over a lattice with `nodes` along Z, Y and X. Lengths are shares of its longest side."""
 
-    def __init__(self, nodes: tuple[np.ndarray, ...], steps: tuple[float, ...]) -> None:
+    def __init__(self, nodes: tuple[np.ndarray, ...], steps: tuple[float, ...], segment: float) -> None:
         self.box = np.array([(along[0], along[-1]) for along in nodes], float).T
         lengths = [
             float(n * step) if n else 0.0 for n, step in zip(np.ptp(self.box, axis=0), steps, strict=True)
         ]
         self.longest = max(*lengths, 1.0)
         self.axes = [axis for axis in range(3) if lengths[axis]]
-        most = min(
-            max(round(self.longest / K.segment), SEGMENTS[0]), SEGMENTS[1 if len(self.axes) < 3 else 0]
-        )
+        most = min(max(round(self.longest / segment), SEGMENTS[0]), SEGMENTS[1 if len(self.axes) < 3 else 0])
         self.sides = tuple(round(length / self.longest, 3) or 1e-3 * bool(length) for length in lengths)
         self.shape = tuple(3 + max(round(most * side), 1) if side else 1 for side in self.sides)
         units = [_unit(along, *ends) for along, ends in zip(nodes, self.box.T, strict=True)]
@@ -49,10 +58,14 @@ class Splines:
             (_basis(at, size), _basis(at, size, 1) / (side or 1))
             for at, size, side in zip(units, self.shape, self.sides, strict=True)
         ]
+        # A spline overlaps only the three on either side, so only those products are summed.
+        bands = [_band(size) for size in self.shape]
         self._pairs = [
-            [(basis[:, :, None] * basis[:, None]).reshape(len(basis), -1).T for basis in both]
-            for both in self._bases
+            [np.ascontiguousarray((basis[:, a] * basis[:, b]).T) for basis in both]
+            for both, (a, b) in zip(self._bases, bands, strict=True)
         ]
+        rows, columns = (np.ravel_multi_index(np.ix_(*side), self.shape) for side in zip(*bands, strict=True))
+        self._places = (rows * math.prod(self.shape) + columns).ravel()
         self.size, self.bending = _penalties(self.shape, self.sides)
         self.pixels = [self.longest / step for step in steps]  # In that length, along each axis.
         self.segment = self.longest / most
@@ -68,7 +81,8 @@ class Splines:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The normal equations for least squares, from `weights` and `weighted` targets at the nodes."""
         pairs = _apply([both[axis == slope] for axis, both in enumerate(self._pairs)], weights)
-        matrix = pairs.reshape(np.repeat(self.shape, 2)).transpose(0, 2, 4, 1, 3, 5).reshape(self.size.shape)
+        matrix = np.zeros(self.size.shape)
+        matrix.put(self._places, pairs)
         return matrix, self.moments(weighted, slope)
 
     def moments(self, amounts: np.ndarray, slope: int | None = None) -> np.ndarray:
@@ -85,7 +99,13 @@ def solve(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
 def _apply(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
     """Multiply a (Z, Y, X) array by a matrix along each axis."""
     planes = matrices[1] @ (array @ matrices[2].T)
+    if matrices[0].shape == (1, 1):
+        return matrices[0] * planes
     return (matrices[0] @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+
+
+def _band(size: int) -> tuple[np.ndarray, ...]:
+    return np.nonzero(np.abs(np.subtract.outer(np.arange(size), np.arange(size))) < 4)
 
 
 def _unit(at: np.ndarray, low: float, high: float) -> np.ndarray:
