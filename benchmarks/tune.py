@@ -1,7 +1,7 @@
 """Choose the constants of `auto`, and score that choice on suites that had no say in it.
 
 Each constant is tried lower and higher by a factor, one at a time, on a few images of each suite. It is moved
-if the suites' mean log error falls by more than its standard error. For the left-out score that choice is made
+if the suites' mean log error falls by more than its standard error. For the left-out score the choice is made
 again for each suite, from the other suites alone, and then tried on all of that suite's images. Suites that
 share their subjects are left out together.
 """

@@ -21,7 +21,7 @@ class Constants:
     parsimony: float = 1.0  # * The weight of the shares' entropy. Near 1, cutting a peak gains nothing.
     spread_power: float = 0.25  # * How much further a broad tissue reaches. Blur pulls this towards 0.
     object_power: float = 0.55  # * The same for two classes, where it lets dim objects in.
-    rival: float = 0.02  # Nats a pixel. A division that comes this close to the best is worth a warning.
+    rival: float = 0.05  # Nats a pixel. A division that comes this close to the best is worth a warning.
 
     # Shading.
     segment: float = 40.0  # * Pixels between the spline's knots: haze is wider, and most objects narrower.

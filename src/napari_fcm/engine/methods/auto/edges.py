@@ -34,9 +34,8 @@ class Edges:
         tail = (
             (1 + K.sharpening) * np.sqrt(2 * np.log(odds) * classes.covariances[background, 0, 0]) / abs(rise)
         )
-        return cls(
-            background, base, rise, max((classes.cuts[0] - base) / rise, min(tail, 3 / 4)), share, reach
-        )
+        threshold = max((classes.cuts[0] - base) / rise, min(tail, 3 / 4), K.minor)  # Below that it is haze.
+        return cls(background, base, rise, threshold, share, reach)
 
     def fullness(self, frame: Frame, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A (size,) `level` over twice the local boundary, which is 0 in the background and ½ on an edge; and
