@@ -298,3 +298,42 @@ def test_a_header_that_claims_too_much(tmp_path, field, syntax):
     data = encapsulate([bytes(100)]) if syntax.is_compressed else bytes(96)
     with pytest.raises(ValueError, match="header claims"):
         read_image(save(tmp_path / "a.dcm", PLANES[0], syntax=syntax, PixelData=data, **{field: 60000}))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values", "names"),
+    [
+        ("EchoTime", [10, 80], ["TE 10.0", "TE 80.0"]),
+        ("InversionTime", [100, 900], ["TI 100.0", "TI 900.0"]),
+        ("FlipAngle", [15, 3], ["flip 15.0", "flip 3.0"]),
+        ("ImageType", [["DERIVED", "PRIMARY", "DIXON", part] for part in ("F", "WATER")], ["fat", "water"]),
+    ],
+)
+def test_contrasts_in_one_series_are_no_time_series(tmp_path, keyword, values, names):
+    slices(tmp_path, [0, 2, 4] * 2, lambda index: {keyword: values[index // 3]})
+    assert list_series(tmp_path) == names
+    assert np.array_equal(read_image(tmp_path, series=names[1]).data, PLANES[3:6])
+    assert [source.read().axes for source in find_sources([tmp_path])[0]] == ["ZYX", "ZYX"]
+
+
+def test_a_timing_that_drifts_along_a_stack_does_not_split_it(tmp_path):
+    slices(tmp_path, [0, 2, 4], lambda index: {"InversionTime": 900 + index})
+    assert np.array_equal(read_image(tmp_path).data, PLANES[:3])
+
+
+@pytest.mark.parametrize("keyword", ["SliceLocation", "InstanceNumber"])
+def test_slices_whose_positions_were_zeroed_are_still_depth(tmp_path, keyword):
+    values = [0, 3, 6] if keyword == "SliceLocation" else [1, 2, 3]
+    image = read_image(
+        slices(tmp_path, [0] * 3, lambda i: {keyword: values[i]}, Modality="MR", SliceThickness=3)
+    )
+    assert (image.axes, image.spacing) == ("ZYX", (3, 1, 1))
+
+
+@pytest.mark.parametrize("length", [0, 150, 300])
+def test_a_last_slice_cut_before_its_uid_fails_its_series(tmp_path, length):
+    last = slices(tmp_path, [0, 2, 4, 6]) / "3.dcm"
+    last.write_bytes(last.read_bytes()[:length])
+    (source,) = find_sources([tmp_path])[0]
+    with pytest.raises(ValueError, match=r"3\.dcm"):
+        source.read()

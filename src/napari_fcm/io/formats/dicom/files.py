@@ -32,6 +32,13 @@ _PARTS = {
     "I": "imaginary",
     "IMAGINARY": "imaginary",
 }
+_WEIGHTINGS = {"TE": "EchoTime", "TI": "InversionTime", "flip": "FlipAngle"}
+_DIXON = {
+    **dict.fromkeys(("W", "WATER"), "water"),
+    **dict.fromkeys(("F", "FAT"), "fat"),
+    **dict.fromkeys(("IP", "IN_PHASE"), "in phase"),
+    **dict.fromkeys(("OP", "OPP_PHASE", "OUT_PHASE", "OUT_OF_PHASE"), "opposed phase"),
+}
 
 
 class DamagedError(ValueError):
@@ -60,6 +67,10 @@ class Plane:
         Between columns, and between rows.
     position : ndarray, optional
         Of its first pixel.
+    depth : float, optional
+        Its place along the normal, by what is left where positions were removed.
+    contrast : tuple of str
+        The names of its echo time, inversion time, flip angle and Dixon part.
     order : tuple
         Sorts the planes of one position in time.
     times : (float, float)
@@ -78,6 +89,8 @@ class Plane:
     steps: tuple[float, float] | None
     thickness: float | None
     position: np.ndarray | None
+    depth: float | None
+    contrast: tuple[str, ...]
     order: tuple[Any, ...]
     times: tuple[float, float]
 
@@ -170,11 +183,15 @@ def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     thickness = abs(float(get("SpacingBetweenSlices") or get("SliceThickness") or 0)) or None
     number, position = int(get("InstanceNumber", default=0)), get.numbers(3, "ImagePositionPatient")
-    if position is None and pixels.options["number_of_frames"] == 1:
-        # Anonymisers and micro-CT programs leave out positions, but slices are still slices.
+    depth = None
+    if (position is None or not position.any()) and pixels.options["number_of_frames"] == 1:
+        # Anonymisers and micro-CT programs leave out positions or zero them, but slices are still slices.
         sliced = thickness and get("InstanceNumber") is not None and get("Modality") in ("CT", "MR", "PT")
-        depth = get("SliceLocation", default=number * thickness if sliced and thickness else None)
-        position = None if depth is None else float(depth) * np.cross(*directions)
+        timed = position is not None and get("TriggerTime", "TemporalPositionIdentifier") is not None
+        counted = number * thickness if sliced and thickness and not timed else None
+        depth = get("SliceLocation", default=counted)
+        if position is None and depth is not None:
+            position = float(depth) * np.cross(*directions)
     steps, types = _steps(get), get("ImageType", default=[])
     part = get("ComplexImageComponent") or next((each for each in types[2:4] if each in _PARTS), "")
     echo = get("EffectiveEchoTime", "EchoNumbers", default="")
@@ -184,6 +201,8 @@ def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
         _PARTS.get(part, "magnitude"),
         f"stack {get('StackID', default='')}",
     )
+    contrast = [f"{name} {get(keyword, default='')}" for name, keyword in _WEIGHTINGS.items()]
+    contrast.append(next((_DIXON[each] for each in types[2:] if each in _DIXON), ""))
     rows, columns = pixels.options["rows"], pixels.options["columns"]
     kind = (*names, str(get("SeriesDescription")), rows, columns, steps and tuple(f"{s:.4g}" for s in steps))
     trigger = float(get("NominalCardiacTriggerDelayTime", "TriggerTime", default="nan")) / 1e3
@@ -204,6 +223,8 @@ def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
         steps,
         thickness,
         position,
+        None if depth is None else float(depth),
+        tuple(contrast),
         order,
         times,
     )

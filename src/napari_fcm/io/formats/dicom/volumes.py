@@ -1,6 +1,7 @@
 """Puts planes together into volumes, by where and when they were taken."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +28,7 @@ def _volumes(planes: Sequence[Plane]) -> list[Volume]:
     for plane in planes:
         apart = plane.position is None or plane.pixels.options["number_of_frames"] > 1
         _add(plane, groups[plane.pixels.path if apart else None, plane.series, plane.kind])
-    volumes = [volume for group in groups.values() for volume in group]
+    volumes = [each for group in groups.values() for volume in group for each in _contrasts(volume)]
     # Some anonymisers give each slice a series of its own. Slices that line up evenly are one all the same.
     lone: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for volume in volumes:
@@ -37,7 +38,30 @@ def _volumes(planes: Sequence[Plane]) -> list[Volume]:
         if len(stack) > 2 and _is_stack(stack):
             members = set(stack)
             volumes = [volume for volume in volumes if volume[0] not in members] + [stack]
-    return volumes
+    return list(map(_placed, volumes))
+
+
+def _contrasts(volume: Volume) -> list[Volume]:
+    """Contrasts that each cover the same places are no time series. One that drifts along a stack is none."""
+    parts: dict[tuple[str, ...], Volume] = defaultdict(list)
+    for plane in volume:
+        parts[plane.contrast].append(plane)
+    places = (
+        {
+            frozenset(str(np.round(p.position, 2) + 0) for p in part if p.position is not None)
+            for part in parts.values()
+        }
+        if len(parts) > 1
+        else ()
+    )
+    return [parts[key] for key in sorted(parts)] if len(places) == 1 else [volume]
+
+
+def _placed(volume: Volume) -> Volume:
+    """Slices whose positions were all set to 0 are placed by their depths."""
+    if any(plane.depth is None for plane in volume) or len({plane.depth for plane in volume}) == 1:
+        return volume
+    return [replace(plane, position=plane.depth * plane.normal) for plane in volume]
 
 
 def _add(plane: Plane, volumes: list[Volume]) -> None:
@@ -57,7 +81,14 @@ def _is_stack(planes: Volume) -> bool:
 
 
 def _names(volumes: Sequence[Volume]) -> list[str]:
-    return distinguishing((f"series {each[0].kind[0]}".strip(), *each[0].kind[1:4]) for each in volumes)
+    is_needed = len({each[0].kind[:4] for each in volumes}) < len(volumes)
+
+    def contrast(volume: Volume) -> tuple[str, ...]:
+        return volume[0].contrast if is_needed else ()
+
+    return distinguishing(
+        (f"series {each[0].kind[0]}".strip(), *each[0].kind[1:4], *contrast(each)) for each in volumes
+    )
 
 
 def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
@@ -75,13 +106,23 @@ def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
         if len(files) > 1 and len(_without_copies(volume)) == 1:
             found |= {(file,): "" for file in files}
             continue
-        if len(files) > 1 and volume[0].series:
+        if len(files) > 1:
             # Without its first or last slice a series would look whole, so a damaged one must fail it.
-            files += [path for path, series in damaged.items() if series == volume[0].series]
+            # One that was cut before its UID belongs to the files that it is numbered among.
+            names = {_unnumbered(file) for file in files}
+            files += [
+                path
+                for path, series in damaged.items()
+                if (series == volume[0].series if series else _unnumbered(path) in names)
+            ]
         found[tuple(files)] = volume[0].kind[0]
     claimed = set(itertools.chain.from_iterable(found))
     found |= {(path,): "" for path in damaged if path not in claimed}
     return [(number, list(files)) for files, number in found.items()]
+
+
+def _unnumbered(path: Path) -> str:
+    return re.sub(r"\d+", "0", path.name)
 
 
 def list_series(paths: Sequence[Path]) -> list[str]:
