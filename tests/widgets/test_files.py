@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import tifffile
 from npe2 import PluginManifest
+from PIL import Image
 
 from napari_fcm import io
+from napari_fcm.batch import Specimen, analyse
 from napari_fcm.widgets import reader
 
 
@@ -136,3 +138,30 @@ def test_a_dicom_series_opens_as_one_calibrated_volume(tmp_path, how):
     ((data, options, kind),) = reader.get_reader(path)(path)
     np.testing.assert_array_equal(data, volume)
     assert (kind, options["scale"], options["units"]) == ("image", [2, 0.5, 0.5], ("millimeter",) * 3)
+
+
+@pytest.mark.parametrize("kind", ["white is zero", "signed", "turned", "turned picture"])
+def test_the_viewer_measures_the_pixels_that_a_batch_does(user, discs, tmp_path, kind):
+    image = discs()[0].astype(float)[:, :-3]
+    image = (200 * (image - image.min()) / np.ptp(image)).astype(np.uint16)
+    path = tmp_path / ("a.png" if "picture" in kind else "a.tif")
+    size = {"resolution": (2e4, 1e4), "resolutionunit": "CENTIMETER"}
+    if kind == "white is zero":
+        tifffile.imwrite(path, ~image, photometric="miniswhite", **size)
+    elif kind == "signed":
+        write(path, image + 32700, "YX", cf=0, c0=-32768, c1=1)
+    elif kind == "turned":
+        tifffile.imwrite(path, image, extratags=[(274, "H", 1, 6, True)], **size)
+    else:
+        exif = Image.Exif()
+        exif[274] = 6
+        Image.fromarray(image.astype(np.uint8)).save(path, exif=exif)
+    user.viewer.open(str(path))
+    widget, _ = user.segment()
+    assert ("upright" if "turned" in kind else "as the file defines") in widget.inputs.main.note.value
+    table = user.split()[0].table.columns
+    file = io.read_image(path)
+    specimen = Specimen(file.data, file.axes, file.spacing, unit=file.unit)
+    expected = analyse(specimen, io.Settings(objects={})).tables["objects"]
+    for name in "area", "mean_intensity":
+        assert sorted(table[name]) == pytest.approx(sorted(expected[name]), rel=0.02 * ("turned" in kind))

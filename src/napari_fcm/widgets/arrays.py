@@ -16,13 +16,15 @@ from ..engine._compute.watch import watched
 from ..io import lazy
 from .grid import LayerGrid
 from .jobs import Progress
-from .provenance import Provenance, full_resolution, grid_shape, provenance_of
+from .provenance import Provenance, conversion, full_resolution, grid_shape, provenance_of
 from .shapes import shapes_mask
 
 #: A dask or zarr layer of more bytes than this stays lazy. A smaller one is read, which is quicker.
 LOAD_LIMIT = 256 * 2**20
 #: A large result is stored in chunks of one plane and at most this many rows and columns.
 _TILE = 2048
+
+_converted: weakref.WeakKeyDictionary[Layer, tuple[Any, list[Any]]] = weakref.WeakKeyDictionary()
 
 
 def _size(data: Any) -> int:
@@ -116,7 +118,13 @@ class Pixels:
         levels = tuple(layer.data) if layer.multiscale else ()
         code = f"viewer.layers[{layer.name!r}].data" + "[0]" * bool(levels)
         rgb = getattr(layer, "rgb", False)
-        return cls(layer.name, full_resolution(layer), rgb, levels, code, provenance_of(layer))
+        data = full_resolution(layer)
+        if convert := conversion(layer):
+            if _converted.get(layer, [None])[0] is not data:  # Caches know an image by its identity.
+                _converted[layer] = data, [convert(as_array(each)) for each in levels or [data]]
+            data, levels = _converted[layer][1][0], tuple(_converted[layer][1]) if levels else ()
+            code = f"file_values(viewer.layers[{layer.name!r}])"
+        return cls(layer.name, data, rgb, levels, code, provenance_of(layer))
 
     def channels(self, axis: int) -> "list[Pixels]":
         """One for each position along an axis."""
@@ -134,6 +142,11 @@ class Pixels:
 
     def has_channel_axis(self, grid: LayerGrid) -> bool:
         return "C" in grid.axes and tuple(self.data.shape) == grid.shape
+
+
+def file_values(layer: Layer) -> Any:
+    """A layer's pixels as its file defines them, for the scripts that the widgets write."""
+    return Pixels.whole(layer).data
 
 
 def image_axes(channels: Sequence[Pixels], grid: LayerGrid) -> str:

@@ -1,17 +1,19 @@
 """What a layer's file says of it. napari's own reader keeps the pixels, and drops axes and calibration."""
 
+import contextlib
 import re
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 
 from ..io import list_series, read_image
 from ..io.formats import identify
+from ..io.formats._orientation import Turn
 from ..io.image import SPATIAL, UNKNOWN, AmbiguousFileError, ImageFile
 
 #: The key in a layer's ``metadata`` for its `Provenance`, as a dict. Derived layers carry it on.
@@ -78,6 +80,7 @@ class Provenance:
 
 
 _read: weakref.WeakKeyDictionary[Layer, tuple[Any, Provenance | None]] = weakref.WeakKeyDictionary()
+_conversions: weakref.WeakKeyDictionary[Layer, Callable[[Any], Any] | None] = weakref.WeakKeyDictionary()
 
 
 def full_resolution(layer: Layer) -> Any:
@@ -106,26 +109,47 @@ def provenance_of(layer: Layer) -> Provenance | None:
     return _read[layer][1]
 
 
-def _from_file(layer: Layer) -> Provenance | None:
+def conversion(layer: Layer) -> Callable[[Any], Any] | None:
+    """What napari's reader has left undone to an image's numbers, as where white is 0 or they are signed."""
+    if layer not in _conversions:
+        _conversions[layer], path = None, _path_read_by_napari(layer)
+        if isinstance(layer, Image) and path and path.lower().endswith((".tif", ".tiff")):
+            from ..io.formats.tiff import conversion_of
+
+            with contextlib.suppress(ValueError, OSError):
+                _conversions[layer] = conversion_of(Path(path), layer.dtype)
+    return _conversions[layer]
+
+
+def _path_read_by_napari(layer: Layer) -> str | None:
     source = layer.source
     while not source.path and source.parent is not None and (parent := source.parent()) is not None:
         source = parent.source  # A duplicate.
     # Another plugin may have turned the axes, and will have labelled them.
-    if not source.path or source.reader_plugin not in ("napari", "builtins", None):
+    return source.path if source.reader_plugin in ("napari", "builtins", None) else None
+
+
+def _from_file(layer: Layer) -> Provenance | None:
+    if not (path := _path_read_by_napari(layer)):
         return None
-    if Path(source.path).is_dir() and not identify(Path(source.path)):
-        return Provenance(source.path, grid_shape(layer), UNKNOWN * layer.ndim, notes=(_STACKED,))
+    if Path(path).is_dir() and not identify(Path(path)):
+        return Provenance(path, grid_shape(layer), UNKNOWN * layer.ndim, notes=(_STACKED,))
     try:
-        count = len(list_series(source.path))
-        image = read_image(source.path, series=0 if count > 1 else None, lazy=True)
+        count = len(list_series(path))
+        image = read_image(path, series=0 if count > 1 else None, lazy=True)
     except (ValueError, OSError, ImportError):  # The layer is all that there is to go by.
         return None
     if image.letters.startswith("XY"):  # NIfTI, which every viewer shows in the opposite order.
         image = image.transposed(range(image.data.ndim)[::-1])
-    found, shape = Provenance.of(source.path, image), grid_shape(layer)
-    if _is_read_otherwise(layer, image):
-        note = "a batch reads other pixels from this file, such as upright or inverted where it says so"
-        found = replace(found, notes=(*found.notes, note))
+    notes = []
+    if isinstance(turn := image.header, Turn):
+        image = turn.undone(image)
+        notes.append("it is marked as turned, so a batch gives positions in the upright image")
+    if conversion(layer):
+        notes.append("its values are taken as the file defines them, inverted or calibrated, not as shown")
+    elif _is_read_otherwise(layer, image):
+        notes.append("a batch reads other pixels from this file")
+    found, shape = Provenance.of(path, replace(image, notes=(*image.notes, *notes))), grid_shape(layer)
     if getattr(layer, "rgb", False):
         found = found.without(len(found.shape) - 1)
     if shape != found.shape and "C" in found.letters:
@@ -143,7 +167,7 @@ def _from_file(layer: Layer) -> Provenance | None:
             steps = (*found.steps[:axis], None, *found.steps[axis:])
             return replace(found, shape=shape, letters=letters, steps=steps, times=None)
     if extra < 0 or shape[extra:] != found.shape:
-        return Provenance(source.path, shape, UNKNOWN * len(shape), notes=found.notes)
+        return Provenance(path, shape, UNKNOWN * len(shape), notes=found.notes)
     if extra:
         return replace(found, times=None, notes=(*found.notes, _STACKED))
     others = [f"the file holds {count} images, of which napari opened the first"] * (count > 1)
@@ -151,7 +175,7 @@ def _from_file(layer: Layer) -> Provenance | None:
 
 
 def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
-    """napari ignores a file's orientation, inversion and sign. A small file is quick to compare."""
+    """The layer may have been changed since it was opened. A small file is quick to compare."""
     own, stored = full_resolution(layer), image.data
     if not isinstance(own, np.ndarray) or sorted(own.shape) != sorted(stored.shape) or own.nbytes > 2**24:
         return False
@@ -164,7 +188,7 @@ def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
 def _which_channel(layer: Layer, data: Any, axis: int) -> int | None:
     own = full_resolution(layer)
     middle = tuple(length // 2 for length in own.shape[:-2])
-    plane = np.asarray(own[middle])
+    plane = (conversion(layer) or np.asarray)(np.asarray(own[middle]))
     channels = np.asarray(np.moveaxis(data, axis, 0)[(slice(None), *middle)])
     return next((k for k, other in enumerate(channels) if np.array_equal(plane, other, equal_nan=True)), None)
 

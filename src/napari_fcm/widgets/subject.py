@@ -145,6 +145,8 @@ class Subject:
             imports += "from napari_fcm.widgets.shapes import shapes_mask\n"
         if maps := list(map(plain, self.priors)):
             arguments["priors"] = maps[0] if len(maps) == 1 else f"[{', '.join(maps)}]"
+        if "file_values(" in f"{image}{mask}{maps}":
+            imports += "from napari_fcm.widgets.arrays import file_values\n"
         listed = "".join(f"    {name}={value},\n" for name, value in arguments.items())
         return (
             f"import numpy as np\n\n{imports}\n"

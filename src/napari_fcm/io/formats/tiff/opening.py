@@ -46,7 +46,7 @@ _last: dict[Path, Opened] = {}
 def opened(path: Path) -> Iterator[Opened]:
     path = path.absolute()
     known = _last.pop(path, None)  # While it is out of there, no other thread can have it.
-    with _refusing_damage():
+    with refusing_damage():
         if known is None or known.versions != _versions(known.files):
             known = _parse(path)
         try:
@@ -89,7 +89,7 @@ def _versions(files: Sequence[Path]) -> list[tuple[int, ...] | None]:
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def refusing_damage() -> Iterator[None]:
     """tifffile only logs that a chain of pages breaks off. Here that is an error."""
     thread, losses = threading.get_ident(), []
 

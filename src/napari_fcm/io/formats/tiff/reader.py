@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from .._axes import joined, places, with_channels
 from .._orientation import Turn
 from .._query import Query, remembered
 from . import metadata, ome, values
-from .opening import Opened, opened, require_whole
+from .opening import Opened, opened, refusing_damage, require_whole
 from .parts import open_lazily
 
 # tifffile's letters: for what has a separate image at each index, and for channels by other names.
@@ -98,12 +100,20 @@ def list_files(path: Path) -> list[Path]:
         with opened(path) as file:
             files = file.files
     except ValueError:  # A damaged set is still one input, and may still name its files.
-        with tifffile.TiffFile(path) as tiff:
+        files = []
+        with suppress(ValueError), refusing_damage(), tifffile.TiffFile(path) as tiff:
             files = description.files if (description := ome.describe(tiff)) else []
     # tifffile's paths are resolved, and these are to be spelled as the user's is.
     home = path.resolve().parent
     files = [path.parent / each.name if each.parent == home else each for each in files if each.is_file()]
     return files if len(files) > 1 else [path]
+
+
+def conversion_of(path: Path, dtype: Any) -> Callable[[Any], Any] | None:
+    """What `read` does to a file's numbers, for an array of them that another program has read."""
+    with opened(path) as file:
+        page = file.tiff.series[0].keyframe
+        return values.conversion(file.tiff, page) if np.dtype(dtype).name == page.dtype.name else None
 
 
 def read(path: Path, query: Query) -> ImageFile:

@@ -1,6 +1,8 @@
 """From a TIFF's stored numbers to what they stand for."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,32 @@ def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageF
         colours = np.asarray(page.colormap).T
         colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
         return _mapped(image, lambda data: _look_up(colours, data), dims=(*image.dims, Axis("S")))
+    if convert := conversion(tiff, page, indexed):
+        return _mapped(image, convert)
+    if not indexed and _calibration(tiff, page).get("cf"):
+        note = "intensities are as stored, without ImageJ's calibration curve"
+        return replace(image, notes=(*image.notes, note))
+    return image
+
+
+def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Any], Any] | None:
+    """The function from an array of stored numbers to their values, unless those are the same."""
     # ImageJ saves an inverted display so, and tifffile any array of booleans.
     as_stored = tiff.is_imagej or (page.bitspersample == 1 and page.software == "tifffile.py")
     if page.photometric == PHOTOMETRIC.MINISWHITE and not as_stored:
-        return _mapped(image, lambda data: _inverted(data, page.bitspersample))
-    return _calibrated(image, tiff.imagej_metadata or {}, indexed)
+        return partial(_inverted, n_bits=page.bitspersample)
+    imagej = _calibration(tiff, page)
+    offset, slope = imagej.get("c0", 0), imagej.get("c1", 1)
+    if imagej.get("cf") != 0 or (offset, slope) == (0, 1):
+        return None
+    if (offset, slope, page.dtype.itemsize) == (-32768, 1, 2):
+        return lambda data: (data ^ 0x8000).astype(np.int16)
+    return None if indexed else lambda data: data.astype(np.float32) * np.float32(slope) + np.float32(offset)
+
+
+def _calibration(tiff: Any, page: Any) -> dict[str, Any]:
+    """ImageJ measures through a function of the stored values. It has signed integers in no other way."""
+    return (tiff.imagej_metadata or {}) if page.dtype.kind == "u" and page.samplesperpixel == 1 else {}
 
 
 def _mapped(image: ImageFile, function: Any, **changes: Any) -> ImageFile:
@@ -40,22 +63,6 @@ def _inverted(data: Any, n_bits: int) -> Any:
     if data.dtype.kind == "u":
         return data.dtype.type(2**n_bits - 1) - data
     return -data if data.dtype.kind == "f" else ~data
-
-
-def _calibrated(image: ImageFile, imagej: dict[str, Any], indexed: bool) -> ImageFile:
-    """ImageJ measures through a function of the stored values. It has signed integers in no other way."""
-    if "cf" not in imagej or image.data.dtype.kind != "u" or "S" in image.letters:
-        return image
-    offset, slope = imagej.get("c0", 0), imagej.get("c1", 1)
-    if imagej["cf"] == 0 and (offset, slope, image.data.dtype.itemsize) == (-32768, 1, 2):
-        return _mapped(image, lambda data: (data ^ 0x8000).astype(np.int16))
-    if indexed or (imagej["cf"], offset, slope) == (0, 0, 1):
-        return image
-    if imagej["cf"] == 0:
-        return _mapped(image, lambda data: data.astype(np.float32) * np.float32(slope) + np.float32(offset))
-    return replace(
-        image, notes=(*image.notes, "intensities are as stored, without ImageJ's calibration curve")
-    )
 
 
 def with_named_samples(image: ImageFile, page: Any) -> ImageFile:
