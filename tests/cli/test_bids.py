@@ -90,3 +90,8 @@ def test_what_is_there_is_named(run):
 def test_masks_are_found_for_files_that_a_filter_chose(run, rows):
     run("segment study -r --include *_T1w.nii.gz --mask study/derivatives --out out --method fcm -c 2")
     assert [row["volume"] for row in rows("out/measurements.csv")][1::2] == ["768.0", "1536.0", "2304.0"]
+
+
+def test_a_stray_quote_does_not_swallow_the_participants_after_it(run):
+    Path("study/participants.tsv").write_text('participant_id\tnote\nsub-01\t"tall\nsub-02\tshort\n')
+    assert "participants.tsv" in run(SEGMENT, status=1)

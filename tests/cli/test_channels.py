@@ -231,14 +231,43 @@ def test_bias_field_corrected_image_and_fractions(run, rows):
     assert "no bias field was estimated" in run("segment a.tif --out fcm -c 2 --method fcm --bias-field")
 
 
-def test_objects_in_all_channels_together_are_mentioned_but_not_for_every_image(run, cells, rows):
-    for number in range(5):
+def test_objects_need_to_be_told_their_channel(run, cells, rows):
+    for number in range(2):
         write_named(f"{number}.tif", cells(seed=number))
-    printed = run("segment . --out out --objects --quiet")
-    assert printed.count("all channels together") == 4 and "2 more image(s)" in printed
-    assert all("--channel" in row["warnings"] for row in rows("out/images.csv"))
+    assert run("segment . --out out --objects", status=1).count("or --channel all") == 2
+    assert not list(Path("out").glob("*.tif"))
+    run("segment . --out out -c 2")
+    run("segment . --out out --objects --channel all")  # The labels that are there stand.
+    assert "2 segmented" in run("segment . --out again --settings out/settings.json")
+    assert rows("again/objects.csv") == rows("out/objects.csv")
     printed = run("segment 0.tif --out out --objects --channel DAPI --overwrite --quiet")
-    assert "--channel is None for 4 images, ['DAPI'] for 1 image" in printed
+    assert "--channel is ['DAPI'] for 1 image, None for 1 image" in printed
+
+
+def test_objects_are_one_class_throughout_a_batch(run, cells, rows):
+    for number in range(3):
+        image = cells(seed=number)[0]
+        tifffile.imwrite(f"{number}.tif", image if number else 2000 - image)
+    for _ in range(2):  # A rerun asks again.
+        printed = run("segment . --out out --objects", status=1)
+        assert "0.tif: its objects seem to be class 1" in printed and "1 failed" in printed
+        assert "--clusters 2 --object-class 2 --overwrite" in printed
+    assert {row["result"] for row in rows("out/objects.csv")} == {"1", "2"}
+    assert [(row["objects"], bool(row["error"])) for row in rows("out/images.csv")] == [
+        ("", True),
+        *[("4", False)] * 2,
+    ]
+    assert len(rows("out/measurements.csv")) == 6
+    run("segment . --out out --clusters 2 --object-class 2 --overwrite")
+    assert [row["objects"] for row in rows("out/images.csv")][1:] == ["4", "4"]
+
+
+def test_a_dark_stain_in_colour_may_lie_beside_bright_nuclei(run, cells, rows):
+    image = cells()[0]
+    tifffile.imwrite("a.tif", image)
+    tifffile.imwrite("b.tif", np.dstack([250 - image // 5] * 3).astype(np.uint8))
+    run("segment . --out out --objects")
+    assert [row["objects"] for row in rows("out/images.csv")] == ["4", "4"]
 
 
 def test_a_flat_field_has_a_channel_for_each_that_was_segmented(run, cells):
@@ -246,3 +275,36 @@ def test_a_flat_field_has_a_channel_for_each_that_was_segmented(run, cells):
     run("segment a.tif --out out -c 2 --method fcm --bias-field")
     field = read_image("out/a_bias.tif")
     assert (field.channel_names, field.data.shape, np.ptp(field.data)) == (("DAPI", "GFP"), (2, 96, 96), 0)
+
+
+def test_joined_files_keep_the_calibration_that_any_of_them_has(run, cells, rows):
+    tifffile.imwrite("a_AF.tif", cells()[1])
+    tifffile.imwrite("a_DAPI.tif", cells()[0], imagej=True, resolution=(2, 2), metadata={"unit": "um"})
+    run("segment . --out out --pattern {well}_{channel}.tif --channel DAPI --objects")
+    assert {(row["unit"], int(row["pixels"]) / float(row["area"])) for row in rows("out/objects.csv")} == {
+        ("µm²", 4)
+    }
+
+
+def test_numbered_runs_that_share_a_stem_each_get_a_result(run, cells, rows):
+    for z in range(3):
+        for name in f"a_z{z}.tif", f"a_z{z}.png", f"a-{z}.tif":
+            write_image(name, cells(seed=z)[0])
+    assert "3 segmented" in run("segment . --out out --stack Z -c 2")
+    assert "3 already done" in run("segment . --out out --stack Z -c 2")
+
+
+def test_numbered_planes_of_each_channel_are_one_image(run, cells, rows):
+    for z in range(3):
+        for name, plane in zip(["DAPI", "GFP"], cells(seed=z), strict=True):
+            write_image(f"A01_{name}_z{z}.tif", plane)
+    run("segment . --out out --stack Z --pattern {well}_{channel}_z*.tif --channel DAPI --objects")
+    assert [(row["result"], row["objects"]) for row in rows("out/images.csv")] == [("A01", "4")]
+
+
+def test_a_result_that_could_not_be_replaced_is_marked(run, cells, rows):
+    write_named("a.tif", cells())
+    tifffile.imwrite("b.tif", cells()[0])
+    run("segment . --out out -c 2")
+    run("segment . --out out -c 2 --channel DAPI --overwrite", status=1)
+    assert ["no channel 'DAPI'" in row["error"] for row in rows("out/images.csv")] == [False, True]

@@ -68,7 +68,7 @@ def test_an_image_whose_numbers_mean_something_else_comes_first(run, cells):
         write_image(f"a{number}.tif", cells(seed=number)[0], spacing=(0.5, 0.5), unit="um")
     write_image("dark.tif", 2000 - cells()[0], spacing=(0.5, 0.5), unit="um")
     write_image("plain.tif", cells()[0])
-    printed = run("segment . --out out --objects")
-    assert "class is 2 for 4 images, 1 for 1 image" in printed and "µm² for 4 images, px² for 1" in printed
+    printed = run("segment . --out out --objects", status=1)
+    assert "unlike those of 4 other" in printed and "µm² for 3 images, px² for 1" in printed
     page = Page("out/report.html")
     assert page.titles[:2] == ["dark", "plain"] and "the unit is px², typically µm²" in page.text

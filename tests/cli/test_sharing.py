@@ -68,7 +68,7 @@ def test_a_changed_data_file_is_not_already_done(run, scene):
 
 @pytest.mark.parametrize(("inputs", "status"), [("in", 1), ("in/a.tif", 0)])
 def test_the_rows_of_a_changed_input_leave_the_tables(run, truths, scene, rows, inputs, status):
-    run(f"{SEGMENT} --objects")
+    run(f"{SEGMENT} --object-class 2")
     os.utime("in/a.tif", (0, 0))  # Copying changes a date, and nothing that matters.
     write_image("in/b.tif", scene(edge=4)[0])
     assert "leave out 1 result" in run(f"segment {inputs} --out out --method fcm -c 2", status=status)
@@ -110,7 +110,7 @@ def test_results_get_the_folders_usual_permissions(run, truths):
     write_image("in/c.zarr", tifffile.imread("in/a.tif"))
     before = os.umask(0o002)
     try:
-        run(f"{SEGMENT} --objects --rois --overlay")
+        run(f"{SEGMENT} --object-class 2 --rois --overlay")
     finally:
         os.umask(before)
     modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in Path("out").rglob("*")}

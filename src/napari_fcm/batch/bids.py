@@ -101,7 +101,7 @@ def _participants(dataset: Path) -> dict[str, dict[str, str | None]]:
         return {}
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = list(csv.DictReader(file, delimiter="\t"))
+            rows = list(csv.DictReader(file, delimiter="\t", strict=True))
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(f"{path} is not tab-separated UTF-8, as BIDS requires: {error}") from None
     if rows and "participant_id" not in rows[0]:

@@ -101,7 +101,7 @@ class Lesson:
         )
         for note in model.warnings:
             say("warning", note)
-        return replace(model, channels=tuple(self._settings.channels))
+        return replace(model, channels=self._settings.some_channels)
 
 
 class _OnDemand(Sequence[Any]):

@@ -83,10 +83,39 @@ def mixtures(records: Mapping[str, Record]) -> list[tuple[str, str]]:
     for name, own in _kinds(records).items():
         if len(counts := Counter(own.values()).most_common()) > 1:
             listed = ", ".join(f"{answer} for {n} image{'s' * (n > 1)}" for answer, n in counts)
-            advice = ": --object-class chooses one for all" * (name not in (*_DECISIVE, _UNIT))
             # Every row states its unit.
-            remarks.append(("info" if name == _UNIT else "warning", f"{name} is {listed}{advice}"))
+            remarks.append(("info" if name == _UNIT else "warning", f"{name} is {listed}"))
     return remarks
+
+
+def disputed(records: Mapping[str, Record]) -> dict[str, str]:
+    """The images that took another class for their objects than most of their kind, each with what to do.
+
+    The gaps in a confluent well look like the dark cells of another stain, so only the user can tell.
+    """
+    kinds: dict[str, dict[str, int]] = {}
+    for stem, record in records.items():
+        if record.objects and not record.objects["classes"] and len(record.object_classes) == 1:
+            channels = [name for name in record.tables["measurements"] if name.startswith("mean_intensity")]
+            kind = str([*map(record.request.get, _DECISIVE), channels])
+            kinds.setdefault(kind, {})[stem] = record.object_classes[0]
+    found = {}
+    for classes in kinds.values():
+        count = records[next(iter(classes))].request.get("n_clusters")
+        # Where each image counts its own classes, the brightest has no one number.
+        sides = {stem: min(number, 2) if count == "auto" else number for stem, number in classes.items()}
+        votes = Counter(sides.values())
+        usual, most = Counter(classes.values()).most_common(1)[0]
+        # --object-class alone would also change the default number of classes.
+        options = f"--clusters {count} " * isinstance(count, int)
+        options += f"--object-class {usual if 2 * most > len(classes) else 'N'} --overwrite"
+        for stem in (stem for stem, side in sides.items() if 2 * votes[side] <= len(sides)):
+            found[stem] = (
+                f"its objects seem to be class {classes[stem]}, unlike those of "
+                f"{len(sides) - votes[sides[stem]]} other image(s), and are left out of the tables: "
+                f"give {options}, or another --out for images of another kind"
+            )
+    return found
 
 
 def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:

@@ -119,9 +119,8 @@ class Planner:
             )
             if self._objects is None and of_objects & set(outputs):
                 record.objects = earlier.objects
-            elif self._objects is None and record.tables.pop("objects", None) is not None:
-                counted = record.tables["images"]
-                record.tables["images"] = {k: v for k, v in counted.items() if not k.startswith("objects")}
+            elif self._objects is None:
+                record.tables = record.tables_without_objects()
         missing = {kind: name for kind, name in wanted.items() if name not in record.outputs}
         return Task(stem, record, missing, list(stale))
 

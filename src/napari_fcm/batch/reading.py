@@ -68,14 +68,15 @@ class Reading:
     ) -> Loaded:
         """`settings` have been checked. Their axes and spacing yield to what the file itself says."""
         saved_axes = (settings.parameters["axes"] or "").upper()
-        grid = self._read(item.first, saved_axes)
-        notes = list(grid.notes)
+        images = [self._read(source, saved_axes) for source in item.sources]
+        # A channel that went through another program may have lost its calibration.
+        grid = next((image for image in images if image.unit), images[0])
+        notes = list(dict.fromkeys(note for image in images for note in image.notes))
         if grid.spacing is None and any(axis.unit for axis in grid.dims if axis.letter in SPATIAL):
             notes.append("the file gives only part of its voxel size, so sizes are in px: give --spacing")
         data, axes = grid.data, grid.axes
         if len(item.sources) > 1:
-            others = [self._read(source, saved_axes) for source in item.sources[1:]]
-            data, axes = _join(item, [grid, *others]), "C" + grid.label_axes
+            data, axes = _join(item, images, grid), "C" + grid.label_axes
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
         specimen = Specimen(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
@@ -85,8 +86,11 @@ class Reading:
         if saved_axes:
             self._refuse_another_job(specimen, settings, saved_axes)
         elif unchosen and settings.objects is not None:
-            notes.append("the objects were found in all channels together; --channel chooses which")
-        for channel in settings.channels:  # One that is not there is reported before a mask is read.
+            raise ValueError(
+                f"it has {specimen.describe_channels()}: give --channel with the one that shows the objects, "
+                "or --channel all"
+            )
+        for channel in settings.some_channels:  # One that is not there is reported before a mask is read.
             specimen.channel_number(channel)
 
         inside = None if mask is None else labels_on(grid, mask, "mask")
@@ -183,7 +187,7 @@ def _planes(image: ImageFile, letters: str) -> list[ImageFile]:
     return [ImageFile(cut, dims, image.affine, image.header, axes) for cut in cuts]
 
 
-def _join(item: Item, images: list[ImageFile]) -> Any:
+def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Any:
     """Files of one channel each as one array, with the channels first."""
     arrays = []
     for source, image in zip(item.sources, images, strict=True):
@@ -195,7 +199,7 @@ def _join(item: Item, images: list[ImageFile]) -> Any:
                     planes = planes[:1]
             if len(planes) > 1:
                 raise ValueError("it holds several channels or colours itself, so it cannot be joined")
-            arrays.append(align(planes[0], images[0]))
+            arrays.append(align(planes[0], grid))
     return np.stack(arrays)
 
 

@@ -67,6 +67,10 @@ class Record:
         places = [path.parent if is_series else path, *map(Path, self.files.get("image", ()))]
         return any(place.exists() for place in places)
 
+    def tables_without_objects(self) -> dict[str, Columns]:
+        counted = {k: v for k, v in self.tables["images"].items() if not k.startswith("objects")}
+        return {"measurements": self.tables["measurements"], "images": counted}
+
     def changed_input(self) -> str:
         """The role of an input that is still at its path but is no longer what was read, or ""."""
         for role, files in self.files.items():
@@ -102,7 +106,7 @@ def labels_identity(settings: Settings) -> dict[str, Any]:
     return {
         **({"method": settings.model.method} if settings.model else {}),
         **document["parameters"],
-        "--channel": list(map(str, settings.channels)) or None,
+        "--channel": list(map(str, settings.some_channels)) or None,
         "--channel-names": document.get("channel_names"),
         "--model": hashlib.sha256(model).hexdigest()[:16] if settings.model else None,
     }

@@ -134,6 +134,7 @@ class Batch:
         progress, say = progress or (lambda fraction: None), say or (lambda level, line: None)
         outcome, failures, total = Outcome(), {}, len(self)
         warned: Counter[str] = Counter()
+        made: dict[str, bool] = {}  # Whether each image that has its result got it in this run.
         with self._results.claiming(self._inputs.items) as stems:
             self._planner.refuse_mixture(stems, self._companions)
             for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
@@ -148,8 +149,7 @@ class Batch:
                         failures[stems[item]] = (item, explain(error))
                         say("error", f"[{number}/{total}] Error: {item.name}: {explain(error)}")
                         continue
-                    outcome.segmented += bool(written)
-                    outcome.kept += not written
+                    made[stems[item]] = bool(written)
                     warned.update(notes)
                     for note in (note for note in notes if warned[note] <= _REPEATS):
                         say("warning", f"{item.name}: {note}")
@@ -157,7 +157,14 @@ class Batch:
             for note in (note for note in warned if warned[note] > _REPEATS):
                 say("warning", f"{warned[note] - _REPEATS} more image(s): {note}")
             saved = self._reading.saved_in(self._settings) if len(failures) < total else None
-            outcome.files, outcome.page = summarise(self._results, failures, saved, say)
+            outcome.files, outcome.page, doubts = summarise(self._results, failures, saved, say)
+        if "objects" in self._kinds:
+            outcome.failed |= {
+                item.name: doubts[stem] for item, stem in stems.items() if stem in doubts and stem in made
+            }
+            made = {stem: new for stem, new in made.items() if stem not in doubts}
+        outcome.segmented = sum(made.values())
+        outcome.kept = len(made) - outcome.segmented
         return outcome
 
     def _prepare(self, item: Item, stem: str) -> tuple[Task, Loaded | None]:

@@ -177,7 +177,10 @@ def _join(sources: Iterable[Source], pattern: Pattern | None) -> list[Item]:
     for key, group in groups.items():
         present = tuple(group[name] for name in names if name in group)
         lacking = ", ".join(name for name in names if name not in group)
-        stem = re.sub(r"([-_. ])\1+", r"\1", split_name(key[0])[0]).strip("-_. ") or key[0].parent.name
+        stem = split_name(key[0])[0]
+        if present[0].stack and key[1] is None:  # Its first file's number is no part of its name.
+            stem = "".join(present[0].stem.rsplit(next(name for name in names if name in group), 1))
+        stem = re.sub(r"([-_. ])\1+", r"\1", stem).strip("-_. ") or key[0].parent.name
         if key[1] is not None:
             stem += present[0].stem.removeprefix(split_name(present[0].paths[0])[0])
         fault = lacking and f"it has no file for channel {lacking}"

@@ -95,7 +95,7 @@ class Specimen:
     def segmented(self, settings: Settings) -> "Specimen":
         """Only the channels that the settings segment. A single one has no channel axis."""
         whole = self.named(settings)
-        wanted = settings.channels or getattr(settings.model, "channels", ())
+        wanted = settings.some_channels
         numbers = [whole.channel_number(channel) for channel in wanted]
         if len(set(numbers)) < len(numbers):
             raise ValueError(f"a channel is given twice in {list(wanted)}")

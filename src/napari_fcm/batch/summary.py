@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,22 @@ from .. import __version__
 from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
-from .outliers import describe, mixtures, rank
+from .outliers import describe, disputed, mixtures, rank
 from .records import Columns, Record
 from .results import Results
 from .selection import Item
 
 Say = Callable[[str, str], object]
+_Absent = Mapping[str, tuple[str, Any, str]]  # By stem: the name, the columns from the path, and the reason.
 
 
 def summarise(
     results: Results, failures: Mapping[str, tuple[Item, str]], settings: Settings | None, say: Say
-) -> tuple[list[Path], Path | None]:
-    """Write the summaries of every whole result, whichever run made it. Returns their paths, the page apart.
+) -> tuple[list[Path], Path | None, dict[str, str]]:
+    """Write the summaries of every whole result, whichever run made it.
 
-    `failures` has this run's images without a result, by stem, each with the reason.
+    `failures` has this run's images without a result, by stem, each with the reason. Returns the summaries'
+    paths, the page apart, and the stems whose objects were left out, each with the reason.
     """
     with results.locked():
         results.refresh()
@@ -39,13 +41,20 @@ def summarise(
             for stem, (item, why) in failures.items()
             if stem not in whole
         }
-        remarks = _remarks(current, [whole[stem].name for stem in changed])
+        doubts = disputed(current)
+        agreed = {stem: record for stem, record in current.items() if stem not in doubts}
+        remarks = _remarks(agreed, [whole[stem].name for stem in changed])
+        remarks += [("error", f"Error: {current[stem].name}: {why}") for stem, why in doubts.items()]
         writers: dict[str, Callable[[Path], None]] = {}
         if whole:
-            tables = _tables(current, absent)
+            errors = doubts | {stem: why for stem, (_, why) in failures.items()}
+            tables = _tables(current, absent, errors, doubts)
             writers = {f"{name}.csv": functools.partial(write_csv, columns=tables[name]) for name in tables}
-            cards = _cards(results, current, absent, {stem: why for stem, (_, why) in failures.items()})
-            title, notes = results.folder.resolve().name, [line for _, line in remarks]
+            cards = _cards(results, current, absent, errors)
+            title, notes = (
+                results.folder.resolve().name,
+                [line for level, line in remarks if level != "error"],
+            )
             writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
         if settings is not None:
             writers["settings.json"] = functools.partial(write_settings, settings=settings)
@@ -58,7 +67,7 @@ def summarise(
     for level, line in remarks:
         say(level, line)
     page = paths.pop("report.html", None)
-    return list(paths.values()), page
+    return list(paths.values()), page, doubts
 
 
 def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[str, str]]:
@@ -77,16 +86,18 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[st
     return [("warning", remark) for remark in remarks] + mixtures(current)
 
 
-def _tables(current: Mapping[str, Record], absent: Mapping[str, tuple[str, Any, str]]) -> dict[str, Columns]:
+def _tables(
+    current: Mapping[str, Record], absent: _Absent, errors: Mapping[str, str], doubts: Collection[str]
+) -> dict[str, Columns]:
     """The rows of all results by name of table. Only that of the images has rows for those without one."""
     mixed = any(record.release != __version__ for record in current.values())
     parts: dict[str, list[Part]] = {"measurements": [], "objects": [], "images": []}
     for stem, record in current.items():
         about = {"file": record.name, "result": stem, "method": record.request["method"]}
         about |= {"release": record.release} if mixed else {}
-        for name, table in record.tables.items():
-            notes = {"warnings": "; ".join(record.warnings), "error": ""} if name == "images" else {}
-            parts[name].append(Part(about, record.columns, table, notes))
+        notes = {"warnings": "; ".join(record.warnings), "error": errors.get(stem, "")}
+        for name, table in (record.tables_without_objects() if stem in doubts else record.tables).items():
+            parts[name].append(Part(about, record.columns, table, notes if name == "images" else {}))
     for stem, (name, columns, why) in absent.items():
         parts["images"].append(
             Part({"file": name, "result": stem}, columns, {"frame": [None]}, {"error": why})
@@ -97,7 +108,7 @@ def _tables(current: Mapping[str, Record], absent: Mapping[str, tuple[str, Any, 
 def _cards(
     results: Results,
     current: Mapping[str, Record],
-    absent: Mapping[str, tuple[str, Any, str]],
+    absent: _Absent,
     failures: Mapping[str, str],
 ) -> list[Card]:
     cards = [Card(stem, name, error=why) for stem, (name, _, why) in absent.items()]

@@ -18,6 +18,8 @@ VERSION = 2
 # Arguments of `segment` itself. Every other name is a parameter of the method.
 GEOMETRY = ("axes", "spacing")
 GENERAL = ("method", "n_clusters", "centers", *GEOMETRY)
+#: As `Settings.channels`, says that every channel is meant.
+ALL = ("all",)
 
 _SECTIONS = (
     "parameters",
@@ -41,7 +43,7 @@ class Settings:
         Keyword arguments of `segment`. With a `model`, only ``axes`` and ``spacing``.
     channels : sequence of str or int
         The channels to segment, by name or by number from 0. If there are none, they are those that the
-        model was fitted on, or else all together.
+        model was fitted on, or else all together. For objects a batch must be told that, by ``["all"]``.
     channel_names : sequence of str
         A name for each channel of the image, in place of the file's.
     model : Model, optional
@@ -66,6 +68,12 @@ class Settings:
     masked: bool = False
     with_priors: bool = False
     notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def some_channels(self) -> tuple[str | int, ...]:
+        """The channels to segment, unless all are."""
+        wanted = tuple(self.channels or getattr(self.model, "channels", ()))
+        return () if wanted == ALL else wanted
 
     def checked(self) -> "Settings":
         """Check what can be checked without an image, and fill in every default."""
@@ -230,7 +238,7 @@ def load_settings(path: PathLike) -> dict[str, Any]:
     """
     settings = read_settings(path)
     notes = list(settings.notes)
-    if settings.channels:
+    if settings.channels and settings.some_channels:
         notes.append(f"these settings are for channel {', '.join(map(str, settings.channels))} alone")
     for note in notes:
         warnings.warn(f"{Path(path).name}: {note}", stacklevel=2)

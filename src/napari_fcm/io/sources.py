@@ -53,6 +53,8 @@ class Source:
         """The same for every spelling of its path, and for a series that has gained files."""
         first = self.paths[0].resolve()
         stem = self.stem.removesuffix(_ending(self.series_name))
+        if self.stack:  # Runs may share a stem, as a_z1.tif and a_z1.png do.
+            stem += " " + re.sub(r"[0-9]+", "#", first.name)
         key = str(first if len(self.paths) == 1 else first.with_name(stem))
         return key if self.series is None else f"{key}#{self.series}"
 

@@ -110,4 +110,4 @@ def factor(source: str | None, target: str | None) -> float:
         return 1.0
     if not convertible(source, target):
         raise ValueError(f"cannot convert {source} to {target}")
-    return _size(source)[1] / _size(target)[1]
+    return float(f"{_size(source)[1] / _size(target)[1]:.14g}")  # A micrometre is not 999.9999999999999 nm.

@@ -182,7 +182,7 @@ class SubjectForm:
 
     def show_channels(self, settings: Settings) -> None:
         """Choose the channels that loaded settings name, or raise if the layers do not have them."""
-        wanted = list(settings.channels)
+        wanted = list(settings.some_channels)
         if not wanted:
             self.channel.value = None
             return
