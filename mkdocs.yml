@@ -36,6 +36,7 @@ nav:
   - Methods:
       - choosing.md
       - auto.md
+      - models.md
       - methods.md
       - claims.md
   - Reference:

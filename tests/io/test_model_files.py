@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +38,15 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
             fit([IMAGE] * 2, strokes=loaded.strokes, names=loaded.names, spacing=(0.5, 0.5)).to_dict()
             == model.to_dict()
         )
+
+
+def test_a_stored_version_1_file_keeps_its_meaning():
+    """Other features or equations would silently change what users have saved, and need a new version."""
+    result = segment(IMAGE, model=load_model(Path(__file__).with_name("model_version_1.json")))
+    assert np.mean(result.labels == np.repeat([3, 9], 24)) > 0.98
+    np.testing.assert_allclose(
+        np.log(result.memberships[0, 20, 21:27]), [-0.001, -0.003, -0.054, -3.398, -5.424, -6.373], atol=0.01
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ._arrays.geometry import Box, Geometry, grow, relative
 from ._arrays.inputs import check_array, check_channels, is_lazy
 from ._arrays.intensity import spread_indices, usable_pixels
 from ._arrays.named import aligned, described
+from .learning.hot_pixels import usual_range, without_hot_pixels
+from .learning.looks import looks_at, window_radii
 
 if TYPE_CHECKING:
     from .model import Model
@@ -22,6 +24,14 @@ _WHOLE = 2**24  # A larger frame is sampled in patches, so that a slide is not r
 _PATCHES, _PATCH = 64, 2**12
 _SAMPLE = 4000
 _KEPT = 64
+
+
+class Glance(NamedTuple):
+    """Usable pixels from all over a frame."""
+
+    points: np.ndarray  # (3, n)
+    looks: np.ndarray  # (C, 2, m), of some of them.
+    usual: np.ndarray  # Their `usual_range`.
 
 
 class Canvas:
@@ -122,15 +132,17 @@ class Canvas:
         mask = None if self.mask is None else self.layout.mask_frames(self.mask)[t]
         return [(image[:, *box], None if mask is None else mask[box]) for box in boxes]
 
-    def sample(self, t: Index, steps: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray] | None:
-        """(3, n) usable pixels from all over a frame and their looks, or None if it has none."""
+    def sample(self, t: Index, steps: tuple[float, ...]) -> Glance | None:
+        """None if the frame has no usable pixel."""
         return self.remember(("sample", t, steps), lambda: self._sample(t, steps))
 
-    def _sample(self, t: Index, steps: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray] | None:
+    def _sample(self, t: Index, steps: tuple[float, ...]) -> Glance | None:
         if math.prod(self.geometry.shape) <= _WHOLE:
             return self._sample_boxes(t, steps, [self.geometry.box])
         found = self._sample_boxes(t, steps, self._patches(_scattered(self.geometry.shape)))
-        if found is None or found[0].shape[1] < _SAMPLE // 8:  # The mask is sparse, so all must be searched.
+        if (
+            found is None or found.points.shape[1] < _SAMPLE // 8
+        ):  # The mask is sparse, so all must be searched.
             from ._run.opening import open_run
 
             mosaic = open_run(self, 2).training_frame(t, self.geometry, 1, _PATCHES)
@@ -145,26 +157,30 @@ class Canvas:
             for corner in corners.tolist()
         ]
 
-    def _sample_boxes(
-        self, t: Index, steps: tuple[float, ...], boxes: list[Box]
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        from .learning.looks import looks_at, window_radii
-
+    def _sample_boxes(self, t: Index, steps: tuple[float, ...], boxes: list[Box]) -> Glance | None:
         outer = [grow(box, window_radii(steps), self.geometry.shape)[0] for box in boxes]
-        points, looks = [], []
+        pieces, count = [], _SAMPLE // len(boxes)
         for box, read, (image, mask) in zip(boxes, outer, self.read_each(t, outer), strict=True):
             inside, core = usable_pixels(image, mask), relative(box, read)
-            shape, count = image[0][core].shape, _SAMPLE // len(boxes)
+            shape = image[0][core].shape
             if inside is None:
                 flat = spread_indices(math.prod(shape), count)
             else:
                 flat = np.flatnonzero(inside[core])
                 flat = flat[spread_indices(len(flat), count)]
-            local = np.array(np.unravel_index(flat, shape)) + corner(core)
-            points.append(local + corner(read))
-            looks.append(looks_at(image, inside, local[:, :: 3 if len(flat) == count else 1], steps))
-        found = np.concatenate(points, axis=1)
-        return (found, np.concatenate(looks, axis=2)) if found.size else None
+            pieces.append((image, inside, np.array(np.unravel_index(flat, shape)) + corner(core)))
+        points = np.hstack([local + corner(read) for (_, _, local), read in zip(pieces, outer, strict=True)])
+        if not points.size:
+            return None
+        usual, every = (
+            usual_range(np.hstack([image[:, *local] for image, _, local in pieces])),
+            1 + points.shape[1] // 1500,
+        )
+        looks = [
+            looks_at(without_hot_pixels(image, inside, usual), inside, local[:, ::every], steps)
+            for image, inside, local in pieces
+        ]
+        return Glance(points, np.concatenate(looks, axis=2), usual)
 
 
 def corner(box: Box) -> np.ndarray:

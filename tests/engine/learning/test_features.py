@@ -8,6 +8,7 @@ from napari_fcm.engine.features import separable
 from napari_fcm.engine.features.bank import Bank, Feature
 from napari_fcm.engine.features.pyramid import Pyramid
 from napari_fcm.engine.learning.classifier import Classifier
+from napari_fcm.engine.learning.hot_pixels import without_hot_pixels
 from napari_fcm.engine.learning.labelling import Reading
 from napari_fcm.engine.learning.looks import Scaling
 from napari_fcm.engine.learning.training import logistic, softmax
@@ -121,7 +122,10 @@ def test_the_edge_of_a_mask_is_no_feature():
     [((1, 40, 900), (INF, 1.0, 1.0)), ((1, 1500, 30), (INF, 0.6, 0.6)), ((300, 9, 9), (2.5, 1.0, 1.0))],
 )
 def test_the_halo_is_enough(shape, steps, masked):
-    image, reading = noise((1, *shape)), Reading(shape, Bank(steps), Scaling(np.ones(1), np.zeros(1)))
+    image, reading = (
+        noise((1, *shape)),
+        Reading(shape, Bank(steps), Scaling(np.ones(1), np.zeros(1)), np.array([[-2], [2]])),
+    )
     mask = ndimage.gaussian_filter(noise(shape, 1), 5) > 0 if masked else np.ones(shape, bool)
     whole = everywhere(reading.pyramid(image, mask))
     for shift in range(0, 32, 5):
@@ -133,6 +137,16 @@ def test_the_halo_is_enough(shape, steps, masked):
         np.testing.assert_allclose(
             part[:, :, *box][..., mask[box]], whole[:, :, *box][..., mask[box]], atol=1e-6
         )
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 50), (9, 20, 20)])
+def test_only_lone_far_pixels_are_removed(shape):
+    clean = (100 + 5 * noise((1, *shape))).astype(np.uint16)
+    clean[0, -1, 10:13, 10:13] = 5000  # A bead.
+    image = clean.copy()
+    image[0, 0, 0, 0], image[0, 0, 5, 7], image[0, 0, 15, 3] = 65535, 900, 0
+    found = without_hot_pixels(image, None, np.array([[90], [110]]))
+    assert np.count_nonzero(found != image) == 3 and abs(found.astype(int) - clean).max() < 30
 
 
 @pytest.mark.parametrize(("features", "prototypes", "classes", "pixels"), [(45, 48, 2, 300), (7, 5, 6, 1)])

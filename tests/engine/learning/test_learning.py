@@ -56,6 +56,24 @@ def test_an_image_of_one_class_has_that_class(model, level, noise, number):
     assert np.unique(segment(image, model=model).labels).tolist() == [number]
 
 
+def test_hot_pixels_change_little(scenes, model):
+    image, truth = scenes.cells(1)
+    image.flat[::397] = 65535
+    assert agreement(segment(image, model=model).labels, truth) > 0.995
+
+
+def test_a_painted_image_keeps_its_contrast(scenes):
+    (first, truth), (second, other) = scenes.textures(0), scenes.textures(1)
+    second += (
+        400
+        * ndimage.binary_dilation(np.random.default_rng(0).random(other.shape) < 0.002, iterations=2)
+        * (other == 2)
+    )
+    model = fit([first, second], strokes=[scenes.paint(truth), scenes.paint(other)])
+    gains = [segment(image, model=model).estimates["gain"][0] for image in (first, second)]
+    assert gains[0] == pytest.approx(gains[1])
+
+
 def test_strokes_on_several_images_add_up(scenes):
     empty, full = np.random.default_rng(0).normal([[[100]], [[200]]], 10, (2, 96, 96))
     mixed, truth = scenes.cells(1)
@@ -223,6 +241,16 @@ def test_a_large_lazy_image_is_read_only_in_part(scenes, monkeypatch, sparse):
     labels, _ = painting.preview(fit(painting, strokes=da.from_array(painted, chunks=64)), np.s_[:, 400:600])
     assert agreement(labels, truth) > 0.98
     assert sparse or len(read) < 50
+
+
+def test_a_model_runs_on_a_cluster(scenes, model, tmp_path):
+    distributed, zarr = pytest.importorskip("distributed"), pytest.importorskip("zarr")
+    image = scenes.cells(2)[0]
+    stored = zarr.create_array(tmp_path / "image.zarr", shape=image.shape, chunks=(64, 64), dtype=float)
+    stored[:] = image
+    with distributed.Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
+        labels = segment(stored, model=model).labels.compute()
+    np.testing.assert_array_equal(labels, segment(image, model=model).labels)
 
 
 def test_a_preview_is_part_of_the_result(scenes):

@@ -60,7 +60,7 @@ class Pool:
                 frame = run.training_frame(t, canvas.geometry, 1, tiles)
                 assert frame is not None
                 counts, inside = frame.grid.view(frame.weights), frame.grid.view(frame.valid) > 0
-                self._shares.append(_Share(frame.image, inside, counts, frame.origins, sample[1]))
+                self._shares.append(_Share(frame.image, inside, counts, frame.origins, sample.looks))
 
     def model(self) -> Model:
         if not self._shares or self._plan is None:
@@ -133,6 +133,11 @@ def model_of(
     warnings: tuple[str, ...],
 ) -> Model:
     """The model of a `fit` to an image that `scaling` brings to the units of `reference`."""
+    if len(fit.centers) < plan.n_clusters:
+        raise ValueError(
+            f"only {len(fit.centers)} of {plan.n_clusters} classes were found, so there is no model: "
+            "fit it on images that hold all of them"
+        )
     centers = fit.scale.to_image(fit.centers[fit.order]) * scaling.gain + scaling.offset
     classes = tuple(range(1, len(centers) + 1))
     return Model(
@@ -158,7 +163,7 @@ def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: t
         return pool.model()
     sample, fit = canvas.sample(canvas.frames[0], canvas.geometry.steps), fits[0]
     assert sample is not None and fit is not None
-    scalings, reference = match_all([(sample[1], np.zeros(sample[1].shape[2], int))])
+    scalings, reference = match_all([(sample.looks, np.zeros(sample.looks.shape[2], int))])
     return model_of(plan, fit, scalings[0], reference, extent(canvas), warnings)
 
 
@@ -167,5 +172,5 @@ def carried_centers(canvas: Canvas, model: Model) -> np.ndarray:
     steps, centers = model.steps(canvas), np.zeros(canvas.layout.series_shape + model.centers.shape)
     for t in canvas.frames:
         if sample := canvas.sample(t, steps):
-            centers[t] = model.reference.match(sample[1]).undo(model.centers)
+            centers[t] = model.reference.match(sample.looks).undo(model.centers)
     return centers

@@ -81,6 +81,12 @@ class Bank:
             features += [Feature(name, number) for name in (*DERIVED, *envelopes, *textures)]
         return features
 
+    @functools.cached_property
+    def contrasts(self) -> tuple[int, list[int]]:
+        """The row that the contrasts are taken from, and their own rows."""
+        rows = [row for row, feature in enumerate(self.features) if feature.is_contrast]
+        return self.features.index(Feature("gaussian", 1)), rows
+
     @property
     def grid(self) -> tuple[int, ...]:
         """A block has the features of the whole image only if it starts at a multiple of this."""

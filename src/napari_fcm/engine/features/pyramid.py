@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._compute.fastmath import f32
-from .bank import ENVELOPE_SIGMA, FIRST_ENVELOPE, TEXTURES, Bank, Feature, Level
+from .bank import ENVELOPE_SIGMA, FIRST_ENVELOPE, TEXTURES, Bank, Level
 from .derivatives import DERIVED, write_level
 from .separable import blur, maximum, minimum
 
@@ -64,18 +64,16 @@ class Pyramid:
         return self._features(boxes, self.image[:, *points])
 
     def _features(self, boxes: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        features = self.bank.features
-        out = np.empty((len(pixels), len(features), pixels.shape[1]), f32)
+        out = np.empty((len(pixels), len(self.bank.features), pixels.shape[1]), f32)
         out[:, 0], row = pixels, 1
         for level, (padded, extras) in zip(self.bank.levels, self._levels, strict=True):
             rows = slice(row, row + len(DERIVED) + extras.shape[1])
             scales, shifts, row = np.array(level.scales, f32), np.array(level.shifts), rows.stop
             for channel in range(len(out)):
                 write_level(padded[channel], extras[channel], scales, shifts, boxes, out[channel, rows])
-        centre = out[:, features.index(Feature("gaussian", 1))]
-        for row, feature in enumerate(features):
-            if feature.is_contrast:
-                np.subtract(centre, out[:, row], out=out[:, row])
+        centre, contrasts = self.bank.contrasts
+        for row in contrasts:
+            np.subtract(out[:, centre], out[:, row], out=out[:, row])
         return out
 
 

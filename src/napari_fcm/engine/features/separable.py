@@ -30,12 +30,12 @@ def blur(image: np.ndarray, sigmas: Sequence[float], strides: Sequence[int] = _E
 
 def minimum(image: np.ndarray, radii: Sequence[int], strides: Sequence[int] = _EVERY) -> np.ndarray:
     """Like `blur`, for the least value in a box."""
-    return _filter(image, [np.ones(2 * radius + 1, f32) for radius in radii], strides, _MIN)
+    return _filter(image, [_box(radius) for radius in radii], strides, _MIN)
 
 
 def maximum(image: np.ndarray, radii: Sequence[int], strides: Sequence[int] = _EVERY) -> np.ndarray:
     """Like `blur`, for the greatest value in a box."""
-    return _filter(image, [np.ones(2 * radius + 1, f32) for radius in radii], strides, _MAX)
+    return _filter(image, [_box(radius) for radius in radii], strides, _MAX)
 
 
 @functools.lru_cache(256)
@@ -43,6 +43,17 @@ def _gaussian(sigma: float) -> np.ndarray:
     radius = blur_radius(sigma)
     weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / (sigma or 1)) ** 2)
     return (weights / weights.sum()).astype(f32)
+
+
+@functools.lru_cache(64)
+def _box(radius: int) -> np.ndarray:
+    return np.ones(2 * radius + 1, f32)
+
+
+@functools.lru_cache(256)
+def _mirrored(length: int, radius: int) -> np.ndarray:
+    """Where each pixel of a line lies once its ends are mirrored."""
+    return np.pad(np.arange(length), radius, "symmetric")
 
 
 def _filter(image: np.ndarray, taps: list[np.ndarray], strides: Sequence[int], operation: int) -> np.ndarray:
@@ -57,16 +68,19 @@ def _along(image: np.ndarray, axis: int, weights: np.ndarray, stride: int, opera
     before, length, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
     source = image.reshape(math.prod(before), length, math.prod(after))
     out = np.empty((len(source), -(-length // stride), source.shape[2]), f32)
-    # Where each tap lies once the borders are mirrored.
-    places = np.pad(np.arange(length), len(weights) // 2, "symmetric")
+    places = _mirrored(length, len(weights) // 2)
     sweep, lines = (
         (_sweep_rows, out.shape[0] * out.shape[1]) if out.shape[2] > 1 else (_sweep_pixels, len(out))
     )
     step = max(1, _JOB * lines // out.size)
-    map_threads(
-        lambda first: sweep(source, places, weights, stride, operation, first, min(first + step, lines), out),
-        range(0, lines, step),
-    )
+
+    def run(first: int) -> None:
+        sweep(source, places, weights, stride, operation, first, min(first + step, lines), out)
+
+    if step >= lines:
+        run(0)
+    else:
+        map_threads(run, range(0, lines, step))
     return out.reshape(*before, -1, *after)
 
 

@@ -18,6 +18,7 @@ from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..features.separable import blur, blur_radius
 from .classifier import Classifier
+from .hot_pixels import without_hot_pixels
 from .looks import Scaling
 from .training import softmax
 
@@ -34,6 +35,7 @@ class Reading:
     shape: tuple[int, ...]
     bank: Bank
     scaling: Scaling  # The frame's own, which keeps an offset or a huge range out of float32.
+    usual: np.ndarray  # Its `usual_range`.
 
     @property
     def sigmas(self) -> list[float]:
@@ -41,9 +43,9 @@ class Reading:
 
     @property
     def halo(self) -> tuple[int, ...]:
-        """The most by which `around` grows a box."""
+        """The most by which `around` grows a box. One pixel of it is for finding hot pixels."""
         along = zip(self.bank.halo, self.sigmas, self.bank.grid, strict=True)
-        return tuple(reach + blur_radius(sigma) + grid - 1 for reach, sigma, grid in along)
+        return tuple(reach + blur_radius(sigma) + grid for reach, sigma, grid in along)
 
     def around(self, box: Box) -> Box:
         """The pixels on which the labels of `box` depend, from a corner that lies on the pyramid's grid."""
@@ -58,6 +60,7 @@ class Reading:
     def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:
         """Of a block that `around` gave."""
         inside, data = usable_pixels(image, mask), np.empty(image.shape, f32)
+        image = without_hot_pixels(image, inside, self.usual)
         real = f32 if np.can_cast(image.dtype, f32) and min(self.scaling.gain) > 1e-30 else np.float64
         with np.errstate(all="ignore"):  # Whatever lies outside the mask.
             for channel, gain, offset, out in zip(image, *self.scaling, data, strict=True):

@@ -48,7 +48,13 @@ class Lesson:
 def reading_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Reading, np.ndarray, np.ndarray] | None:
     """How a frame is read, and its sample's points and looks. None if it has no usable pixel."""
     sample = canvas.sample(t, bank.steps)
-    return sample and (Reading(canvas.geometry.shape, bank, own_scaling(sample[1])), *sample)
+    if sample is None:
+        return None
+    return (
+        Reading(canvas.geometry.shape, bank, own_scaling(sample.looks), sample.usual),
+        sample.points,
+        sample.looks,
+    )
 
 
 def pyramid_for(canvas: Canvas, t: Index, reading: Reading, part: Box) -> tuple[Pyramid, Box]:

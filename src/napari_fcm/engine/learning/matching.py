@@ -2,8 +2,8 @@
 
 Scaling each image by its percentiles would turn an empty well's noise into objects, and leaving it unscaled
 fails when the exposure changes. So both are proposed, with others, and the one under which the image's pixels
-are likeliest wins. The likelihood is that of a Gaussian mixture whose weights are free, so it does not care
-how much of each class an image holds.
+are likeliest wins. The likelihood is that of a Gaussian mixture whose weights are refitted, so an image may
+hold more or less of each class, or none.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ _BROAD = 3.0  # The component for pixels like none in the model, such as debris,
 _MOST_IMAGES = 6  # Whose own scales are proposed.
 # In nats a pixel: a scale that the model has met is kept unless another beats it by the first, and the usual
 # new scale unless another beats it by the second. Shifting the median by the model's range costs the third.
-_LOYALTY, _USUAL, _SHIFT = 0.5, 1.0, 0.3
+_LOYALTY, _USUAL, _SHIFT = 0.5, 0.5, 0.3
+# In an image with structure, the model's own shares have this much say beside the free ones. Otherwise a
+# background that has drifted upwards would be taken for a field full of objects.
+_HABIT = 0.7
 _FEATURELESS = 0.05  # An image with less of the model's `Landmarks.structure` is taken to hold one class.
 
 
@@ -36,6 +39,7 @@ class Reference:
     groups: np.ndarray  # (K,): 0 for pixels from anywhere, a class's number for its strokes, -1 if broad.
     scalings: np.ndarray  # (images, 2, C): the gains and offsets that they had.
     landmarks: np.ndarray  # (C, 5): their mean `Landmarks`.
+    contrasts: np.ndarray  # (2,): the least and greatest strength of their edges, as shares of that mean.
     leeway: np.ndarray  # (2,): how far contrast can fall and rise before one class turns into another.
 
     @classmethod
@@ -62,6 +66,8 @@ class Reference:
         # Images that lack a class would pull the landmarks away from those of an image that has them all.
         marks = np.array([landmarks(scaling(own[..., painted == 0])) for scaling, own, painted in images])
         clear = marks[..., 3].sum(axis=1) >= 0.5 * marks[0, :, 3].sum()
+        mean = marks[clear].mean(axis=0)
+        relative = np.divide(marks[..., 3], mean[:, 3], out=np.ones_like(marks[..., 3]), where=mean[:, 3] > 0)
         scalings = np.array([scaling for scaling, _, _ in images])
         distinct = scalings[np.sort(np.unique(scalings, axis=0, return_index=True)[1])]
         return cls(
@@ -69,7 +75,8 @@ class Reference:
             np.array(components),
             np.append(-1, np.repeat(labels, counts)),
             distinct[spread_indices(len(distinct), _MOST_IMAGES)],
-            marks[clear].mean(axis=0),
+            mean,
+            np.percentile(np.exp(np.log(np.maximum(relative, 1e-9)).mean(axis=1)), [0, 100]),
             np.ones(2),
         )
 
@@ -93,9 +100,9 @@ class Reference:
             proposed = np.array([*met, *proposals])
             middles = proposed @ [own.middle, 1]
             shift = np.minimum(abs(middles[:, None] - middles[: len(met)]).min(axis=1), 1)
-            scores = (
-                self._log_likelihood(channel, looks[channel][:, tried], weights, proposed) - _SHIFT * shift
-            )
+            habit = 0 if featureless else _HABIT
+            scores = self._log_likelihood(channel, looks[channel][:, tried], weights, proposed, habit)
+            scores -= _SHIFT * shift
             loss += scores.max() - scores[: len(met)]
             usual = proposals and scores[len(met)] >= scores.max() - _USUAL
             new.append(proposed[len(met) if usual else scores.argmax()])
@@ -104,18 +111,20 @@ class Reference:
         if loss.min() > _LOYALTY:
             return Scaling(*np.transpose(new))
         # The likelihood follows the noise, and misses objects that are dimmer over the same noise.
-        factor = (
-            np.clip(np.exp(np.log(contrast).mean(axis=0))[loss.argmin()], *self.leeway) if contrast else 1
-        )
+        factor = 1.0
+        if contrast:  # As far as the nearest of the model's own images, which therefore stay as they are.
+            nearest = np.clip(1, *self.contrasts * np.exp(np.log(contrast).mean(axis=0))[loss.argmin()])
+            factor = np.clip(nearest, *self.leeway)
         gain, offset = known[loss.argmin()]
         return Scaling(factor * gain, offset + (1 - factor) * gain * middle)
 
     def _log_likelihood(
-        self, channel: int, looks: np.ndarray, weights: np.ndarray | None, proposed: np.ndarray
+        self, channel: int, looks: np.ndarray, weights: np.ndarray | None, proposed: np.ndarray, habit: float
     ) -> np.ndarray:
         """Per pixel, in the image's own units, under each (gain, offset).
 
-        `weights` says which components each pixel may belong to. Without them, their shares are fitted.
+        `weights` says which components each pixel may belong to. Without them, their shares are fitted, and
+        `habit` is the weight of the likelihood under the model's own shares.
         """
         gain, offset = proposed.T[..., None]
         with np.errstate(over="ignore"):
@@ -128,6 +137,10 @@ class Reference:
             for _ in range(5):
                 mixed = shares @ density
                 shares *= (1 / mixed) @ density.transpose(0, 2, 1) / density.shape[2]
+            own = self.components[channel, :, 4] * np.select(
+                [self.groups == 0, self.groups < 0], [0.95, 0.05]
+            )
+            mixed = mixed ** (1 - habit) * (own @ density)[:, None] ** habit
         scores = (np.log(mixed[:, 0]) + stretch + 2 * np.log(gain)).mean(axis=1)
         return np.where(np.median(abs(points[:, 0]), axis=1) < 30, scores, -1e9)  # Where `_warp` clips.
 
@@ -152,6 +165,7 @@ class Reference:
             groups,
             scalings,
             numbers(document, "landmarks", (channels, 5)),
+            numbers(document, "contrasts", (2,), above=0),
             numbers(document, "leeway", (2,), above=0),
         )
 

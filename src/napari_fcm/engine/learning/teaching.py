@@ -56,7 +56,7 @@ def teach(
         examples = _with_interiors(_capped(strokes)[0], kinds)
         classifier = train(examples, anywhere, kinds)
         confused = _confused(strokes, painted, classifier, kinds)
-    reference = replace(reference, leeway=_leeway(classifier, examples, kinds, np.median(anywhere, axis=0)))
+    reference = replace(reference, leeway=_leeway(classifier, anywhere, kinds))
     pixel = examples.features[:, [kind.name == "pixel" for kind in kinds]]
     means = np.array([pixel[examples.classes == k].mean(axis=0, dtype=float) for k in range(len(numbers))])
     pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
@@ -76,26 +76,18 @@ def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:
     return Examples.joined([examples, added])
 
 
-def _leeway(
-    classifier: Classifier, examples: Examples, kinds: list[Feature], middle: np.ndarray
-) -> np.ndarray:
-    """How far an image's contrast can be lowered and raised before a class turns into another."""
-    some = examples.part(spread_indices(len(examples.classes), 1500))
-    features, intensity = (
-        np.ascontiguousarray(some.features.T),
-        np.array([kind.is_intensity for kind in kinds]),
-    )
+def _leeway(classifier: Classifier, pixels: np.ndarray, kinds: list[Feature]) -> np.ndarray:
+    """How far an image's contrast can be lowered and raised before a class of these `pixels` changes."""
+    features, pivot = pixels[::2].T.copy(), np.median(pixels, axis=0) * [kind.is_intensity for kind in kinds]
 
-    def lost(factor: float) -> np.ndarray:
-        evidence = classifier.bound(np.full(len(kinds), factor), (1 - factor) * middle * intensity)(features)
-        return np.bincount(some.classes, evidence.argmax(axis=0) != some.classes)
+    def classes(factor: float) -> np.ndarray:
+        return classifier.bound(np.full(len(kinds), factor), (1 - factor) * pivot)(features).argmax(axis=0)
 
-    allowed = lost(1) + _BORNE * np.bincount(some.classes)
-    sides = (
-        itertools.takewhile(lambda f: np.all(lost(f) <= allowed), np.power(_FACTORS, sign))
-        for sign in (-1, 1)
-    )
-    return np.array([[1.0, *borne][-1] for borne in sides])
+    def is_borne(factor: float) -> bool:
+        return bool(np.all(np.bincount(own, classes(factor) != own) <= _BORNE * np.bincount(own) + 2))
+
+    own = classes(1)
+    return np.array([[1.0, *itertools.takewhile(is_borne, np.power(_FACTORS, sign))][-1] for sign in (-1, 1)])
 
 
 def _looks(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
