@@ -29,9 +29,9 @@ class Run(Outputs, Protocol):
     series_shape: tuple[int, ...]
 
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
-        """Frame `t` or, given `tiles`, its mosaic. None if it has no usable pixel."""
+        """Frame `t` or, given `tiles`, its mosaic (see `Method.faint`). None if it has no usable pixel."""
 
     def fit(self, plan: Plan, centers: np.ndarray | None) -> None:
         """Fit each frame, from any (T..., c, C) starting `centers`."""

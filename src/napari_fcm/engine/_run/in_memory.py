@@ -33,11 +33,13 @@ class MemoryRun:
         return self._frames[t], None if self._masks is None else self._masks[t]
 
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
         pixels, priors = self._pixels(t), self._priors
         frame = (
-            mosaic_of(*pixels, geometry, radius, tiles) if tiles else Frame.cropped(*pixels, geometry, radius)
+            mosaic_of(*pixels, geometry, radius, tiles, faint)
+            if tiles
+            else Frame.cropped(*pixels, geometry, radius)
         )
         if frame and priors is not None:
             frame.set_priors(lambda boxes: [priors[t][:, *box] for box in boxes])
@@ -56,7 +58,7 @@ class MemoryRun:
 
     def _segment(self, t: tuple[int, ...], centers: np.ndarray | None) -> tuple[Fit | None, Labelled | None]:
         plan = self._plan
-        frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles)
+        frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles, plan.method.faint)
         if frame is None:
             return None, None
         split = 0.4 if plan.tiles else 0.8

@@ -90,6 +90,8 @@ class Method:
         ``halo(p, geometry)`` is how far, in pixels, a label depends on the image. By default it is `radius`.
     tiles : int, optional
         Fit on about this many tiles whenever the image has many more, even in memory.
+    faint : bool
+        Whether it finds sparse objects that are hardly above the noise. A fit on tiles then seeks them out.
     scale_free : bool
         Whether each channel's scale leaves the classes alone. They are then numbered by the first channel.
     """
@@ -103,6 +105,7 @@ class Method:
     radius: Callable[[Settings, "Geometry"], int] = window_radius
     halo: Callable[[Settings, "Geometry"], int] | None = None
     tiles: int | None = None
+    faint: bool = False
     scale_free: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:

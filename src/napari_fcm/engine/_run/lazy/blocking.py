@@ -4,8 +4,8 @@ import math
 
 from ..._arrays.geometry import Box, Geometry, halve_longest, parts_within
 from ..memory import working_bytes
-from ..mosaic import tile_shape
 from ..pipeline import Plan
+from ..survey import tile_shape
 
 _THINNEST = 64  # A thinner block would be mostly halo.
 _BLOCK_BYTES = 2**26, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.

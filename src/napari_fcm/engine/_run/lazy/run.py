@@ -13,8 +13,9 @@ from ..._arrays.priors import priors_layout
 from ..._compute.progress import stage
 from ...solvers.base import Fit
 from ..base import field_kind
-from ..mosaic import Piece, assemble, choose_tiles, cut_tiles, survey, tile_shape
+from ..mosaic import Piece, assemble, choose_tiles, cut_tiles
 from ..pipeline import Maps, Plan, fit_frame
+from ..survey import survey, tile_shape
 from . import tasks
 from .blocking import block_shape
 from .graph import Graph, Reader
@@ -53,24 +54,26 @@ class LazyRun:
         return tile_boxes(geometry.shape, size), da.core.normalize_chunks(size, geometry.shape)
 
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
-        frame, priors = self._frame(t, geometry, radius, tiles), self._priors
+        frame, priors = self._frame(t, geometry, radius, tiles, faint), self._priors
         if frame and priors:
             frame.set_priors(lambda boxes: [piece for piece, _ in _read(t, boxes, priors, None)])
         return frame
 
-    def _frame(self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None) -> Frame | None:
+    def _frame(
+        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool
+    ) -> Frame | None:
         if not tiles:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Frame.cropped, geometry, radius)
             return whole.compute()[0]
         blocks = self.blocks(geometry)[0]
         with stage(0, 0.5):
-            table = self._survey(t, blocks, geometry)
+            table = self._survey(t, blocks, geometry, faint)
         if not table[0].any():
             return None
-        chosen = choose_tiles(table, geometry, tiles)
+        chosen = choose_tiles(table, geometry, tiles, faint)
         wanted, size = chosen.boxes, [part.stop for part in blocks[0]]
         groups: dict[tuple[int, ...], list[int]] = {}
         for number, box in enumerate(wanted):
@@ -88,10 +91,10 @@ class LazyRun:
                 pieces.update(zip(numbers, cut, strict=True))
         return assemble(chosen, [pieces[number] for number in range(len(wanted))], geometry, radius)
 
-    def _survey(self, t: tuple[int, ...], blocks: list[Box], geometry: Geometry) -> np.ndarray:
+    def _survey(self, t: tuple[int, ...], blocks: list[Box], geometry: Geometry, faint: bool) -> np.ndarray:
         graph, tile = Graph("survey", *self.readers), tile_shape(geometry)
         for number, box in enumerate(blocks):
-            graph.add((number,), t, box, survey, tile)
+            graph.add((number,), t, box, survey, geometry, faint)
         parts = graph.compute()
         table = np.empty(
             (len(parts[0]), *(-(-n // step) for n, step in zip(geometry.shape, tile, strict=True)))
@@ -113,7 +116,7 @@ class LazyRun:
         for number, (t, start) in enumerate(zip(frames, starts, strict=True)):
             with stage(number / len(frames), (number + 1) / len(frames)):
                 with stage(0, 0.8):
-                    frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles)
+                    frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles, plan.method.faint)
                 with stage(0.8, 1):
                     self.fits.append(fit_frame(plan, frame, start)[0] if frame else None)
 

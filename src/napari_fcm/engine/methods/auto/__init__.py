@@ -62,6 +62,7 @@ PARAMETERS = (
     "Auto",
     *PARAMETERS,
     radius=lambda p, geometry: _WIDEST_WINDOW,
+    faint=True,
     scale_free=True,
 )
 def auto(frame: Frame, p: Settings) -> Solver:
