@@ -1,0 +1,85 @@
+"""A fit on tiles finds what a fit on the whole image does."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_fcm.engine import segment
+from napari_fcm.engine._arrays.geometry import Geometry
+from napari_fcm.engine._run import mosaic
+from napari_fcm.engine._run.lazy import blocking
+from napari_fcm.engine._run.survey import survey
+
+
+@pytest.fixture
+def on_tiles(monkeypatch):
+    """`segment` on 64 tiles of a plane: of 1056², the share that is drawn from 4200²."""
+
+    def run(image, classes, pixels=2**16, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(mosaic, "_WHOLE", 2**16)
+            patch.setattr(mosaic, "_MOSAIC", pixels)
+            return segment(image, classes, **options)
+
+    return run
+
+
+def scene(shape, count, radius, height, blur=0.0, shading=0.0, seed=0):
+    """Balls in noise under a vignette, with heights in standard deviations; and their centres."""
+    rng, reach = np.random.default_rng(seed), radius + int(3 * blur) + 1
+    image = rng.standard_normal(shape, np.float32)
+    image -= shading * sum(x**2 for x in np.ix_(*(np.linspace(-0.6, 1, n) for n in shape))) / len(shape)
+    ball = sum(x**2 for x in np.ogrid[(slice(-reach, reach + 1),) * len(shape)]) <= radius**2
+    ball = ndimage.gaussian_filter(ball.astype(float), blur)
+    centres = rng.integers(reach, np.subtract(shape, reach), (count, len(shape)))
+    for centre in centres:
+        image[tuple(slice(at - reach, at + reach + 1) for at in centre)] += height * ball / ball.max()
+    return (1500 + 20 * image).astype(np.uint16), tuple(centres.T)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("count", "height", "shading"), [(20, 2, 0), (2, 2.5, 10), (2, -2.5, 10)])
+def test_faint_sparse_objects_are_found(count, height, shading, seed, on_tiles):
+    image, centres = scene((1056, 1056), count, 5, height, shading=shading, seed=seed)
+    objects = on_tiles(image, 2).labels == 1 + (height > 0)
+    assert objects[centres].all()
+    assert objects.sum() < 2 * 81 * count
+
+
+@pytest.mark.parametrize(("count", "height"), [(4, 50), (100, 20), (100, 8)])
+def test_beads_keep_their_area(count, height, on_tiles):
+    image, _ = scene((1056, 1056), count, 2, height, blur=1.5)
+    whole, tiled = segment(image, 2), on_tiles(image, 2, 2**17)
+    assert (tiled.labels == 2).sum() == pytest.approx((whole.labels == 2).sum(), rel=0.15)
+    assert tiled.estimates["scale"] == pytest.approx(whole.estimates["scale"], rel=0.15)
+
+
+def test_the_search_does_not_depend_on_the_chunking(on_tiles, monkeypatch):
+    monkeypatch.setattr(blocking, "_BLOCK_BYTES", (2**10, 2**28))
+    image, _ = scene((530, 611), 5, 5, 3, shading=10)
+    np.testing.assert_array_equal(on_tiles(da.from_array(image, 100), 2).centers, on_tiles(image, 2).centers)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, ">u2", np.float32, bool])
+@pytest.mark.parametrize(
+    ("shape", "spacing", "tile", "cell"),
+    [
+        ((1, 66, 75), (1, 1, 1), (1, 32, 32), (1, 4, 4)),
+        ((21, 18, 39), (1, 1, 1), (16, 16, 16), (4, 4, 4)),
+        ((3, 40, 33), (5, 1, 1), (3, 16, 16), (1, 4, 4)),
+    ],
+)
+def test_contrast_is_that_of_the_most_unusual_cell(shape, spacing, tile, cell, dtype):
+    rng = np.random.default_rng(0)
+    image, mask = rng.integers(0, 2 if dtype is bool else 256, (2, *shape)), rng.random(shape) > 0.01
+    found = survey(image.astype(dtype), mask, Geometry(shape, spacing), True)[-2:]
+    for channel, *index in np.ndindex(found.shape):
+        box = tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, tile, strict=True))
+        values, cells = np.where(mask, image[channel], np.nan)[box], []
+        for place in np.ndindex(*np.floor_divide(values.shape, cell)):
+            own = values[tuple(slice(i * n, (i + 1) * n) for i, n in zip(place, cell, strict=True))]
+            cells += [np.sort(own, axis=None)] * bool(np.isfinite(own).all())
+        mean = np.mean(cells or 0)
+        expected = max((max(c[:-1].mean() - mean, mean - c[1:].mean()) for c in cells), default=0)
+        assert found[channel, *index] == pytest.approx(expected, abs=1e-3)
