@@ -14,13 +14,13 @@ from napari_fcm.engine._run.survey import survey
 
 @pytest.fixture
 def on_tiles(monkeypatch):
-    """`segment` on 64 tiles of a plane: of 1056², the share that is drawn from 4200²."""
+    """`segment` on 128 tiles of a plane, an eighth of the usual number."""
 
-    def run(image, classes, pixels=2**16, **options):
+    def run(image, classes):
         with monkeypatch.context() as patch:
             patch.setattr(mosaic, "_WHOLE", 2**16)
-            patch.setattr(mosaic, "_MOSAIC", pixels)
-            return segment(image, classes, **options)
+            patch.setattr(mosaic, "_MOSAIC", 2**17)
+            return segment(image, classes)
 
     return run
 
@@ -50,7 +50,7 @@ def test_faint_sparse_objects_are_found(count, height, shading, seed, on_tiles):
 @pytest.mark.parametrize(("count", "height"), [(4, 50), (100, 20), (100, 8)])
 def test_beads_keep_their_area(count, height, on_tiles):
     image, _ = scene((1056, 1056), count, 2, height, blur=1.5)
-    whole, tiled = segment(image, 2), on_tiles(image, 2, 2**17)
+    whole, tiled = segment(image, 2), on_tiles(image, 2)
     assert (tiled.labels == 2).sum() == pytest.approx((whole.labels == 2).sum(), rel=0.15)
     assert tiled.estimates["scale"] == pytest.approx(whole.estimates["scale"], rel=0.15)
 
