@@ -14,7 +14,7 @@ import tifffile
 
 from napari_fcm.io import list_series, read_image
 from napari_fcm.io.image import AmbiguousFileError
-from napari_fcm.io.sources import find_sources
+from napari_fcm.io.sources import find_sources, fingerprint
 
 CZI_XML = """<ImageDocument><Metadata><Information><Image><Dimensions>
 <Channels><Channel Name="DAPI"/><Channel Name="GFP"/></Channels>
@@ -214,9 +214,9 @@ def test_oif_is_one_image_with_its_folder(tmp_path, read, noise):
         ("DAPI", "TD1"),
     )
     np.testing.assert_array_equal(image.data, data)
-    before = source.fingerprint()
+    before = fingerprint(*source.files)
     (folder / "s_C002Z011.tif").unlink()
-    assert source.fingerprint() != before
+    assert fingerprint(*source.files) != before
     with pytest.raises(ValueError, match="planes are missing"):
         source.read()
 

@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from napari_fcm.io import lazy, list_series, read_image, read_labels, write_image
-from napari_fcm.io.sources import find_sources
+from napari_fcm.io.sources import find_sources, fingerprint
 
 
 @pytest.mark.parametrize(
@@ -128,9 +128,9 @@ def test_one_ome_stack_in_several_files_is_one_input(tmp_path, read, noise, comp
     for path in source.paths, tmp_path, tmp_path / "z1.ome.tif":
         assert read(path).spacing == (2, 1, 1)
         np.testing.assert_array_equal(read_image(path).data, noise(3, 8, 9))
-    before = source.fingerprint()
+    before = fingerprint(*source.files)
     (last := tmp_path / "z2.ome.tif").write_bytes(last.read_bytes()[:-20])
-    assert source.fingerprint() != before
+    assert fingerprint(*source.files) != before
     with pytest.raises(ValueError, match="truncated"):
         source.read()
     last.unlink()

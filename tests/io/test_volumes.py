@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 from napari_fcm.io import lazy, read_image, read_labels, write_image
 from napari_fcm.io.formats import _gzip
-from napari_fcm.io.sources import find_sources
+from napari_fcm.io.sources import find_sources, fingerprint
 
 AFFINE = nib.affines.from_matvec(np.diag([-1, 1.5, 3]), [40, -25, 7])
 
@@ -177,9 +177,9 @@ def test_a_header_and_its_data_files_are_one_input(tmp_path, read, noise, files,
     (source,) = find_sources([tmp_path])[0]
     assert read(source.paths).spacing == (0.002, 0.001, 0.001)
     np.testing.assert_array_equal(source.read().data, data)
-    before = source.fingerprint()
+    before = fingerprint(*source.files)
     source.files[-1].write_bytes(source.files[-1].read_bytes()[:-1])
-    assert source.fingerprint() != before
+    assert fingerprint(*source.files) != before
     with pytest.raises(ValueError, match="header claims"):
         source.read()
 
@@ -216,3 +216,11 @@ def test_a_gzipped_volume_reads_in_parts_and_its_damage_is_found(tmp_path, monke
             monkeypatch.setattr(lazy, "available_bytes", lambda room=room: room)
             with pytest.raises(ValueError, match=r"truncated|incorrect data check"):
                 read_image(path)
+
+
+def test_a_nifti_unit_code_that_means_nothing_names_no_unit(tmp_path):
+    file = nib.Nifti1Image(np.zeros((6, 5, 4), "u1"), np.diag([1, 2, 3, 1]))
+    file.header["xyzt_units"] = 255
+    file.to_filename(tmp_path / "a.nii")
+    image = read_image(tmp_path / "a.nii")
+    assert (image.spacing, image.unit) == ((1, 2, 3), "mm")

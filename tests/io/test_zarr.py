@@ -4,7 +4,7 @@ import zarr
 
 from napari_fcm.io import list_series, read_image, read_labels, write_image
 from napari_fcm.io.image import AmbiguousFileError
-from napari_fcm.io.sources import find_sources
+from napari_fcm.io.sources import find_sources, fingerprint
 
 PLANE = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
 
@@ -110,9 +110,9 @@ def test_each_field_of_a_plate_is_an_input_with_its_own_fingerprint(tmp_path, no
     fields = find_sources([tmp_path])[0][0].split()
     assert [each.stem for each in fields] == ["plate_A1_0", "plate_A1_1", "plate_B12_0", "plate_B12_1"]
     np.testing.assert_array_equal(fields[3].read().data, noise(6, 7) + 3)
-    before = [each.fingerprint() for each in fields]
+    before = [fingerprint(*each.files) for each in fields]
     plate["A/1/1/0"][:] = 7
-    assert [each.fingerprint() == old for each, old in zip(fields, before, strict=True)] == [
+    assert [fingerprint(*each.files) == old for each, old in zip(fields, before, strict=True)] == [
         True,
         False,
         True,

@@ -1,6 +1,5 @@
 """Finds the images among files and folders."""
 
-import functools
 import hashlib
 import os
 import re
@@ -10,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .atomic import version_of
 from .formats import FORMATS, identify, is_dicom, list_files, list_series, read_image, split_name
 from .formats.numbered import find_runs
 from .image import ImageFile
@@ -73,12 +71,6 @@ class Source:
             return [series_folder(self.paths[0], self.series)]
         return list(dict.fromkeys(file for path in self.paths for file in list_files(path)))
 
-    def fingerprint(self) -> str:
-        files = [file for file in self.files if file.exists()]
-        if self.series is None or not all(file.is_file() for file in files):
-            return fingerprint(*files)
-        return _shared_fingerprint(tuple(files), *map(version_of, files))
-
     def read(self, **options: Any) -> ImageFile:
         """The image. The options are those of `read_image`."""
         if self.series is not None:
@@ -116,12 +108,6 @@ class Source:
 def _ending(series_name: str) -> str:
     """A series' name as the end of a file's name. The instrument's user typed it, so it may hold anything."""
     return series_name and "_" + (re.sub(r"[^\w-]+", "_", series_name).strip("_")[-48:] or "series")
-
-
-@functools.lru_cache(16)
-def _shared_fingerprint(files: tuple[Path, ...], *versions: tuple[int, ...]) -> str:
-    """A file of many series is hashed once for all of them, until it changes."""
-    return fingerprint(*files)
 
 
 def fingerprint(*paths: Path) -> str:

@@ -82,7 +82,8 @@ def _units(header: Any) -> tuple[str | None, Axis]:
     if not isinstance(header, nib.Nifti1Header):
         unit = units.symbol(header["vox_units"].item().decode("latin-1").strip(". "))
         return unit if units.is_known(unit) and units.is_length(unit) else "mm", Axis("T")
-    space, time = header.get_xyzt_units()
+    code = int(header["xyzt_units"])  # nibabel raises at one that the standard lacks.
+    space, time = (str(nib.nifti1.unit_codes.label.get(code & bits, "unknown")) for bits in (0x07, 0x38))
     if space == "unknown":
         space = None if header["descrip"] == _NO_UNIT else "mm"
     is_spectrum = time in ("hz", "ppm", "rads")
