@@ -8,7 +8,7 @@ class Constants:
     # Shared by every step.
     significance: float = 4.0  # Standard deviations. Normal noise strays further in 1 pixel of 16,000.
     minor: float = 0.1  # The share that is too small to matter, and the weight of a doubtful pixel.
-    trim: float = 0.01  # * The share at either end of the values that may be debris.
+    trim: float = 0.013  # * The share at either end of the values that may be debris.
 
     # Noise.
     impulse_height: float = 0.15  # Of the range. Where noise is faint, lower steps are detail.
@@ -24,13 +24,13 @@ class Constants:
     rival: float = 0.05  # Nats a pixel. A division that comes this close to the best is worth a warning.
 
     # Shading.
-    segment: float = 40.0  # * Pixels between the spline's knots: haze is wider, and most objects narrower.
-    bending: float = 0.02  # * The price of the field's curvature, for each segment.
-    shrinkage: float = 0.2  # * The price of its size, where several tissues could mimic it.
+    segment: float = 52.0  # * Pixels between the spline's knots: haze is wider, and most objects narrower.
+    bending: float = 0.026  # * The price of the field's curvature, for each segment.
+    shrinkage: float = 0.15  # * The price of its size, where several tissues could mimic it.
     clearer: float = 1.4  # A field must not leave the classes this many times less distinct than they were.
 
     # The spatial prior. Each reach is a standard deviation, in square roots of the image's scale.
-    longest: float = 40.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
+    longest: float = 32.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
     prior: float = 7.5  # * Nats by which a pixel in the midst of a class is drawn to that class.
     tissue_reach: float = 0.3  # * Short, since three or more classes interleave finely.
     object_reach: float = 0.63  # * For two classes: long enough to close over an object's texture.
