@@ -100,7 +100,7 @@ def test_an_object_ends_at_a_share_of_the_local_height(frame):
     valid = frame.grid.view(frame.valid)
     height = (frame.grid.view(frame.data)[0].astype(float) - 0.3) / 0.25 * valid
     count, first, second = (blurred(height.clip(0, K.highest) ** power * valid, 2) for power in range(3))
-    expected = (height + K.sharpening * (height - first / count)) / (
+    expected = (height + K.sharpening * np.minimum(height - first / count, 0)) / (
         2 * np.maximum(0.6, 0.45 * second / first)
     )
     found, trust = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0])

@@ -13,6 +13,7 @@ from .._compute.jit import kernel
 from .._compute.threads import map_threads
 
 _STRIP = 128  # Columns that are filtered together, so that every pass finds them in the cache.
+u64 = np.uint64
 _TASK = 2**17
 
 
@@ -73,30 +74,39 @@ def _filter(lines: np.ndarray, gaps: np.ndarray, sides: np.ndarray, span: tuple[
     for gap in gaps:
         margin += gap
     per_line, first, size = -(-inner // width), margin * width, (length + 2 * margin) * width
-    source, target = np.empty(size, f32), np.empty(size, f32)
+    pixels, even, odd = lines.reshape(-1), np.zeros(size, f32), np.zeros(size, f32)
     for strip in range(span[0], span[1]):
-        line, left = lines[strip // per_line].reshape(-1), strip % per_line * width
+        left = strip % per_line * width
+        start = strip // per_line * length * inner + left
         # Whole rows lie end to end, and are copied in one run.
         runs, run = (1, length * inner) if width == inner else (length, min(width, inner - left))
-        after = source[size - first :]
         for i in range(first):
-            source[i] = after[i] = 0
+            even[u64(i)] = even[u64(size - first + i)] = 0
         for j in range(runs):
-            given, kept = line[j * inner + left :], source[first + j * width :]
-            for i in range(run):
-                kept[i] = given[i]
-            for i in range(run, width):
-                kept[i] = 0
+            _copy(pixels, start + j * inner, even, first + j * width, run)
         done = 0
         for p in range(len(gaps)):
-            shift, side = gaps[p] * width, sides[p]
-            before, own, after = source[done:], source[done + shift :], source[done + 2 * shift :]
-            done += shift
-            out, middle = target[done:], f32(1) - f32(2) * side
-            for i in range(size - 2 * done):
-                out[i] = middle * own[i] + side * (before[i] + after[i])
-            source, target = target, source
+            done += gaps[p] * width
+            if p % 2:
+                _pass(odd, even, done, size - 2 * done, gaps[p] * width, sides[p])
+            else:
+                _pass(even, odd, done, size - 2 * done, gaps[p] * width, sides[p])
         for j in range(runs):
-            given, kept = line[j * inner + left :], source[first + j * width :]
-            for i in range(run):
-                given[i] = kept[i]
+            if len(gaps) % 2:
+                _copy(odd, first + j * width, pixels, start + j * inner, run)
+            else:
+                _copy(even, first + j * width, pixels, start + j * inner, run)
+
+
+# Unsigned indices, and no slices: on a short row, making a slice costs more than filtering it.
+@kernel
+def _copy(source: np.ndarray, start: int, target: np.ndarray, place: int, n: int) -> None:
+    for i in range(n):
+        target[u64(place + i)] = source[u64(start + i)]
+
+
+@kernel
+def _pass(source: np.ndarray, target: np.ndarray, start: int, n: int, shift: int, side: np.float32) -> None:
+    middle = f32(1) - f32(2) * side
+    for i in range(start, start + n):
+        target[u64(i)] = middle * source[u64(i)] + side * (source[u64(i - shift)] + source[u64(i + shift)])

@@ -31,10 +31,8 @@ class Edges:
         rise = classes.levels[1 - background] - base or 1e-9
         # Rare objects must stand further out, or the background's tail would outnumber them.
         odds = max(classes.shares[background] / classes.shares[1 - background], 1)
-        tail = (
-            (1 + K.sharpening) * np.sqrt(2 * np.log(odds) * classes.covariances[background, 0, 0]) / abs(rise)
-        )
-        threshold = max((classes.cuts[0] - base) / rise, min(tail, 3 / 4), K.minor)  # Below that it is haze.
+        tail = np.sqrt(2 * np.log(odds) * classes.covariances[background, 0, 0]) / abs(rise)
+        threshold = max((classes.cuts[0] - base) / rise, min(tail, 2 / 3), K.minor)  # Below that it is haze.
         return cls(background, base, rise, threshold, share, reach)
 
     def fullness(self, frame: Frame, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,4 +99,5 @@ def _relate(
         x, count, first, second = height[start:], counts[start:], sums[0, start:], sums[1, start:]
         for i in range(n):
             boundary = max(threshold, share * second[i] / (first[i] + f32(1e-9)))
-            x[i] = (x[i] + sharpening * (x[i] - first[i] / (count[i] + f32(1e-9)))) / (boundary + boundary)
+            dip = min(x[i] - first[i] / (count[i] + f32(1e-9)), f32(0))
+            x[i] = (x[i] + sharpening * dip) / (boundary + boundary)

@@ -56,4 +56,7 @@ def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, quantum: f
     chance = np.sqrt(2 * np.log(np.count_nonzero(frame.valid)))  # The greatest of so many normal values.
     found = np.flatnonzero(height > f32(chance * sigma))
     found = found[(frame.weights if frame.weights.size else frame.valid)[found] > 0]
-    return found if (height[found] > (chance + K.significance) * sigma).any() else found[:0]
+    if not (height[found] > (chance + K.significance) * sigma).any():
+        return found[:0]
+    # The brighter an object is, the more of its faint skirt stands out, but that is no part of it.
+    return found[height[found] > K.minor * np.quantile(height[found], 1 - K.minor)]
