@@ -36,7 +36,7 @@ class Constants:
     object_reach: float = 0.63  # * For two classes: long enough to close over an object's texture.
 
     # Objects on a background.
-    edge: float = 0.4  # * The share of its own height at which an object ends: a blurred step's is a half.
+    edge: float = 0.42  # * The share of its own height at which an object ends: a blurred step's is a half.
     edge_reach: float = 1.8  # * The window for that height.
     highest: float = 1.7  # * In typical heights. What is taller is a spot within an object.
     sharpening: float = 0.45  # * Deepens dips, so that the gaps between close objects stay open.
