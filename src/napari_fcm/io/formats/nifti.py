@@ -85,9 +85,9 @@ def _units(header: Any) -> tuple[str | None, Axis]:
     code = int(header["xyzt_units"])  # nibabel raises at one that the standard lacks.
     space, time = (str(nib.nifti1.unit_codes.label.get(code & bits, "unknown")) for bits in (0x07, 0x38))
     if space == "unknown":
-        space = None if header["descrip"] == _NO_UNIT else "mm"
+        space = "" if header["descrip"] == _NO_UNIT else "mm"
     is_spectrum = time in ("hz", "ppm", "rads")
-    return space, Axis("C") if is_spectrum else Axis.of("T", header["pixdim"][4], time)
+    return space or None, Axis("C") if is_spectrum else Axis.of("T", header["pixdim"][4], time)
 
 
 def write(path: Path, image: ImageFile) -> None:
