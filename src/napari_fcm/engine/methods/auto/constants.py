@@ -32,7 +32,7 @@ class Constants:
     # The spatial prior. Each reach is a standard deviation, in square roots of the image's scale.
     longest: float = 32.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
     prior: float = 7.5  # * Nats by which a pixel in the midst of a class is drawn to that class.
-    tissue_reach: float = 0.3  # * Short, since three or more classes interleave finely.
+    tissue_reach: float = 0.45  # * Short, since three or more classes interleave finely.
     object_reach: float = 0.63  # * For two classes: long enough to close over an object's texture.
 
     # Objects on a background.
@@ -47,5 +47,5 @@ K = Constants()
 
 # Limits on the work. Raising them costs time, and hardly changes a result.
 SAMPLES = 4_096, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
-SEGMENTS = 5, 20  # Along the longest side: at least, which is all that a volume gets, and at most.
+SEGMENTS = 20, 5  # Along the longest side: at most in a plane, and always in a volume.
 ROUNDS = 6  # Updates of the shading and the classes.

@@ -29,8 +29,8 @@ def is_noise(
     So noise that was smoothed or compressed is still noise. `guide` is the channel, (1, size), `levelled` its
     values on the lattice, and `quantum` the step between its possible values. `tilt` is as in `correlations`.
     """
-    chance = 2 * K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
-    if chance > 4 * K.minor:
+    chance = K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
+    if chance > 2 * K.minor:
         return False
     quantiles = Histogram.of(levelled, lattice.counts).quantiles(_NORMAL)
     sigma = (quantiles[3] - quantiles[1]) / 2

@@ -60,7 +60,7 @@ class Estimator:
         self.values, self.floors = guide.take(lattice.index, axis=1), np.array([n.floor for n in noises])
         geometry = frame.grid.geometry
         steps = {axis: lattice.steps(frame, guide, axis, 1) for axis in range(3) if geometry.shape[axis] > 1}
-        self.weights, self.steps = self._weights(steps), [steps[axis][0] for axis in finest_axes(frame)]
+        self.weights = self._weights(steps)
         self.starts: list[ShadingFit] = []
         if betas is not None and steps and rounds:
             splines = splines_over(lattice.nodes, geometry.steps)
@@ -157,20 +157,23 @@ class Estimator:
 
     def _outcome(self, classes: Classes, fits: list[ShadingFit]) -> Estimate:
         values, centers, texture = _values_of(fits) if fits else self.values, classes.means, 0.0
+        scale = self._scale(classes, fits)
         if self.count == 2:
-            labels, texture = classes.assign(values), float(np.linalg.norm(classes.axis * self.floors))
+            labels = classes.assign(values)
+            texture = self._texture(classes.axis, labels, max(round(K.minor * scale), 1))
             if len(values) > 1:
                 centers = describe(values, self.weights, labels, classes.axis, 2, self.floors).means
-            steps = [
-                np.abs(np.tensordot(classes.axis.astype(f32), step, 1)).min(axis=0) for step in self.steps
-            ]
-            # The least of a pixel's steps, and their median, since some of them cross an edge.
-            texture += max(
-                (np.median(np.min(steps, axis=0)[labels == k]) for k in (0, 1) if steps and k in labels),
-                default=0,
-            )
-        shadings, scale = tuple(fit.result() for fit in fits), self._scale(classes, fits)
-        return Estimate(classes, values, centers, shadings, scale, texture)
+        return Estimate(classes, values, centers, tuple(fit.result() for fit in fits), scale, texture)
+
+    def _texture(self, axis: np.ndarray, labels: np.ndarray, lag: int) -> float:
+        """The median in the rougher class of a pixel's least step, since its others may cross an edge."""
+        least = np.full(len(labels), np.inf if finest_axes(self.frame) else 0, f32)
+        for along in finest_axes(self.frame):
+            steps = self.lattice.steps(self.frame, self.guide, along, lag)[0]
+            for side in range(2):
+                np.minimum(least, np.abs(project(axis, steps[:, side])), out=least)
+        roughest = max(np.median(least[own]) for own in (labels == 0, labels == 1) if own.any())
+        return float(roughest + np.linalg.norm(axis * self.floors))
 
     def _scale(self, classes: Classes, fits: list[ShadingFit]) -> float:
         def tilt(along: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Labels every pixel of a block, from the few numbers that the fit found."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,7 +43,10 @@ class Labeller:
             raw = replace(
                 classes, covariances=classes.covariances + np.diag([n.sigma**2 for n in self.noises])
             )
-            energy = Energy(raw.means, raw.whitening, raw.box, prior, K.tissue_reach * scale**0.5, sweeps)
+            reach = K.tissue_reach * math.sqrt(
+                scale / max(raw.separation, 1)
+            )  # Further where classes overlap.
+            energy = Energy(raw.means, raw.whitening, raw.box, prior, reach, sweeps)
             return replace(self, classes=classes, energy=energy)
         edges = Edges.of(classes, edge, K.edge_reach * scale**0.5)
         spreads = np.sqrt(classes.covariances[:, 0, 0])

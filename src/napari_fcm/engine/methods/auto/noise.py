@@ -16,7 +16,7 @@ from .constants import K
 from .lattice import finest_axes
 
 MEDIAN_TO_SIGMA = 1.4826  # For a normal distribution.
-_SURVEYED_BLOCKS = 32
+_SURVEYED_BLOCKS = 300
 
 
 @dataclass(frozen=True)

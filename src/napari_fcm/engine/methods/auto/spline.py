@@ -49,7 +49,7 @@ class Splines:
         ]
         self.longest = max(*lengths, 1.0)
         self.axes = [axis for axis in range(3) if lengths[axis]]
-        most = min(max(round(self.longest / segment), SEGMENTS[0]), SEGMENTS[1 if len(self.axes) < 3 else 0])
+        most = min(math.ceil(self.longest / segment), SEGMENTS[0]) if len(self.axes) < 3 else SEGMENTS[1]
         self.sides = tuple(round(length / self.longest, 3) or 1e-3 * bool(length) for length in lengths)
         self.shape = tuple(3 + max(round(most * side), 1) if side else 1 for side in self.sides)
         units = [_unit(along, *ends) for along, ends in zip(nodes, self.box.T, strict=True)]
