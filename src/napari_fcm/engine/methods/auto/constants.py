@@ -27,7 +27,7 @@ class Constants:
     segment: float = 52.0  # * Pixels between the spline's knots: haze is wider, and most objects narrower.
     bending: float = 0.026  # * The price of the field's curvature, for each segment.
     shrinkage: float = 0.15  # * The price of its size, where several tissues could mimic it.
-    clearer: float = 1.4  # A field must not leave the classes this many times less distinct than they were.
+    clearer: float = 1.15  # A field must not leave the classes this many times less distinct than they were.
 
     # The spatial prior. Each reach is a standard deviation, in square roots of the image's scale.
     longest: float = 32.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.

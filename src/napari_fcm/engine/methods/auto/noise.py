@@ -91,7 +91,7 @@ def _deviations(
     """The noise by first or second differences: overall, and the most of that and at either extreme level."""
     strides = frame.grid.strides[finest_axes(frame)[:order]]
     (windows,), (detail,), _ = fine_detail(
-        frame, data[None], index, strides, ((1, -1), (1, -2, 1))[order - 1]
+        frame, data[None], index, strides, ((1, 0, -1), (1, -2, 1))[order - 1]
     )
     low, high = _ends(frame, channel)
     live = ((windows > low) & (windows < high)).any(axis=0)  # Clipped windows say nothing of the noise.

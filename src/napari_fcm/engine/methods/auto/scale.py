@@ -47,13 +47,20 @@ def correlations(
 
 
 def half_length(found: Iterator[tuple[int, float]]) -> float:
-    """The lag at which `correlations` fall to a half, or else the longest one."""
-    before, above = 0.0, 1.0
+    """The lag at which `correlations` fall to a half, or else the longest one.
+
+    Among packed objects it falls quickly at first, and then only with the size of their groups. So the scale
+    is also at most two thirds of the length over which its steepest fall, past the noise, would end it.
+    """
+    before, above, most = 0.0, 1.0, K.longest
     for lag, correlation in found:
+        length = (lag - before) / max(above - correlation, 1e-9)
+        if before >= 2:
+            most = min(most, length * 2 / 3)
         if correlation < 0.5:
-            return min(before + (lag - before) * (above - 0.5) / (above - correlation), K.longest)
+            return min(before + length * (above - 0.5), most)
         before, above = lag, correlation
-    return min(before, K.longest)
+    return min(before, most)
 
 
 @kernel
