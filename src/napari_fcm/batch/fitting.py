@@ -26,7 +26,7 @@ _KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn co
 warnings.filterwarnings("ignore", category=engine.SegmentationWarning, module=re.escape(__name__))
 
 
-class Lesson:
+class Fitting:
     """The images, masks and strokes that a model is to be fitted to."""
 
     def __init__(

@@ -53,7 +53,7 @@ def fit(
     A class then has the same number and meaning in every image. With --strokes the classes are those that
     were painted, and keep their numbers; with --clusters as well, the strokes correct an unaided result.
     """
-    from ..batch.fitting import Lesson
+    from ..batch.fitting import Fitting
     from ..io import save_model
 
     select, reading, mask = (
@@ -65,10 +65,10 @@ def fit(
     with short_errors():
         chosen = shared.take_settings(values, settings)
         chosen = replace(chosen, parameters={**chosen.parameters, **options.given(values)})
-        lesson = Lesson(inputs, chosen, select, reading, mask, strokes)
-        claim(out, [*lesson.files, *filter(None, [settings])], overwrite)
+        fitting = Fitting(inputs, chosen, select, reading, mask, strokes)
+        claim(out, [*fitting.files, *filter(None, [settings])], overwrite)
         with progress_bar(quiet) as progress:
-            model = lesson.fit(names, progress, speak)
+            model = fitting.fit(names, progress, speak)
         save_model(out, model)
     classes = ", ".join(
         name if name == f"class {number}" else f"{number} ({name})"

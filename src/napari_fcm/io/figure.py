@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .image import ImageFile
-from .plane import Plane
+from .plane import MiddlePlane
 
 _drawing = threading.Lock()  # matplotlib's fonts are shared between threads.
 
@@ -36,7 +36,7 @@ def save_figure(
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    plane, count = Plane(image, spacing), len(names)
+    plane, count = MiddlePlane(image, spacing), len(names)
     picture = plane.picture() * np.full(3, 1 / 255, np.float32)
     palette = colormaps["tab10" if count <= 10 else "turbo"]
     colours = np.zeros((max(names) + 1, 3))

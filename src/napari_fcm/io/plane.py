@@ -12,7 +12,7 @@ _LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.
 _SAMPLE = 128  # The limits of the contrast come from about this many rows and columns.
 
 
-class Plane:
+class MiddlePlane:
     """The middle plane of the middle frame, upright.
 
     Attributes

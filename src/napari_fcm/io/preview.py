@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .image import ImageFile
-from .plane import Plane
+from .plane import MiddlePlane
 
 _SMALLEST, _LARGEST = 512, 768  # Pixels along the longer side. Small images are enlarged, for thin outlines.
 #: Bright, and distinct to the colour-blind too.
 COLOURS = ("#ffd600", "#00d5ff", "#ff4fd8", "#4cff7a", "#ff7a1a", "#a78bff", "#ffffff", "#ff3b3b")
 
 
-class Preview(NamedTuple):
+class Thumbnail(NamedTuple):
     """A JPEG and a transparent PNG in base64, the plane that they show, and the outlines' colours by name."""
 
     picture: str
@@ -25,7 +25,7 @@ class Preview(NamedTuple):
     colours: dict[str, str]
 
     @classmethod
-    def parse(cls, text: str) -> "Preview | None":
+    def parse(cls, text: str) -> "Thumbnail | None":
         try:
             return cls(**json.loads(text))
         except (ValueError, TypeError):
@@ -46,7 +46,7 @@ def draw_preview(
     """
     from PIL import Image
 
-    plane = Plane(image, spacing, labels if objects else None)
+    plane = MiddlePlane(image, spacing, labels if objects else None)
     pixels = plane.picture()
     extent = np.array([pixels.shape[1], pixels.shape[0] * plane.aspect])
     longest = np.clip(max(pixels.shape[:2]), _SMALLEST, _LARGEST)
@@ -71,7 +71,7 @@ def draw_preview(
     lines[edge] = np.array([index[name] + 1 for name in drawn], np.uint8)[places]
     outlines = Image.fromarray(lines)
     outlines.putpalette(bytes.fromhex("000000" + "".join(COLOURS).replace("#", "")))
-    preview = Preview(
+    preview = Thumbnail(
         _encoded(picture.resize((width, height), Image.Resampling.BILINEAR), "JPEG", quality=75),
         _encoded(outlines, "PNG", transparency=0, compress_level=1),
         plane.caption,

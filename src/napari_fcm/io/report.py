@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 
 from .atomic import PathLike, atomic
-from .preview import Preview
+from .preview import Thumbnail
 
 MOST_PICTURES = 1000  # Some 60 MB, which a browser still opens in seconds.
 
@@ -70,7 +70,7 @@ def _lines(kind: str, lines: Sequence[str]) -> str:
 
 
 def _article(card: Card, with_picture: bool) -> str:
-    preview = Preview.parse(card.preview()) if card.preview and with_picture else None
+    preview = Thumbnail.parse(card.preview()) if card.preview and with_picture else None
     picture, colours = "", {}
     if preview:
         colours = preview.colours

@@ -22,7 +22,7 @@ _PRIORS = "This preview is without the prior maps. Run uses them."
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PaintedImage:
     """An image and its strokes. `source` is the name under which a model file keeps them."""
 
     source: str
@@ -69,7 +69,7 @@ class Course:
         Those of `opened` whose images are not in the viewer. They are kept for later, but teach nothing.
     """
 
-    lessons: tuple[Lesson, ...]
+    lessons: tuple[PaintedImage, ...]
     names: Mapping[int, str]
     start: Settings | None
     opened: Any = None

@@ -18,7 +18,7 @@ from .edits import EditWatcher
 from .fields import LayerChoice
 from .grid import LayerGrid, default_roles, placement
 from .inputs import SubjectForm, is_image, is_labels
-from .lessons import Course, Lesson, Memory
+from .lessons import Course, Memory, PaintedImage
 from .outputs import RECORD, is_preview, origin_of
 from .panel import Note, Panel, column, row
 from .provenance import grid_shape, provenance_of
@@ -124,7 +124,7 @@ class TeachForm(Container):
                 grid = LayerGrid.of(image, default_roles(image, self._viewer))
                 own = Subject.of(grid, [Pixels.whole(image)])
             own = replace(own, picked=subject.picked) if own.n_channels == subject.n_channels else own
-            lessons.append(Lesson(source_name(image), own, Pixels.of(strokes, own.grid)))
+            lessons.append(PaintedImage(source_name(image), own, Pixels.of(strokes, own.grid)))
         sources = [lesson.source for lesson in lessons]
         lessons = [  # Two images of one name must not share their strokes in a file.
             replace(k, source=k.subject.grid.name) if sources.count(k.source) > 1 else k for k in lessons

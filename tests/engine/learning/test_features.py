@@ -9,7 +9,7 @@ from napari_fcm.engine.features.bank import Bank, Feature
 from napari_fcm.engine.features.pyramid import Pyramid
 from napari_fcm.engine.learning.classifier import Classifier
 from napari_fcm.engine.learning.hot_pixels import without_hot_pixels
-from napari_fcm.engine.learning.labelling import Reading
+from napari_fcm.engine.learning.labelling import Extractor
 from napari_fcm.engine.learning.looks import Scaling
 from napari_fcm.engine.learning.training import logistic, softmax
 
@@ -122,18 +122,18 @@ def test_the_edge_of_a_mask_is_no_feature():
     [((1, 40, 900), (INF, 1.0, 1.0)), ((1, 1500, 30), (INF, 0.6, 0.6)), ((300, 9, 9), (2.5, 1.0, 1.0))],
 )
 def test_the_halo_is_enough(shape, steps, masked):
-    image, reading = (
+    image, extractor = (
         noise((1, *shape)),
-        Reading(shape, Bank(steps), Scaling(np.ones(1), np.zeros(1)), np.array([[-2], [2]])),
+        Extractor(shape, Bank(steps), Scaling(np.ones(1), np.zeros(1)), np.array([[-2], [2]])),
     )
     mask = ndimage.gaussian_filter(noise(shape, 1), 5) > 0 if masked else np.ones(shape, bool)
-    whole = everywhere(reading.pyramid(image, mask))
+    whole = everywhere(extractor.pyramid(image, mask))
     for shift in range(0, 32, 5):
         box = tuple(slice(n // 2 + shift, n // 2 + shift + 3) if n > 100 else slice(0, n) for n in shape)
-        outer = reading.around(box)
+        outer = extractor.around(box)
         assert image[0][outer].size < image.size
         part = np.zeros_like(whole)
-        part[:, :, *outer] = everywhere(reading.pyramid(image[:, *outer], mask[outer]))
+        part[:, :, *outer] = everywhere(extractor.pyramid(image[:, *outer], mask[outer]))
         np.testing.assert_allclose(
             part[:, :, *box][..., mask[box]], whole[:, :, *box][..., mask[box]], atol=1e-6
         )

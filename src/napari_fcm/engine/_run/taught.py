@@ -12,8 +12,8 @@ from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..canvas import Canvas, Index
 from ..features.bank import Bank
-from ..learning.labelling import Labeller, label_block
-from ..learning.lessons import pyramid_for, reading_of
+from ..learning.labelling import TaughtLabeller, label_block
+from ..learning.lessons import extractor_of, pyramid_for
 from ..model import Model
 from ..solvers.base import Fit
 from .in_memory import SMALL_FRAME
@@ -21,12 +21,12 @@ from .opening import in_blocks
 from .pipeline import Maps
 
 
-def labeller_of(canvas: Canvas, t: Index, model: Model) -> Labeller | None:
+def labeller_of(canvas: Canvas, t: Index, model: Model) -> TaughtLabeller | None:
     """None if the frame has no usable pixel."""
     assert model.classifier is not None
-    if not (found := reading_of(canvas, t, Bank(model.steps(canvas)))):
+    if not (found := extractor_of(canvas, t, Bank(model.steps(canvas)))):
         return None
-    return Labeller(found[0], model.classifier, model.reference.match(found[2]))
+    return TaughtLabeller(found[0], model.classifier, model.reference.match(found[2]))
 
 
 class TaughtRun:
@@ -40,7 +40,7 @@ class TaughtRun:
             shape = canvas.layout.series_shape + geometry.shape
             self._stored = np.zeros(shape, np.uint8), np.zeros((self._count, *shape), np.float32)
 
-        def run(number: int) -> Labeller | None:
+        def run(number: int) -> TaughtLabeller | None:
             with stage(number / len(frames), (number + 1) / len(frames)):
                 labeller = labeller_of(canvas, frames[number], model)
                 if labeller and self._stored:
@@ -51,12 +51,12 @@ class TaughtRun:
         self._labellers = list(each(run, range(len(frames))))
         self.fits = [_fit(labeller, model) if labeller else None for labeller in self._labellers]
 
-    def _write(self, t: Index, labeller: Labeller, labels: np.ndarray, memberships: np.ndarray) -> None:
-        canvas, reading = self._canvas, labeller.reading
+    def _write(self, t: Index, labeller: TaughtLabeller, labels: np.ndarray, memberships: np.ndarray) -> None:
+        canvas, extractor = self._canvas, labeller.extractor
         priors = None if self._priors is None else prior_frames(self._priors, canvas.layout)[t]
         labeller.write(
             canvas.geometry.box,
-            lambda part: (reading.pyramid(*canvas.read(t, outer := reading.around(part))), outer),
+            lambda part: (extractor.pyramid(*canvas.read(t, outer := extractor.around(part))), outer),
             None if priors is None else lambda box: log_priors(priors[:, *box]),
             labels[t],
             np.moveaxis(memberships, 0, -4)[t],
@@ -79,14 +79,14 @@ class TaughtRun:
         assert some is not None
         return LazyRun(canvas.image, canvas.mask, canvas.layout, self._priors).blockwise(
             canvas.geometry,
-            some.reading.halo,
+            some.extractor.halo,
             classes,
             label_block,
             [(each, classes) for each in self._labellers],
         )
 
 
-def _fit(labeller: Labeller, model: Model) -> Fit:
+def _fit(labeller: TaughtLabeller, model: Model) -> Fit:
     gain, offset = labeller.scaling
     estimates = {"gain": gain.tolist(), "offset": offset.tolist()}
     return Fit(
@@ -114,7 +114,7 @@ def preview(canvas: Canvas, model: Model, region: tuple[Any, ...]) -> tuple[np.n
     for place in np.ndindex(shape[:-3]):
         t = tuple(span[i] for span, i in zip(times, place, strict=True))
         if labeller := labeller_of(canvas, t, model):
-            pyramid = functools.partial(pyramid_for, canvas, t, labeller.reading)
+            pyramid = functools.partial(pyramid_for, canvas, t, labeller.extractor)
             labeller.write(box, pyramid, None, labels[place], memberships[:, *place])
     dropped = tuple(slice(None) if isinstance(each, range) else 0 for each in picked)
     labels = np.array([0, *model.classes], np.uint8)[labels]

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays.intensity import spread_indices
 from ..features.bank import Feature
 from ..strokes import LARGEST_NUMBER
-from .labelling import Reading
+from .labelling import Extractor
 from .training import Examples, softmax, squared_distances, train
 
 _PER_ZONE = 1200  # Pixels from within each class, and as many from its boundaries.
@@ -17,7 +17,7 @@ _OBJECT = 0.1  # A connected region is an object, and no background, if it fills
 _WHOLE = 0.2  # An object is overruled whole if this much of it is, since its rim is never painted.
 
 
-def kept_pixels(start: Any, reading: Reading, spread: np.ndarray) -> tuple[np.ndarray, ...]:
+def kept_pixels(start: Any, extractor: Extractor, spread: np.ndarray) -> tuple[np.ndarray, ...]:
     """Points, numbers, weights and objects (or 0) that stand for labels, in the blocks that hold `spread`.
 
     Rare classes and boundaries are drawn as often as the rest, since they are what a fit could lose.
@@ -25,7 +25,7 @@ def kept_pixels(start: Any, reading: Reading, spread: np.ndarray) -> tuple[np.nd
     from scipy import ndimage
 
     found, counted = [(np.empty((3, 0), int), np.empty(0, np.uint8), np.empty(0), np.empty(0, int))], 0
-    for box in reading.parts(tuple(slice(0, length) for length in reading.shape), 2):
+    for box in extractor.parts(tuple(slice(0, length) for length in extractor.shape), 2):
         low, high = (np.array([[getattr(part, end)] for part in box]) for end in ("start", "stop"))
         if not (share := np.all((spread >= low) & (spread < high), axis=0).mean()):
             continue
@@ -33,7 +33,7 @@ def kept_pixels(start: Any, reading: Reading, spread: np.ndarray) -> tuple[np.nd
         labels = given.astype(np.uint8)
         if not np.array_equal(labels, given):
             raise ValueError(f"start must hold labels from 0 to {LARGEST_NUMBER}")
-        edge = _boundaries(labels, reading.bank.steps)
+        edge = _boundaries(labels, extractor.bank.steps)
         for number in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
             regions, count = ndimage.label(np.squeeze(inside := labels == number))
             regions = regions.ravel()

@@ -29,7 +29,7 @@ _TILE = 2**14  # Pixels whose features exist at a time, on each thread.
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Extractor:
     """How one frame is turned into features. It depends on no model, so its pyramids can be kept."""
 
     shape: tuple[int, ...]
@@ -80,10 +80,10 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Labeller:
+class TaughtLabeller:
     """All that is needed to label any block of one frame: small, and picklable."""
 
-    reading: Reading
+    extractor: Extractor
     classifier: Classifier
     scaling: Scaling  # From the image to the model.
 
@@ -99,11 +99,11 @@ class Labeller:
 
         ``pyramid(part)`` gives a pyramid that serves a part, and where it lies. `priors` gives log priors.
         """
-        parts = self.reading.parts(box, len(self.classifier.coefficients))
-        margin = tuple(map(blur_radius, self.reading.sigmas))
+        parts = self.extractor.parts(box, len(self.classifier.coefficients))
+        margin = tuple(map(blur_radius, self.extractor.sigmas))
         for number, part in enumerate(parts):
             with stage(number / len(parts), (number + 1) / len(parts)):
-                wider, core = grow(part, margin, self.reading.shape)
+                wider, core = grow(part, margin, self.extractor.shape)
                 evidence, inside = self._evidence(*pyramid(part), wider)
                 if priors:
                     evidence += priors(wider)
@@ -117,7 +117,10 @@ class Labeller:
 
     def _evidence(self, pyramid: Pyramid, held: Box, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
         """The (c, Z, Y, X) evidence in `box`, and which of its pixels are usable."""
-        evidence_of, box = self.classifier.bound(*self.reading.conversion(self.scaling)), relative(box, held)
+        evidence_of, box = (
+            self.classifier.bound(*self.extractor.conversion(self.scaling)),
+            relative(box, held),
+        )
         out = np.zeros((len(self.classifier.coefficients), *(part.stop - part.start for part in box)), f32)
 
         def fill(tile: Box) -> None:
@@ -143,7 +146,7 @@ class Labeller:
         u = softmax(evidence[:, *outer])
         if inside is not None:
             u *= inside[outer]
-        total = evidence[:, *tile] + f32(_PULL) * blur(u, self.reading.sigmas)[:, *inner]
+        total = evidence[:, *tile] + f32(_PULL) * blur(u, self.extractor.sigmas)[:, *inner]
         place, usable = relative(tile, core), np.uint8(1) if inside is None else inside[tile]
         if memberships is not None:
             np.multiply(softmax(total), usable, out=memberships[:, *place])
@@ -177,7 +180,7 @@ def label_block(
     box: Box,
     read: Box,
     leading: int,
-    labeller: Labeller | None,
+    labeller: TaughtLabeller | None,
     classes: int | None,
     priors: np.ndarray | None = None,
 ) -> np.ndarray:
@@ -185,11 +188,11 @@ def label_block(
     shape = tuple(part.stop - part.start for part in box)
     out: np.ndarray = np.zeros((classes, *shape), f32) if classes else np.zeros(shape, np.uint8)
     if labeller:
-        reading = labeller.reading
+        extractor = labeller.extractor
 
         def pyramid(part: Box) -> tuple[Pyramid, Box]:
-            within = relative(outer := reading.around(part), read)
-            return reading.pyramid(image[:, *within], None if mask is None else mask[within]), outer
+            within = relative(outer := extractor.around(part), read)
+            return extractor.pyramid(image[:, *within], None if mask is None else mask[within]), outer
 
         given = None if priors is None else lambda part: log_priors(priors[:, *relative(part, read)])
         labeller.write(box, pyramid, given, None if classes else out, out if classes else None)

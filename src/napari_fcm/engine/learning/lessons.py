@@ -14,7 +14,7 @@ from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..strokes import Strokes
 from .correcting import kept_pixels
-from .labelling import Reading
+from .labelling import Extractor
 from .looks import looks_at, own_scaling
 
 _PER_CLASS = 1500  # Painted pixels taken from a frame. Neighbours in a stroke add little.
@@ -23,7 +23,7 @@ _UNPAINTED_BLOCKS = 4  # Read for the sake of unpainted pixels alone, in a large
 
 
 @dataclass(frozen=True, eq=False)
-class Pixels:
+class Drawn:
     """Usable pixels of one frame, in its own units."""
 
     points: np.ndarray  # (3, n)
@@ -38,30 +38,30 @@ class Pixels:
 class Lesson:
     """One frame's part in a fit."""
 
-    reading: Reading
+    extractor: Extractor
     looks: np.ndarray  # Of pixels from all over it.
-    painted: Pixels
-    unpainted: Pixels  # Numbered by the earlier result, if there is one.
+    painted: Drawn
+    unpainted: Drawn  # Numbered by the earlier result, if there is one.
     overruled: np.ndarray  # For each painted pixel, its number in the earlier result, or 0.
 
 
-def reading_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Reading, np.ndarray, np.ndarray] | None:
+def extractor_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Extractor, np.ndarray, np.ndarray] | None:
     """How a frame is read, and its sample's points and looks. None if it has no usable pixel."""
     sample = canvas.sample(t, bank.steps)
     if sample is None:
         return None
     return (
-        Reading(canvas.geometry.shape, bank, own_scaling(sample.looks), sample.usual),
+        Extractor(canvas.geometry.shape, bank, own_scaling(sample.looks), sample.usual),
         sample.points,
         sample.looks,
     )
 
 
-def pyramid_for(canvas: Canvas, t: Index, reading: Reading, part: Box) -> tuple[Pyramid, Box]:
+def pyramid_for(canvas: Canvas, t: Index, extractor: Extractor, part: Box) -> tuple[Pyramid, Box]:
     """A pyramid that serves `part`, and where it lies. That of a whole frame serves the next call too."""
     whole = canvas.geometry.box
-    outer = whole if len(reading.parts(whole, 2)) == 1 else reading.around(part)
-    return canvas.hold((t, reading.bank, outer), lambda: reading.pyramid(*canvas.read(t, outer))), outer
+    outer = whole if len(extractor.parts(whole, 2)) == 1 else extractor.around(part)
+    return canvas.hold((t, extractor.bank, outer), lambda: extractor.pyramid(*canvas.read(t, outer))), outer
 
 
 def strokes_by_frame(canvas: Canvas, strokes: Strokes) -> dict[Index, tuple[np.ndarray, np.ndarray]]:
@@ -77,27 +77,27 @@ def lesson_of(
     canvas: Canvas, t: Index, bank: Bank, painted: tuple[np.ndarray, np.ndarray] | None, start: Any
 ) -> Lesson | None:
     """`start` is the frame's (Z, Y, X) labels in an earlier result, or None."""
-    if not (found := reading_of(canvas, t, bank)):
+    if not (found := extractor_of(canvas, t, bank)):
         return None
-    reading, spread, looks = found
+    extractor, spread, looks = found
     points, numbers = painted or (np.empty((3, 0), int), np.empty(0, np.uint8))
     points, numbers, weights = _thinned(points, numbers, bank)
-    blocks = _blocks(reading, points)
-    near = np.isin(_blocks(reading, spread), blocks)
+    blocks = _blocks(extractor, points)
+    near = np.isin(_blocks(extractor, spread), blocks)
     if near.sum() < spread.shape[1] // 8:
-        every = np.unique(_blocks(reading, spread))
-        near |= np.isin(_blocks(reading, spread), every[spread_indices(len(every), _UNPAINTED_BLOCKS)])
+        every = np.unique(_blocks(extractor, spread))
+        near |= np.isin(_blocks(extractor, spread), every[spread_indices(len(every), _UNPAINTED_BLOCKS)])
     spread = spread[:, near]
-    others = () if start is None else kept_pixels(start, reading, spread)
+    others = () if start is None else kept_pixels(start, extractor, spread)
     if not others or not others[0].size:
         none = np.zeros(spread.shape[1], int)
         others = spread, none.astype(np.uint8), none + 1.0, none
     strokes = _pixels(
-        canvas, t, reading, points, numbers, weights, np.zeros(len(numbers), int), with_looks=True
+        canvas, t, extractor, points, numbers, weights, np.zeros(len(numbers), int), with_looks=True
     )
-    unpainted = _pixels(canvas, t, reading, *others, with_looks=False)
+    unpainted = _pixels(canvas, t, extractor, *others, with_looks=False)
     overruled = np.zeros_like(strokes.numbers) if start is None else labels_at(start, strokes.points)
-    return Lesson(reading, looks, strokes, unpainted, overruled)
+    return Lesson(extractor, looks, strokes, unpainted, overruled)
 
 
 def labels_at(labels: Any, points: np.ndarray) -> np.ndarray:
@@ -137,54 +137,56 @@ def _thinned(
     return points[:, index], numbers[index], np.concatenate(weights)
 
 
-def _blocks(reading: Reading, points: np.ndarray) -> np.ndarray:
+def _blocks(extractor: Extractor, points: np.ndarray) -> np.ndarray:
     """For each point, the number of the block that it is read with."""
-    size = np.array([part.stop for part in reading.parts(tuple(slice(0, n) for n in reading.shape), 2)[0]])
+    size = np.array(
+        [part.stop for part in extractor.parts(tuple(slice(0, n) for n in extractor.shape), 2)[0]]
+    )
     return np.asarray(
-        np.ravel_multi_index(tuple(points // size[:, None]), -(-np.array(reading.shape) // size))
+        np.ravel_multi_index(tuple(points // size[:, None]), -(-np.array(extractor.shape) // size))
     )
 
 
 def _pixels(
     canvas: Canvas,
     t: Index,
-    reading: Reading,
+    extractor: Extractor,
     points: np.ndarray,
     numbers: np.ndarray,
     weights: np.ndarray,
     objects: np.ndarray,
     *,
     with_looks: bool,
-) -> Pixels:
+) -> Drawn:
     """The usable ones among `points`. A block's are remembered, so a new stroke costs only its own block."""
-    channels, blocks = len(reading.scaling.gain), _blocks(reading, points)
+    channels, blocks = len(extractor.scaling.gain), _blocks(extractor, points)
 
     def measure(own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         part = tuple(map(slice, own.min(axis=1).tolist(), (own.max(axis=1) + 1).tolist()))
-        pyramid, held = pyramid_for(canvas, t, reading, part)
+        pyramid, held = pyramid_for(canvas, t, extractor, part)
         local = own - corner(held)
         usable = np.ones(own.shape[1], bool) if pyramid.inside is None else pyramid.inside[*local]
         local = local[:, usable]
         looks = np.empty((channels, 2, 0))
         if with_looks:
-            gain, offset = reading.scaling
-            looks = looks_at(pyramid.image, pyramid.inside, local, reading.bank.steps)
+            gain, offset = extractor.scaling
+            looks = looks_at(pyramid.image, pyramid.inside, local, extractor.bank.steps)
             looks = (looks - (offset[:, None] * [1, 0])[..., None]) / gain[:, None, None]
-        return usable, pyramid.at(local).reshape(channels * len(reading.bank.features), -1).T, looks
+        return usable, pyramid.at(local).reshape(channels * len(extractor.bank.features), -1).T, looks
 
-    index, features = [np.empty(0, int)], [np.empty((0, channels * len(reading.bank.features)), np.float32)]
+    index, features = [np.empty(0, int)], [np.empty((0, channels * len(extractor.bank.features)), np.float32)]
     looks = [np.empty((channels, 2, 0))]
     for block in np.unique(blocks):
         report()
         members = np.flatnonzero(blocks == block)
         own = points[:, members]
-        key = t, reading.bank, with_looks, own.shape, zlib.crc32(own.tobytes())
+        key = t, extractor.bank, with_looks, own.shape, zlib.crc32(own.tobytes())
         usable, values, seen = canvas.remember(key, lambda own=own: measure(own))  # type: ignore[misc]
         index.append(members[usable])
         features.append(values)
         looks.append(seen)
     kept = np.concatenate(index)
-    return Pixels(
+    return Drawn(
         points[:, kept],
         np.concatenate(features),
         np.concatenate(looks, axis=2),

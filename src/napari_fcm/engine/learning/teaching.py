@@ -11,7 +11,7 @@ from ..features.bank import Feature
 from ..parameters import MAX_CLUSTERS
 from .classifier import Classifier
 from .correcting import corrected
-from .lessons import Lesson, Pixels
+from .lessons import Drawn, Lesson
 from .matching import Reference, match_all
 from .training import Examples, plainness, train
 
@@ -30,7 +30,7 @@ def teach(
     scalings, reference = match_all([_looks(lesson) for lesson in lessons])
     painted, unpainted = [], []
     for lesson, scaling in zip(lessons, scalings, strict=True):
-        gain, offset = (part.astype(f32) for part in lesson.reading.conversion(scaling))
+        gain, offset = (part.astype(f32) for part in lesson.extractor.conversion(scaling))
         painted.append(replace(lesson.painted, features=lesson.painted.features * gain + offset))
         unpainted.append(replace(lesson.unpainted, features=lesson.unpainted.features * gain + offset))
     numbers = np.setdiff1d(np.concatenate([pixels.numbers for pixels in painted + unpainted]), 0)
@@ -39,7 +39,7 @@ def teach(
             f"paint strokes with 2 to {MAX_CLUSTERS} class numbers inside the mask, not {len(numbers)}; "
             "to correct an unaided result with one, give n_clusters or start too"
         )
-    kinds = lessons[0].reading.bank.features * len(scalings[0].gain)
+    kinds = lessons[0].extractor.bank.features * len(scalings[0].gain)
     strokes, rest = _joined(painted, numbers), _joined(unpainted, numbers)
     anywhere = rest.features[spread_indices(len(rest.features), _UNPAINTED)]
     if np.any(rest.classes >= 0):
@@ -100,7 +100,7 @@ def _classes(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return np.where(np.isin(labels, numbers), np.searchsorted(numbers, labels), -1)
 
 
-def _joined(parts: list[Pixels], numbers: np.ndarray) -> Examples:
+def _joined(parts: list[Drawn], numbers: np.ndarray) -> Examples:
     features, labels, weights = (
         np.concatenate([getattr(p, name) for p in parts]) for name in ("features", "numbers", "weights")
     )
@@ -117,7 +117,7 @@ def _capped(examples: Examples) -> tuple[Examples, np.ndarray]:
 
 
 def _confused(
-    strokes: Examples, frames: list[Pixels], classifier: Classifier, kinds: list[Feature]
+    strokes: Examples, frames: list[Drawn], classifier: Classifier, kinds: list[Feature]
 ) -> list[tuple[int, int]]:
     """The pairs of classes that a linear discriminant cannot tell apart on pixels that it has not seen.
 

@@ -22,14 +22,14 @@ _WORDS = {"Z": "z|slice|plane", "T": "t|tp|time|frame", "C": "c|ch|channel|w"}
 
 
 @dataclass(frozen=True)
-class Run:
+class NumberedFiles:
     """The files of one image, by their numbers. `stem` is what their names share."""
 
     stem: str
     files: dict[tuple[int, ...], Path]
 
 
-def find_runs(paths: Sequence[Path], letters: str) -> list[Run]:
+def find_runs(paths: Sequence[Path], letters: str) -> list[NumberedFiles]:
     """Sort files into images, each numbered along the axes `letters`. A file that fits none is its own.
 
     Examples
@@ -57,7 +57,9 @@ def find_runs(paths: Sequence[Path], letters: str) -> list[Run]:
         for rest, files in found.items():
             first = next(iter(files.values()))
             stem = "".join(rest).strip("_-. ") or first.resolve().parent.name
-            runs.append(Run(stem if len(files) > 1 else split_name(first)[0], dict(sorted(files.items()))))
+            runs.append(
+                NumberedFiles(stem if len(files) > 1 else split_name(first)[0], dict(sorted(files.items())))
+            )
     return runs
 
 

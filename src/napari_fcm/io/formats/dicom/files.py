@@ -11,7 +11,7 @@ import numpy as np
 import pydicom
 from pydicom.valuerep import DA, DT, TM
 
-from .pixels import KEYWORDS, Pixels
+from .pixels import KEYWORDS, Encoding
 
 # The functional groups of an enhanced file that hold what a plain file has at its top level.
 _GROUPS = (
@@ -51,7 +51,7 @@ class DamagedError(ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class Slice:
     """One plane of a file. Vectors are in the patient's LPS space, in mm.
 
     Attributes
@@ -77,7 +77,7 @@ class Plane:
         In seconds by the clock, and since a trigger. NaN if not known.
     """
 
-    pixels: Pixels
+    pixels: Encoding
     frame: int
     tile: tuple[slice, slice]
     slope: float
@@ -122,7 +122,7 @@ class _Fields:
         return found if len(found) == count and np.isfinite(found).all() else None
 
 
-def planes_of(path: Path) -> list[Plane]:
+def planes_of(path: Path) -> list[Slice]:
     """A file's planes. One that is no image, such as an index or a report, has none."""
     dataset = pydicom.Dataset()
     try:
@@ -131,7 +131,7 @@ def planes_of(path: Path) -> list[Plane]:
             dataset = pydicom.dcmread(path, defer_size=1024, force=True)
             if _is_other(dataset):
                 return []
-            pixels = Pixels.of(path, dataset)
+            pixels = Encoding.of(path, dataset)
             return list(_planes(dataset, pixels))
     except (PermissionError, MemoryError, NotImplementedError):
         raise
@@ -149,7 +149,7 @@ def _is_other(dataset: Any) -> bool:
     return "Spectroscopy" in kind.name or ("Image Storage" not in kind.name and "Rows" not in dataset)
 
 
-def _planes(dataset: Any, pixels: Pixels) -> Iterator[Plane]:
+def _planes(dataset: Any, pixels: Encoding) -> Iterator[Slice]:
     if "TotalPixelMatrixColumns" in dataset:
         raise NotImplementedError("its frames are the tiles of a slide: convert it to OME-TIFF or OME-Zarr")
     count, top = pixels.options["number_of_frames"], _Fields(dataset)
@@ -177,7 +177,7 @@ def _groups(items: Any) -> list[Any]:
     return [group[0] for item in items for keyword in _GROUPS if (group := item.get(keyword))]
 
 
-def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
+def _plane(get: _Fields, pixels: Encoding, frame: int) -> Slice:
     directions = get.numbers(6, "ImageOrientationPatient")
     directions = np.eye(3)[:2] if directions is None or not directions.any() else directions.reshape(2, 3)
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
@@ -210,7 +210,7 @@ def _plane(get: _Fields, pixels: Pixels, frame: int) -> Plane:
     indices = np.array(get("DimensionIndexValues", default=[]), int, ndmin=1).tolist()
     phase = int(get("TemporalPositionIndex", "TemporalPositionIdentifier", default=0))
     order = (phase, *(0 if time != time else time for time in times), number, indices, frame)
-    return Plane(
+    return Slice(
         pixels,
         frame,
         (slice(0, rows), slice(0, columns)),
@@ -269,7 +269,7 @@ def _clock(get: _Fields) -> float:
     )
 
 
-def _sequence(planes: list[Plane], get: _Fields) -> Iterator[Plane]:
+def _sequence(planes: list[Slice], get: _Fields) -> Iterator[Slice]:
     """The frames of a file that does not place each one. They are depth if it says so, or says nothing."""
     count, first = len(planes), planes[0]
     offsets, slices = (
@@ -308,7 +308,7 @@ def _sequence(planes: list[Plane], get: _Fields) -> Iterator[Plane]:
         )
 
 
-def _mosaic(plane: Plane, dataset: Any) -> Iterator[Plane]:
+def _mosaic(plane: Slice, dataset: Any) -> Iterator[Slice]:
     """Siemens lays a volume's slices side by side in one picture, and says how in a header of its own."""
     from nibabel.nicom import csareader, dicomwrappers
 

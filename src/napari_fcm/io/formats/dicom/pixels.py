@@ -18,7 +18,7 @@ KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
 @dataclass(frozen=True, eq=False)
-class Pixels:
+class Encoding:
     """How to decode a file without parsing its header again.
 
     Attributes
@@ -37,7 +37,7 @@ class Pixels:
     padding: tuple[float, float] | None
 
     @classmethod
-    def of(cls, path: Path, dataset: Any) -> "Pixels":
+    def of(cls, path: Path, dataset: Any) -> "Encoding":
         keyword = next((keyword for keyword in KEYWORDS if keyword in dataset), None)
         if keyword is None:
             raise ValueError("it has no pixels")

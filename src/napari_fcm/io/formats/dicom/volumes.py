@@ -14,15 +14,15 @@ import numpy as np
 from ...image import Axis, ImageFile
 from .._axes import distinguishing
 from .._query import Box, Query, shape_of
-from .files import DamagedError, Plane, planes_of
+from .files import DamagedError, Slice, planes_of
 
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
 
-Volume = list[Plane]
+Volume = list[Slice]
 
 
-def _volumes(planes: Sequence[Plane]) -> list[Volume]:
+def _volumes(planes: Sequence[Slice]) -> list[Volume]:
     """Sort planes by series, kind and orientation. A file of several frames, or of no place, is apart."""
     groups: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for plane in planes:
@@ -64,7 +64,7 @@ def _placed(volume: Volume) -> Volume:
     return [replace(plane, position=plane.depth * plane.normal) for plane in volume]
 
 
-def _add(plane: Plane, volumes: list[Volume]) -> None:
+def _add(plane: Slice, volumes: list[Volume]) -> None:
     for volume in volumes:
         if np.abs(volume[0].directions - plane.directions).max() < 1e-3:
             return volume.append(plane)
@@ -159,14 +159,14 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
 
 def _without_copies(planes: Volume) -> Volume:
     """An anonymiser may give all files one UID, so a copy is also at the same place and time."""
-    unique: dict[Any, Plane] = {}
+    unique: dict[Any, Slice] = {}
     for plane in planes:
         place = None if plane.position is None else tuple(plane.position)
         unique.setdefault((plane.instance or plane.pixels.path, place, str(plane.order)), plane)
     return list(unique.values())
 
 
-def _frames(planes: Volume) -> list[tuple[Plane, ...]]:
+def _frames(planes: Volume) -> list[tuple[Slice, ...]]:
     """The planes by time, and then by depth."""
     planes, normal = _without_copies(planes), planes[0].normal
     depths = np.array([0 if plane.position is None else plane.position @ normal for plane in planes])
@@ -180,12 +180,12 @@ def _frames(planes: Volume) -> list[tuple[Plane, ...]]:
     return list(zip(*(sorted(place, key=_when) for place in places), strict=True))
 
 
-def _when(plane: Plane) -> tuple[Any, ...]:
+def _when(plane: Slice) -> tuple[Any, ...]:
     name = plane.pixels.path.name
     return plane.order, len(name), name
 
 
-def _affine(planes: Sequence[Plane]) -> np.ndarray:
+def _affine(planes: Sequence[Slice]) -> np.ndarray:
     """To RAS. The step between planes comes from their positions, which also keeps a gantry's tilt."""
     first, affine = planes[0], np.eye(4)
     affine[:3, :2] = first.directions.T * (first.steps or 1)
