@@ -48,6 +48,15 @@ def test_painted_numbers_names_and_the_channel_are_kept(run, painted, rows):
     assert "settings.json instead" in run("segment plate --settings out/A02_settings.json --out x", status=1)
 
 
+def test_an_unaided_fit_needs_to_be_told_its_channel(run, painted):
+    for how in "", "-c 2", "-c 2 --strokes strokes":
+        assert "or --channel all" in run(f"fit plate {JOIN} {how} --out m.json", status=1)
+    assert not Path("m.json").exists()
+    for channel, shape in ("all", (2, 2)), ("DAPI", (2, 1)):
+        run(f"fit plate {JOIN} --method fcm -c 2 --channel {channel} --out {channel}.json")
+        assert np.reshape(load_model(f"{channel}.json").centers, (2, -1)).shape == shape
+
+
 def test_another_model_is_not_already_done(run, plate):
     plate()
     for well in "A01", "A02":

@@ -14,7 +14,7 @@ from ..io.settings import GEOMETRY, Settings
 from .companions import Companions
 from .errors import about
 from .inputs import Inputs
-from .reading import Reading, labels_on
+from .reading import Reading, labels_on, require_channel
 from .selection import Selection
 from .specimen import Specimen
 from .steps import Progress, part
@@ -70,6 +70,9 @@ class Fitting:
         for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
             with about(item.name):
                 loaded = self._inputs.load(item, self._settings)
+                # Strokes alone teach which channels matter.
+                if not self._strokes or "n_clusters" in self._arguments:
+                    require_channel(loaded.specimen, self._settings, "classes")
                 marks = labels_on(loaded.grid, painted, "strokes") if painted else None
                 strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
             for note in loaded.warnings:

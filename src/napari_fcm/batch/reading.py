@@ -80,16 +80,10 @@ class Reading:
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
         specimen = Specimen(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
-        unchosen = (
-            "C" in axes and specimen.layout.n_channels > 1 and not (settings.channels or settings.model)
-        )
         if saved_axes:
             self._refuse_another_job(specimen, settings, saved_axes)
-        elif unchosen and settings.objects is not None:
-            raise ValueError(
-                f"it has {specimen.describe_channels()}: give --channel with the one that shows the objects, "
-                "or --channel all"
-            )
+        if settings.objects is not None:
+            require_channel(specimen, settings, "objects")
         for channel in settings.some_channels:  # One that is not there is reported before a mask is read.
             specimen.channel_number(channel)
 
@@ -149,6 +143,16 @@ class Reading:
             return None
         notes.append(f"the saved spacing {saved} is not this file's, and was not used; --spacing would be")
         return None
+
+
+def require_channel(specimen: Specimen, settings: Settings, wanted: str) -> None:
+    """Several stains, unlike colour, seldom show the same thing, so taking them together must be meant."""
+    chosen = settings.channels or settings.model or settings.parameters["axes"]
+    if "C" in specimen.axes and specimen.layout.n_channels > 1 and not chosen:
+        raise ValueError(
+            f"it has {specimen.describe_channels()}: give --channel with the one that shows the {wanted}, "
+            "or --channel all"
+        )
 
 
 def labels_on(grid: ImageFile, source: Source, role: str) -> Any:

@@ -81,8 +81,8 @@ CHANNEL = options.listing(
     "--channel",
     "channels",
     metavar="NAME|N,...|all",
-    help="The channel to segment, by name or by number from 0. Objects need it, unless the image is grey or "
-    "colour.  [default: all together]",
+    help="The channel to segment, by name or by number from 0. Objects and a fit without strokes "
+    "need it, unless the image is grey or colour.  [default: all together]",
 )
 METHOD = click.option(
     "--method", metavar="NAME", help=f"One of {', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]"
