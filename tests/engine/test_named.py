@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from napari_fcm.engine import segment
+from napari_fcm.engine import add_noise, segment
+from napari_fcm.io import read_image, write_image
 
 
 @pytest.fixture
@@ -54,3 +55,21 @@ def test_a_mask_is_matched_by_name(image):
 def test_what_could_mean_two_things_is_asked(image, dims, coords, message):
     with pytest.raises(ValueError, match=message):
         segment(xr.DataArray(image, coords, dims.split()), 2, "fcm")
+
+
+def test_priors_are_matched_by_name(image):
+    left = np.where(np.arange(20) < 10, 0.9, 0.1) * np.ones((20, 1))
+    priors, named = np.stack([1 - left, left]), xr.DataArray(image[0], dims=("y", "x"))
+    turned = xr.DataArray(priors.transpose(0, 2, 1), dims=("tissue", "x", "y"))
+    expected = segment(image[0], method="fcm", priors=priors).memberships
+    for given in turned, list(turned):
+        np.testing.assert_array_equal(segment(named, method="fcm", priors=given).memberships, expected)
+
+
+def test_noise_and_files_take_the_axes(image, tmp_path):
+    named = xr.DataArray(image, dims=("t", "y", "x"))
+    np.testing.assert_array_equal(
+        add_noise(named, bias=0.5, rng=0), add_noise(image, bias=0.5, axes="TYX", rng=0)
+    )
+    write_image(tmp_path / "series.tif", named)
+    assert read_image(tmp_path / "series.tif").axes == "TYX"

@@ -6,6 +6,7 @@ import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.geometry import slabs
+from ._arrays.named import described
 from ._arrays.slabs import Index, as_array
 from ._compute.threads import map_threads
 from .parameters import Parameter, check_parameters
@@ -75,6 +76,7 @@ def add_noise(
     given = (gaussian_var, salt_pepper, speckle_var, poisson, rician, bias)
     named = {parameter.name: value for parameter, value in zip(NOISE_PARAMETERS, given, strict=True)}
     strength = check_parameters(NOISE_PARAMETERS, named, "add_noise")
+    axes = described(image, axes, spacing=())[0]
     noisy = np.array(as_array(image, "image"), order="C")
     if axes is None and not bias and noisy.squeeze().ndim > 3:
         axes = "T" * (noisy.ndim - 1) + "X"

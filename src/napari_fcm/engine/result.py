@@ -29,7 +29,7 @@ class Segmentation:
     Attributes
     ----------
     labels : ndarray of uint8
-        The image's shape without C: one of `classes`, or 0 outside the mask.
+        The image's shape without C: one of `classes`, or 0 outside the mask or on a solid fill.
     classes : tuple of int
         1..c by rising intensity or in the order of any priors; with strokes or a model, its own numbers.
         `centers`, `memberships` and `fractions` follow this order.

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.inputs import check_centers, is_lazy
+from ._arrays.named import aligned
 from ._arrays.priors import check_priors
 from ._compute.progress import Callback, reporting, stage
 from .canvas import Canvas
@@ -60,7 +61,7 @@ def segment(
         A key of `METHODS`.
     mask : array, optional
         Of the labels' shape, or of one frame's. Pixels where it is 0 or NaN get label 0 and influence
-        nothing.
+        nothing. ``"auto"`` treats a solid fill around the subject, as from skull stripping, in the same way.
     axes : str, optional
         Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature
         vector. See `resolve_axes` for the default.
@@ -126,7 +127,7 @@ def segment(
         raise ValueError("give strokes or centers, not both")
     elif strokes is None and start is not None:
         raise ValueError("start is a result for strokes to correct, but there are no strokes")
-    priors = None if priors is None else check_priors(priors, canvas.layout)
+    priors = None if priors is None else check_priors(_matched(priors, canvas.given), canvas.layout)
     request = {
         "axes": canvas.axes,
         "spacing": None if canvas.spacing is None else np.asarray(canvas.spacing, float).tolist(),
@@ -283,3 +284,10 @@ def _review(
 def _name_frames(numbers: list[int]) -> str:
     more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
     return f"frame{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+
+
+def _matched(priors: Any, image: Any) -> Any:
+    """Prior maps that are xarrays, with their dimensions in the image's order."""
+    if isinstance(priors, list | tuple) or hasattr(priors, "dims"):
+        return [aligned(each, image, "each map of priors") for each in priors]
+    return priors

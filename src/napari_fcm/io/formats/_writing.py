@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...engine._arrays.inputs import is_lazy
+from ...engine._arrays.named import described
 from .. import lazy
 from ..atomic import PathLike, atomic
 from ..image import UNKNOWN, ImageFile
@@ -42,6 +43,8 @@ def write_image(
     OSError
         If any part cannot be written, as on a full disk. What was at `path` stays.
     """
+    if like is None:  # An xarray's coordinates have no certain unit, so they are no calibration.
+        axes = described(data, axes, spacing=())[0]
     image = like.like(data) if like else ImageFile.plain(data, UNKNOWN * data.ndim)
     image = (image.with_axes(axes) if axes else image).like(data)
     if spacing is not None:
