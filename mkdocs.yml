@@ -23,31 +23,31 @@ markdown_extensions:
   - pymdownx.superfences
 nav:
   - index.md
-  - Guides:
+  - Get a job done:
       - count-nuclei.md
       - multichannel.md
       - strokes.md
       - brain-volumes.md
       - mr-cohort.md
-      - compare-methods.md
-      - python.md
       - batches.md
-      - large-data.md
-  - Methods:
-      - choosing.md
-      - auto.md
+      - python.md
       - models.md
+      - large-data.md
+  - Choose and judge a method:
+      - auto.md
+      - choosing.md
+      - compare-methods.md
       - methods.md
       - claims.md
-  - Reference:
-      - napari.md
-      - api.md
-      - parameters.md
-      - commands.md
-      - settings.md
-      - files.md
-      - objects.md
       - evaluation.md
       - noise.md
-  - benchmarks.md
-  - architecture.md
+      - benchmarks.md
+  - Look something up:
+      - napari.md
+      - commands.md
+      - api.md
+      - parameters.md
+      - objects.md
+      - files.md
+      - settings.md
+      - architecture.md
