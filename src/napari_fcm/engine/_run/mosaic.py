@@ -18,7 +18,6 @@ from .survey import survey, tile_shape
 
 _WHOLE = 2**24  # No larger frame is fitted whole, which bounds the memory of a lazy run.
 _MOSAIC = 2**22  # It is fitted on tiles that hold at most this many pixels.
-_FEW = 16  # The ranks that count about alike.
 _MARGIN = 2  # Pixels around a tile that serve as neighbours but are not counted.
 _GUTTER = 3  # Empty planes between tiles, wider than any window along Z.
 
@@ -98,7 +97,7 @@ def _rarity(values: np.ndarray) -> np.ndarray:
 
 def _by_rank(values: np.ndarray) -> np.ndarray:
     """Shares that fall as one over the rank, so that no outlier hides the next highest."""
-    shares = 1 / (len(values) - np.searchsorted(np.sort(values), values) + _FEW)
+    shares = 1 / (len(values) - np.searchsorted(np.sort(values), values))
     return shares / shares.sum()
 
 
