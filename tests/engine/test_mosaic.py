@@ -16,10 +16,10 @@ from napari_fcm.engine._run.survey import survey
 def on_tiles(monkeypatch):
     """`segment` on 128 tiles of a plane, an eighth of the usual number."""
 
-    def run(image, classes):
+    def run(image, classes, pixels=2**17):
         with monkeypatch.context() as patch:
             patch.setattr(mosaic, "_WHOLE", 2**16)
-            patch.setattr(mosaic, "_MOSAIC", 2**17)
+            patch.setattr(mosaic, "_MOSAIC", pixels)
             return segment(image, classes)
 
     return run
@@ -39,7 +39,9 @@ def scene(shape, count, radius, height, blur=0.0, shading=0.0, seed=0):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(("count", "height", "shading"), [(20, 2, 0), (2, 2.5, 10), (2, -2.5, 10)])
+@pytest.mark.parametrize(
+    ("count", "height", "shading"), [(20, 2, 0), (20, 2, 3), (2, 2.5, 10), (2, -2.5, 10)]
+)
 def test_faint_sparse_objects_are_found(count, height, shading, seed, on_tiles):
     image, centres = scene((1056, 1056), count, 5, height, shading=shading, seed=seed)
     objects = on_tiles(image, 2).labels == 1 + (height > 0)
@@ -53,6 +55,31 @@ def test_beads_keep_their_area(count, height, on_tiles):
     whole, tiled = segment(image, 2), on_tiles(image, 2)
     assert (tiled.labels == 2).sum() == pytest.approx((whole.labels == 2).sum(), rel=0.15)
     assert tiled.estimates["scale"] == pytest.approx(whole.estimates["scale"], rel=0.15)
+
+
+def test_a_steep_light_is_not_taken_for_objects_in_a_volume(on_tiles):
+    image, centres = scene((64, 160, 160), 6, 3, 3, shading=10)
+    objects = on_tiles(image, 2, 2**19).labels == 2
+    assert objects[centres].all()
+    assert objects.sum() < 2 * 123 * 6
+
+
+def test_fill_and_noise_are_those_of_the_whole_image(on_tiles):
+    clean = scene((1056, 1056), 60, 10, 300)[0] // 200 * 200 - 1200.0
+    image = np.random.default_rng(0).poisson(np.minimum(clean, 1200) * (1 + (clean > 1200)) ** 2)
+    y, x = np.ogrid[-1:1:1056j, -1:1:1056j]
+    image = np.where(x * x + y * y < 0.9, image + 600, 0)
+    whole, tiled = segment(image, 2), on_tiles(image, 2)
+    assert tiled.estimates["fill"] == whole.estimates["fill"] == 0
+    assert tiled.estimates["noise_sigma"] == pytest.approx(whole.estimates["noise_sigma"], rel=0.05)
+
+
+def test_a_scale_beyond_a_tile_is_still_found(on_tiles):
+    rng = np.random.default_rng(0)
+    smooth = ndimage.zoom(ndimage.gaussian_filter(rng.standard_normal((8, 16, 16)), 2), 10, order=1)
+    image = np.digitize(smooth, np.quantile(smooth, [0.3, 0.7])) + rng.normal(0, 0.2, smooth.shape)
+    whole, tiled = segment(image, 3), on_tiles(image, 3, 2**19)
+    assert tiled.estimates["scale"] == pytest.approx(whole.estimates["scale"], rel=0.2)
 
 
 def test_the_search_does_not_depend_on_the_chunking(on_tiles, monkeypatch):

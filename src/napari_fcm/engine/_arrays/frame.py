@@ -160,6 +160,12 @@ class Frame:
         index = index[present[index] > 0]
         return index, present[index].astype(np.float32)
 
+    def typical(self, count: int) -> np.ndarray:
+        """`count` flat indices in a mosaic, drawn by weight, so that they stand for the image as they are."""
+        index, weights = self.sample(8 * count)
+        totals = np.cumsum(weights, dtype=float)
+        return index[np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))]
+
     def distinct_values(self, enough: int) -> np.ndarray:
         """Up to `enough` different (n, C) values. Nearly every image shows them in a small sample."""
         start, length = self.blocks[len(self.blocks) // 2].tolist()

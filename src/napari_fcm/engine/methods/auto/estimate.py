@@ -136,12 +136,13 @@ class Estimator:
                 levelled, tilt = fits[channel].levelled, fits[channel].tilt
             if not is_noise(frame, guide, lattice, levelled, tilt, quantum):
                 return None
-        fits = fits if self.forced or any(fit.matters for fit in fits) else []
+        # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
         (guide,) = levelled_images(frame, shadings, self.guide)
         rare = np.unique(np.concatenate([outstanding(frame, x, lattice, quantum) for x in guide]))
         if not len(rare):
-            values = guide[:, lattice.index]
+            shadings = shadings if self.forced or any(fit.matters for fit in fits) else ()
+            values = guide[:, lattice.index] if shadings else self.values
             return Estimate(None, values, np.median(values, axis=1)[None].astype(float), shadings)
         # They count for as much as all the rest, or else it is the noise that would be divided.
         share = len(rare) / np.count_nonzero(frame.valid)
@@ -181,7 +182,9 @@ class Estimator:
 
         level, limits = project(classes.axis, _values_of(fits) if fits else self.values), classes.levels
         arguments = self.frame, self.guide, self.lattice, classes.axis, level, (limits.min(), limits.max())
-        return half_length(correlations(*arguments, tilt if fits else None))
+        return half_length(
+            correlations(*arguments, tilt if fits else None), tiled=bool(self.frame.weights.size)
+        )
 
     def _weights(self, steps: dict[int, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         """How far each pixel can be trusted to show its class, from the `steps` to its neighbours."""

@@ -24,7 +24,7 @@ def find_fill(frame: Frame) -> np.ndarray | None:
         return None
     filled = frame.zeros(1)
     frame.grid.view(filled)[0] = is_fill(frame, value)
-    lattice = Lattice.of(frame, 2**15)
+    lattice = Lattice.of(frame, 2**15, alike=True)
     own = filled[0, lattice.index] > 0
     if own.all() or not own.any():
         return None

@@ -24,23 +24,23 @@ class Lattice:
     places: np.ndarray  # (3, n) int32: their coordinates there.
     node: np.ndarray  # (n,) flat indices in the grid.
     counts: np.ndarray  # (n,) float32: how many pixels each stands for, on a scale where they average 1.
+    offsets: np.ndarray | None = None  # (3, n) float32: how far they lie from their nodes, in a mosaic.
 
     @classmethod
-    def of(cls, frame: Frame, count: int) -> "Lattice":
-        """About `count` pixels. A flipped image gives the very same ones, and so the same fit."""
+    def of(cls, frame: Frame, count: int, *, alike: bool = False) -> "Lattice":
+        """About `count` pixels. A flipped image gives the very same ones, and so the same fit.
+
+        With `alike` they all count the same, even in a mosaic, where unusual tiles are too many.
+        """
         grid, origins = frame.grid, frame.origins
         if frame.weights.size:  # A mosaic's tiles lie anywhere.
-            index, counts = frame.sample(count)
+            index, counts = (frame.typical(count), np.ones(count, f32)) if alike else frame.sample(count)
             positions = frame.positions(index)
             low, shape = positions.min(axis=1), np.ptp(positions, axis=1) + 1
             nodes = tuple(map(np.add, _spread(tuple(shape.tolist()), count), low))
-            return cls(
-                nodes,
-                index,
-                grid.coordinates(index).astype(np.int32),
-                _nearest(nodes, positions),
-                counts / counts.mean(),
-            )
+            node, places = _nearest(nodes, positions), grid.coordinates(index).astype(np.int32)
+            offsets = positions - list(map(np.take, nodes, np.unravel_index(node, tuple(map(len, nodes)))))
+            return cls(nodes, index, places, node, counts / counts.mean(), offsets.astype(f32))
         pixels = int(np.count_nonzero(frame.valid))
         along = _spread(grid.shape, min(count * math.prod(grid.shape) // pixels, _MOST_NODES))
         z, y, x = map(np.multiply, along, grid.strides)
@@ -68,6 +68,7 @@ class Lattice:
             places=np.append(self.places, frame.grid.coordinates(index).astype(np.int32), axis=1),
             node=np.append(self.node, _nearest(self.nodes, frame.positions(index))),
             counts=np.append(self.counts, counts).astype(f32),
+            offsets=None,
         )
 
     def totals(self, values: np.ndarray) -> np.ndarray:

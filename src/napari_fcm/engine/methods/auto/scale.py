@@ -46,11 +46,12 @@ def correlations(
         lag *= 2
 
 
-def half_length(found: Iterator[tuple[int, float]]) -> float:
+def half_length(found: Iterator[tuple[int, float]], *, tiled: bool) -> float:
     """The lag at which `correlations` fall to a half, or else the longest one.
 
     Among packed objects it falls quickly at first, and then only with the size of their groups. So the scale
     is also at most two thirds of the length over which its steepest fall, past the noise, would end it.
+    In a `tiled` frame the correlations end at a tile's width, and are extended in a straight line.
     """
     before, above, most = 0.0, 1.0, K.longest
     for lag, correlation in found:
@@ -60,7 +61,7 @@ def half_length(found: Iterator[tuple[int, float]]) -> float:
         if correlation < 0.5:
             return min(before + length * (above - 0.5), most)
         before, above = lag, correlation
-    return min(before, most)
+    return min(before / max(2 - 2 * above, 1e-9) if tiled else before, most)
 
 
 @kernel

@@ -71,6 +71,10 @@ class ShadingFit:
 
     def _set(self, coefficients: np.ndarray) -> None:
         field = self.splines.values(coefficients).ravel()[self.lattice.node]
+        self.coefficients, self.beside = coefficients, np.zeros(1, f32)
+        if (offsets := self.lattice.offsets) is not None:  # What the field gains from a node to its pixel.
+            self.beside = np.sum([self.tilt(axis) * offsets[axis] for axis in self.splines.axes], axis=0)
+            field += self.beside
         offset = np.einsum("n,n->", field, self.weights) / self.weights.sum()
         self.coefficients, self.field = coefficients - offset, (field - offset).astype(f32)
         self.levelled = np.empty_like(self.values)
@@ -113,9 +117,9 @@ class ShadingFit:
         """One step towards the field that makes the classes narrowest. Returns its size, in their spreads."""
         splines, before = self.splines, self.field
         sums, weights, weighted, by_class, offsets = _residuals(
-            self.values,
+            self.values - self.beside,
             self.levelled,
-            self.field,
+            self.field - self.beside,
             self.weights,
             labels,
             self.lattice.node,

@@ -88,7 +88,9 @@ class Adaptive(Solver):
             frame, min(max(pixels // (8 if count > 2 else 16), SAMPLES[0]), SAMPLES[1 + volume])
         )
         sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
-        noises, clean = measure_noise(frame, Lattice.of(frame, SAMPLES[0]).index, sigma, self.impulses)
+        noises, clean = measure_noise(
+            frame, Lattice.of(frame, SAMPLES[0], alike=True).index, sigma, self.impulses
+        )
         labeller, self._filtered = replace(labeller, noises=noises), []
         levels = frame.distinct_values(count + 1).astype(float)
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
