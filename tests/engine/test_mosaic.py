@@ -57,6 +57,13 @@ def test_beads_keep_their_area(count, height, on_tiles):
     assert tiled.estimates["scale"] == pytest.approx(whole.estimates["scale"], rel=0.15)
 
 
+@pytest.mark.parametrize("share", [0.005, 0.009, 0.012, 0.015, 0.02, 0.03])
+@pytest.mark.parametrize(("radius", "height", "blur"), [(2, 20, 1.5), (2, 6, 1.5), (5, 2, 0)])
+def test_at_no_density_of_objects_is_the_noise_divided(radius, height, blur, share):
+    image, _ = scene((700, 700), round(share * 700**2 / np.pi / (radius + blur) ** 2), radius, height, blur)
+    assert share / 4 < np.mean(segment(image, 2).labels == 2) < 2 * share
+
+
 def test_a_steep_light_is_not_taken_for_objects_in_a_volume(on_tiles):
     image, centres = scene((64, 160, 160), 6, 3, 3, shading=10)
     objects = on_tiles(image, 2, 2**19).labels == 2

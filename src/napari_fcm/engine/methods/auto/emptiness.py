@@ -1,6 +1,7 @@
 """Tells a field of noise, perhaps with a few small objects in it, from an image with structure throughout."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,8 +33,13 @@ def is_noise(
     chance = K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
     if chance > 2 * K.minor:
         return False
-    quantiles = Histogram.of(levelled, lattice.counts).quantiles(_NORMAL)
-    sigma = (quantiles[3] - quantiles[1]) / 2
+    for _ in range(2):  # The second time without a few objects, which would lengthen one tail.
+        quantiles = Histogram.of(levelled, lattice.counts).quantiles(_NORMAL)
+        sigma = (quantiles[3] - quantiles[1]) / 2
+        near = np.abs(levelled - quantiles[2]) <= K.significance * sigma + quantum
+        if near.all() or np.average(~near, weights=lattice.counts) > 2 * K.trim:
+            break
+        lattice = replace(lattice, counts=lattice.counts * near)
     misfit = quantiles - quantiles[2] - sigma * np.arange(-2, 3)
     # Smoothing that keeps edges lengthens both tails alike, so their lengths count for less than their skew.
     misfit = np.abs(np.append(misfit / (2, 1, 1, 1, 2), (misfit[0] + misfit[4]) * 2 / 3))

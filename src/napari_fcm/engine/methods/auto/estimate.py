@@ -63,7 +63,7 @@ class Estimator:
         self.weights = self._weights(steps)
         self.starts: list[ShadingFit] = []
         if betas is not None and steps and rounds:
-            splines = splines_over(lattice.nodes, geometry.steps)
+            splines = splines_over(lattice.nodes, geometry.steps, len(frame.origins))
             for channel, own in enumerate(zip(self.values, noises, betas, strict=True)):
                 self.starts.append(ShadingFit(splines, lattice, self.weights, *own))
                 self.starts[-1].follow_slopes(
@@ -145,9 +145,10 @@ class Estimator:
             values = guide[:, lattice.index] if shadings else self.values
             return Estimate(None, values, np.median(values, axis=1)[None].astype(float), shadings)
         # They count for as much as all the rest, or else it is the noise that would be divided.
-        share = len(rare) / np.count_nonzero(frame.valid)
+        counts = frame.weights if frame.weights.size else frame.valid
+        share = counts[rare].sum(dtype=float) / counts.sum(dtype=float)
         rare = rare[spread_indices(len(rare), SAMPLES[0] // 2)]
-        lattice = lattice.joined(frame, rare, np.full(len(rare), lattice.counts.sum() / len(rare)))
+        lattice = lattice.joined(frame, rare, counts[rare] * (lattice.counts.sum() / counts[rare].sum()))
         few = Estimator(frame, guide, lattice, self.noises, self.count, 0)
         few.weights = lattice.counts
         found = few.alternate(few.search)

@@ -29,9 +29,18 @@ class SplineField:
         return np.clip(values, *self.limits, out=values)
 
 
-def splines_over(nodes: tuple[np.ndarray, ...], steps: tuple[float, ...]) -> "Splines":
+def splines_over(nodes: tuple[np.ndarray, ...], steps: tuple[float, ...], tiles: int = 1) -> "Splines":
     """The frames of a series and the files of a batch mostly share theirs."""
-    return _cached(tuple(tuple(along.tolist()) for along in nodes), steps, K.segment)
+    segment = K.segment
+    if tiles > 1:  # In a mosaic each segment needs a few tiles to hold it.
+        area = math.prod(
+            sorted(
+                np.ptp(along) * step if len(along) > 1 else 1
+                for along, step in zip(nodes, steps, strict=True)
+            )[1:]
+        )
+        segment = max(segment, math.sqrt(area * 3 / tiles))
+    return _cached(tuple(tuple(along.tolist()) for along in nodes), steps, segment)
 
 
 @functools.lru_cache(4)
