@@ -90,6 +90,8 @@ class Method:
         ``halo(p, geometry)`` is how far, in pixels, a label depends on the image. By default it is `radius`.
     tiles : int, optional
         Fit on about this many tiles whenever the image has many more, even in memory.
+    memory : float
+        Its working arrays when it labels, as a share of the most that any method needs.
     faint : bool
         Whether it finds sparse objects that are hardly above the noise. A fit on tiles then seeks them out.
     scale_free : bool
@@ -105,6 +107,7 @@ class Method:
     radius: Callable[[Settings, "Geometry"], int] = window_radius
     halo: Callable[[Settings, "Geometry"], int] | None = None
     tiles: int | None = None
+    memory: float = 1.0
     faint: bool = False
     scale_free: bool = False
 

@@ -8,8 +8,8 @@ from ..pipeline import Plan
 from ..survey import tile_shape
 
 _THINNEST = 64  # A thinner block would be mostly halo.
-_BLOCK_BYTES = 2**26, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.
-_WORKING_BYTES = 400 * 2**20
+_BLOCK_BYTES = 2**27, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.
+_WORKING_BYTES = 512 * 2**20
 
 
 def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: int) -> tuple[int, ...]:
@@ -26,5 +26,5 @@ def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: in
 
 def working_boxes(plan: Plan, halo: tuple[int, ...], box: Box, channels: int) -> list[Box]:
     """Parts of `box` whose working arrays, halo included, stay within a fixed budget."""
-    pixels = _WORKING_BYTES // working_bytes(1, channels, plan.n_clusters)
+    pixels = int(_WORKING_BYTES / (plan.method.memory * working_bytes(1, channels, plan.n_clusters)))
     return parts_within(box, halo, plan.geometry.shape, pixels)

@@ -62,6 +62,7 @@ PARAMETERS = (
     "Auto",
     *PARAMETERS,
     radius=lambda p, geometry: _WIDEST_WINDOW,
+    memory=0.6,
     faint=True,
     scale_free=True,
 )
