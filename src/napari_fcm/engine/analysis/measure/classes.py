@@ -108,7 +108,7 @@ def _sum_classes(
     _add_up(np.array(labels, order="C").ravel(), channels.reshape(len(channels), labels.size), sums)
     found = np.flatnonzero(sums[0])
     rows = [0, *(row for channel in range(len(channels)) for row in (1 + channel, 0))]
-    return (found, sums[np.ix_(rows, found)]), weights
+    return (found, sums[:, found][rows]), weights
 
 
 @kernel
