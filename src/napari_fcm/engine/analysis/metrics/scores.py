@@ -12,7 +12,7 @@ from ...parameters import MAX_CLUSTERS, suggest
 from .boundaries import boundary_displacement
 from .comparison import IGNORE, Comparison, full_mask, is_segmentation, like_labels
 from .objects import OBJECT_SCORES, object_scores
-from .validity import Partition
+from .validity import Validity
 
 METRICS = {
     "accuracy": ("truth",),
@@ -197,7 +197,7 @@ def _frames(
     memberships: Any,
     centers: Any,
     segmented: bool,
-) -> list[Partition]:
+) -> list[Validity]:
     if clean is not None and clean.shape != layout.shape:
         raise ValueError(f"clean has shape {clean.shape}, but the image has shape {layout.shape}")
     if memberships is not None:
@@ -222,7 +222,7 @@ def _frames(
         centers,
     )
     return [
-        Partition(binary, *(None if array is None else array[frame] for array in arrays))
+        Validity(binary, *(None if array is None else array[frame] for array in arrays))
         for frame in np.ndindex(layout.series_shape)
     ]
 

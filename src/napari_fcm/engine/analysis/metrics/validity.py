@@ -13,7 +13,7 @@ from .silhouette import sampling_rates, silhouette
 
 
 @dataclass
-class Partition:
+class Validity:
     """One frame of a result. Each public method is a metric, which is NaN where it is undefined.
 
     Attributes
