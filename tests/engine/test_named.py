@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from napari_fcm.engine import add_noise, segment
+from napari_fcm.engine import add_noise, centers_from_strokes, disagreement, evaluate, noise_sweep, segment
 from napari_fcm.io import read_image, write_image
 
 
@@ -73,3 +73,30 @@ def test_noise_and_files_take_the_axes(image, tmp_path):
     )
     write_image(tmp_path / "series.tif", named)
     assert read_image(tmp_path / "series.tif").axes == "TYX"
+
+
+def test_references_are_matched_by_name(image):
+    named = xr.DataArray(image, dims=("t", "y", "x"))
+    truth = xr.DataArray(np.broadcast_to(1 + np.arange(20) // 10, image.shape), dims=named.dims)
+    turned, result = truth.transpose("t", "x", "y"), segment(named, 2, "fcm")
+    for given in turned, [turned, truth]:
+        assert evaluate(result, given, image=named)["accuracy"] == 1
+    assert not disagreement(truth, turned, mask=turned[0] == 1).any()
+    assert noise_sweep(named, turned, ["fcm"], levels=[0], n_clusters=2)["accuracy"] == [1]
+    expected = evaluate(truth.values, image=image, axes="TYX")
+    assert evaluate(turned, image=named) == evaluate(truth, image=image) == expected
+
+
+def test_the_labels_names_leave_room_for_an_images_channels(image):
+    labels = np.broadcast_to(1 + np.arange(20) // 10, (20, 20))
+    colour = np.moveaxis(image[:3], 0, -1)
+    assert evaluate(xr.DataArray(labels, dims=("y", "x")), image=colour) == evaluate(labels, image=colour)
+
+
+def test_strokes_are_matched_by_name(image):
+    strokes = np.zeros((20, 20), int)
+    strokes[:, 2], strokes[:, 15] = 1, 2
+    found = centers_from_strokes(
+        xr.DataArray(image, dims=("c", "y", "x")), xr.DataArray(strokes.T, dims=("x", "y"))
+    )
+    np.testing.assert_array_equal(found, centers_from_strokes(image, strokes, axes="CYX"))

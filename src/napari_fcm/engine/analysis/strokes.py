@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.axes import Layout
+from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, whole_numbers
 from ..parameters import MAX_CLUSTERS
 
@@ -34,6 +35,7 @@ def centers_from_strokes(image: Any, strokes: Any, *, axes: str | None = None) -
     >>> centers_from_strokes([[90, 92, 50, 10, 12]], [[1, 1, 0, 2, 2]]).tolist()
     [11.0, 91.0]
     """
+    axes, strokes = described(image, axes, spacing=())[0], aligned(strokes, image, "strokes")
     image = as_array(image, "image")
     layout = Layout.of(image.shape, axes)
     strokes = as_array(strokes, "strokes")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.inputs import inside_mask, is_lazy
+from ..._arrays.named import aligned, described
 from ..._arrays.slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
 from ...parameters import Parameter
 from .contingency import Contingency
@@ -147,6 +148,8 @@ def disagreement(
     """
     if is_segmentation(labels):
         labels, axes = labels.labels, axes or labels.axes
+    axes = described(labels, axes, spacing=())[0]
+    truth, mask = aligned(truth, labels, "truth"), aligned(mask, labels, "mask")
     labels = as_array(labels, "labels")
     arrays = [labels, like_labels(truth, labels, "truth"), full_mask(mask, labels, axes)]
     comparison = Comparison(arrays[0], arrays[1], arrays[2], IGNORE.check(ignore))

@@ -110,13 +110,20 @@ def evaluate(
     (0.8, [0.8, 0.8])
     """
     result = labels if is_segmentation(labels) else None
-    axes, spacing = described(labels if image is None else image, axes, spacing)
+    leader = next((each for each in (image, clean) if hasattr(each, "dims")), labels)
+    if hasattr(leader, "dims") and all(a is None or np.ndim(a) == leader.ndim for a in (image, clean)):
+        axes, spacing = described(leader, axes, spacing)  # The labels do not say where channels are.
     if result is not None:
         labels = result.labels
         axes = axes or result.parameters.get("axes", result.axes)
         spacing = result.parameters.get("spacing") if spacing is None else spacing
         centers = result.centers if centers is None else centers
-    truth, mask = (aligned(a, labels, name) for a, name in ((truth, "truth"), (mask, "mask")))
+    if isinstance(truth, list | tuple):
+        truth = [aligned(each, leader, "truth") for each in truth]
+    labels, truth, mask, clean = (
+        aligned(a, leader, name)
+        for a, name in ((labels, "labels"), (truth, "truth"), (mask, "mask"), (clean, "clean"))
+    )
     labels = as_array(labels, "labels")
     mask, ignore = full_mask(mask, labels, axes), IGNORE.check(ignore)
     # A result builds its memberships on first use, which comparing it with a reference need not cause.
