@@ -168,6 +168,13 @@ def test_a_stripped_volume_gives_three_tissues(rng):
     assert np.mean((labels == truth)[inside]) > 0.96
 
 
+@pytest.mark.parametrize("init", ["peaks", "fireworks"])
+def test_any_start_leaves_the_fill_outside(rng, init):
+    truth, inside = regions(rng), radius((192, 192)) < 0.9
+    labels = segment(inside * (500 + 50 * truth + rng.normal(0, 5, truth.shape)), 3, init=init).labels
+    assert np.mean(labels == truth * inside) > 0.99
+
+
 @pytest.mark.parametrize(("pitch", "size"), [(40, 10), (24, 10), (120, 35), (240, 70)])
 def test_an_exact_background_between_objects_is_a_class(rng, pitch, size):
     truth = balls((240, 240), pitch, size)

@@ -50,29 +50,37 @@ class Adaptive(Solver):
     takes_priors = True
 
     def __post_init__(self) -> None:
+        self._whole = self.frame  # `frame` becomes the part of it without any fill.
+        self._start_scale = self.frame.scale
         self._filtered: Filtered = []  # Kept from the fit, for labelling the same frame.
 
     def cells(self) -> Points:
-        scale, points = self.frame.scale, Points.of_frame(self.frame, self.frame.data, m=self.m)
+        if (fill := find_fill(self._whole)) is not None:  # No centre is to start on it.
+            self.frame = without_fill(self._whole, fill, None) or self._whole
+        self._start_scale = scale = self.frame.scale
+        points = Points.of_frame(self.frame, self.frame.data, m=self.m)
         return histogram(points, scale.to_unit(scale.low), scale.to_unit(scale.high))
 
     def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
         return self.fit(centers, stopping, described)
 
     def fit(self, centers: np.ndarray, stopping: Stopping, model: dict[str, Any] | None = None) -> Fit:
-        whole, count = self.frame, len(centers)
-        start = centers if self.start_is_chosen else None
+        whole, count = self._whole, len(centers)
+        start = self._start_scale.to_image(centers) if self.start_is_chosen else None
+
+        def fit_on(frame: Frame, fill: np.ndarray | None) -> Fit:
+            self.frame = frame
+            scaled = None if start is None else frame.scale.to_unit(start)
+            return self._fit(Labeller(fill), count, scaled, stopping, model)
+
         if (fill := find_fill(whole)) is not None:
-            # A centre that was given for the fill makes it a class.
-            gaps = None if start is None else np.abs(whole.scale.to_image(start) - fill).max(axis=1)
+            # A centre that was given for the fill makes it a class. So does a subject that is short of one.
+            gaps = None if start is None else np.abs(start - fill).max(axis=1)
             if gaps is None or gaps.min() > K.trim * gaps.max():
-                self.frame = without_fill(whole, fill, None) or whole
-                moved = None if start is None else self.frame.scale.to_unit(whole.scale.to_image(start))
-                fit = self._fit(Labeller(fill), count, moved, stopping, model)
+                fit = fit_on(without_fill(whole, fill, None) or whole, fill)
                 if len(fit.centers) == count:
                     return fit
-                self.frame = whole  # The subject is short of a class, so what lies around it is one.
-        return self._fit(Labeller(), count, start, stopping, model)
+        return fit_on(whole, None)
 
     def _fit(
         self,
@@ -96,7 +104,7 @@ class Adaptive(Solver):
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
         if len(levels) == 1 or (len(levels) <= count and untouched):
             return self._exact(labeller, levels, start, held=held)
-        if count == 2 and (model is None or model.get("stained")):
+        if count == 2 and self.field != "background" and (model is None or model.get("stained")):
             labeller = replace(labeller, darks=darkness(frame, clean.take(lattice.index, axis=1)))
         self._filtered = labeller.filtered(frame, clean)
         estimator = self._estimator(
