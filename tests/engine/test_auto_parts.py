@@ -90,7 +90,13 @@ def test_the_sweeps_follow_the_energy(frame):
     for _ in range(3):
         energy = own - 4 * np.array([blurred(u * valid, 1.2) for u in special.softmax(-energy, axis=0)])
     labels, u = relax(
-        frame, Energy(means, whitening, box, 4, 1.2, 3), frame.data, frame.data, trust, log_priors
+        frame,
+        Energy(means, whitening, box, 4, 1.2, 3),
+        frame.data,
+        frame.data,
+        trust,
+        log_priors,
+        frame.zeros(3),
     )
     np.testing.assert_allclose(frame.grid.view(u), special.softmax(-energy, axis=0) * valid, atol=2e-4)
     assert np.mean(frame.grid.view(labels) == (1 + energy.argmin(axis=0)) * valid) > 0.999
@@ -103,7 +109,7 @@ def test_an_object_ends_at_a_share_of_the_local_height(frame):
     expected = (height + K.sharpening * np.minimum(height - first / count, 0)) / (
         2 * np.maximum(0.6, 0.45 * second / first)
     )
-    found, trust = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0])
+    found, trust = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0].copy(), frame.zeros(2))
     np.testing.assert_allclose(frame.grid.view(found) * valid, expected * valid, atol=1e-4)
     np.testing.assert_allclose(
         frame.grid.view(trust), (count / blurred(np.ones(valid.shape), 2)) ** 8, atol=1e-4

@@ -53,7 +53,9 @@ class MemoryRun:
             with stage(number / len(indices), (number + 1) / len(indices)):
                 return self._segment(indices[number], None if centers is None else centers[indices[number]])
 
-        each = map_threads if math.prod(plan.geometry.shape) < SMALL_FRAME else map
+        each = (
+            map_threads if plan.method.least_shared <= math.prod(plan.geometry.shape) < SMALL_FRAME else map
+        )
         self.fits, self._labelled = map(list, zip(*each(run, range(len(indices))), strict=True))
 
     def _segment(self, t: tuple[int, ...], centers: np.ndarray | None) -> tuple[Fit | None, Labelled | None]:

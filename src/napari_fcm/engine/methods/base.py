@@ -94,6 +94,8 @@ class Method:
         Its working arrays when it labels, as a share of the most that any method needs.
     faint : bool
         Whether it finds sparse objects that are hardly above the noise. A fit on tiles then seeks them out.
+    least_shared : int
+        Frames of fewer pixels run one after another: they are mostly Python, and threads would only queue.
     scale_free : bool
         Whether each channel's scale leaves the classes alone. They are then numbered by the first channel.
     """
@@ -110,6 +112,7 @@ class Method:
     memory: float = 1.0
     faint: bool = False
     scale_free: bool = False
+    least_shared: int = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         from . import get_method

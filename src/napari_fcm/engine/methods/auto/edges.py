@@ -35,14 +35,13 @@ class Edges:
         threshold = max((classes.cuts[0] - base) / rise, min(tail, 2 / 3), K.minor)  # Below that it is haze.
         return cls(background, base, rise, threshold, share, reach)
 
-    def fullness(self, frame: Frame, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A (size,) `level` over twice the local boundary, which is 0 in the background and ½ on an edge; and
-        how far each pixel's evidence can be trusted, or ABSENT if fully.
+    def fullness(self, frame: Frame, height: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turn a (size,) level into its `height` over twice the local boundary, which is ½ on an edge.
+
+        Also gives how far each pixel's evidence can be trusted, or ABSENT if fully. It works in `sums`,
+        which is (2, size) zeros.
         """
-        height, sums = frame.zeros(), frame.zeros(2)
-        frame.run(
-            _moments, level, frame.valid, f32(self.base), f32(1 / self.rise), f32(K.highest), height, sums
-        )
+        frame.run(_moments, height, frame.valid, f32(self.base), f32(1 / self.rise), f32(K.highest), sums)
         for moment in sums:
             blur(frame, moment, self.reach)
         count, trust = coverage(frame, self.reach), ABSENT
@@ -59,25 +58,18 @@ class Edges:
 @kernel
 def _moments(
     blocks: np.ndarray,
-    level: np.ndarray,
+    height: np.ndarray,
     valid: np.ndarray,
     base: np.float32,
     factor: np.float32,
     highest: np.float32,
-    height: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     for b in range(len(blocks)):
         start, n = blocks[b, 0], blocks[b, 1]
-        x, inside, out, first, second = (
-            level[start:],
-            valid[start:],
-            height[start:],
-            sums[0, start:],
-            sums[1, start:],
-        )
+        out, inside, first, second = height[start:], valid[start:], sums[0, start:], sums[1, start:]
         for i in range(n):
-            out[i] = (x[i] - base) * factor * f32(inside[i])
+            out[i] = (out[i] - base) * factor * f32(inside[i])
         for i in range(n):
             capped = min(max(out[i], f32(0)), highest)
             first[i], second[i] = capped, capped * capped

@@ -23,12 +23,14 @@ def is_noise(
     lattice: Lattice,
     levelled: np.ndarray,
     tilt: Callable[[int], np.ndarray] | None,
+    white: float,
     quantum: float,
 ) -> bool:
     """Whether all but the tails of a channel are normal, and unrelated beyond a few pixels.
 
-    So noise that was smoothed or compressed is still noise. `guide` is the channel, (1, size), `levelled` its
-    values on the lattice, and `quantum` the step between its possible values. `tilt` is as in `correlations`.
+    So noise that was smoothed or compressed is still noise. `guide` is the channel, (1, size), and `levelled`
+    its values on the lattice. `white` is the noise of single pixels, and `quantum` the step between the
+    channel's possible values. `tilt` is as in `correlations`.
     """
     chance = K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
     if chance > 2 * K.minor:
@@ -52,6 +54,8 @@ def is_noise(
         correlations(frame, guide, lattice, np.ones(1), levelled, (quantiles[0], quantiles[-1]), tilt)
     )
     half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
+    if half == 4 and white > 2 * K.minor * sigma + quantum:  # Blur this wide would have left no such noise.
+        return False
     return bool(half and found.get(2 * half, 1) < found[half] ** 4 + (K.minor + chance) / 2)
 
 

@@ -134,11 +134,11 @@ class Estimator:
             if fits:
                 fits[channel].update(np.zeros(len(levelled), np.int64), 1, 0.0)
                 levelled, tilt = fits[channel].levelled, fits[channel].tilt
-            if not is_noise(frame, guide, lattice, levelled, tilt, quantum):
+            if not is_noise(frame, guide, lattice, levelled, tilt, self.noises[channel].sigma, quantum):
                 return None
         # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
-        (guide,) = levelled_images(frame, shadings, self.guide)
+        (guide,) = levelled_images(frame, shadings, self.guide.copy())
         rare = np.unique(np.concatenate([outstanding(frame, x, lattice, quantum) for x in guide]))
         if not len(rare):
             shadings = shadings if self.forced or any(fit.matters for fit in fits) else ()

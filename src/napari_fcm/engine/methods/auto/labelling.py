@@ -83,14 +83,16 @@ class Labeller:
             memberships = np.outer(np.arange(count) == self.only, frame.valid).astype(np.float32)
             return StoredPartition(frame.valid * np.uint8(self.only + 1), memberships)
         guide, values = filtered.pop(), filtered.pop()
+        u = frame.zeros(len(self.energy.means))
         if self.edges:
             del values
             (guide,) = levelled_images(frame, self.shadings, guide)
-            guide, trust = self.edges.fullness(frame, project(self.classes.axis, guide))
+            guide, trust = self.edges.fullness(frame, project(self.classes.axis, guide), u)
+            u[...] = 0  # Quicker than fresh memory.
             values = guide = guide[None]
             metric = np.ones((1, 1))
         else:
             guide, values = levelled_images(frame, self.shadings, guide, values)
             metric, trust = np.linalg.inv(self.classes.pooled), ABSENT
-        labels, u = relax(frame, self.energy, guide, values, trust, log_priors)
+        labels, u = relax(frame, self.energy, guide, values, trust, log_priors, u)
         return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid.window(1).offsets)

@@ -100,8 +100,11 @@ def _deviations(
     detail = np.abs(detail[live])
     overall = peak = float(np.median(detail))
     if order == 2 and (some := len(detail) // 20) >= 50:
-        ranked = detail[np.argpartition(windows.sum(axis=0)[live], (some, -some))]
-        peak = max(overall, *np.median([ranked[:some], ranked[-some:]], axis=1).tolist())
+        level = windows.sum(axis=0, dtype=float)[live]
+        dark, bright = np.partition(level, (some, -some - 1))[[some, -some - 1]]
+        peak = max(
+            overall, float(np.median(detail[level <= dark])), float(np.median(detail[level >= bright]))
+        )
     return (MEDIAN_TO_SIGMA * overall, MEDIAN_TO_SIGMA * peak) if overall > 1e-6 * high else (0.0, 0.0)
 
 

@@ -34,13 +34,15 @@ def relax(
     values: np.ndarray,
     trust: np.ndarray,
     log_priors: np.ndarray,
+    u: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and (c, size) memberships: those of the (D, size) `guide`, swept with the `values`.
 
     The (size,) `trust` weighs each pixel's own evidence. It and the (c, size) `log_priors` may be empty.
+    The memberships go into `u`, which starts as zeros.
     """
     terms = tuple(np.ascontiguousarray(array, f32) for array in (energy.means, energy.whitening, energy.box))
-    labels, u = np.zeros(frame.grid.size, np.uint8), frame.zeros(len(energy.means))
+    labels = np.zeros(frame.grid.size, np.uint8)
     sweeps = energy.sweeps if energy.prior else 0
     for done in range(sweeps + 1):
         report(done / (sweeps + 1))

@@ -13,7 +13,7 @@ from ..._compute.jit import kernel
 from .constants import K
 from .lattice import Lattice
 from .noise import Noise
-from .spline import SplineField, Splines, solve
+from .spline import SplineField, Splines
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Shading:
 
 
 def levelled_images(frame: Frame, shadings: tuple[Shading, ...], *images: np.ndarray) -> list[np.ndarray]:
-    """(C, size) `images` without each channel's shading, if there is any."""
-    out = [np.empty_like(image) if shadings else image for image in images]
+    """(C, size) `images` without each channel's shading. Each but the frame's own is overwritten."""
+    distinct = {id(image): image.copy() if image is frame.data else image for image in images}
     for channel, shading in enumerate(shadings):
         field = frame.evaluate(shading.field)
-        for image, target in zip(images, out, strict=True):
-            _level(image[channel], field, f32(shading.mean), f32(shading.beta), f32(K.minor), target[channel])
-    return out
+        for image in distinct.values():
+            _level(image[channel], field, f32(shading.mean), f32(shading.beta), f32(K.minor))
+    return [distinct[id(image)] for image in images]
 
 
 class ShadingFit:
@@ -67,7 +67,7 @@ class ShadingFit:
         self.forget()
 
     def forget(self) -> None:
-        self._set(np.zeros(len(self.splines.size)))
+        self._set(np.zeros(self.splines.count))
 
     def _set(self, coefficients: np.ndarray) -> None:
         field = self.splines.values(coefficients).ravel()[self.lattice.node]
@@ -77,8 +77,8 @@ class ShadingFit:
             field += self.beside
         offset = np.einsum("n,n->", field, self.weights) / self.weights.sum()
         self.coefficients, self.field = coefficients - offset, (field - offset).astype(f32)
-        self.levelled = np.empty_like(self.values)
-        _level(self.values, self.field, f32(self.mean), f32(self.beta), f32(K.minor), self.levelled)
+        self.levelled = self.values.copy()
+        _level(self.levelled, self.field, f32(self.mean), f32(self.beta), f32(K.minor))
 
     def tilt(self, axis: int) -> np.ndarray:
         """The field's (n,) step from one pixel to the next along an axis."""
@@ -105,9 +105,11 @@ class ShadingFit:
             squares = np.sum([error * error for error in errors], axis=0)
             trust = 1 / (1 + squares / (2 * np.median(squares[present > 0]) + 1e-12)) ** power
             trust /= (trust * present).sum() / len(known)
-            parts = [splines.equations(w := trust * known[axis], w * slopes[axis], axis) for axis in slopes]
-            matrix, target = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
-            coefficients = solve(matrix + K.shrinkage * (splines.bending + splines.size), target)
+            band, target = K.shrinkage * (splines.bending + splines.size), np.zeros(splines.count)
+            for axis, slope in slopes.items():
+                band += splines.products(weights := trust * known[axis], axis)
+                target += splines.moments(weights * slope, axis)
+            coefficients = splines.solve(band, target)
             errors = [
                 (slopes[axis] - splines.values(coefficients, axis)) * (known[axis] > 0) for axis in slopes
             ]
@@ -135,18 +137,8 @@ class ShadingFit:
         doubt = self.variance / (power + K.minor * self.variance)
         # Nor may it bend within the image's own scale.
         stiffness = doubt * K.bending + (scale / splines.segment) ** 4
-        matrix, target = splines.equations(
-            weights.reshape(self.lattice.shape), weighted.reshape(self.lattice.shape)
-        )
-        # The classes' means move with the field, and solving for both at once saves many steps.
-        for along_class, (total, offset) in zip(by_class, offsets, strict=True):
-            moments = splines.moments(along_class.reshape(self.lattice.shape))
-            matrix -= np.outer(moments, moments / total)
-            target -= moments * (offset / total)
-        matrix += total * (
-            stiffness * splines.bending
-            + (doubt * K.shrinkage * (1 if count > 2 else K.trim) + 1e-6) * splines.size
-        )
+        shrinkage = doubt * K.shrinkage * (1 if count > 2 else K.trim) + 1e-6
+        penalty = stiffness * splines.bending + shrinkage * splines.size
         if not self.beta_is_given and count > 1:
             ridge = np.diag([1e-9, (K.minor * self.noise.bulk) ** 2]) * self.variance
             size, slope = np.linalg.solve(
@@ -154,7 +146,16 @@ class ShadingFit:
             )
             most = K.significance / self.noise.bulk
             self.beta = float(np.clip(slope / max(size, K.minor), -most, most))
-        self._set(solve(matrix, target))
+        shape = self.lattice.shape
+        # The classes' means move with the field, and solving for both at once saves many steps.
+        means = [
+            (splines.moments(own.reshape(shape)), sums[0], sums[1])
+            for own, sums in zip(by_class, offsets, strict=True)
+        ]
+        # A field that rests on the objects' background is safe. Across several classes it may mimic them.
+        doubtful = total - offsets[:, 0].max() * (1 - K.trim) * (count > 1)
+        band = splines.products(weights.reshape(shape)) + doubtful * penalty
+        self._set(splines.solve(band, splines.moments(weighted.reshape(shape)), means))
         return float(np.sqrt(np.square(self.field - before).mean() / self.variance))
 
     @property
@@ -172,15 +173,10 @@ class ShadingFit:
 
 @kernel
 def _level(
-    values: np.ndarray,
-    field: np.ndarray,
-    mean: np.float32,
-    beta: np.float32,
-    weakest: np.float32,
-    out: np.ndarray,
+    values: np.ndarray, field: np.ndarray, mean: np.float32, beta: np.float32, weakest: np.float32
 ) -> None:
     for i in range(len(values)):
-        out[i] = mean + (values[i] - mean - field[i]) / max(f32(1) + beta * field[i], weakest)
+        values[i] = mean + (values[i] - mean - field[i]) / max(f32(1) + beta * field[i], weakest)
 
 
 @kernel

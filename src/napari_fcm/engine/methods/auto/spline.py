@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .algebra import along_axes, solve_in_place
 from .constants import SEGMENTS, K
 
 _PIECES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6  # By power of t.
@@ -24,8 +25,7 @@ class SplineField:
     def on_grid(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         along = zip((z, y, x), self.box.T, self.coefficients.shape, strict=True)
         along_z, along_y, along_x = (_basis(_unit(at, *ends), size) for at, ends, size in along)
-        rows = (along_y @ np.tensordot(along_z, self.coefficients, 1)).astype(np.float32)
-        values = np.einsum("zyk,kx->zyx", rows, np.ascontiguousarray(along_x.T, np.float32))
+        values = along_axes([along_z, along_y, along_x.T], self.coefficients).astype(np.float32)
         return np.clip(values, *self.limits, out=values)
 
 
@@ -43,7 +43,7 @@ def splines_over(nodes: tuple[np.ndarray, ...], steps: tuple[float, ...], tiles:
     return _cached(tuple(tuple(along.tolist()) for along in nodes), steps, segment)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(16)
 def _cached(nodes: tuple[tuple[int, ...], ...], steps: tuple[float, ...], segment: float) -> "Splines":
     return Splines(tuple(map(np.array, nodes)), steps, segment)
 
@@ -69,48 +69,58 @@ class Splines:
         ]
         # A spline overlaps only the three on either side, so only those products are summed.
         bands = [_band(size) for size in self.shape]
-        self._pairs = [
-            [np.ascontiguousarray((basis[:, a] * basis[:, b]).T) for basis in both]
+        pairs = [
+            [(basis[:, a] * basis[:, b]).T for basis in both]
             for both, (a, b) in zip(self._bases, bands, strict=True)
         ]
-        rows, columns = (np.ravel_multi_index(np.ix_(*side), self.shape) for side in zip(*bands, strict=True))
-        self._places = (rows * math.prod(self.shape) + columns).ravel()
-        self.size, self.bending = _penalties(self.shape, self.sides)
+        # By the axis whose slope is meant, or None: the matrices to the nodes, from them, and for products.
+        self._to, self._from, self._products = (
+            {slope: _matrices(by_axis, slope) for slope in (None, *self.axes)}
+            for by_axis in (self._bases, [[basis.T for basis in both] for both in self._bases], pairs)
+        )
+        self._band = tuple(
+            np.ravel_multi_index(np.ix_(*side), self.shape).ravel() for side in zip(*bands, strict=True)
+        )
+        self.count = math.prod(self.shape)
+        self._firsts = np.full(self.count, self.count)
+        np.minimum.at(self._firsts, *self._band)
+        self.size, self.bending = (matrix[self._band] for matrix in _penalties(self.shape, self.sides))
         self.pixels = [self.longest / step for step in steps]  # In that length, along each axis.
         self.segment = self.longest / most
 
     def values(self, coefficients: np.ndarray, slope: int | None = None) -> np.ndarray:
         """The spline at the nodes or, given an axis, its `slope` along that."""
-        return _apply(
-            [both[axis == slope] for axis, both in enumerate(self._bases)], coefficients.reshape(self.shape)
-        )
+        return along_axes(self._to[slope], coefficients.reshape(self.shape))
 
-    def equations(
-        self, weights: np.ndarray, weighted: np.ndarray, slope: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The normal equations for least squares, from `weights` and `weighted` targets at the nodes."""
-        pairs = _apply([both[axis == slope] for axis, both in enumerate(self._pairs)], weights)
-        matrix = np.zeros(self.size.shape)
-        matrix.put(self._places, pairs)
-        return matrix, self.moments(weighted, slope)
+    def products(self, weights: np.ndarray, slope: int | None = None) -> np.ndarray:
+        """The band of the normal matrix for least squares, as `size` and `bending` hold theirs."""
+        return along_axes(self._products[slope], weights).ravel()
 
     def moments(self, amounts: np.ndarray, slope: int | None = None) -> np.ndarray:
         """The sum over the nodes of `amounts` times each basis function."""
-        return _apply([both[axis == slope].T for axis, both in enumerate(self._bases)], amounts).ravel()
+        return along_axes(self._from[slope], amounts).ravel()
+
+    def solve(
+        self, band: np.ndarray, target: np.ndarray, others: Sequence[tuple[np.ndarray, float, float]] = ()
+    ) -> np.ndarray:
+        """The coefficients that solve normal equations.
+
+        `others` are further unknowns, each with its products with the splines and itself, and its target.
+        """
+        matrix, x = (
+            np.zeros((self.count + len(others),) * 2),
+            np.append(target, [other[2] for other in others]),
+        )
+        matrix[self._band] = band
+        for row, (mixed, own, _) in enumerate(others, self.count):
+            matrix[row, : self.count], matrix[row, row] = mixed, own
+        solve_in_place(matrix, x, np.append(self._firsts, np.zeros(len(others), int)))
+        return x[: self.count]
 
 
-def solve(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The solution of penalised normal equations, by Cholesky's method unless rounding has spoilt that."""
-    _, solution, failed = lapack.dposv(matrix.T, target)
-    return np.linalg.lstsq(matrix, target)[0] if failed else solution
-
-
-def _apply(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
-    """Multiply a (Z, Y, X) array by a matrix along each axis."""
-    planes = matrices[1] @ (array @ matrices[2].T)
-    if matrices[0].shape == (1, 1):
-        return matrices[0] * planes
-    return (matrices[0] @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+def _matrices(by_axis: Sequence[Sequence[np.ndarray]], slope: int | None) -> list[np.ndarray]:
+    z, y, x = (both[axis == slope] for axis, both in enumerate(by_axis))
+    return [np.ascontiguousarray(matrix) for matrix in (z, y, x.T)]
 
 
 def _band(size: int) -> tuple[np.ndarray, ...]:
@@ -137,7 +147,6 @@ def _basis(at: np.ndarray, size: int, derivative: int = 0) -> np.ndarray:
     return out
 
 
-@functools.lru_cache(8)
 def _penalties(shape: tuple[int, ...], sides: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Matrices for a spline's mean square, and for its thin-plate bending energy."""
     at = (np.arange(64) + 0.5) / 64
