@@ -5,9 +5,15 @@ layer then learns which class each prototype, and each feature, speaks for. The 
 common each class is, which strokes never do.
 """
 
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from .._compute.fastmath import f32
 from .._compute.progress import report
@@ -27,9 +33,8 @@ _UP, _DOWN, _CALM = 3.0, 0.4, 0.4
 _RIDGE = 2e-3
 _TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
 _SLIPS = 0.02  # The share of painted pixels that are taken to be wrong.
-_SHARE_POWER = (
-    0.3  # Strokes crowd at boundaries, where classes are even, so their shares count only this much.
-)
+_SHARE_POWER = 0.3  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
+_LIMITING = threading.Lock()
 
 
 class Examples(NamedTuple):
@@ -47,6 +52,19 @@ class Examples(NamedTuple):
         return Examples(*(array[index] for array in self))
 
 
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """NumPy's and SciPy's pools of threads starve each other when they take turns on small matrices."""
+    with _LIMITING, _blas().limit(limits=1):  # One at a time, so that the limit is always put back.
+        yield
+
+
+@_one_blas_thread()
 def train(
     examples: Examples, unpainted: np.ndarray, kinds: list[Feature], *, balanced: bool = True
 ) -> Classifier:
@@ -148,8 +166,6 @@ def logistic(design: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np
 
     The last column is the constant, which is not penalised.
     """
-    from scipy.optimize import minimize
-
     weights, columns = (weights / weights.sum()).astype(f32), np.ascontiguousarray(design.T)
     ridge = np.append(np.full(len(columns) - 1, _RIDGE), 1e-6)
     # In coordinates that whiten the likely Hessian, a few dozen steps are enough.
