@@ -112,14 +112,16 @@ def test_memberships_objects_and_overlay(run, rows, name, result, axes):
     z, y, x = np.ogrid[:20, :24, :44]
     balls = np.hypot(np.hypot(z - 10, y - 12), np.abs(x - 22) - 7.5) < 8.5
     write_image(name, np.random.default_rng(0).normal(100 + 100 * balls, 5).astype("u1"))
-    run(f"segment {name} --out out -c 2 --memberships --objects --overlay")
+    run(f"segment {name} --out out -c 2 --memberships --fractions --objects --overlay")
     memberships = read_image(f"out/a_memberships{result}")
     assert (memberships.axes, memberships.data.dtype) == (axes, "float32")
     shares = np.asarray(memberships.ordered("TCZYX").data)
     np.testing.assert_allclose(shares.sum(axis=0), 1, atol=1e-5)
     assert ((shares[1] > 0.5) == balls).mean() > 0.97
     weighted = float(rows("out/measurements.csv")[1]["weighted_volume"])
-    assert weighted == pytest.approx(shares[1].sum(), 1e-4)
+    fractions = np.asarray(read_image(f"out/a_fractions{result}").ordered("TCZYX").data)
+    assert weighted == pytest.approx(fractions[1].sum(), 1e-4)
+    assert weighted == pytest.approx(balls.sum(), 0.01)
     objects = np.asarray(read_image(f"out/a_objects{result}").data)
     assert [int(row["pixels"]) for row in rows("out/objects.csv")] == np.bincount(objects.ravel())[
         1:

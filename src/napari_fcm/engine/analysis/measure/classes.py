@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.slabs import Index, map_slabs, membership_frames, merge_sums, sum_by_label, whole_numbers
-from ..._compute.jit import kernel
 from ..frames import Frames
 from .columns import channel_suffixes, check_times, frame_columns
 
@@ -102,28 +101,15 @@ def _sum_classes(
         values is not None and values.dtype.kind == "f" and not np.isfinite(values).all()
     ):
         return sum_by_label(whole_numbers(labels), _intensity_columns(values)), weights
+    from .class_sums import add_up
+
     # As `segment` gives them, and several times faster.
     channels = np.zeros((0, labels.size)) if values is None else np.array(values, float, order="C")
     sums = np.zeros((1 + len(channels), 256))
-    _add_up(np.array(labels, order="C").ravel(), channels.reshape(len(channels), labels.size), sums)
+    add_up(np.array(labels, order="C").ravel(), channels.reshape(len(channels), labels.size), sums)
     found = np.flatnonzero(sums[0])
     rows = [0, *(row for channel in range(len(channels)) for row in (1 + channel, 0))]
     return (found, sums[:, found][rows]), weights
-
-
-@kernel
-def _add_up(labels: np.ndarray, channels: np.ndarray, sums: np.ndarray) -> None:
-    """Each label's count and its sum of each channel, a run of equal labels at a time."""
-    start = 0
-    for stop in range(1, len(labels) + 1):
-        if stop == len(labels) or labels[stop] != labels[start]:
-            sums[0, labels[start]] += stop - start
-            for channel in range(len(channels)):
-                total = 0.0
-                for value in channels[channel, start:stop]:
-                    total += value
-                sums[1 + channel, labels[start]] += total
-            start = stop
 
 
 def _intensity_columns(values: np.ndarray | None) -> list[np.ndarray]:
