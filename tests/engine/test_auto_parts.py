@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy import interpolate, ndimage, special, stats
 
-from napari_fcm.engine._arrays.frame import Frame
+from napari_fcm.engine._arrays.frame import ABSENT, Frame
 from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._arrays.intensity import measure_scale
+from napari_fcm.engine._compute.ranks import quantile
 from napari_fcm.engine.filters.blur import blur, blur_reach
 from napari_fcm.engine.methods.auto.classes import Classes
 from napari_fcm.engine.methods.auto.constants import K
@@ -16,11 +17,12 @@ from napari_fcm.engine.methods.auto.cuts import Histogram
 from napari_fcm.engine.methods.auto.edges import Edges
 from napari_fcm.engine.methods.auto.guide import smooth
 from napari_fcm.engine.methods.auto.lattice import Lattice
-from napari_fcm.engine.methods.auto.noise import Noise, remove_impulses
-from napari_fcm.engine.methods.auto.potts import Energy, relax
+from napari_fcm.engine.methods.auto.noise import Noise, measure_noise, remove_impulses
+from napari_fcm.engine.methods.auto.potts import NO_PRIORS, Energy, relax
 from napari_fcm.engine.methods.auto.scale import correlations
-from napari_fcm.engine.methods.auto.shading import ShadingFit
-from napari_fcm.engine.methods.auto.spline import SplineField, splines_over
+from napari_fcm.engine.methods.auto.shading import Shading, levelled_images
+from napari_fcm.engine.methods.auto.shading_fit import ShadingFit
+from napari_fcm.engine.methods.auto.spline import VALUE, SplineField, splines_over
 
 
 def frame_of(image, mask=None):
@@ -79,10 +81,14 @@ def test_a_lone_impulse_takes_the_nearer_middle_value_of_its_plane():
     np.testing.assert_array_equal(frame.grid.view(remove_impulses(frame, [Noise(jump=0.3)])), expected)
 
 
-def test_the_sweeps_follow_the_energy(frame):
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_sweeps_follow_the_energy(frame, count):
     rng, size = np.random.default_rng(1), len(frame.data)
-    means, whitening = rng.random((3, size)), rng.normal(0, 3, (3, size, size))
-    box, log_priors = np.outer([0.1, 0.8], np.ones(size)), rng.normal(0, 1, (3, frame.grid.size)).astype("f4")
+    means, whitening = rng.random((count, size)), rng.normal(0, 3, (count, size, size))
+    box, log_priors = (
+        np.outer([0.1, 0.8], np.ones(size)),
+        rng.normal(0, 1, (count, frame.grid.size)).astype("f4"),
+    )
     x, valid = frame.grid.view(frame.data).astype(float).clip(0.1, 0.8), frame.grid.view(frame.valid)
     own = [np.square((x.T - mean) @ w.T).sum(axis=-1).T / 2 for mean, w in zip(means, whitening, strict=True)]
     trust = rng.random(frame.grid.size, np.float32)
@@ -96,7 +102,7 @@ def test_the_sweeps_follow_the_energy(frame):
         frame.data,
         trust,
         log_priors,
-        frame.zeros(3),
+        frame.zeros(count),
     )
     np.testing.assert_allclose(frame.grid.view(u), special.softmax(-energy, axis=0) * valid, atol=2e-4)
     assert np.mean(frame.grid.view(labels) == (1 + energy.argmin(axis=0)) * valid) > 0.999
@@ -158,6 +164,113 @@ def test_the_spline_is_scipys():
     np.testing.assert_allclose(field.on_grid(x[:1], x[:1], x)[0, 0], expected, atol=1e-6)
 
 
+def spline_matrix(splines, nodes, slope=VALUE):
+    """From the coefficients to the nodes, by scipy. Slopes are per length of the longest side."""
+    matrix = np.ones((1, 1))
+    for axis, (at, size) in enumerate(zip(nodes, splines.shape, strict=True)):
+        if size > 1:
+            knots = at[0] + np.ptp(at) * np.arange(-3, size + 1) / (size - 3)
+            basis = interpolate.BSpline(knots, np.eye(size), 3)(at, int(axis == slope))
+            matrix = np.kron(matrix, basis * splines.pixels[axis] ** (axis == slope))
+    return matrix
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 401), (1, 151, 301), (9, 17, 21)])
+def test_a_spline_is_fitted_by_least_squares(shape):
+    rng = np.random.default_rng(0)
+    nodes = Lattice.of(frame_of(rng.random((1, *shape))), 3000).nodes
+    nodes = tuple(np.union1d(at, (0, n - 1)) for at, n in zip(nodes, shape, strict=True))
+    splines, slopes = splines_over(nodes, Geometry(shape).steps), np.array([VALUE, 2])
+    design = np.vstack([spline_matrix(splines, nodes, slope) for slope in slopes])
+    size = len(design) // 2
+    weights, wanted, effect = rng.uniform(0.5, 1, 2 * size), rng.random(2 * size), rng.random(size)
+    full = np.column_stack([design, np.pad(effect, (0, size))])  # One further unknown, beside the values.
+    expected = np.linalg.lstsq((full.T * weights**0.5).T, wanted * weights**0.5)[0][:-1]
+    mixed = weights[:size] * effect
+    own = np.array([[mixed @ effect, mixed @ wanted[:size]]])
+    rows = (np.reshape(each, (2, size)) for each in (weights, weights * wanted))
+    found, fitted = splines.fit(slopes, *rows, (0.0, 0.0), mixed[None], own)
+    np.testing.assert_allclose(fitted.ravel(), design @ expected, atol=1e-6)
+    np.testing.assert_allclose(splines.values(found, 2), fitted[1], atol=1e-9)
+
+
+def test_bending_spares_a_plane_and_shrinkage_does_not():
+    nodes = (np.zeros(1, int), np.arange(0, 120, 3), np.arange(0, 200, 4))
+    splines, plane = (
+        splines_over(nodes, (np.inf, 1, 1)),
+        np.add.outer(nodes[1], 2.0 * nodes[2]).reshape(1, -1),
+    )
+    bumpy, none = plane + 20 * (-1) ** (np.arange(plane.size) // 500), np.zeros((0, 2))
+    stiff, small = (
+        splines.fit(np.array([VALUE]), np.ones(plane.shape), bumpy, prices, none, none)[1][0]
+        for prices in ((1e9, 0.0), (0.0, 1e9))
+    )
+    design = np.column_stack(
+        [*(at.ravel() for at in np.meshgrid(*nodes[1:], indexing="ij")), np.ones(plane.size)]
+    )
+    np.testing.assert_allclose(stiff, design @ np.linalg.lstsq(design, bumpy[0])[0], atol=0.01)
+    np.testing.assert_allclose(small, 0, atol=0.01)
+
+
+def test_levelling_undoes_the_field(frame):
+    shape, rng = frame.grid.shape, np.random.default_rng(0)
+    sizes, nodes = [6 if n > 1 else 1 for n in shape], list(map(np.arange, shape))
+    field = SplineField(
+        "background", np.array([(0, 0, 0), np.subtract(shape, 1)]), rng.random(sizes), (0.4, 0.6)
+    )
+    b = field.coefficients
+    for axis, (at, size) in enumerate(zip(nodes, sizes, strict=True)):
+        if size > 1:
+            b = interpolate.BSpline(at[-1] * np.arange(-3, size + 1) / (size - 3), b, 3, axis=axis)(at)
+    b = b.clip(0.4, 0.6)
+    (found,) = levelled_images(frame, (Shading(field, 0.3, 0.7),) * len(frame.data), frame.data)
+    expected = 0.3 + (frame.grid.view(frame.data) - 0.3 - b) / (1 + 0.7 * b)
+    np.testing.assert_allclose(frame.grid.view(found), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_quantile_is_a_value_of_that_rank(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 3000)
+    values = (rng.normal(seed - 2, 2, size).round(seed) * 10.0 ** rng.integers(-20, 20)).astype("f4")
+    weights = np.append(1, rng.integers(0, 4, size - 1))
+    for share in (0, 0.013, 0.5, 0.95):
+        for given, ranked in ((weights[:0], np.sort(values)), (weights, np.sort(values.repeat(weights)))):
+            assert quantile(values, given.astype("f4"), share) == ranked[int(share * len(ranked))]
+
+
+def test_the_noise_is_the_median_second_difference_of_whole_windows():
+    rng = np.random.default_rng(0)
+    frame = frame_of(rng.normal(0, 1, (1, 1, 60, 70)), rng.random((1, 60, 70)) > 0.05)
+    (noise,), _ = measure_noise(frame, np.flatnonzero(frame.valid), None, 0)
+    x, valid = frame.grid.view(frame.data)[0, 0].astype(float), frame.grid.view(frame.valid)[0]
+    detail = ndimage.convolve(x, np.outer((1, -2, 1), (1, -2, 1)) / 6)
+    whole = ndimage.minimum_filter(valid, 3, mode="constant") > 0
+    assert noise.sigma == pytest.approx(1.4826 * np.median(np.abs(detail[whole])), rel=2e-3)
+
+
+def test_the_steps_lead_to_the_neighbours_that_exist(frame):
+    lattice = Lattice.of(frame, 500)
+    steps, exists = lattice.steps(frame, frame.data, (2, 1), 5)
+    x, valid, at = frame.grid.view(frame.data), frame.grid.view(frame.valid), tuple(lattice.places)
+    for row, move in enumerate([(0, 0, 5), (0, 0, -5), (0, 5, 0), (0, -5, 0)]):
+        there = ndimage.shift(valid, move, order=0)
+        np.testing.assert_array_equal(exists[row], there[at])
+        np.testing.assert_array_equal(
+            steps[:, row], ((ndimage.shift(x, (0, *move), order=0) - x) * there)[:, *at]
+        )
+
+
+def test_the_sweeps_treat_the_last_rows_of_a_wide_image_like_the_first():
+    image = np.random.default_rng(0).random((1, 1, 12, 1500))
+    energy = Energy(np.array([[0.3], [0.7]]), np.full((2, 1, 1), 3), np.array([[0], [1]]), 6, 3, 3)
+    found = []
+    for frame in (frame_of(image), frame_of(image[:, :, ::-1])):
+        u = relax(frame, energy, frame.data, frame.data, ABSENT, NO_PRIORS, frame.zeros(2))[1]
+        found.append(frame.grid.view(u))
+    np.testing.assert_allclose(found[0], found[1][:, :, ::-1], atol=1e-4)
+
+
 def test_slopes_alone_give_the_light_whatever_lies_on_it():
     y, x = np.mgrid[:200, :200] / 200
     light = np.sin(2 * x + y)
@@ -165,8 +278,8 @@ def test_slopes_alone_give_the_light_whatever_lies_on_it():
     lattice = Lattice.of(frame, 10_000)
     splines = splines_over(lattice.nodes, frame.grid.geometry.steps)
     fit = ShadingFit(splines, lattice, lattice.counts, frame.data[0, lattice.index], Noise(), 0.0)
-    steps = {axis: lattice.steps(frame, frame.data, axis, 1) for axis in (1, 2)}
-    fit.follow_slopes({axis: (step[0], exists) for axis, (step, exists) in steps.items()})
+    steps, exists = lattice.steps(frame, frame.data, (1, 2), 1)
+    fit.follow_slopes(steps[0], exists)
     expected = light[tuple(frame.positions(lattice.index)[1:])] / frame.scale.span
     assert np.std(fit.field - expected) < 0.15 * expected.std()
 
@@ -176,7 +289,7 @@ def test_the_correlations_are_those_of_all_pairs():
     frame = frame_of(image[None, None])
     lattice = Lattice.of(frame, image.size)
     found = correlations(frame, frame.data, lattice, np.ones(1), frame.data[0, lattice.index], (0, 1))
-    for lag, correlation in found:
+    for lag, correlation in found.items():
         steps = np.append(image[lag:] - image[:-lag], image[:, lag:] - image[:, :-lag])
         assert correlation == pytest.approx(1 - np.mean(steps**2) / (2 * image.var()), abs=1e-4)
     assert lag >= 16

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -121,6 +122,11 @@ class Frame:
         return tuple(slice(o, o + n) for o, n in zip(self.origins[0].tolist(), self.grid.shape, strict=True))
 
     @functools.cached_property
+    def pixels(self) -> int:
+        """How many are valid."""
+        return math.prod(self.grid.shape) if self.inside is None else int(np.count_nonzero(self.valid))
+
+    @functools.cached_property
     def blocks(self) -> np.ndarray:
         """The blocks that hold a valid pixel."""
         blocks = cut_blocks(self.grid.start, self.grid.stop)
@@ -191,17 +197,25 @@ class Frame:
         tile, coordinates[0] = np.divmod(coordinates[0], self.grid.shape[0] // len(self.origins))
         return coordinates + self.origins[tile].T
 
+    def over_slabs(self, function: Callable[[slice, list[np.ndarray]], object]) -> None:
+        """On all cores, call `function` with flat ranges and their Z, Y and X coordinates in the image.
+
+        The ranges include the gutters between rows and planes.
+        """
+        grid = self.grid
+        shape, (plane, row, _) = (grid.shape[0] // len(self.origins), *grid.padded[1:]), grid.strides.tolist()
+
+        def run(job: tuple[int, Box]) -> None:
+            tile, (z, y, x) = job
+            start = grid.start + (tile * shape[0] + z.start) * plane + y.start * row + x.start
+            origin = self.origins[tile].tolist()
+            axes = [np.arange(b.start + o, b.stop + o) for b, o in zip((z, y, x), origin, strict=True)]
+            function(slice(start, start + math.prod(map(len, axes))), axes)
+
+        map_threads(run, list(itertools.product(range(len(self.origins)), slabs(shape))))
+
     def evaluate(self, field: Field) -> np.ndarray:
-        """A field's (size,) values; 0 in the gutters."""
+        """A field's (size,) values, which mean nothing in the gutters."""
         out = self.zeros()
-        tiles = self.grid.view(out)
-        depth = self.grid.shape[0] // len(self.origins)
-
-        def fill(job: tuple[int, Box]) -> None:
-            tile, box = job
-            axes = (np.arange(b.start, b.stop) + o for b, o in zip(box, self.origins[tile], strict=True))
-            tiles[tile * depth :][box] = field.on_grid(*axes)
-
-        boxes = slabs((depth, *self.grid.shape[1:]))
-        map_threads(fill, [(tile, box) for tile in range(len(self.origins)) for box in boxes])
+        self.over_slabs(lambda flat, axes: np.copyto(out[flat], field.on_grid(*axes).ravel()))
         return out

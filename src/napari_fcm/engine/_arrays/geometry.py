@@ -85,16 +85,16 @@ class Grid:
     def __init__(self, shape: tuple[int, ...], geometry: Geometry, radius: int) -> None:
         self.shape, self.geometry, self.radius = tuple(shape), geometry, radius
         gutter = geometry.radii(radius)
-        self._padded = (shape[0], shape[1] + gutter[1], shape[2] + gutter[2])
-        plane, row = self._padded[1] * self._padded[2], self._padded[2]
+        self.padded = (shape[0], shape[1] + gutter[1], shape[2] + gutter[2])
+        plane, row = self.padded[1] * self.padded[2], self.padded[2]
         self.strides = np.array([plane, row, 1], np.int64)
         self.start = plane * gutter[0] + row * gutter[1] + gutter[2]
-        self.stop = self.start + math.prod(self._padded)
+        self.stop = self.start + math.prod(self.padded)
         self.size = self.stop + self.start
 
     def view(self, flat: np.ndarray) -> np.ndarray:
         """View (..., size) as (..., Z, Y, X)."""
-        padded = flat[..., self.start : self.stop].reshape(*flat.shape[:-1], *self._padded)
+        padded = flat[..., self.start : self.stop].reshape(*flat.shape[:-1], *self.padded)
         return padded[..., : self.shape[1], : self.shape[2]]
 
     def blank(self, dtype: type, *leading: int) -> np.ndarray:
@@ -103,14 +103,14 @@ class Grid:
         if not 2**16 < self.size <= 2**23:
             return np.zeros((*leading, self.size), dtype)
         flat: np.ndarray = np.empty((*leading, self.size), dtype)
-        padded = flat[..., self.start : self.stop].reshape(*leading, *self._padded)
+        padded = flat[..., self.start : self.stop].reshape(*leading, *self.padded)
         flat[..., : self.start] = flat[..., self.stop :] = 0
         padded[..., self.shape[1] :, :] = padded[..., self.shape[2] :] = 0
         return flat
 
     def coordinates(self, index: np.ndarray) -> np.ndarray:
         """The (3, n) coordinates of flat indices."""
-        return np.array(np.unravel_index(index - self.start, self._padded))
+        return np.array(np.unravel_index(index - self.start, self.padded))
 
     def window(self, radius: int = 1) -> Window:
         assert radius <= self.radius, "the gutters are too narrow for this window"

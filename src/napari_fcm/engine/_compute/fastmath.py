@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from .jit import kernel
 
 f32 = np.float32
+u64 = np.uint64  # An unsigned index needs no test for counting from the end, which stops vectorising.
 # numba compiles a kernel again for each literal integer that it is passed, unless the literal is cast.
 i64 = cast(Callable[[int], int], np.int64)
 

@@ -1,19 +1,20 @@
 """A bell-shaped blur of any width, whose cost grows only with the width's logarithm."""
 
 import functools
-import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Geometry, grow
-from .._compute.fastmath import f32
+from .._arrays.geometry import Geometry
+from .._compute.fastmath import f32, u64
 from .._compute.jit import kernel
 from .._compute.threads import map_threads
 
-_STRIP = 128  # Columns that are filtered together, so that every pass finds them in the cache.
-u64 = np.uint64
+_CACHED = 2**15  # Values that are filtered together, so that every pass finds them in the cache.
+_NARROWEST = 32  # Columns. Fewer would waste most of each read from memory.
+_SHORT = 2**12  # Smaller strips are laid end to end, since a short loop is mostly its start and its finish.
 _TASK = 2**17
 
 
@@ -23,35 +24,50 @@ def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
     They must be 0 outside the mask, and count as 0 beyond the frame. Afterwards they are not 0 there.
     """
     grid = frame.grid
-    pixels, strides = values[grid.start : grid.stop], [grid.stop - grid.start, *grid.strides.tolist()]
-    for axis, step in enumerate(grid.geometry.steps):
-        gaps, sides = _passes(sigma / step)
-        if len(gaps):
-            lines = pixels.reshape(-1, strides[axis] // strides[axis + 1], strides[axis + 1])
-            strips = len(lines) * -(-lines.shape[2] // _STRIP)
-            edges = np.linspace(0, strips, min(strips, len(pixels) // _TASK + 1) + 1).astype(int).tolist()
-            spans = list(itertools.pairwise(edges))
-            map_threads(functools.partial(_filter, lines, gaps, sides), spans)
+    pixels = values[grid.start : grid.stop]
+    for cut, taps, spans in _plan(grid.padded, grid.geometry.steps, sigma):
+        map_threads(functools.partial(_filter, pixels, cut, *taps), spans)
     return values
+
+
+@functools.lru_cache(64)
+def _plan(shape: tuple[int, ...], steps: tuple[float, ...], sigma: float) -> list[tuple[Any, ...]]:
+    """For each axis that is blurred, what `_filter` takes beside the pixels, with a span for each task."""
+    plan = []
+    for axis, step in enumerate(steps):
+        if _reach(sigma / step):
+            outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+            across = -(-inner // max(_CACHED // length, _NARROWEST))
+            width = -(-inner // across)
+            strips, group = outer * -(-inner // width), max(_SHORT // (length * width), 1)
+            tasks = min(strips, math.prod(shape) // _TASK + 1)
+            spans = [(strips * task // tasks, strips * (task + 1) // tasks) for task in range(tasks)]
+            plan.append(((length, inner, width, min(group, strips)), _passes(sigma / step), spans))
+    return plan
 
 
 def coverage(frame: Frame, sigma: float) -> np.ndarray:
     """The (size,) blur of an image of ones: 1, but less towards the edges of the whole image."""
     grid, profiles = frame.grid, []
     for box, length, step in zip(frame.box, grid.geometry.shape, grid.geometry.steps, strict=True):
-        gaps, sides = _passes(sigma / step)
-        (near,), (own,) = grow((box,), (int(gaps.sum()),), (length,))
-        line = np.ones((1, near.stop - near.start, 1), f32)
-        _filter(line, gaps, sides, (0, 1))
-        profiles.append(line[0, own, 0])
+        start, stop = max(box.start - (reach := _reach(sigma / step)), 0), min(box.stop + reach, length)
+        line = np.ones(stop - start, f32)
+        if reach:
+            _filter(line, (len(line), 1, 1, 1), *_passes(sigma / step), (0, 1))
+        profiles.append(line[box.start - start : box.stop - start])
     out = grid.blank(f32)
-    np.multiply(np.outer(*profiles[:2])[..., None], profiles[2], out=grid.view(out))
+    np.multiply((profiles[0][:, None] * profiles[1])[..., None], profiles[2], out=grid.view(out))
     return out
 
 
-def blur_reach(geometry: Geometry, sigma: float) -> np.ndarray:
+def blur_reach(geometry: Geometry, sigma: float) -> list[int]:
     """How many pixels along Z, Y and X the blur reaches."""
-    return np.array([_passes(sigma / step)[0].sum() for step in geometry.steps])
+    return [_reach(sigma / step) for step in geometry.steps]
+
+
+@functools.lru_cache(64)
+def _reach(sigma: float) -> int:
+    return sum(_passes(sigma)[0].tolist())
 
 
 @functools.lru_cache(64)
@@ -67,35 +83,46 @@ def _passes(sigma: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _filter(lines: np.ndarray, gaps: np.ndarray, sides: np.ndarray, span: tuple[int, int]) -> None:
-    """Filter some strips of (outer, length, inner) `lines` along their length."""
-    _, length, inner = lines.shape
-    width, margin = min(inner, _STRIP), 0
-    for gap in gaps:
-        margin += gap
-    per_line, first, size = -(-inner // width), margin * width, (length + 2 * margin) * width
-    pixels, even, odd = lines.reshape(-1), np.zeros(size, f32), np.zeros(size, f32)
-    for strip in range(span[0], span[1]):
-        left = strip % per_line * width
-        start = strip // per_line * length * inner + left
-        # Whole rows lie end to end, and are copied in one run.
-        runs, run = (1, length * inner) if width == inner else (length, min(width, inner - left))
-        for i in range(first):
-            even[u64(i)] = even[u64(size - first + i)] = 0
-        for j in range(runs):
-            _copy(pixels, start + j * inner, even, first + j * width, run)
-        done = 0
-        for p in range(len(gaps)):
-            done += gaps[p] * width
-            if p % 2:
-                _pass(odd, even, done, size - 2 * done, gaps[p] * width, sides[p])
-            else:
-                _pass(even, odd, done, size - 2 * done, gaps[p] * width, sides[p])
-        for j in range(runs):
-            if len(gaps) % 2:
-                _copy(odd, first + j * width, pixels, start + j * inner, run)
-            else:
-                _copy(even, first + j * width, pixels, start + j * inner, run)
+def _filter(
+    pixels: np.ndarray,
+    cut: tuple[int, int, int, int],
+    gaps: np.ndarray,
+    sides: np.ndarray,
+    span: tuple[int, int],
+) -> None:
+    """Filter some strips of a flat (outer, length, inner) array along their length.
+
+    `cut` is that length and inner size, the width of a strip, and how many are laid end to end.
+    """
+    length, inner, width, group = cut
+    first = 0
+    for p in range(len(gaps)):
+        first += gaps[p] * width
+    per_line, pitch = -(-inner // width), length * width + first
+    size = first + group * pitch
+    source, target = np.zeros(size, f32), np.zeros(size, f32)
+    for leader in range(span[0], span[1], group):
+        for writing in range(2):
+            for strip in range(leader, min(leader + group, span[1])):
+                left = strip % per_line * width
+                start, place = strip // per_line * length * inner + left, first + (strip - leader) * pitch
+                # Whole rows lie end to end, and are copied in one run.
+                runs, run = (1, length * inner) if width == inner else (length, min(width, inner - left))
+                for j in range(runs):
+                    if writing:
+                        _copy(source, place + j * width, pixels, start + j * inner, run)
+                    else:
+                        _copy(pixels, start + j * inner, source, place + j * width, run)
+            if writing:
+                break
+            for gap in range(group + 1):
+                for i in range(first):
+                    source[u64(gap * pitch + i)] = 0
+            done = 0
+            for p in range(len(gaps)):
+                done += gaps[p] * width
+                _pass(source, target, done, size - 2 * done, gaps[p] * width, sides[p])
+                source, target = target, source
 
 
 # Unsigned indices, and no slices: on a short row, making a slice costs more than filtering it.

@@ -1,5 +1,7 @@
 """Whole-image statistics that set a method's scales, from a sample of the pixels."""
 
+import functools
+
 import numpy as np
 
 from .._arrays.frame import Frame
@@ -29,24 +31,20 @@ def noise_level(frame: Frame) -> float:
     """The noise's standard deviation, impulses included: the RMS of the finest diagonal detail."""
     index, weights = frame.sample(_SAMPLE)
     strides = frame.grid.strides[frame.grid.window(1).radii > 0][-2:]
-    _, detail, whole = fine_detail(frame, frame.data, index, strides, (1.0, -1.0))
+    offsets, factors = difference_filter(tuple(strides.tolist()), (1, -1))
+    at = index + offsets[:, None]
+    whole = frame.valid.take(at).all(axis=0)
     if not len(strides) or not whole.any():
         return 0.0
+    detail = np.einsum("k,ckn->cn", factors, frame.data.take(at[:, whole], axis=1))
     return float(np.sqrt(np.average((detail**2).mean(axis=0), weights=weights[whole])))
 
 
-def fine_detail(
-    frame: Frame, values: np.ndarray, index: np.ndarray, strides: np.ndarray, taps: tuple[float, ...]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A difference filter along each of `strides`, scaled to pass white noise unchanged, at flat indices.
-
-    Returns the (C, taps, n) windows, their (C, n) detail, and which of `index` have a whole window.
-    """
+@functools.lru_cache(64)
+def difference_filter(strides: tuple[int, ...], taps: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The flat offsets and the factors of `taps` along each of `strides`. It passes white noise unchanged."""
     offsets, factors = np.zeros(1, np.int64), np.ones(1)
     for stride in strides:
         offsets = (offsets[:, None] + stride * (np.arange(len(taps)) - (len(taps) - 1) // 2)).ravel()
         factors = np.outer(factors, taps).ravel()
-    at = index + offsets[:, None]
-    whole = frame.valid.take(at).all(axis=0)
-    windows = values.take(at[:, whole], axis=1)
-    return windows, np.einsum("k,ckn->cn", factors / np.linalg.norm(factors), windows), whole
+    return offsets, factors / np.linalg.norm(factors)

@@ -1,75 +1,76 @@
-"""Products and solutions for matrices that are mostly zero.
+"""Products and solutions for banded matrices.
 
 BLAS would do, but on matrices this small its threads cost five times what the work does.
 """
 
 import numpy as np
 
+from ..._compute.fastmath import u64
 from ..._compute.jit import kernel
 
-u64 = np.uint64
+
+def banded(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the (first column, length, place in the factors) of its nonzero span; and the factors."""
+    used, columns = matrix != 0, np.arange(matrix.shape[1])
+    firsts = used.argmax(axis=1)
+    lengths = (len(columns) - used[:, ::-1].argmax(axis=1) - firsts) * used.any(axis=1)
+    within = (columns >= firsts[:, None]) & (columns < (firsts + lengths)[:, None])
+    return np.column_stack([firsts, lengths, np.cumsum(lengths) - lengths]), matrix[within]
 
 
-def along_axes(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
-    """Multiply a (Z, Y, X) array by a matrix along Z and along Y, and from the right by one along X."""
-    along_z, along_y, along_x = matrices
-    array = np.ascontiguousarray(array, float)
-    planes = product(along_z, array.reshape(1, len(array), -1)).reshape(-1, *array.shape[1:])
-    rows = product(along_y, planes)
-    return product(rows.reshape(-1, rows.shape[2]), along_x[None]).reshape(*rows.shape[:2], -1)
-
-
-def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """``left @ right``, for a stack of matrices on the right."""
-    out = np.zeros((len(right), len(left), right.shape[2]))
-    _product(
-        np.ascontiguousarray(left), np.ascontiguousarray(right), out, np.empty((2, right.shape[1]), np.int64)
-    )
+@kernel
+def multiply(
+    spans: np.ndarray, factors: np.ndarray, source: np.ndarray, length: int, inner: int
+) -> np.ndarray:
+    """A `banded` matrix times a flat (outer, length, inner) array, along its middle axis."""
+    outer = len(source) // (length * inner)
+    out = np.zeros(outer * len(spans) * inner)
+    for stack in range(outer):
+        for row in range(len(spans)):
+            count, at = spans[row, 1], spans[row, 2]
+            to, of = (stack * len(spans) + row) * inner, (stack * length + spans[row, 0]) * inner
+            if inner == 1:
+                total = 0.0
+                for k in range(count):
+                    total += factors[u64(at + k)] * source[u64(of + k)]
+                out[to] = total
+                continue
+            for k in range(0, count, 4):  # Four lines at a time, of which any beyond the span count for 0.
+                b, c, d = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
+                first, second = factors[at + k], factors[at + b] * (b > k)
+                third, fourth = factors[at + c] * (c > b), factors[at + d] * (d > c)
+                for j in range(inner):
+                    out[u64(to + j)] += (
+                        first * source[u64(of + k * inner + j)]
+                        + second * source[u64(of + b * inner + j)]
+                        + third * source[u64(of + c * inner + j)]
+                        + fourth * source[u64(of + d * inner + j)]
+                    )
     return out
 
 
 @kernel
-def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray, spans: np.ndarray) -> None:
-    sums, terms, width = out.reshape(-1), right.reshape(-1), right.shape[2]
-    for stack in range(len(right)):
-        for k in range(right.shape[1]):  # Where each row is not zero.
-            first, last = 0, right.shape[2]
-            while first < last and right[stack, k, first] == 0:
-                first += 1
-            while first < last and right[stack, k, last - 1] == 0:
-                last -= 1
-            spans[0, k], spans[1, k] = first, last
-        for i in range(len(left)):
-            for k in range(right.shape[1]):
-                factor = left[i, k]
-                if factor != 0:
-                    to, of = (stack * len(left) + i) * width, (stack * right.shape[1] + k) * width
-                    for j in range(spans[0, k], spans[1, k]):
-                        sums[u64(to + j)] += factor * terms[u64(of + j)]
+def solve_in_place(matrix: np.ndarray, x: np.ndarray, firsts: np.ndarray, rows: np.ndarray) -> None:
+    """Solve by Cholesky's method, from a lower triangle whose entry (i, j) is ``matrix[rows[i] + j]``.
 
-
-@kernel
-def solve_in_place(matrix: np.ndarray, x: np.ndarray, firsts: np.ndarray) -> None:
-    """Solve by Cholesky's method, from the lower triangle, whose row i is zero before column ``firsts[i]``.
-
-    An unknown that the equations leave open, within rounding, becomes 0.
+    Row i is zero before column ``firsts[i]``. An unknown that is left open, within rounding, becomes 0.
     """
-    n, flat = len(x), matrix.reshape(-1)
-    for i in range(n):
-        for j in range(firsts[i], i + 1):
-            total = matrix[i, j]
-            for k in range(max(firsts[i], firsts[j]), j):
-                total -= flat[u64(i * n + k)] * flat[u64(j * n + k)]
+    for i in range(len(x)):
+        first, own = firsts[i], rows[i]
+        for j in range(first, i + 1):
+            total, other = matrix[own + j], rows[j]
+            for k in range(max(first, firsts[j]), j):
+                total -= matrix[u64(own + k)] * matrix[u64(other + k)]
             if j < i:
-                matrix[i, j] = total * matrix[j, j]
+                matrix[own + j] = total * matrix[other + j]
             else:  # The diagonal keeps its reciprocal.
-                matrix[i, i] = 1 / np.sqrt(total) if total > 1e-13 * matrix[i, i] else 0.0
+                matrix[own + i] = 1 / np.sqrt(total) if total > 1e-13 * matrix[own + i] else 0.0
         total = x[i]
+        for k in range(first, i):
+            total -= matrix[u64(own + k)] * x[u64(k)]
+        x[i] = total * matrix[own + i]
+    for i in range(len(x) - 1, -1, -1):
+        own = rows[i]
+        x[i] = value = x[i] * matrix[own + i]
         for k in range(firsts[i], i):
-            total -= flat[u64(i * n + k)] * x[u64(k)]
-        x[i] = total * matrix[i, i]
-    for i in range(n - 1, -1, -1):
-        x[i] *= matrix[i, i]
-        value = x[i]
-        for k in range(firsts[i], i):
-            x[u64(k)] -= flat[u64(i * n + k)] * value
+            x[u64(k)] -= matrix[u64(own + k)] * value

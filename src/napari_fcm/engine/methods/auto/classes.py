@@ -1,6 +1,9 @@
 """The classes: each a Student's t with its own mean and covariance, and the search for them."""
 
 import functools
+import itertools
+import math
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +12,8 @@ from ..._compute.fastmath import f32
 from ...solvers.histogram import principal_axes
 from .constants import K
 from .cuts import Division, Histogram
+
+ONE_CHANNEL = np.ones(1)  # As an axis.
 
 
 @dataclass(frozen=True)
@@ -41,18 +46,23 @@ class Classes:
     def pooled(self) -> np.ndarray:
         return np.einsum("k,kab->ab", self.shares, self.covariances)
 
-    @property
+    @functools.cached_property
     def separation(self) -> float:
         """The gap between the closest two classes, in typical spreads."""
         if self.on_axis:
-            spread = np.exp(self.shares @ np.log(self.covariances[:, 0, 0]) / 2)
-            return float(np.diff(np.sort(self.means[:, 0])).min() / spread)
+            pairs = zip(self.shares.tolist(), self.covariances.ravel().tolist(), strict=True)
+            spread = math.exp(sum([share * math.log(variance) for share, variance in pairs]) / 2)
+            return min([b - a for a, b in itertools.pairwise(sorted(self.levels.tolist()))]) / spread
         means = np.linalg.solve(np.linalg.cholesky(self.pooled), self.means.T).T
         return float(np.linalg.norm(means - means[:, None], axis=2)[np.triu_indices(len(means), 1)].min())
 
     def seen(self, values: np.ndarray) -> np.ndarray:
         """(C, n) `values` in the classes' D dimensions."""
         return project(self.axis, values)[None] if self.on_axis else values
+
+    @property
+    def _power(self) -> float:
+        return K.spread_power if len(self.means) > 2 else K.object_power
 
     @functools.cached_property
     def whitening(self) -> np.ndarray:
@@ -61,8 +71,7 @@ class Classes:
         Two classes then share their gap in the ratio of their spreads raised to `spread_power`. With their
         own covariances, the blurred rim of a narrow class would all go to its broad neighbour.
         """
-        power = K.spread_power if len(self.means) > 2 else K.object_power
-        pooled = self.pooled
+        power, pooled = self._power, self.pooled
         if self.on_axis:
             return (self.covariances / pooled) ** (-power / 2) / np.sqrt(pooled)
         common = np.linalg.inv(np.linalg.cholesky(pooled))
@@ -75,20 +84,21 @@ class Classes:
         margin = 2 * np.sqrt(self.covariances.diagonal(0, 1, 2).min(axis=0))
         return np.array([self.means.min(axis=0) - margin, self.means.max(axis=0) + margin])
 
-    @property
-    def cuts(self) -> np.ndarray:
-        """The (c - 1,) boundaries on the axis, ascending."""
-        order = np.argsort(self.means[:, 0])
-        means, pulls = self.means[order, 0], self.whitening[order, 0, 0]
-        return (means[:-1] * pulls[:-1] + means[1:] * pulls[1:]) / (pulls[:-1] + pulls[1:])
+    @functools.cached_property
+    def cuts(self) -> list[float]:
+        """The c - 1 boundaries on the axis, ascending: where `whitening` puts two classes equally far."""
+        pulls = [variance ** (-self._power / 2) for variance in self.covariances.ravel().tolist()]
+        neighbours = itertools.pairwise(sorted(zip(self.levels.tolist(), pulls, strict=True)))
+        return [(low * a + high * b) / (a + b) for (low, a), (high, b) in neighbours]
 
     def assign(self, values: np.ndarray) -> np.ndarray:
-        """The class, from 0, of each of (C, n) values."""
+        """The uint8 class, from 0, of each of (C, n) values."""
         if self.on_axis:
-            level = project(self.axis, values)
-            return np.argsort(self.means[:, 0])[sum(level > f32(cut) for cut in self.cuts)]
+            level, means = project(self.axis, values), self.levels.tolist()
+            ranks = functools.reduce(np.add, [(level > cut).view(np.uint8) for cut in self.cuts])
+            return ranks if means == sorted(means) else np.argsort(means).astype(np.uint8).take(ranks)
         values = np.clip(values, *self.box.astype(f32)[:, :, None])
-        return _distances(values, self.means, self.whitening).argmin(axis=0)
+        return _distances(values, self.means, self.whitening).argmin(axis=0).astype(np.uint8)
 
     def reordered(self, order: np.ndarray) -> "Classes":
         return replace(
@@ -101,11 +111,16 @@ def project(axis: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values[0] if len(values) == 1 else np.einsum("c,cn->n", axis.astype(f32), values)
 
 
+def floor_along(axis: np.ndarray, floors: np.ndarray) -> float:
+    """The least spread along an axis, from that in each channel."""
+    return math.hypot(*map(operator.mul, axis.tolist(), floors.tolist()))
+
+
 def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray) -> Classes:
     """The best `count` classes of (C, n) weighted `values`, no narrower than the (C,) `floors`."""
     axis, histogram = _best_axis(values, weights, count, floors)
     if len(values) == 1 or count == 2:
-        return Classes.along(axis, histogram.divide(count, float(np.linalg.norm(axis * floors))))
+        return Classes.along(axis, histogram.divide(count, floor_along(axis, floors)))
     # No line parts classes that lie around each other, so far-apart pixels give a second start.
     cuts = histogram.cut(histogram.trimmed(), count, frugal=False)[0]
     starts = np.searchsorted(cuts, project(axis, values)), _around_far_points(values, weights, count)
@@ -122,19 +137,20 @@ def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarr
 
 def has_rival(classes: Classes, values: np.ndarray, weights: np.ndarray, floors: np.ndarray) -> bool:
     """Whether a quite different division, from one class more and then a merger, fits about as well."""
-    if not classes.on_axis or classes.shares.min() < K.trim:  # Any rare class hardly moves the objective.
+    # Any rare class hardly moves the objective.
+    if not classes.on_axis or min(classes.shares.tolist()) < K.trim:
         return classes.rival
     histogram, count = Histogram.of(project(classes.axis, values), weights), len(classes.means)
     finer, floor = (
-        histogram.cut(histogram.trimmed(), count + 1)[0],
-        float(np.linalg.norm(classes.axis * floors)),
+        histogram.cut(histogram.trimmed(), count + 1)[0].tolist(),
+        floor_along(classes.axis, floors),
     )
-    own = np.searchsorted(classes.cuts, histogram.values)
-    return any(
-        abs(histogram.described(cuts, floor).objective - classes.objective) < K.rival
-        and _differ(own, np.searchsorted(cuts, histogram.values), histogram.shares, count)
-        for cuts in (np.delete(finer, merged) for merged in range(count))
-    )
+    for merged in itertools.combinations(finer, count - 1):
+        if abs(histogram.described(np.array(merged), floor).objective - classes.objective) < K.rival:
+            own, other = (np.searchsorted(cuts, histogram.values) for cuts in (classes.cuts, merged))
+            if _differ(own, other, histogram.shares, count):
+                return True
+    return False
 
 
 def around(
@@ -167,7 +183,7 @@ def settle(
 ) -> Classes:
     """Assign the pixels and describe their classes, in turn. A class without pixels stays where it is."""
     seen = classes.seen(values)
-    floors = np.linalg.norm([classes.axis * floors], axis=1) if classes.on_axis else floors
+    floors = np.array([floor_along(classes.axis, floors)]) if classes.on_axis else floors
     for _ in range(rounds):
         found = describe(seen, weights, classes.assign(values), classes.axis, len(classes.means), floors)
         empty = found.shares < 1e-9
@@ -214,7 +230,7 @@ def _best_axis(
 ) -> tuple[np.ndarray, Histogram]:
     """Of the principal axis and the channels, the one along which classes explain most of the variance."""
     if len(values) == 1:
-        return np.ones(1), Histogram.of(values[0], weights)
+        return ONE_CHANNEL, Histogram.of(values[0], weights)
     units = np.maximum(values.std(axis=1), floors)
     axes = np.vstack([principal_axes(values / units[:, None])[:1], np.eye(len(values))]) / units
     # More classes are parted in all channels, and the line is only their start.
@@ -248,6 +264,6 @@ def _distances(values: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> 
 
 def _differ(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> bool:
     """Whether some class of the `first` labels shares clearly over half with no class of the `second`."""
-    shared = np.bincount(first * count + second, weights, count**2).reshape(count, count)
+    shared = np.bincount(first.astype(int) * count + second, weights, count**2).reshape(count, count)
     larger = np.maximum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
     return bool((2 * shared < (1 + K.minor) * larger).all(axis=1).any())

@@ -1,5 +1,6 @@
 """Objects on a background: each ends at a share of its own height, however bright or dim it is."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,12 +27,13 @@ class Edges:
     @classmethod
     def of(cls, classes: Classes, share: float, reach: float) -> "Edges":
         """The background is the class that is narrower and commoner."""
-        background = int(np.argmin(classes.covariances[:, 0, 0] / classes.shares))
-        base = classes.levels[background]
-        rise = classes.levels[1 - background] - base or 1e-9
+        variances, shares = classes.covariances.ravel().tolist(), classes.shares.tolist()
+        background = int(variances[1] / shares[1] < variances[0] / shares[0])
+        base = classes.levels.item(background)
+        rise = classes.levels.item(1 - background) - base or 1e-9
         # Rare objects must stand further out, or the background's tail would outnumber them.
-        odds = max(classes.shares[background] / classes.shares[1 - background], 1)
-        tail = np.sqrt(2 * np.log(odds) * classes.covariances[background, 0, 0]) / abs(rise)
+        odds = max(shares[background] / shares[1 - background], 1)
+        tail = math.sqrt(2 * math.log(odds) * variances[background]) / abs(rise)
         threshold = max((classes.cuts[0] - base) / rise, min(tail, 2 / 3), K.minor)  # Below that it is haze.
         return cls(background, base, rise, threshold, share, reach)
 
@@ -42,8 +44,8 @@ class Edges:
         which is (2, size) zeros.
         """
         frame.run(_moments, height, frame.valid, f32(self.base), f32(1 / self.rise), f32(K.highest), sums)
-        for moment in sums:
-            blur(frame, moment, self.reach)
+        for moment in range(2):
+            blur(frame, sums[moment], self.reach)
         count, trust = coverage(frame, self.reach), ABSENT
         if frame.inside is not None:
             # A mask is seldom exact, and its rim would be one long object. So neighbours decide there.

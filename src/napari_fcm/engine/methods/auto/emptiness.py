@@ -8,6 +8,7 @@ import numpy as np
 from ..._arrays.frame import Frame
 from ..._compute.fastmath import f32
 from ...filters.blur import blur
+from .classes import ONE_CHANNEL
 from .constants import K
 from .cuts import Histogram
 from .lattice import Lattice
@@ -22,7 +23,7 @@ def is_noise(
     guide: np.ndarray,
     lattice: Lattice,
     levelled: np.ndarray,
-    tilt: Callable[[int], np.ndarray] | None,
+    tilts: Callable[[], np.ndarray] | None,
     white: float,
     quantum: float,
 ) -> bool:
@@ -30,7 +31,7 @@ def is_noise(
 
     So noise that was smoothed or compressed is still noise. `guide` is the channel, (1, size), and `levelled`
     its values on the lattice. `white` is the noise of single pixels, and `quantum` the step between the
-    channel's possible values. `tilt` is as in `correlations`.
+    channel's possible values. `tilts` gives those of `correlations`.
     """
     chance = K.significance / np.sqrt(len(levelled))  # How far a sample of this size may be off.
     if chance > 2 * K.minor:
@@ -50,9 +51,8 @@ def is_noise(
     if sigma < quantum:  # What is left is the banding of rounded or compressed light.
         return True
     # Blurred noise has a bell-shaped correlation, which soon ends. That of things fades slowly.
-    found = dict(
-        correlations(frame, guide, lattice, np.ones(1), levelled, (quantiles[0], quantiles[-1]), tilt)
-    )
+    limits = quantiles[0], quantiles[-1]
+    found = correlations(frame, guide, lattice, ONE_CHANNEL, levelled, limits, tilts() if tilts else None)
     half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
     if half == 4 and white > 2 * K.minor * sigma + quantum:  # Blur this wide would have left no such noise.
         return False
@@ -63,7 +63,7 @@ def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, quantum: f
     """The flat indices of any objects in a (size,) levelled channel of noise: what chance cannot explain."""
     height = np.abs(blur(frame, (levelled - np.median(levelled[lattice.index])) * frame.valid, 1.0))
     sigma = max(MEDIAN_TO_SIGMA * float(np.median(height[lattice.index])), quantum / 2)
-    chance = np.sqrt(2 * np.log(np.count_nonzero(frame.valid)))  # The greatest of so many normal values.
+    chance = np.sqrt(2 * np.log(frame.pixels))  # The greatest of so many normal values.
     found = np.flatnonzero(height > f32(chance * sigma))
     found = found[(frame.weights if frame.weights.size else frame.valid)[found] > 0]
     if not (height[found] > (chance + K.significance) * sigma).any():

@@ -1,6 +1,7 @@
 """Minimises the objective on a lattice: the classes and each channel's shading, in turn."""
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,13 +11,15 @@ from ..._arrays.frame import Frame
 from ..._arrays.intensity import spread_indices
 from ..._compute.fastmath import f32
 from ..._compute.progress import report
-from .classes import Classes, describe, has_rival, project, search, settle
+from ..._compute.ranks import quantile
+from .classes import Classes, describe, floor_along, has_rival, project, search, settle
 from .constants import SAMPLES, K
 from .emptiness import is_noise, outstanding
 from .lattice import Lattice, finest_axes
 from .noise import Noise
 from .scale import correlations, half_length
-from .shading import Shading, ShadingFit, levelled_images
+from .shading import Shading, levelled_images
+from .shading_fit import ShadingFit
 from .spline import splines_over
 
 # From (C, n) levelled values, and any classes to go on from, to their classes.
@@ -39,8 +42,8 @@ class Estimate:
 class Estimator:
     """Fits `count` classes to a (C, size) `guide`.
 
-    `betas` say how each channel's shading acts (see `shading`), with None for one to be fitted.
-    Without any, no shading is fitted. A field that is not `forced` is dropped if it does not matter.
+    `field` is the kind of shading that the user asked for. If it is None, how the shading acts is fitted too,
+    and it is dropped if it does not matter. A `stained` guide holds logarithms.
     """
 
     def __init__(
@@ -51,24 +54,40 @@ class Estimator:
         noises: tuple[Noise, ...],
         count: int,
         rounds: int,
-        betas: list[float | None] | None = None,
+        field: str | None = "none",
         *,
-        forced: bool = False,
+        stained: bool = False,
     ) -> None:
-        self.frame, self.guide, self.lattice, self.noises = frame, guide, lattice, noises
-        self.count, self.rounds, self.forced = count, rounds, forced
-        self.values, self.floors = guide.take(lattice.index, axis=1), np.array([n.floor for n in noises])
+        self.frame, self.guide, self.lattice, self.values = (
+            frame,
+            guide,
+            lattice,
+            guide.take(lattice.index, axis=1),
+        )
+        self.count, self.rounds, self.forced = count, rounds, bool(field)
+        betas: list[float | None] = [0.0 if stained or field == "background" else None] * len(guide)
+        if stained:  # In logarithms a gain is an added field, and the noise is relative.
+            levels = np.exp(np.median(self.values, axis=1)).tolist()
+            noises = tuple(
+                replace(n, sigma=n.sigma / h, bulk=n.bulk / h) for n, h in zip(noises, levels, strict=True)
+            )
+        elif field == "gain":
+            betas = (1 / np.maximum(self.values.mean(axis=1) - frame.scale.zero, 1e-9)).tolist()
+        self.noises, self.floors = noises, np.array([noise.floor for noise in noises])
         geometry = frame.grid.geometry
-        steps = {axis: lattice.steps(frame, guide, axis, 1) for axis in range(3) if geometry.shape[axis] > 1}
-        self.weights = self._weights(steps)
+        axes = [axis for axis in range(3) if geometry.shape[axis] > 1]
+        steps, exists = lattice.steps(frame, guide, axes, 1)
+        self.weights = self._weights(axes, steps)
         self.starts: list[ShadingFit] = []
-        if betas is not None and steps and rounds:
+        if field != "none" and axes and rounds:
             splines = splines_over(lattice.nodes, geometry.steps, len(frame.origins))
-            for channel, own in enumerate(zip(self.values, noises, betas, strict=True)):
-                self.starts.append(ShadingFit(splines, lattice, self.weights, *own))
-                self.starts[-1].follow_slopes(
-                    {a: (step[channel], known) for a, (step, known) in steps.items()}
+            if splines.axes != axes:  # A mask has left a single plane or line.
+                steps, exists = lattice.steps(frame, guide, splines.axes, 1)
+            for channel, (noise, beta) in enumerate(zip(noises, betas, strict=True)):
+                self.starts.append(
+                    ShadingFit(splines, lattice, self.weights, self.values[channel], noise, beta)
                 )
+                self.starts[-1].follow_slopes(steps[channel], exists)
 
     def search(self, values: np.ndarray, classes: Classes | None) -> Classes:
         """The `ClassStep` of an unaided fit. A search along one line is quick enough to repeat each time."""
@@ -83,7 +102,9 @@ class Estimator:
         # No cut through noise or light leaves both classes significantly far from their midpoint.
         plain = 2 * K.significance
         noisy = quantum or any(noise.sigma for noise in self.noises)
-        if noisy and not any(c.separation > plain and c.shares.min() > 2 * K.trim for c in (flat, first)):
+        if noisy and not any(
+            c.separation > plain and min(c.shares.tolist()) > 2 * K.trim for c in (flat, first)
+        ):
             found = self._as_noise(quantum)
             if found and (found.classes or may_be_empty):
                 return found
@@ -110,13 +131,13 @@ class Estimator:
                 classes = flat
                 for fit in fits:
                     fit.forget()
-            scale = self._scale(classes, fits)
+            scale, values = self._scale(classes, fits), _values_of(fits)
             for n_iter in range(1, self.rounds + 1):
                 report(n_iter / self.rounds)
-                labels = classes.assign(_values_of(fits))
-                resting = max(fit.update(labels, self.count, scale) for fit in fits) < K.minor
-                afresh = resting or n_iter == self.rounds or n_iter % 2
-                classes = step(_values_of(fits), None if afresh else classes)
+                labels = classes.assign(values)
+                resting = max([fit.update(labels, self.count, scale) for fit in fits]) < K.minor
+                values, afresh = _values_of(fits), resting or n_iter == self.rounds or n_iter % 2
+                classes = step(values, None if afresh else classes)
                 if resting:
                     break
             worthwhile = (
@@ -130,11 +151,14 @@ class Estimator:
         """The image as noise under uneven light, with at most a few objects; None if it is more than that."""
         frame, lattice, fits = self.frame, self.lattice, [copy.copy(fit) for fit in self.starts]
         for channel, guide in enumerate(self.guide[:, None]):
-            levelled, tilt = self.values[channel], None
+            levelled, tilts = self.values[channel], None
             if fits:
-                fits[channel].update(np.zeros(len(levelled), np.int64), 1, 0.0)
-                levelled, tilt = fits[channel].levelled, fits[channel].tilt
-            if not is_noise(frame, guide, lattice, levelled, tilt, self.noises[channel].sigma, quantum):
+                fits[channel].update(np.zeros(len(levelled), np.uint8), 1, 0.0)
+                levelled, tilts = (
+                    fits[channel].levelled,
+                    functools.partial(fits[channel].tilts, finest_axes(frame)),
+                )
+            if not is_noise(frame, guide, lattice, levelled, tilts, self.noises[channel].sigma, quantum):
                 return None
         # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
@@ -169,46 +193,43 @@ class Estimator:
 
     def _texture(self, axis: np.ndarray, labels: np.ndarray, lag: int) -> float:
         """The median in the rougher class of a pixel's least step, since its others may cross an edge."""
-        least = np.full(len(labels), np.inf if finest_axes(self.frame) else 0, f32)
-        for along in finest_axes(self.frame):
-            steps = self.lattice.steps(self.frame, self.guide, along, lag)[0]
-            for side in range(2):
-                np.minimum(least, np.abs(project(axis, steps[:, side])), out=least)
-        roughest = max(np.median(least[own]) for own in (labels == 0, labels == 1) if own.any())
-        return float(roughest + np.linalg.norm(axis * self.floors))
+        steps = self.lattice.steps(self.frame, self.guide, finest_axes(self.frame), lag)[0]
+        sizes = np.abs(project(axis, steps.reshape(len(steps), -1))).reshape(steps.shape[1:])
+        least, second = sizes.min(axis=0) if len(sizes) else np.zeros(len(labels), f32), labels.astype(f32)
+        medians = [quantile(least, own, 0.5) for own in (1 - second, second) if np.count_nonzero(own)]
+        return float(max(medians)) + floor_along(axis, self.floors)
 
     def _scale(self, classes: Classes, fits: list[ShadingFit]) -> float:
-        def tilt(along: int) -> np.ndarray:
-            return project(classes.axis, np.array([fit.tilt(along) for fit in fits]))
-
-        level, limits = project(classes.axis, _values_of(fits) if fits else self.values), classes.levels
-        arguments = self.frame, self.guide, self.lattice, classes.axis, level, (limits.min(), limits.max())
-        return half_length(
-            correlations(*arguments, tilt if fits else None), tiled=bool(self.frame.weights.size)
+        frame, axis, levels, tilts = self.frame, classes.axis, classes.levels.tolist(), None
+        level = project(axis, _values_of(fits) if fits else self.values)
+        if fits:
+            each = [fit.tilts(finest_axes(frame)) for fit in fits]
+            tilts = each[0] if len(each) == 1 else np.einsum("c,can->an", axis.astype(f32), each)
+        found = correlations(
+            frame, self.guide, self.lattice, axis, level, (min(levels), max(levels)), tilts, 0.5
         )
+        return half_length(found, tiled=bool(frame.weights.size))
 
-    def _weights(self, steps: dict[int, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    def _weights(self, axes: list[int], steps: np.ndarray) -> np.ndarray:
         """How far each pixel can be trusted to show its class, from the `steps` to its neighbours."""
         frame, lattice, weights = self.frame, self.lattice, self.lattice.counts.copy()
-        units = np.array([noise.floor**-2 for noise in self.noises], f32)
-        squares = np.zeros_like(weights)
-        for axis, (step, _) in steps.items():
-            squares += np.einsum(
-                "csn,csn,c->n", step, step, units / f32(max(frame.grid.geometry.steps[axis], 1)) ** 2
-            )
-        sloped = squares > 0
+        sloped = (steps != 0).any(axis=(0, 1))
         if all(noise.sigma for noise in self.noises):  # What is flat in a noisy image was clipped.
             weights[~sloped] *= K.minor
-        if (
-            self.count > 2 and sloped.any()
-        ):  # Boundary pixels are mixtures, and look like a class between two.
-            squares = 1 + squares / np.median(squares[sloped])
+        # Boundary pixels are mixtures, and look like a class between two.
+        if self.count > 2 and sloped.any():
+            lengths = np.repeat([max(frame.grid.geometry.steps[axis], 1) for axis in axes], 2)
+            units = np.outer(self.floors, lengths).astype(f32) ** -2
+            squares = np.einsum("cs,csn->n", units, np.square(steps))
+            squares = 1 + squares / max(quantile(squares, sloped.astype(f32), 0.5), 1e-12)
             weights /= squares * np.sqrt(squares)
-        for axis in finest_axes(frame) if frame.inside is not None and not frame.weights.size else ():
+        if frame.inside is not None and not frame.weights.size:
             # A mask is seldom exact, so its rim holds some of what it was meant to leave out.
-            weights[~lattice.steps(frame, self.guide[:0], axis, 4)[1].all(axis=0)] *= K.minor
+            exists = lattice.steps(frame, self.guide[:0], finest_axes(frame), 4)[1]
+            for both in exists[::2] * exists[1::2]:
+                weights[both == 0] *= K.minor
         return weights
 
 
 def _values_of(fits: list[ShadingFit]) -> np.ndarray:
-    return np.array([fit.levelled for fit in fits])
+    return fits[0].levelled[None] if len(fits) == 1 else np.array([fit.levelled for fit in fits])

@@ -1,5 +1,6 @@
 """A solid fill of one exact value around the subject, as from skull stripping, padding or a rotation."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,15 @@ from .lattice import Lattice, finest_axes
 def find_fill(frame: Frame) -> np.ndarray | None:
     """The fill's (C,) value in the image's units, or None if there is none."""
     border = _border(frame)
-    if border.shape[1] < 8:
+    length = border.shape[1]
+    if length < 8:
         return None
-    # A value that holds a quarter of the border is one of these three.
-    ranked = border[:, np.lexsort(border)[np.arange(1, 4) * border.shape[1] // 4]]
+    # Nearly always the first channel shows at once that no value holds a quarter of the border.
+    first, quarter = np.sort(border[0]), -(-length // 4)
+    if not (first[quarter - 1 :] == first[: length - quarter + 1]).any():
+        return None
+    # A value that does is one of these three.
+    ranked = border[:, np.lexsort(border)[np.arange(1, 4) * length // 4]]
     shares = [np.mean((border == value[:, None]).all(axis=0)) for value in ranked.T]
     value = ranked[:, np.argmax(shares)]
     if max(shares) < 1 / 4:
@@ -28,9 +34,9 @@ def find_fill(frame: Frame) -> np.ndarray | None:
     own = filled[0, lattice.index] > 0
     if own.all() or not own.any():
         return None
-    steps = [lattice.steps(frame, filled, axis, 1)[0][0] for axis in finest_axes(frame)]
+    steps = lattice.steps(frame, filled, finest_axes(frame), 1)[0][0] < 0
     # Clipped noise and chance leave the value scattered, with other values on opposite sides of it.
-    scattered = np.any([(step < 0).all(axis=0) for step in steps], axis=0)
+    scattered = (steps[::2] & steps[1::2]).any(axis=0)
     if np.average(scattered, weights=lattice.counts) > K.trim * min(
         np.average(own, weights=lattice.counts), K.minor
     ):
@@ -55,30 +61,24 @@ def without_fill(frame: Frame, value: np.ndarray, scale: Scale | None) -> Frame 
 def _border(frame: Frame) -> np.ndarray:
     """The (C, n) valid values on the edges of the image's planes."""
     geometry, depth = frame.grid.geometry, frame.grid.shape[0] // len(frame.origins)
-    tiles = (
-        frame.image.reshape(len(frame.image), -1, depth, *frame.grid.shape[1:])
-        if len(frame.origins) > 1
-        else frame.image[:, None]
-    )
-    inside = frame.grid.view(frame.valid).reshape(tiles.shape[1:])
-    found = [tiles[:, :0, 0, 0, 0]]
+    starts = frame.origins.T.tolist()
+    image, inside, found = frame.image, frame.inside, [frame.image[:, :0, 0, 0]]
     for axis in finest_axes(frame):
-        for end in (0, geometry.shape[axis] - 1):
-            places = end - frame.origins[:, axis]
-            for tile in np.flatnonzero((places >= 0) & (places < tiles.shape[2 + axis])):
-                face: Any = (tile, *(slice(None),) * axis, places[tile])
-                found.append(tiles[:, *face][:, inside[face] > 0])
+        length = frame.grid.shape[axis] if axis else depth
+        for end, (tile, start) in itertools.product((0, geometry.shape[axis] - 1), enumerate(starts[axis])):
+            if 0 <= end - start < length:
+                face: Any = [slice(tile * depth, (tile + 1) * depth), slice(None), slice(None)]
+                face[axis] = end - start + (0 if axis else tile * depth)
+                values = image[:, *face]
+                found.append(values.reshape(len(image), -1) if inside is None else values[:, inside[*face]])
     values = np.concatenate(found, axis=1)
     return values[:, :: values.shape[1] // 4096 + 1]
 
 
 def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray) -> bool:
     """Whether the subject starts with a step. Objects on a background that was clipped fade out instead."""
-    heights = []
-    for axis in finest_axes(frame):
-        crossing = lattice.steps(frame, filled, axis, 4)[0][0] != 0
-        heights.append(np.abs(lattice.steps(frame, frame.data, axis, 4)[0][:, crossing]))
-    steps = np.concatenate(heights, axis=1)
+    crossing = lattice.steps(frame, filled, finest_axes(frame), 4)[0][0] != 0
+    steps = np.abs(lattice.steps(frame, frame.data, finest_axes(frame), 4)[0][:, crossing])
     low, high = np.quantile(frame.data[:, lattice.index[~own]], (K.trim, 1 - K.trim), axis=1)
     return bool(steps.size and (np.median(steps, axis=1) >= K.impulse_height * (high - low)).any())
 

@@ -1,8 +1,12 @@
 """The guide: an edge-preserving smoothing of the image, on which classes and fields are measured."""
 
+import functools
+import math
+
 import numpy as np
 
 from ..._arrays.frame import Frame
+from ..._arrays.geometry import Geometry, window_moves
 from ..._compute.blocks import BLOCK
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
@@ -16,18 +20,27 @@ def smooth(frame: Frame, values: np.ndarray, noises: tuple[Noise, ...]) -> np.nd
     """A bilateral filter of (C, size) `values`, over 8 or 18 neighbours; `values` if there is no noise."""
     if not any(noise.peak for noise in noises):
         return values
-    window = frame.grid.window(1)
-    near = np.count_nonzero(window.vectors, axis=1) <= 2
-    # Along an axis that is finer than the others, pixels count as one pixel size apart.
-    closeness = np.maximum(window.distances[near], 1) ** -2.0
-    closeness = (closeness * K.guide_pull / closeness.sum()).astype(f32)
+    offsets, closeness = _neighbours(frame.grid.geometry, frame.grid.padded, K.guide_pull)
     # A neighbour that differs significantly is left out.
-    reach = K.significance * np.sqrt(len(values)) * np.array([max(n.peak, n.floor) for n in noises])
+    reach = K.significance * math.sqrt(len(values))
+    falloffs = np.array([(reach * max(noise.peak, noise.floor)) ** -2 for noise in noises], f32)
     for _ in range(PASSES):
         out = frame.zeros(len(values))
-        frame.run(_smooth, values, frame.valid, window.offsets[near], closeness, (reach**-2).astype(f32), out)
+        frame.run(_smooth, values, frame.valid, offsets, closeness, falloffs, out)
         values = out
     return values
+
+
+@functools.lru_cache(64)
+def _neighbours(geometry: Geometry, padded: tuple[int, ...], pull: float) -> tuple[np.ndarray, np.ndarray]:
+    """Their flat offsets, and their weights, which sum to `pull`."""
+    moves, vectors, _ = window_moves(geometry, 1)
+    near = np.count_nonzero(vectors, axis=1) <= 2
+    # Along an axis that is finer than the others, pixels count as one pixel size apart.
+    closeness = np.maximum(np.linalg.norm(vectors[near], axis=1), 1) ** -2.0
+    return moves[near] @ (padded[1] * padded[2], padded[2], 1), (closeness * pull / closeness.sum()).astype(
+        f32
+    )
 
 
 @kernel

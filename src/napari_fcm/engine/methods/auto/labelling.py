@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._arrays.frame import ABSENT, Frame
 from ..._arrays.geometry import Geometry
+from ..._compute.fastmath import f32
 from ...filters.blur import blur_reach
 from ...solvers.partition import Partition, StoredPartition
 from .classes import Classes, project
@@ -49,27 +50,23 @@ class Labeller:
             energy = Energy(raw.means, raw.whitening, raw.box, prior, reach, sweeps)
             return replace(self, classes=classes, energy=energy)
         edges = Edges.of(classes, edge, K.edge_reach * scale**0.5)
-        spreads = np.sqrt(classes.covariances[:, 0, 0])
-        precision = K.evidence * abs(edges.rise) / np.sqrt(texture * spreads.max())
+        spreads = [math.sqrt(variance) for variance in classes.covariances.ravel().tolist()]
+        precision = K.evidence * abs(edges.rise) / math.sqrt(texture * max(spreads))
         # Evidence is bounded, and that against an object the more so, the more objects vary.
         against = min(spreads[edges.background] / spreads[1 - edges.background], 1) ** K.spread_power
-        means, box = (
-            np.eye(2)[1 - edges.background][:, None],
-            1 / 2 + np.array([[-max(against, 1 / 2)], [1]]) / 4,
-        )
-        energy = Energy(means, np.full((2, 1, 1), precision), box, prior, K.object_reach * scale**0.5, sweeps)
+        means = np.array([[edges.background], [1 - edges.background]], f32)
+        box = np.array([[1 / 2 - max(against, 1 / 2) / 4], [1 / 2 + 1 / 4]], f32)
+        whitening = np.array([[[precision]]] * 2, f32)
+        energy = Energy(means, whitening, box, prior, K.object_reach * scale**0.5, sweeps)
         return replace(self, classes=classes, edges=edges, energy=energy)
 
     def halo(self, geometry: Geometry) -> tuple[int, ...]:
         """How many pixels along Z, Y and X a label or a fraction can depend on."""
-        halo = np.array(geometry.radii(1)) * (
-            2 + PASSES + 1
-        )  # For the impulses, the guide and the fractions.
-        if self.edges:
-            halo += blur_reach(geometry, self.edges.reach)
-        if self.energy:
-            halo += self.energy.sweeps * blur_reach(geometry, self.energy.reach)
-        return tuple(halo.tolist())
+        edge = blur_reach(geometry, self.edges.reach if self.edges else 0)
+        sweeps, reach = (self.energy.sweeps, self.energy.reach) if self.energy else (0, 0)
+        near = 2 + PASSES + 1  # For the impulses, the guide and the fractions.
+        along = zip(geometry.radii(1), edge, blur_reach(geometry, reach), strict=True)
+        return tuple([near * radius + window + sweeps * sweep for radius, window, sweep in along])
 
     def filtered(self, frame: Frame, clean: np.ndarray | None = None) -> Filtered:
         clean = remove_impulses(frame, self.noises) if clean is None else clean
@@ -88,7 +85,8 @@ class Labeller:
             del values
             (guide,) = levelled_images(frame, self.shadings, guide)
             guide, trust = self.edges.fullness(frame, project(self.classes.axis, guide), u)
-            u[...] = 0  # Quicker than fresh memory.
+            if frame.inside is not None:
+                u[...] = 0  # Quicker than fresh memory.
             values = guide = guide[None]
             metric = np.ones((1, 1))
         else:

@@ -2,17 +2,19 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._arrays.frame import Frame
-from ..._arrays.geometry import Geometry
-from ..._compute.fastmath import f32
+from ..._arrays.geometry import Geometry, Grid
+from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
 
 _GOLDEN = 0.6180339887498949
 _MOST_NODES = 2**20
+_EVERYWHERE = np.zeros(0, np.uint8)  # In place of `Frame.valid`, if nothing is masked.
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Lattice:
     node: np.ndarray  # (n,) flat indices in the grid.
     counts: np.ndarray  # (n,) float32: how many pixels each stands for, on a scale where they average 1.
     offsets: np.ndarray | None = None  # (3, n) float32: how far they lie from their nodes, in a mosaic.
+    complete: bool = False  # Whether the pixels are the nodes, all of them and in order.
 
     @classmethod
     def of(cls, frame: Frame, count: int, *, alike: bool = False) -> "Lattice":
@@ -41,24 +44,21 @@ class Lattice:
             node, places = _nearest(nodes, positions), grid.coordinates(index).astype(np.int32)
             offsets = positions - list(map(np.take, nodes, np.unravel_index(node, tuple(map(len, nodes)))))
             return cls(nodes, index, places, node, counts / counts.mean(), offsets.astype(f32))
-        pixels = int(np.count_nonzero(frame.valid))
-        along = _spread(grid.shape, min(count * math.prod(grid.shape) // pixels, _MOST_NODES))
-        z, y, x = map(np.multiply, along, grid.strides)
-        index = (grid.start + z[:, None, None] + y[:, None] + x).ravel()
-        node = np.flatnonzero(frame.valid[index])
-        places = np.empty((3, *map(len, along)), np.int32)
-        places[0], places[1], places[2] = np.ix_(*along)
-        places, nodes = places.reshape(3, -1), tuple(map(np.add, along, origins[0]))
-        if len(node) < len(index):
-            index, places = index[node], places.take(node, axis=1)
-        lattice = cls(nodes, index, places, node, np.ones(len(node), f32))
-        if 4 * len(node) < min(count, pixels):  # A thin mask can slip between the nodes.
+        origin = tuple(origins[0].tolist())
+        if frame.inside is None:
+            return _shared(grid.shape, grid.geometry, grid.radius, origin, min(count, _MOST_NODES))
+        lattice = _complete(grid, origin, min(count * math.prod(grid.shape) // frame.pixels, _MOST_NODES))
+        node = np.flatnonzero(frame.valid[lattice.index])
+        places = lattice.places.take(node, axis=1)
+        lattice = cls(lattice.nodes, lattice.index[node], places, node, np.ones(len(node), f32))
+        if 4 * len(node) < min(count, frame.pixels):  # A thin mask can slip between the nodes.
             return lattice.joined(frame, *frame.sample(count))
         return lattice
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.nodes))
+    @functools.cached_property
+    def size(self) -> int:
+        """The number of nodes."""
+        return math.prod(map(len, self.nodes))
 
     def joined(self, frame: Frame, index: np.ndarray, counts: np.ndarray) -> "Lattice":
         """With further pixels."""
@@ -69,18 +69,47 @@ class Lattice:
             node=np.append(self.node, _nearest(self.nodes, frame.positions(index))),
             counts=np.append(self.counts, counts).astype(f32),
             offsets=None,
+            complete=False,
         )
 
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sums of (n,) `values` at each node."""
-        return np.bincount(self.node, values, math.prod(self.shape)).reshape(self.shape)
+    def at_pixels(self, values: np.ndarray) -> np.ndarray:
+        """Each pixel's value, from those of the nodes."""
+        return values if self.complete else values.take(self.node)
 
-    def steps(self, frame: Frame, values: np.ndarray, axis: int, lag: int) -> tuple[np.ndarray, np.ndarray]:
-        """The (C, 2, n) steps in (C, size) `values` to `lag` pixels back and on, and which (2, n) exist."""
-        out = np.empty((len(values), 2, len(self.index)), f32), np.empty((2, len(self.index)), f32)
-        along = self.places[axis], frame.grid.shape[axis], frame.grid.strides[axis]
-        _steps(values, frame.valid, self.index, *along, lag, *out)
-        return out
+    def walk(
+        self, frame: Frame, axes: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What `find_steps` needs to reach the pixels' neighbours along some `axes`."""
+        ways = [(axis, frame.grid.shape[axis], frame.grid.strides.item(axis)) for axis in axes]
+        valid = _EVERYWHERE if frame.inside is None else frame.valid
+        return valid, self.index, self.places, np.array(ways, np.int64).reshape(-1, 3)
+
+    def steps(
+        self, frame: Frame, values: np.ndarray, axes: Sequence[int], lag: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (C, 2·A, n) steps in (C, size) `values`, and which (2·A, n) of them exist.
+
+        For each of the A `axes` there is one to the pixel `lag` back, and then one to that `lag` on.
+        """
+        return find_steps(values, *self.walk(frame, axes), lag)
+
+
+def _complete(grid: Grid, origin: tuple[int, ...], count: int) -> Lattice:
+    along = _spread(grid.shape, count)
+    z, y, x = map(np.multiply, along, grid.strides)
+    index = (grid.start + z[:, None, None] + y[:, None] + x).ravel()
+    places = np.empty((3, *map(len, along)), np.int32)
+    places[0], places[1], places[2] = np.ix_(*along)
+    nodes, node = tuple(map(np.add, along, origin)), np.arange(len(index))
+    return Lattice(nodes, index, places.reshape(3, -1), node, np.ones(len(node), f32), complete=True)
+
+
+@functools.lru_cache(8)
+def _shared(
+    shape: tuple[int, ...], geometry: Geometry, radius: int, origin: tuple[int, ...], count: int
+) -> Lattice:
+    """The frames of a series and the files of a batch mostly have the same one."""
+    return _complete(Grid(shape, geometry, radius), origin, count)
 
 
 def finest_axes(frame: Frame) -> list[int]:
@@ -116,23 +145,21 @@ def _nearest(nodes: tuple[np.ndarray, ...], positions: np.ndarray) -> np.ndarray
 
 
 @kernel
-def _steps(
-    values: np.ndarray,
-    valid: np.ndarray,
-    index: np.ndarray,
-    places: np.ndarray,
-    length: int,
-    stride: int,
-    lag: int,
-    steps: np.ndarray,
-    exists: np.ndarray,
-) -> None:
-    for side in range(2):
-        move, there = lag * (2 * side - 1), exists[side]
-        for i in range(len(index)):
-            within = np.uint64(places[i] + move) < np.uint64(length)
-            there[i] = valid[np.uint64(index[i] + move * stride * within)] * within
+def find_steps(
+    values: np.ndarray, valid: np.ndarray, index: np.ndarray, places: np.ndarray, ways: np.ndarray, lag: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """See `Lattice.steps`."""
+    n = len(index)
+    steps, exists = np.empty((len(values), 2 * len(ways), n), f32), np.empty((2 * len(ways), n), f32)
+    for row in range(len(exists)):
+        axis, length, move = ways[row // 2, 0], ways[row // 2, 1], lag * (2 * (row % 2) - 1)
+        leap = move * ways[row // 2, 2]
+        for i in range(n):
+            exists[row, i] = u64(places[axis, i] + move) < u64(length)
+        for i in range(n if len(valid) else 0):
+            exists[row, i] *= f32(valid[u64(index[i] + (leap if exists[row, i] > 0 else 0))])
         for channel in range(len(values)):
-            x, out = values[channel], steps[channel, side]
-            for i in range(len(index)):
-                out[i] = x[np.uint64(index[i] + move * stride * (there[i] > 0))] - x[np.uint64(index[i])]
+            for i in range(n):
+                other = index[i] + (leap if exists[row, i] > 0 else 0)
+                steps[channel, row, i] = values[channel, u64(other)] - values[channel, u64(index[i])]
+    return steps, exists

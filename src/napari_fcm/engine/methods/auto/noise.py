@@ -1,17 +1,18 @@
 """Measures each channel's noise, and removes its impulses."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ..._arrays.frame import Frame
+from ..._arrays.frame import ABSENT, Frame
 from ..._arrays.intensity import SPECK, spread_indices
-from ..._compute.blocks import BLOCK
-from ..._compute.fastmath import f32
+from ..._compute.blocks import BLOCK, run_blocks
+from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
-from ...filters.statistics import fine_detail
+from ..._compute.ranks import quantile
+from ...filters.statistics import difference_filter
 from .constants import K
 from .lattice import finest_axes
 
@@ -41,100 +42,137 @@ def measure_noise(
     frame: Frame, index: np.ndarray, sigma: float | None, impulses: float | None
 ) -> tuple[tuple[Noise, ...], np.ndarray]:
     """Each channel's noise, unless it is given, at flat indices; and (C, size) data without impulses."""
-    noises = []
-    for channel, data in enumerate(frame.data):
-        values = data[index]
-        low, high = np.quantile(values, (K.trim, 1 - K.trim)).tolist()
-        bulk = high - low or float(np.ptp(_ends(frame, channel)))
-        rough = _deviations(frame, channel, data, index, 1)[0] if sigma is None else sigma
-        if sigma is None and _is_unordered(values, rough):
-            noises.append(Noise(bulk=bulk))
-            continue
-        least = K.impulse_height * bulk
-        noise = Noise(rough, rough, bulk, 0.0, 0.0 if impulses == 0 else max(K.significance * rough, least))
-        share, clipped = _survey(frame, channel, noise)
-        # Shot noise also makes lone pixels, but none at the ends of the range, so others count for less.
-        if (impulses or max(clipped, share / K.significance)) >= K.impulse_share:
-            noise = replace(noise, jump=max(2 * rough, least), common=True, clipped=clipped > share / 2)
-            share = max(share, _survey(frame, channel, noise)[0])
-        noises.append(replace(noise, impulses=impulses or share))
-    clean = remove_impulses(frame, noises)
-    for channel, noise in enumerate(noises):
-        if sigma is None and noise.sigma:
-            overall, peak = _deviations(frame, channel, clean[channel], index, 2)
-            noises[channel] = replace(noise, sigma=overall, peak=peak)
-    return tuple(noises), clean
+    measured = [_Channel(frame, number).measure(index, sigma, impulses) for number in range(len(frame.data))]
+    noises, rows = zip(*measured, strict=True)
+    return noises, _stacked(frame, noises, rows)
 
 
 def remove_impulses(frame: Frame, noises: Sequence[Noise]) -> np.ndarray:
     """The frame's (C, size) data, with each impulse replaced by the median of its neighbours."""
+    return _stacked(
+        frame, noises, [_Channel(frame, number).cleaned(noise) for number, noise in enumerate(noises)]
+    )
+
+
+def _stacked(frame: Frame, noises: Sequence[Noise], rows: Sequence[np.ndarray]) -> np.ndarray:
     if not any(noise.jump for noise in noises):
         return frame.data
-    out = frame.zeros(len(frame.data))
-    for channel, noise in enumerate(noises):
-        if noise.jump:
-            frame.run(_replace, *_arguments(frame, channel, noise), out[channel])
-        else:
-            out[channel] = frame.data[channel]
-    return out
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
 
 
-def _ends(frame: Frame, channel: int) -> tuple[np.float32, np.float32]:
-    """Values up to the first and from the second on sit at an end of the channel's range."""
-    low, high = frame.scale.to_unit(np.array([frame.scale.low[channel], frame.scale.high[channel]]))
-    return f32(low + 1e-6 * high), f32(high - 1e-6 * high)
+class _Channel:
+    """One channel of a frame."""
 
+    def __init__(self, frame: Frame, number: int) -> None:
+        self.frame, self.data, scale = frame, frame.data[number], frame.scale
+        low, high = ((end.item(number) - scale.origin) / scale.span for end in (scale.low, scale.high))
+        # Values up to the first and from the second on sit at an end of the channel's range.
+        self.ends = f32(low + 1e-6 * high), f32(high - 1e-6 * high)
+        # Neighbours in the plane only, because a hot pixel of the camera repeats in every plane of a stack.
+        self.strides = tuple([frame.grid.strides.item(axis) for axis in finest_axes(frame)])
 
-def _deviations(
-    frame: Frame, channel: int, data: np.ndarray, index: np.ndarray, order: int
-) -> tuple[float, float]:
-    """The noise by first or second differences: overall, and the most of that and at either extreme level."""
-    strides = frame.grid.strides[finest_axes(frame)[:order]]
-    (windows,), (detail,), _ = fine_detail(
-        frame, data[None], index, strides, ((1, 0, -1), (1, -2, 1))[order - 1]
-    )
-    low, high = _ends(frame, channel)
-    live = ((windows > low) & (windows < high)).any(axis=0)  # Clipped windows say nothing of the noise.
-    if not len(strides) or not live.any():
-        return 0.0, 0.0
-    detail = np.abs(detail[live])
-    overall = peak = float(np.median(detail))
-    if order == 2 and (some := len(detail) // 20) >= 50:
-        level = windows.sum(axis=0, dtype=float)[live]
-        dark, bright = np.partition(level, (some, -some - 1))[[some, -some - 1]]
-        peak = max(
-            overall, float(np.median(detail[level <= dark])), float(np.median(detail[level >= bright]))
+    def measure(
+        self, index: np.ndarray, sigma: float | None, impulses: float | None
+    ) -> tuple[Noise, np.ndarray]:
+        """The noise, and the (size,) values without impulses."""
+        values = self.data.take(index)
+        bulk = float(quantile(values, ABSENT, 1 - K.trim) - quantile(values, ABSENT, K.trim))
+        bulk = bulk or float(abs(self.ends[1] - self.ends[0]))
+        rough = self._deviations(self.data, index, 1)[0] if sigma is None else sigma
+        if sigma is None and _is_unordered(values, rough):
+            return Noise(bulk=bulk), self.data
+        least = K.impulse_height * bulk
+        noise = Noise(rough, rough, bulk, 0.0, 0.0 if impulses == 0 else max(K.significance * rough, least))
+        share, clipped, clean = self._survey(noise)
+        # Shot noise also makes lone pixels, but none at the ends of the range, so others count for less.
+        if (impulses or max(clipped, share / K.significance)) >= K.impulse_share:
+            noise = replace(noise, jump=max(2 * rough, least), common=True, clipped=clipped > share / 2)
+            more, _, clean = self._survey(noise)
+            share = max(share, more)
+        clean = self.cleaned(noise) if clean is None else clean
+        overall, peak = self._deviations(clean, index, 2) if sigma is None and rough else (rough, rough)
+        return Noise(overall, peak, bulk, impulses or share, noise.jump, noise.common, noise.clipped), clean
+
+    def cleaned(self, noise: Noise) -> np.ndarray:
+        return self._without_impulses(noise, self.frame.blocks)[0] if noise.jump else self.data
+
+    def _deviations(self, data: np.ndarray, index: np.ndarray, order: int) -> tuple[float, float]:
+        """By first or second differences: the noise overall, and the most of that and at either extreme."""
+        taps = difference_filter(self.strides[:order], ((1, 0, -1), (1, -2, 1))[order - 1])
+        detail, level, live, count = _detail(data, self.frame.valid, index, *taps, self.ends)
+        if not self.strides or not count:
+            return 0.0, 0.0
+        overall = peak = quantile(detail, live, 0.5)
+        if order == 2 and count >= 1000:
+            dark, bright = level <= quantile(level, live, 0.05), level >= quantile(level, live, 0.95)
+            peak = max(overall, quantile(detail, live * dark, 0.5), quantile(detail, live * bright, 0.5))
+        if overall <= 1e-6 * self.ends[1]:
+            return 0.0, 0.0
+        return MEDIAN_TO_SIGMA * float(overall), MEDIAN_TO_SIGMA * float(peak)
+
+    def _survey(self, noise: Noise) -> tuple[float, float, np.ndarray | None]:
+        """On some blocks, the share of values that are impulses, and the share that are clipped ones.
+
+        If those were all the blocks, the channel without impulses follows.
+        """
+        if noise.jump == 0:
+            return 0.0, 0.0, None
+        blocks = self.frame.blocks
+        some = (
+            blocks
+            if len(blocks) <= _SURVEYED_BLOCKS
+            else blocks[spread_indices(len(blocks), _SURVEYED_BLOCKS)]
         )
-    return (MEDIAN_TO_SIGMA * overall, MEDIAN_TO_SIGMA * peak) if overall > 1e-6 * high else (0.0, 0.0)
+        clean, (replaced, clipped, seen) = self._without_impulses(noise, some)
+        share = (replaced > SPECK) / seen  # A few make no share.
+        return replaced * share, clipped * share, clean if some is blocks else None
+
+    def _without_impulses(self, noise: Noise, blocks: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        offsets, out = _neighbours(self.strides), self.frame.zeros()
+        # Up to a corner's three neighbours may be impulses too; two, if they could as well be noise.
+        support = len(offsets) * (2 + noise.clipped) // 8 * noise.common
+        arguments = offsets, f32(noise.jump), f32(support), self.ends, noise.clipped, out
+        counts = run_blocks(_replace, blocks, self.data, self.frame.valid, *arguments)
+        return out, list(map(sum, zip(*counts, strict=True)))
+
+
+@functools.lru_cache(64)
+def _neighbours(strides: tuple[int, ...]) -> np.ndarray:
+    offsets = difference_filter(strides, (1, 1, 1))[0]
+    return np.sort(offsets[offsets != 0])
 
 
 def _is_unordered(values: np.ndarray, sigma: float) -> bool:
     """Whether neighbours differ as much as any two pixels, yet the values are too flat-topped to be noise."""
-    squares = np.square(values - values.mean(), dtype=float)
-    variance = squares.mean()
+    squares = np.square(values - values.sum() / len(values), dtype=float)
+    variance = squares.sum() / len(values)
     return bool(sigma**2 > variance and np.square(squares).mean() < 2 * variance**2)
 
 
-def _survey(frame: Frame, channel: int, noise: Noise) -> tuple[float, float]:
-    """On some blocks, the share of values that are impulses, and the share that are clipped ones."""
-    if noise.jump == 0:
-        return 0.0, 0.0
-    blocks = frame.blocks[spread_indices(len(frame.blocks), _SURVEYED_BLOCKS)]
-    arguments: Any = (*_arguments(frame, channel, noise), frame.zeros())
-    replaced, clipped, seen = _replace(blocks, *arguments)
-    return (replaced / seen, clipped / seen) if replaced > SPECK else (0.0, 0.0)  # A few make no share.
+@kernel
+def _detail(
+    data: np.ndarray,
+    valid: np.ndarray,
+    index: np.ndarray,
+    offsets: np.ndarray,
+    factors: np.ndarray,
+    ends: tuple[np.float32, np.float32],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """At flat indices, the size of a filter's answer and its window's sum; which count, and how many.
 
-
-def _arguments(frame: Frame, channel: int, noise: Noise) -> tuple[Any, ...]:
-    # Neighbours in the plane only, because a hot pixel of the camera repeats in every plane of a stack.
-    offsets = np.zeros(1, np.int64)
-    for stride in frame.grid.strides[finest_axes(frame)]:
-        offsets = (offsets[:, None] + stride * np.arange(-1, 2)).ravel()
-    offsets = np.sort(offsets[offsets != 0])
-    # Up to a corner's three neighbours may be impulses too; two, if they could as well be noise.
-    support = len(offsets) * (2 + noise.clipped) // 8 * noise.common
-    limits = _ends(frame, channel)
-    return frame.data[channel], frame.valid, offsets, f32(noise.jump), f32(support), limits, noise.clipped
+    A window must be whole. One that is all clipped says nothing of the noise.
+    """
+    n, count = len(index), 0
+    detail, level, live = np.empty(n, f32), np.empty(n, f32), np.empty(n, f32)
+    for i in range(n):
+        answer, total, whole, free = 0.0, 0.0, True, False
+        for k in range(len(offsets)):
+            at = u64(index[i] + offsets[k])
+            answer, total = answer + factors[k] * data[at], total + data[at]
+            whole, free = whole & (valid[at] != 0), free | ((data[at] > ends[0]) & (data[at] < ends[1]))
+        detail[i], level[i], live[i] = abs(answer), total, whole & free
+        count += whole & free
+    return detail, level, live, count
 
 
 @kernel

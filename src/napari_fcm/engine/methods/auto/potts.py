@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._arrays.frame import Frame
-from ..._compute.blocks import BLOCK
-from ..._compute.fastmath import exp, f32, fmin
+from ..._compute.blocks import BLOCK, cut_blocks, run_blocks
+from ..._compute.fastmath import exp, f32, fmin, u64
 from ..._compute.jit import kernel
 from ..._compute.progress import report
 from ...filters.blur import blur
@@ -39,20 +39,64 @@ def relax(
     """Labels and (c, size) memberships: those of the (D, size) `guide`, swept with the `values`.
 
     The (size,) `trust` weighs each pixel's own evidence. It and the (c, size) `log_priors` may be empty.
-    The memberships go into `u`, which starts as zeros.
+    The memberships go into `u`, which may hold anything finite at the frame's pixels, but 0 outside a mask.
     """
-    terms = tuple(np.ascontiguousarray(array, f32) for array in (energy.means, energy.whitening, energy.box))
-    labels = np.zeros(frame.grid.size, np.uint8)
+    terms = [np.ascontiguousarray(array, f32) for array in (energy.means, energy.whitening, energy.box)]
+    labels, sweep = (
+        np.zeros(frame.grid.size, np.uint8),
+        _sweep_two if energy.means.shape == (2, 1) else _sweep,
+    )
     sweeps = energy.sweeps if energy.prior else 0
+    # The blur spreads into the gutters and out of the mask, and must not come back from there.
+    blocks = cut_blocks(frame.grid.start, frame.grid.stop) if frame.inside is None else frame.blocks
     for done in range(sweeps + 1):
         report(done / (sweeps + 1))
-        for votes in u[:-1] if done else ():
-            blur(frame, votes, energy.reach)
+        for k in range(len(u) - 1 if done else 0):
+            blur(frame, u[k], energy.reach)
         x, written = guide if sweeps and not done else values, labels if done == sweeps else labels[:0]
-        frame.run(_sweep, x, frame.valid, *terms, trust, log_priors, f32(energy.prior), u, written)
-        if done and frame.inside is not None:  # The blur has spread into blocks that no sweep visits.
+        prior = f32(energy.prior if done else 0)
+        run_blocks(sweep, blocks, x, frame.valid, *terms, trust, log_priors, prior, u, written)
+        if done and frame.inside is not None:
             u[:-1] *= frame.valid
     return labels, u
+
+
+@kernel
+def _sweep_two(
+    blocks: np.ndarray,
+    values: np.ndarray,
+    valid: np.ndarray,
+    means: np.ndarray,
+    whitening: np.ndarray,
+    box: np.ndarray,
+    trust: np.ndarray,
+    log_priors: np.ndarray,
+    prior: np.float32,
+    u: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """`_sweep` for two classes on a line, where a logistic function does it in a quarter of the time."""
+    odds, low, high = np.empty(BLOCK, f32), box[0, 0], box[1, 0]
+    mean_a, mean_b, unit_a, unit_b = means[0, 0], means[1, 0], whitening[0, 0, 0], whitening[1, 0, 0]
+    for block in range(len(blocks)):
+        start, n = u64(blocks[block, 0]), u64(blocks[block, 1])
+        for i in range(n):
+            x = min(max(values[0, start + i], low), high)
+            a, b = unit_a * (x - mean_a), unit_b * (x - mean_b)
+            odds[i] = (b - a) * (b + a) * f32(0.5)
+        for i in range(n if len(trust) else u64(0)):
+            odds[i] *= trust[start + i]
+        for i in range(n if len(log_priors) else u64(0)):
+            odds[i] += log_priors[0, start + i] - log_priors[1, start + i]
+        for i in range(n):
+            lead, inside = odds[i] + prior * u[0, start + i], f32(valid[start + i])
+            odds[i] = np.copysign(exp(max(-abs(lead), f32(-40))), lead)  # Those against the likelier class.
+            u[0, start + i] = (np.copysign(f32(1), lead) - odds[i]) * inside / (f32(1) + abs(odds[i]))
+        for i in range(n if len(labels) else u64(0)):
+            likelier, second = f32(valid[start + i]) / (f32(1) + abs(odds[i])), odds[i] < 0
+            other = likelier * abs(odds[i])
+            u[0, start + i], u[1, start + i] = (other, likelier) if second else (likelier, other)
+            labels[start + i] = valid[start + i] << second
 
 
 @kernel

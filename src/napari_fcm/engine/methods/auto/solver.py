@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class Adaptive(Solver):
         def fit_on(frame: Frame, fill: np.ndarray | None) -> Fit:
             self.frame = frame
             scaled = None if start is None else frame.scale.to_unit(start)
-            return self._fit(Labeller(fill), count, scaled, stopping, model)
+            return self._fit(fill, count, scaled, stopping, model)
 
         if (fill := find_fill(whole)) is not None:
             # A centre that was given for the fill makes it a class. So does a subject that is short of one.
@@ -84,70 +85,43 @@ class Adaptive(Solver):
 
     def _fit(
         self,
-        labeller: Labeller,
+        fill: np.ndarray | None,
         count: int,
         start: np.ndarray | None,
         stopping: Stopping,
         model: dict[str, Any] | None,
     ) -> Fit:
         frame, held = self.frame, start is not None and (stopping.max_iter == 0 or model is not None)
-        pixels, volume = int(np.count_nonzero(frame.valid)), min(frame.grid.geometry.shape) > 1
-        lattice = Lattice.of(
-            frame, min(max(pixels // (8 if count > 2 else 16), SAMPLES[0]), SAMPLES[1 + volume])
-        )
         sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
         noises, clean = measure_noise(
             frame, Lattice.of(frame, SAMPLES[0], alike=True).index, sigma, self.impulses
         )
-        labeller, self._filtered = replace(labeller, noises=noises), []
-        levels = frame.distinct_values(count + 1).astype(float)
+        levels, self._filtered = frame.distinct_values(count + 1), []
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
         if len(levels) == 1 or (len(levels) <= count and untouched):
-            return self._exact(labeller, levels, start, held=held)
+            return self._exact(Labeller(fill, noises), levels.astype(float), start, held=held)
+        lattice, darks = Lattice.of(frame, _sample_size(frame, count)), None
         if count == 2 and self.field != "background" and (model is None or model.get("stained")):
-            labeller = replace(labeller, darks=darkness(frame, clean.take(lattice.index, axis=1)))
+            darks = darkness(frame, clean, lattice.index)
+        labeller = Labeller(fill, noises, darks)
         self._filtered = labeller.filtered(frame, clean)
-        estimator = self._estimator(
-            labeller, lattice, count, ROUNDS if held else min(stopping.max_iter, ROUNDS)
+        rounds, stained = ROUNDS if held else min(stopping.max_iter, ROUNDS), darks is not None
+        estimator = Estimator(
+            frame, self._filtered[1], lattice, noises, count, rounds, self.field, stained=stained
         )
-        whole_numbers = frame.image.dtype.kind != "f" and labeller.darks is None
-        found = estimator.unaided(
-            whole_numbers / frame.scale.span, may_be_empty=self.detect_empty and (held or start is None)
-        )
+        quantum = (frame.image.dtype.kind != "f" and not stained) / frame.scale.span
+        found = estimator.unaided(quantum, may_be_empty=self.detect_empty and (held or start is None))
         if start is not None:
-            found = _under(logarithm(start.T, labeller.darks).T, found, estimator, model, held=held)
+            centers = logarithm(start.T, darks).T
+            found = _under(centers, found, estimator, model, held=held)
             if found.classes is None:
-                gaps = (logarithm(start.T, labeller.darks).T - found.centers) / estimator.floors
+                gaps = (centers - found.centers) / estimator.floors
                 labeller = replace(labeller, only=int(np.square(gaps).sum(axis=1).argmin()))
-        fit = self._result(replace(labeller, shadings=found.shadings), found)
-        if start is not None and held:
-            return replace(fit, centers=start, n_iter=0, warnings=())
-        return replace(
-            fit,
-            converged=stopping.max_iter not in range(1, ROUNDS) or (found.converged and stopping.tol > 0),
-            n_iter=min(found.n_iter, stopping.max_iter),
-        )
-
-    def _estimator(self, labeller: Labeller, lattice: Lattice, count: int, rounds: int) -> Estimator:
-        frame, guide, noises = self.frame, self._filtered[1], labeller.noises
-        betas: list[float | None] = [0.0 if self.field == "background" else None] * len(guide)
-        if labeller.darks is not None:  # In logarithms a gain is an added field, and the noise is relative.
-            levels = np.exp(np.median(guide[:, lattice.index], axis=1)).tolist()
-            noises = tuple(
-                replace(n, sigma=n.sigma / h, bulk=n.bulk / h) for n, h in zip(noises, levels, strict=True)
-            )
-            betas = [0.0] * len(guide)
-        elif self.field == "gain":
-            betas = (1 / np.maximum(guide[:, lattice.index].mean(axis=1) - frame.scale.zero, 1e-9)).tolist()
-        return Estimator(
-            frame,
-            guide,
-            lattice,
-            noises,
-            count,
-            rounds,
-            None if self.field == "none" else betas,
-            forced=bool(self.field),
+        fit = self._result(labeller, found, stopping)
+        return (
+            replace(fit, centers=start, n_iter=0, converged=True, warnings=())
+            if start is not None and held
+            else fit
         )
 
     def _exact(self, labeller: Labeller, levels: np.ndarray, start: np.ndarray | None, *, held: bool) -> Fit:
@@ -165,7 +139,8 @@ class Adaptive(Solver):
         halo = labeller.halo(self.frame.grid.geometry)
         return Fit(levels, int(not held), True, 0.0, (), self._estimates(labeller, 0.0), labeller, halo=halo)
 
-    def _result(self, labeller: Labeller, found: Estimate) -> Fit:
+    def _result(self, labeller: Labeller, found: Estimate, stopping: Stopping) -> Fit:
+        labeller = replace(labeller, shadings=found.shadings)
         classes, stained = found.classes, labeller.darks is not None
         warnings: tuple[str, ...] = (_EMPTY,)
         described, objective = {}, 0.0
@@ -184,6 +159,8 @@ class Adaptive(Solver):
         )
         return Fit(
             exponential(found.centers, labeller.darks),
+            n_iter=min(found.n_iter, stopping.max_iter),
+            converged=stopping.max_iter not in range(1, ROUNDS) or (found.converged and stopping.tol > 0),
             objective=objective,
             fields=fields,
             estimates=estimates,
@@ -196,15 +173,15 @@ class Adaptive(Solver):
     def _estimates(self, labeller: Labeller, scale: float) -> dict[str, Any]:
         zero, noises, kind = self.frame.scale.zero, labeller.noises, "none"
         if labeller.shadings:
-            likeness = np.mean([shading.beta * (shading.mean - zero) for shading in labeller.shadings])
+            likeness = fmean([shading.beta * (shading.mean - zero) for shading in labeller.shadings])
             kind = (
                 "gain"
                 if labeller.darks is not None
                 else self.field or ("background", "gain")[int(likeness > 0.5)]
             )
         return {
-            "noise_sigma": math.sqrt(np.mean([noise.sigma**2 for noise in noises])) * self.frame.scale.span,
-            "impulses": float(np.mean([noise.impulses for noise in noises])),
+            "noise_sigma": math.sqrt(fmean([noise.sigma**2 for noise in noises])) * self.frame.scale.span,
+            "impulses": fmean([noise.impulses for noise in noises]),
             "field": kind,
             "glow": labeller.edges.share if labeller.edges else 0.0,
             "prior": labeller.energy.prior if labeller.energy else 0.0,
@@ -223,6 +200,11 @@ class Adaptive(Solver):
             frame, filtered = subject, labeller.filtered(subject)
         log_priors = frame.log_priors if fit.numbered and frame.log_priors.size else NO_PRIORS
         return labeller.label(frame, filtered, count, self.m, log_priors)
+
+
+def _sample_size(frame: Frame, count: int) -> int:
+    most = SAMPLES[2 if min(frame.grid.geometry.shape) > 1 else 1]
+    return min(max(frame.pixels // (8 if count > 2 else 16), SAMPLES[0]), most)
 
 
 def _under(

@@ -7,15 +7,15 @@ from ..._compute.fastmath import f32
 from .constants import K
 
 
-def darkness(frame: Frame, values: np.ndarray) -> np.ndarray | None:
-    """If (C, n) `values` are of a colour image that is mostly light, each channel's level of no light.
+def darkness(frame: Frame, values: np.ndarray, index: np.ndarray) -> np.ndarray | None:
+    """If (C, size) `values` at an `index` show a mostly light colour image, each channel's level of no light.
 
     That lies a little below 0, so that the noise of nearly black pixels does not grow without bound.
     """
     zero = -frame.scale.origin / frame.scale.span
     if len(values) != 3 or zero > 0:
         return None
-    typical, white = np.quantile(values, (0.5, 1 - K.trim), axis=1) - zero
+    typical, white = np.quantile(values[:, index], (0.5, 1 - K.trim), axis=1) - zero
     return zero - 2 * K.trim * white if white.all() and (typical / white).mean() > 1 / 4 else None
 
 
