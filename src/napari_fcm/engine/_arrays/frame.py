@@ -121,6 +121,11 @@ class Frame:
         """Where it lies in the whole image."""
         return tuple(slice(o, o + n) for o, n in zip(self.origins[0].tolist(), self.grid.shape, strict=True))
 
+    @property
+    def quantum(self) -> float:
+        """The scaled step between the values that the image could hold; 0 for floats."""
+        return (self.image.dtype.kind != "f") / self.scale.span
+
     @functools.cached_property
     def pixels(self) -> int:
         """How many are valid."""

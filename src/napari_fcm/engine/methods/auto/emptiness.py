@@ -18,6 +18,14 @@ from .scale import correlations
 _NORMAL = (0.0228, 0.1587, 0.5, 0.8413, 0.9772)  # The shares of a normal distribution up to −2, ..., 2 σ.
 
 
+def banding(white: float, quantum: float) -> float:
+    """How high the bands may be that rounding to a `quantum` leaves in smooth light with `white` noise.
+
+    Noise above that of the rounding itself dithers them away, as it does where single photons are counted.
+    """
+    return quantum * (2 * K.minor if white**2 > quantum**2 / 12 else 1)
+
+
 def is_noise(
     frame: Frame,
     guide: np.ndarray,
@@ -48,7 +56,8 @@ def is_noise(
     misfit = np.abs(np.append(misfit / (2, 1, 1, 1, 2), (misfit[0] + misfit[4]) * 2 / 3))
     if misfit.max() > (K.minor + chance) * sigma + quantum / 2:
         return False
-    if sigma < quantum:  # What is left is the banding of rounded or compressed light.
+    bands = banding(white, quantum)
+    if sigma < bands:  # What is left is the banding of rounded or compressed light.
         return True
     # Blurred noise has a bell-shaped correlation, which soon ends. That of things fades slowly.
     limits = quantiles[0], quantiles[-1]
@@ -56,17 +65,19 @@ def is_noise(
     half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
     if half == 4 and white > 2 * K.minor * sigma + quantum:  # Blur this wide would have left no such noise.
         return False
-    return bool(half and found.get(2 * half, 1) < found[half] ** 4 + (K.minor + chance) / 2)
+    allowed = (K.minor + chance) / 2 + (bands / sigma) ** 2 * (bands < quantum)
+    return bool(half and found.get(2 * half, 1) < found[half] ** 4 + allowed)
 
 
-def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, quantum: float) -> np.ndarray:
+def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, white: float, quantum: float) -> np.ndarray:
     """The flat indices of any objects in a (size,) levelled channel of noise: what chance cannot explain."""
     height = np.abs(blur(frame, (levelled - np.median(levelled[lattice.index])) * frame.valid, 1.0))
-    sigma = max(MEDIAN_TO_SIGMA * float(np.median(height[lattice.index])), quantum / 2)
+    sigma = max(MEDIAN_TO_SIGMA * float(np.median(height[lattice.index])), banding(white, quantum) / 2)
     chance = np.sqrt(2 * np.log(frame.pixels))  # The greatest of so many normal values.
     found = np.flatnonzero(height > f32(chance * sigma))
     found = found[(frame.weights if frame.weights.size else frame.valid)[found] > 0]
-    if not (height[found] > (chance + K.significance) * sigma).any():
+    # A few photons in one pixel stand that far out by chance, but not in its four neighbours too.
+    if np.count_nonzero(height[found] > (chance + K.significance) * sigma) <= 4 * (sigma < quantum / 2):
         return found[:0]
     # The brighter an object is, the more of its faint skirt stands out, but that is no part of it.
     return found[height[found] > K.minor * np.quantile(height[found], 1 - K.minor)]

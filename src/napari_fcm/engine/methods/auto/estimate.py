@@ -163,7 +163,7 @@ class Estimator:
         # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
         (guide,) = levelled_images(frame, shadings, self.guide.copy())
-        rare = np.unique(np.concatenate([outstanding(frame, x, lattice, quantum) for x in guide]))
+        rare = np.unique(np.concatenate([outstanding(frame, x, lattice, n.sigma, quantum) for x, n in zip(guide, self.noises, strict=True)]))
         if not len(rare):
             shadings = shadings if self.forced or any(fit.matters for fit in fits) else ()
             values = guide[:, lattice.index] if shadings else self.values

@@ -81,7 +81,8 @@ class _Channel:
         rough = self._deviations(self.data, index, 1)[0] if sigma is None else sigma
         if sigma is None and _is_unordered(values, rough):
             return Noise(bulk=bulk), self.data
-        least = K.impulse_height * bulk
+        # In a noisy image, a step of one count is never an impulse.
+        least = max(K.impulse_height * bulk, 1.5 * self.frame.quantum if rough else 0)
         noise = Noise(rough, rough, bulk, 0.0, 0.0 if impulses == 0 else max(K.significance * rough, least))
         share, clipped, clean = self._survey(noise)
         # Shot noise also makes lone pixels, but none at the ends of the range, so others count for less.
@@ -100,15 +101,19 @@ class _Channel:
         """By first or second differences: the noise overall, and the most of that and at either extreme."""
         taps = difference_filter(self.strides[:order], ((1, 0, -1), (1, -2, 1))[order - 1])
         detail, level, live, count = _detail(data, self.frame.valid, index, *taps, self.ends)
+        quantum, nothing = self.frame.quantum, 1e-6 * self.ends[1]
         if not self.strides or not count:
             return 0.0, 0.0
         overall = peak = quantile(detail, live, 0.5)
+        if overall <= nothing and self.ends[1] - self.ends[0] > 1.5 * quantum:
+            # Noise below one count leaves most differences at 0, but many at just that count.
+            overall = peak = f32(quantum / 6 * (nothing < quantile(detail, live, 1 - K.minor) < quantum))
         if order == 2 and count >= 1000:
             dark, bright = level <= quantile(level, live, 0.05), level >= quantile(level, live, 0.95)
             peak = max(overall, quantile(detail, live * dark, 0.5), quantile(detail, live * bright, 0.5))
-        if overall <= 1e-6 * self.ends[1]:
+        if overall <= nothing:
             return 0.0, 0.0
-        return MEDIAN_TO_SIGMA * float(overall), MEDIAN_TO_SIGMA * float(peak)
+        return MEDIAN_TO_SIGMA * float(overall), max(MEDIAN_TO_SIGMA * float(peak), quantum / 2)
 
     def _survey(self, noise: Noise) -> tuple[float, float, np.ndarray | None]:
         """On some blocks, the share of values that are impulses, and the share that are clipped ones.

@@ -109,7 +109,7 @@ class Adaptive(Solver):
         estimator = Estimator(
             frame, self._filtered[1], lattice, noises, count, rounds, self.field, stained=stained
         )
-        quantum = (frame.image.dtype.kind != "f" and not stained) / frame.scale.span
+        quantum = 0.0 if stained else frame.quantum
         found = estimator.unaided(quantum, may_be_empty=self.detect_empty and (held or start is None))
         if start is not None:
             centers = logarithm(start.T, darks).T
