@@ -200,6 +200,28 @@ def test_an_empty_field_saved_as_jpeg_is_empty(rng, sigma):
         assert (segment(np.array(Image.open(saved)), 2).labels == 1).all()
 
 
+@pytest.mark.parametrize("pitch", [64, 256])
+@pytest.mark.parametrize(("ground", "objects"), [(0.1, 1), (0.3, 2), (1, 4)])
+def test_objects_of_a_few_photons_are_found(rng, pitch, ground, objects):
+    truth = np.hypot(*np.indices((512, 512)) % pitch - pitch / 2) < 20
+    found = segment(rng.poisson(np.where(truth, objects, ground)).astype(np.uint8), 2).labels == 2
+    assert 2 * np.sum(found & truth) / (found.sum() + truth.sum()) > 0.93
+
+
+@pytest.mark.parametrize("photons", [0.05, 0.3, 1, 4])
+def test_a_field_of_stray_photons_is_empty(rng, photons):
+    with pytest.warns(SegmentationWarning, match="only noise"):
+        assert (segment(rng.poisson(photons, (512, 512)).astype(np.uint8), 2).labels == 1).all()
+
+
+@pytest.mark.parametrize("vignette", [0, 3])
+@pytest.mark.parametrize("sigma", [0.25, 0.3, 0.4])
+def test_a_blank_frame_with_noise_below_one_count_is_empty(rng, sigma, vignette):
+    image = rng.normal(90.3 - vignette * radius((128, 128)) ** 2, sigma).round().astype(np.uint8)
+    with pytest.warns(SegmentationWarning, match="only noise"):
+        assert (segment(image, 2).labels == 1).all()
+
+
 def test_hot_pixels_that_repeat_through_a_stack_are_no_objects(rng):
     truth = balls((24, 96, 96), 24, 6)
     image = 100 + 200 * ndimage.gaussian_filter(1.0 * truth, 0.7) + rng.normal(0, 8, truth.shape)

@@ -141,6 +141,24 @@ def test_the_cuts_are_the_best_of_all(count):
     assert explained == pytest.approx(1 - least / np.cov(values, aweights=shares, bias=True))
 
 
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_no_cut_gains_from_moving_to_any_other_cell(count):
+    rng = np.random.default_rng(count)
+    values, shares = (
+        np.sort(rng.normal(0, 1, 500) + rng.integers(0, count, 500) * 3),
+        rng.dirichlet(np.ones(500)),
+    )
+
+    def error(cuts):
+        labels = np.searchsorted(np.sort(cuts), values)
+        means = np.bincount(labels, shares * values) / np.bincount(labels, shares).clip(1e-300)
+        return shares @ (values - means[labels]) ** 2
+
+    cuts = Histogram(values, shares).cut(values, count, frugal=False)[0]
+    moved = [error(np.append(np.delete(cuts, k), value)) for k in range(count - 1) for value in values[:-1]]
+    assert error(cuts) <= min(moved) + 1e-12
+
+
 def test_a_class_is_the_likeliest_t_distribution():
     values = (5 + 2 * np.random.default_rng(0).standard_t(K.tails, 5000)).astype("f4")
     found = Histogram.of(values, np.ones_like(values)).described(np.array([1e9]), 1e-9)

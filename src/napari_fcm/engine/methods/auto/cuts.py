@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays.frame import ABSENT
-from ..._compute.fastmath import f32, log, u64
+from ..._compute.fastmath import f32, i64, log, u64
 from ..._compute.jit import kernel
 from ..._compute.ranks import quantile
 from .constants import K
 
-_CELLS, _BINS = 1024, 96
+_CELLS, _BINS = 1024, 64
 
 
 class Division(NamedTuple):
@@ -119,7 +119,7 @@ def _divide(
         view[i] = min(max(values[i], low), high)
     best = _cut(values, shares, view, count, parsimony)[0]
     plain, least = _describe(values, shares, best, floor, tails, parsimony)
-    chosen = table = plain
+    chosen, last, table, objective = plain, best, plain, least
     for turn in range(4):  # Twice for each end, since the first division finds the background better.
         darkest, before = turn < 2, table if turn % 2 else plain
         end = 0 if darkest else count - 1
@@ -127,8 +127,11 @@ def _divide(
         for i in range(len(values)):
             x = f32(((max(values[i], low) if darkest else min(values[i], high)) - mean) * unit)
             view[i] = np.copysign(log(abs(x) + np.sqrt(x * x + f32(1))), x)  # The inverse of sinh.
-        cuts = _cut(values, shares, view, count, parsimony)[0]
-        table, objective = _describe(values, shares, cuts, floor, tails, parsimony)
+        cuts, moved = _cut(values, shares, view, count, parsimony)[0], False
+        for k in range(count - 1):
+            moved |= cuts[k] != last[k]
+        if moved:
+            last, (table, objective) = cuts, _describe(values, shares, cuts, floor, tails, parsimony)
         if turn % 2 and objective < least:
             best, chosen, least = cuts, table, objective
     return best, chosen, least
@@ -138,57 +141,91 @@ def _divide(
 def _cut(
     values: np.ndarray, shares: np.ndarray, view: np.ndarray, count: int, parsimony: float
 ) -> tuple[np.ndarray, float]:
-    """The cuts, by dynamic programming, and the variance explained.
+    """The cuts, and the variance explained.
 
-    It minimises the objective for normal classes of one variance, which a first pass for the least squared
+    They minimise the objective for normal classes of one variance, which a first pass for the least squared
     error finds. With fewer cells than classes, the last cut repeats.
     """
-    n = len(view)
-    # Running sums at the places where a cut may go: at most _BINS of them, or else between all cells.
-    width = (view[n - 1] - view[0]) / (_BINS * count // 2 if count < 4 else max(_BINS, 4 * count))
-    sums, edges, middle = np.zeros((4, n + 1)), 0, view[n // 2]
-    while edges < min(count, n):
-        edges, mass, first, second, start = 0, 0.0, 0.0, 0.0, view[0]
-        for i in range(n):
-            x, following = view[i] - middle, min(i + 1, n - 1)
-            mass, first, second = mass + shares[i], first + shares[i] * x, second + shares[i] * x * x
-            if i == n - 1 or view[following] - start > width:
-                edges, start = edges + 1, view[following]
-                sums[0, edges], sums[1, edges], sums[2, edges] = mass, first, second
-                sums[3, edges] = (values[max(following, 1) - 1] + values[following]) / 2
-        width = -1e300
-    sums[3, 0] = (values[0] + values[n - 1]) / 2
-    classes, variance = min(count, edges), 0.0
-    # Row k has the least cost of k classes up to each place, and the last row is for scratch.
-    least, cuts = np.zeros((classes + 2, edges + 1)), np.zeros(count - 1)
+    n, classes = len(view), min(count, len(view))
+    sums, mass, first, second = np.zeros((3, n + 1)), 0.0, 0.0, 0.0
+    for i in range(n):
+        x = view[i] - view[n // 2]
+        mass, first, second = mass + shares[i], first + shares[i] * x, second + shares[i] * x * x
+        sums[0, i + 1], sums[1, i + 1], sums[2, i + 1] = mass, first, second
+    firsts, costs, variance = np.zeros(classes + 1, np.int64), np.zeros((3, n + 1)), 0.0
+    firsts[classes] = n  # Of each class, its first cell.
     for again in range(1 + (parsimony > 0)):
         price = 2 * variance * parsimony
-        for k in range(1, classes + 1):
-            for j in range(edges if k == classes else k, edges + 1):
-                least[k, j] = _last_class(sums, least, k, j, price)
-        if not again:
-            variance = max(least[classes, edges], 0.0)
-    j = edges
-    for k in range(count, 1, -1):
-        if k <= classes:
-            lowest, last, j = _last_class(sums, least, k, j, price), j - 1, k - 1
-            while j < last and least[classes + 1, j] > lowest:
-                j += 1
-        cuts[k - 2] = sums[3, j]
-    return cuts, 1 - variance / max(sums[2, edges] - sums[1, edges] ** 2, 1e-300)
+        if classes > 2:
+            _divide_roughly(sums, view, price, firsts)
+        # Each cut in turn goes to the best of all cells, so that the bins leave no trace in the result.
+        for turn in range(3 * (classes - 1) if classes > 2 else classes - 1):
+            k = 1 + turn % (classes - 1)
+            start, stop = firsts[k - 1] + 1, firsts[k + 1]
+            _add_class(sums, start, stop, start - 1, price, costs[0], costs[1])
+            firsts[k] = _find(
+                costs[2], start, stop, _add_class(sums, start, stop, stop, price, costs[1], costs[2])
+            )
+        for k in range(0 if again else classes):
+            variance += _add_class(sums, firsts[k], firsts[k] + 1, firsts[k + 1], price, costs[0], costs[1])
+    cuts = np.zeros(count - 1)
+    for k in range(1, count):
+        after = min(firsts[min(k, classes)], n - 1)
+        cuts[k - 1] = (values[max(after - 1, 0)] + values[after]) / 2
+    return cuts, 1 - max(variance, 0.0) / max(second - first * first, 1e-300)
 
 
 @kernel
-def _last_class(sums: np.ndarray, least: np.ndarray, k: int, j: int, price: float) -> float:
-    """The least cost of `k` classes up to place `j`. The last row gets it for each start of the last."""
-    lowest, costs = 1e300, least[len(least) - 1]
-    for start in range(k - 1, j if k > 1 else 1):
-        i = u64(start)
-        mass, first = max(sums[0, j] - sums[0, i], 1e-14), sums[1, j] - sums[1, i]
-        error = sums[2, j] - sums[2, i] - first * first / mass
-        costs[i] = cost = least[k - 1, i] + error - price * mass * log(f32(mass))
-        lowest = min(lowest, cost)
+def _divide_roughly(cells: np.ndarray, view: np.ndarray, price: float, firsts: np.ndarray) -> None:
+    """Fill in `firsts` by dynamic programming, over about _BINS even steps of the view or else all cells."""
+    n, classes = len(view), len(firsts) - 1
+    density = max(_BINS, 4 * classes) / max(view[n - 1] - view[0], 1e-30)
+    places, edges, every = np.zeros(n + 1, np.int64), 0, False
+    while edges < classes:
+        edges = 1
+        for i in range(1, n):
+            places[edges] = i
+            edges += every | (int((view[i] - view[0]) * density) > int((view[i - 1] - view[0]) * density))
+        places[edges], every = n, True
+    # Row k has the least cost of k classes up to each place, and the last row is for scratch.
+    sums, least = np.zeros((3, edges + 1)), np.zeros((classes + 1, edges + 1))
+    for i in range(edges + 1):
+        sums[0, i], sums[1, i], sums[2, i] = cells[0, places[i]], cells[1, places[i]], cells[2, places[i]]
+    costs, j = least[classes], edges
+    _add_class(sums, i64(1), edges + 1, i64(0), price, least[0], least[1])
+    for k in range(2, classes):
+        fewer = least[k - 1]
+        for end in range(k, edges + 1):
+            least[k, end] = _add_class(sums, k - 1, end, end, price, fewer, costs)
+    for k in range(classes - 1, 0, -1):
+        j = _find(costs, k, j, _add_class(sums, k, j, j, price, least[k], costs))
+        firsts[k] = places[j]
+
+
+@kernel
+def _add_class(
+    sums: np.ndarray, start: int, stop: int, end: int, price: float, before: np.ndarray, costs: np.ndarray
+) -> float:
+    """At each place from `start` to `stop`, the cost `before` and that of a class from there to `end`.
+
+    `sums` run over the shares, and their products with the view and its square. Returns the least cost.
+    """
+    lowest = 1e300
+    for place in range(start, stop):
+        i = u64(place)
+        mass, first = max(abs(sums[0, end] - sums[0, i]), 1e-14), sums[1, end] - sums[1, i]
+        cost = before[i] + abs(sums[2, end] - sums[2, i]) - first * first / mass
+        if price:
+            cost -= price * mass * log(f32(mass))
+        costs[i], lowest = cost, min(lowest, cost)
     return lowest
+
+
+@kernel
+def _find(costs: np.ndarray, start: int, stop: int, lowest: float) -> int:
+    while start < stop - 1 and costs[u64(start)] > lowest:
+        start += 1
+    return start
 
 
 @kernel

@@ -65,11 +65,13 @@ def is_noise(
     half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
     if half == 4 and white > 2 * K.minor * sigma + quantum:  # Blur this wide would have left no such noise.
         return False
-    allowed = (K.minor + chance) / 2 + (bands / sigma) ** 2 * (bands < quantum)
+    allowed = (K.minor + chance) / 2 + (bands / sigma) ** 2 * (bands < quantum)  # Faint bands may remain.
     return bool(half and found.get(2 * half, 1) < found[half] ** 4 + allowed)
 
 
-def outstanding(frame: Frame, levelled: np.ndarray, lattice: Lattice, white: float, quantum: float) -> np.ndarray:
+def outstanding(
+    frame: Frame, levelled: np.ndarray, lattice: Lattice, white: float, quantum: float
+) -> np.ndarray:
     """The flat indices of any objects in a (size,) levelled channel of noise: what chance cannot explain."""
     height = np.abs(blur(frame, (levelled - np.median(levelled[lattice.index])) * frame.valid, 1.0))
     sigma = max(MEDIAN_TO_SIGMA * float(np.median(height[lattice.index])), banding(white, quantum) / 2)

@@ -127,7 +127,9 @@ class Estimator:
         fits, resting = [copy.copy(fit) for fit in self.starts], True
         if fits:
             classes = first or step(_values_of(fits), None)
-            if flat.separation > K.clearer * classes.separation:  # Those slopes were the classes' soft edges.
+            # Slopes that blur the classes were their soft edges, unless they explain much of several tissues.
+            telling = self.count > 2 and classes.objective < flat.objective - K.minor
+            if not telling and flat.separation > K.clearer * classes.separation:
                 classes = flat
                 for fit in fits:
                     fit.forget()
@@ -163,7 +165,14 @@ class Estimator:
         # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
         (guide,) = levelled_images(frame, shadings, self.guide.copy())
-        rare = np.unique(np.concatenate([outstanding(frame, x, lattice, n.sigma, quantum) for x, n in zip(guide, self.noises, strict=True)]))
+        rare = np.unique(
+            np.concatenate(
+                [
+                    outstanding(frame, x, lattice, n.sigma, quantum)
+                    for x, n in zip(guide, self.noises, strict=True)
+                ]
+            )
+        )
         if not len(rare):
             shadings = shadings if self.forced or any(fit.matters for fit in fits) else ()
             values = guide[:, lattice.index] if shadings else self.values

@@ -16,7 +16,7 @@ _NO_OTHERS = np.zeros((0, 2))
 
 
 def follow(splines: Splines, lattice: Lattice, steps: np.ndarray, exists: np.ndarray) -> np.ndarray | None:
-    """Its coefficients, from the `Lattice.steps` to both neighbours along the splines' axes, if any exist."""
+    """Its coefficients, from the `Lattice.steps` to both neighbours along the splines' axes, if any."""
     axes, lengths = (
         np.array(splines.axes, np.int64),
         np.array([splines.pixels[axis] for axis in splines.axes]),

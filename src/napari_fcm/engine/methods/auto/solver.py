@@ -25,7 +25,7 @@ from .stains import darkness, exponential, logarithm
 
 _EMPTY = (
     "the image holds only noise and uneven light, so it is one class; "
-    "pass detect_empty=False to divide it all the same"
+    "turn detect_empty off to divide it all the same"
 )
 _RIVAL = (
     "a quite different division into classes fits the image about as well; "
