@@ -1,4 +1,4 @@
-"""One colour for each label, the same in every file that can hold them."""
+"""Colour tables: one for labels, the same in every file that can hold it, and those that files bring."""
 
 import colorsys
 import functools
@@ -17,3 +17,8 @@ def label_colours() -> np.ndarray:
     colours = np.vstack([first, np.round(255 * np.array(hues))]).astype(np.uint8)
     colours.flags.writeable = False
     return colours
+
+
+def palette_bytes(colours: np.ndarray) -> np.ndarray:
+    """A file's palette as uint8. Some programs put 8-bit values in its 16-bit entries."""
+    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)

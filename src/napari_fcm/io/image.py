@@ -13,6 +13,8 @@ from . import units
 SPATIAL = "ZYX"
 CHANNELS = "CS"
 UNKNOWN = "Q"
+#: From the LPS coordinates of DICOM and ITK to the RAS ones of an `affine`, and back.
+LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class AmbiguousFileError(ValueError):
@@ -234,6 +236,10 @@ class ImageFile:
             elif letter in SPATIAL and self.data.shape[index] > 1:
                 raise ValueError(f"spacing has no value for {letter}, and the image's axes are {self.axes}")
         return replace(self, dims=tuple(dims), affine=affine)
+
+    def without_steps(self, letters: str = SPATIAL) -> "ImageFile":
+        """The same image with no calibration along some axes, whose steps were only placeholders."""
+        return replace(self, dims=tuple(Axis(a.letter) if a.letter in letters else a for a in self.dims))
 
     def like(self, data: Any) -> "ImageFile":
         """Other data on this grid: an array of the image's shape, or of the labels' shape."""

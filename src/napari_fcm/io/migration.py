@@ -9,7 +9,6 @@ _AUTO_1 = {
     **{"valleys": 6.0, "spread_power": 0.5, "sweeps": 5, "detect_empty": True},
     **{"m": 2.0, "max_iter": 300, "tol": 1e-5, "init": "spread", "correction": False, "correction_window": 5},
 }
-_RETIRED = ("valleys", "spread_power", "field_degree")
 
 
 def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -21,7 +20,7 @@ def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, .
     declared = {parameter.name: parameter for parameter in get_method("auto").parameters}
     kept, dropped = {}, []
     for name, value in parameters.items():
-        if name in _RETIRED or (name in _AUTO_1 and name not in declared):
+        if name in _AUTO_1 and name not in declared:
             dropped.append(name if value == _AUTO_1[name] else f"{name}={value!r}")
         elif name in _AUTO_1 and value == _AUTO_1[name]:
             kept[name] = declared[name].default  # Every value was saved, also those that nobody chose.

@@ -62,7 +62,6 @@ class MiddlePlane:
             values -= low
             values *= 255 / (high - low or 1)
         stretched = np.fmin(np.fmax(channels, 0), 255).astype(np.uint8)  # NaN becomes black.
-        shown = np.moveaxis(
-            stretched[[0, 1, 0]] if len(stretched) == 2 else stretched, 0, -1
-        )  # Magenta, green.
+        # Two channels are magenta and green.
+        shown = np.moveaxis(stretched[[0, 1, 0]] if len(stretched) == 2 else stretched, 0, -1)
         return shown[::-1] if self._flipped else shown

@@ -9,7 +9,7 @@ from ...engine._arrays.inputs import is_lazy
 from ...engine._arrays.named import described
 from .. import lazy
 from ..atomic import PathLike, atomic
-from ..image import UNKNOWN, ImageFile
+from ..image import SPATIAL, UNKNOWN, ImageFile
 from ._table import FORMATS, module_of, split_name
 
 
@@ -48,7 +48,7 @@ def write_image(
     image = like.like(data) if like else ImageFile.plain(data, UNKNOWN * data.ndim)
     image = (image.with_axes(axes) if axes else image).like(data)
     if spacing is not None:
-        spatial = [letter for letter in image.axes if letter in "ZYX"]
+        spatial = [letter for letter in image.axes if letter in SPATIAL]
         if len(spacing) != len(spatial):
             raise ValueError(f"spacing needs one value for each of {', '.join(spatial)}, not {spacing!r}")
         image = image.with_spacing(dict(zip(spatial, map(float, spacing), strict=True)), unit)

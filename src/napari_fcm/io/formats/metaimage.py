@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import SimpleITK
 
-from ..image import Axis, ImageFile
+from ..image import LPS, Axis, ImageFile
 from ._flat import data_files, flat_pixels
 from ._query import DEFLATE_RATIO, Box, Query, require_stored
-
-_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def _header(path: Path) -> tuple[dict[str, str], list[Path], int]:
@@ -62,8 +60,8 @@ def read(path: Path, query: Query) -> ImageFile:
     affine[:n, 3] = reader.GetOrigin()[:n]
     letters = "TTZYX"[-ndim:] + "C" * (n_channels > 1)
     if "ElementSpacing" in fields or "ElementSize" in fields:
-        return ImageFile.located(data, letters, _LPS @ affine, "mm")
-    return ImageFile(data, tuple(map(Axis, letters)), _LPS @ affine)
+        return ImageFile.located(data, letters, LPS @ affine, "mm")
+    return ImageFile(data, tuple(map(Axis, letters)), LPS @ affine)
 
 
 def _open(path: Path) -> Any:

@@ -26,9 +26,8 @@ def read(path: Path, query: Query) -> ImageFile:
     if dtype.kind == "c":
         raise ValueError("it holds a Fourier transform, not an image")
     stamp, flags = np.frombuffer(header.tobytes(), header.dtype["mode"], 2, 152)
-    if (
-        dtype == np.int8 and stamp == _IMOD_STAMP and not flags & 1
-    ):  # IMOD's bytes are unsigned unless it says.
+    # IMOD's bytes are unsigned unless it says.
+    if dtype == np.int8 and stamp == _IMOD_STAMP and not flags & 1:
         dtype = np.dtype(np.uint8)
     data = flat_pixels(query, path, header.nbytes + int(header.nsymbt), shape, dtype, 0 if packed else None)
     order = [int(header.maps), int(header.mapr), int(header.mapc)]

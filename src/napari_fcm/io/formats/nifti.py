@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.freesurfer.mghformat import MGHHeader
 from nibabel.openers import ImageOpener
 from numpy.lib import recfunctions
 
@@ -46,15 +47,13 @@ def read(path: Path, query: Query) -> ImageFile:
         len(shape), UNKNOWN
     )
     image = ImageFile.located(data, letters + "S" * len(samples), file.affine, unit, fourth)
-    if isinstance(
-        header, nib.freesurfer.mghformat.MGHHeader
-    ):  # It states its steps apart from its directions.
+    if isinstance(header, MGHHeader):  # It states its steps apart from its directions.
         steps = (
             Axis.of(letter, f"{step:.7g}", unit) for letter, step in zip("XYZ", header["delta"], strict=True)
         )
         image = replace(image, dims=(*steps, *image.dims[3:]))
     elif unit is None and set(voxel_steps(file.affine).values()) == {1}:
-        image = replace(image, dims=tuple(Axis(a.letter) if a.letter in "XYZ" else a for a in image.dims))
+        image = image.without_steps()
     return replace(image, header=header)
 
 
@@ -77,7 +76,7 @@ def _load(path: Path) -> Any:
 
 def _units(header: Any) -> tuple[str | None, Axis]:
     """The unit of space, and the fourth axis."""
-    if isinstance(header, nib.freesurfer.mghformat.MGHHeader):
+    if isinstance(header, MGHHeader):
         return "mm", Axis.of("T", header["tr"], "ms")
     if not isinstance(header, nib.Nifti1Header):
         unit = units.symbol(header["vox_units"].item().decode("latin-1").strip(". "))

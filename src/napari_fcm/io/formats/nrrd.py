@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,11 @@ import nrrd
 import numpy as np
 
 from .. import units
-from ..image import CHANNELS, SPATIAL, UNKNOWN, Axis, ImageFile, affine_of
+from ..image import CHANNELS, LPS, SPATIAL, UNKNOWN, Axis, ImageFile, affine_of
 from ._axes import letter_of
 from ._flat import data_files, flat_pixels
 from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, require_stored
 
-_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _RATIOS = {
     "raw": 1,
     "gz": DEFLATE_RATIO,
@@ -150,7 +148,7 @@ def _described(data: Any, header: dict[str, Any]) -> ImageFile:
     stated = placed or all(axis.step for axis in own if axis.letter in SPATIAL)
     if alike and stated and (unit or {axis.step for axis in image.dims if axis.letter in SPATIAL} != {1}):
         return image
-    return replace(image, dims=tuple(Axis(a.letter) if a.letter in SPATIAL else a for a in image.dims))
+    return image.without_steps()
 
 
 def write(path: Path, image: ImageFile) -> None:
@@ -162,7 +160,7 @@ def write(path: Path, image: ImageFile) -> None:
     n = 3 if "Z" in letters or affine[2, [0, 1, 3]].any() else 2
     if units.is_length(unit):
         affine, unit = affine * units.factor(unit, "mm"), "mm"
-    placed = (_LPS @ affine)[:n]
+    placed = (LPS @ affine)[:n]
     kinds = {"C": "vector", "S": "RGB-color" if image.data.shape[-1] == 3 else "RGBA-color"}
     header = {
         "kinds": [kinds.get(letter, "domain") for letter in letters],

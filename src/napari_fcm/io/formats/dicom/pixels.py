@@ -11,6 +11,7 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options
 
+from ...colours import palette_bytes
 from .._query import ANY_RATIO, require_stored
 from .codecs import decoder_of
 
@@ -118,8 +119,7 @@ def _table(dataset: Any) -> np.ndarray | None:
     every = np.arange(kind.min, kind.max + 1).astype(kind.dtype)
     if not is_palette:
         return np.asarray(apply_modality_lut(every.astype(np.int32), dataset))
-    colours = apply_color_lut(every, dataset)[:, :3]
-    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    return palette_bytes(apply_color_lut(every, dataset)[:, :3])
 
 
 def _padding(dataset: Any) -> tuple[float, float] | None:

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...image import Axis, ImageFile
+from ...image import LPS, Axis, ImageFile
 from .._axes import distinguishing
 from .._query import Box, Query, shape_of
 from .files import DamagedError, Slice, planes_of
 
-_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
 
 Volume = list[Slice]
@@ -147,9 +146,9 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     time = Axis.of("T", stamps[-1] / max(len(stamps) - 1, 1), "s")
     image = replace(ImageFile.located(data, letters, affine, "mm", time), time_stamps=tuple(stamps))
     unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
-    image = replace(image, dims=tuple(Axis(a.letter) if a.letter in unknown else a for a in image.dims))
+    image = image.without_steps(unknown)
     lean = np.degrees(
-        np.arccos(min(abs(_LPS[:3, :3] @ first.normal @ affine[:3, 2]) / np.linalg.norm(affine[:3, 2]), 1))
+        np.arccos(min(abs(LPS[:3, :3] @ first.normal @ affine[:3, 2]) / np.linalg.norm(affine[:3, 2]), 1))
     )
     if lean > 0.5:
         note = f"the gantry was tilted by {lean:.3g}°: ITK and ITK-SNAP show the results without that shear"
@@ -200,7 +199,7 @@ def _affine(planes: Sequence[Slice]) -> np.ndarray:
             raise ValueError(
                 f"the slices are from {gaps.min():.3g} to {gaps.max():.3g} mm apart: is a file missing?"
             )
-    return _LPS @ affine
+    return LPS @ affine
 
 
 def _read_box(planes: np.ndarray, dtype: np.dtype, box: Box) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from ...colours import palette_bytes
 from ...image import Axis, ImageFile
 
 
@@ -15,8 +16,7 @@ def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageF
     # In files from ImageJ and from microscopes a palette only colours the display.
     measured = tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk or tiff.is_fluoview
     if page.photometric == PHOTOMETRIC.PALETTE and not (indexed or measured):
-        colours = np.asarray(page.colormap).T
-        colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+        colours = palette_bytes(np.asarray(page.colormap).T)
         return _mapped(image, lambda data: _look_up(colours, data), dims=(*image.dims, Axis("S")))
     if convert := conversion(tiff, page, indexed):
         return _mapped(image, convert)
