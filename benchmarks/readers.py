@@ -20,21 +20,13 @@ import oiffile
 import SimpleITK as sitk
 import tifffile
 import zarr
+from common import row, seconds, table
 from PIL import Image
 
 from napari_fcm.io import read_image, write_image
 
 TESTS = Path(__file__).resolve().parent.parent / "tests/io"
 DICOM, INSTRUMENTS = (runpy.run_path(str(TESTS / f"test_{name}.py")) for name in ("dicom", "instruments"))
-
-
-def seconds(function):
-    times = []
-    while len(times) < 3 or (sum(times) < 0.5 and len(times) < 30):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def write_slices(path, data):
@@ -101,11 +93,13 @@ KINDS = {
 OTHERS = {".nd2": nd2.imread, ".oib": oiffile.imread, ".ims": read_imaris}
 
 
-def row(path, label, theirs):
-    ours = seconds(lambda: np.asarray(read_image(path, series=0).data))
-    in_parts = seconds(lambda: read_image(path, series=0, lazy=True).data.compute())
-    times = [f"{1e3 * each:.1f}" for each in (ours, in_parts, seconds(lambda: theirs(path)))]
-    print("|", " | ".join([path.name, str(label), *times]), "|", flush=True)
+def compare(path, label, theirs):
+    calls = (
+        lambda: np.asarray(read_image(path, series=0).data),
+        lambda: read_image(path, series=0, lazy=True).data.compute(),
+        lambda: theirs(path),
+    )
+    row(path.name, label, *(f"{1e3 * seconds(call, 0.5, time.process_time):.1f}" for call in calls))
 
 
 def main():
@@ -113,16 +107,16 @@ def main():
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--only", default="", help="a part of the names of the kinds to time")
     arguments = parser.parse_args()
-    print("| File | Shape | Ours, ms | Lazily, ms | Library, ms |\n|---|---|---|---|---|")
+    table("File", "Shape", "Ours, ms", "Lazily, ms", "Library, ms")
     for shape in (2, 256, 256), (200, 512, 512):
         data = np.random.default_rng(0).poisson(300, shape).astype("uint16")
         for name, (write, theirs) in KINDS.items():
             if arguments.only in name:
                 with tempfile.TemporaryDirectory() as folder:
                     write(path := Path(folder, name), data)
-                    row(path, shape, theirs)
+                    compare(path, shape, theirs)
     for path in arguments.files:
-        row(path, read_image(path, series=0, lazy=True).data.shape, OTHERS[path.suffix.lower()])
+        compare(path, read_image(path, series=0, lazy=True).data.shape, OTHERS[path.suffix.lower()])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from ._arrays.intensity import spread_indices, usable_pixels
 from ._arrays.named import aligned, described
 from .learning.hot_pixels import usual_range, without_hot_pixels
 from .learning.looks import looks_at, window_radii
-
-if TYPE_CHECKING:
-    from .model import Model
+from .model import STROKES, Model
 
 Index = tuple[int, ...]  # A frame's place in its series.
 
@@ -80,14 +78,14 @@ class Canvas:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def preview(self, model: "Model", region: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def preview(self, model: Model, region: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The labels and memberships that ``segment(image, model=model)`` has in a `region`.
 
         `region` is a tuple of slices or integers over the labels' axes; None means everywhere. For a model
         from strokes, only that region is computed.
         """
         region = np.index_exp[() if region is None else region]
-        if model.method != "strokes":
+        if model.method != STROKES:
             from .segmentation import segment
 
             result = segment(self.image, mask=self.mask, axes=self.axes, spacing=self.spacing, model=model)
@@ -140,9 +138,8 @@ class Canvas:
         if math.prod(self.geometry.shape) <= _WHOLE:
             return self._sample_boxes(t, steps, [self.geometry.box])
         found = self._sample_boxes(t, steps, self._patches(_scattered(self.geometry.shape)))
-        if (
-            found is None or found.points.shape[1] < _SAMPLE // 8
-        ):  # The mask is sparse, so all must be searched.
+        # Where the mask is sparse, all must be searched.
+        if found is None or found.points.shape[1] < _SAMPLE // 8:
             from ._run.opening import open_run
 
             mosaic = open_run(self, 2).training_frame(t, self.geometry, 1, _PATCHES)

@@ -14,7 +14,7 @@ from ._arrays.named import aligned
 from ._compute.progress import Callback, reporting, stage
 from .canvas import Canvas
 from .methods import DEFAULT_METHOD
-from .model import STROKES, Model, Names, class_names, extent, feature_steps
+from .model import STROKES, Extent, Model, Names, class_names, feature_steps
 from .options import MethodName, Options
 from .parameters import N_CLUSTERS
 from .result import SegmentationWarning
@@ -214,8 +214,8 @@ def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], A
         with stage(0.6 * place / len(used), 0.6 * (place + 1) / len(used)), lot.open(number) as canvas:
             if canvas.layout.n_channels > MAX_PAINTED_CHANNELS:
                 raise ValueError(f"strokes take at most {MAX_PAINTED_CHANNELS} channels, not {lot.channels}")
-            size = size or extent(canvas)
-            bank, frames = Bank(feature_steps(canvas, *size)), {}
+            size = size or Extent.of(canvas)
+            bank, frames = Bank(feature_steps(canvas, size)), {}
             if painted[number] is not None:
                 strokes = Strokes.of(
                     aligned(painted[number], canvas.given, "strokes"), lot.sources[number] or ""
@@ -245,9 +245,7 @@ def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], A
         class_names(None, classes),
         centers,
         reference,
-        ndim=size[0],
-        spacing=size[1],
-        pixel_size=size[2],
+        **size._asdict(),
         strokes=tuple(kept),
         warnings=notes,
         classifier=classifier,

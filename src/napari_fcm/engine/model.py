@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Model:
             )
         if self.method != STROKES:
             return canvas.geometry.steps
-        return feature_steps(canvas, self.ndim, self.spacing, self.pixel_size)
+        return feature_steps(canvas, Extent(self.ndim, self.spacing, self.pixel_size))
 
     def to_dict(self) -> dict[str, Any]:
         """The model as numbers, text, lists and dicts, as JSON holds them."""
@@ -151,21 +151,27 @@ def class_names(names: Names, classes: Sequence[int], defaults: Sequence[str] = 
     return tuple(map(str, found))
 
 
-def extent(canvas: "Canvas") -> tuple[int, tuple[float, ...] | None, float | None]:
+class Extent(NamedTuple):
     """An image's number of dimensions, and its spacing and pixel size if it is calibrated."""
-    geometry = canvas.geometry
-    ndim = max(2, sum(length > 1 for length in geometry.shape))
-    if canvas.spacing is None:
-        return ndim, None, None
-    sizes = [size / step for size, step in zip(geometry.spacing, geometry.steps, strict=True)]
-    return ndim, geometry.spacing, max(sizes) or 1.0
+
+    ndim: int
+    spacing: tuple[float, ...] | None = None
+    pixel_size: float | None = None
+
+    @classmethod
+    def of(cls, canvas: "Canvas") -> "Extent":
+        geometry = canvas.geometry
+        ndim = max(2, sum(length > 1 for length in geometry.shape))
+        if canvas.spacing is None:
+            return cls(ndim)
+        sizes = [size / step for size, step in zip(geometry.spacing, geometry.steps, strict=True)]
+        return cls(ndim, geometry.spacing, max(sizes) or 1.0)
 
 
-def feature_steps(
-    canvas: "Canvas", ndim: int, spacing: tuple[float, ...] | None, pixel_size: float | None
-) -> tuple[float, ...]:
-    """An image's steps in the pixels of another, which has the given `extent`."""
-    own_ndim, _, own_size = extent(canvas)
+def feature_steps(canvas: "Canvas", painted: Extent) -> tuple[float, ...]:
+    """An image's steps in the pixels of the `painted` one."""
+    ndim, spacing, pixel_size = painted
+    own_ndim, _, own_size = Extent.of(canvas)
     if own_ndim != ndim:
         hint = "; to label it plane by plane, call its Z axis T in axes" * (ndim == 2)
         raise ValueError(f"the strokes were painted on a {ndim}-D image, but this one is {own_ndim}-D{hint}")

@@ -11,7 +11,7 @@ from ..canvas import Canvas
 from ..learning.looks import Scaling
 from ..learning.matching import Reference, match_all
 from ..methods.base import Method
-from ..model import Model, class_names, extent
+from ..model import Extent, Model, class_names
 from ..solvers.base import Fit
 from .class_count import count_classes
 from .opening import open_run
@@ -43,7 +43,7 @@ class Pool:
 
     def add(self, canvas: Canvas) -> None:
         if self._plan is None:
-            self._extent = extent(canvas)
+            self._extent = Extent.of(canvas)
             self._plan = Plan(*self._request, self._n_clusters or 2, canvas.geometry, canvas.layout.is_colour)
         if (flat := [n == 1 for n in canvas.geometry.shape]) != [n == 1 for n in self._plan.geometry.shape]:
             raise ValueError(
@@ -65,8 +65,7 @@ class Pool:
     def model(self) -> Model:
         if not self._shares or self._plan is None:
             raise ValueError("the masks are empty, or the images hold only NaN and infinity inside them")
-        looks = [(share.looks, np.zeros(share.looks.shape[2], int)) for share in self._shares]
-        scalings, reference = match_all(looks)
+        scalings, reference = _match_unpainted([share.looks for share in self._shares])
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
         units, plan = scalings[0], self._plan
         shares = [
@@ -79,6 +78,10 @@ class Pool:
             # Each image has its own shading, which can be estimated only now that there are classes.
             fit = fit_frame(plan, _mosaic([_levelled(share, plan, fit) for share in shares], plan), None)[0]
         return model_of(plan, fit, units, reference, self._extent, fit.warnings)
+
+
+def _match_unpainted(images: list[np.ndarray]) -> tuple[list[Scaling], Reference]:
+    return match_all([(looks, np.zeros(looks.shape[2], int)) for looks in images])
 
 
 def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
@@ -129,7 +132,7 @@ def model_of(
     fit: Fit,
     scaling: Scaling,
     reference: Reference,
-    size: tuple[int, tuple[float, ...] | None, float | None],
+    extent: Extent,
     warnings: tuple[str, ...],
 ) -> Model:
     """The model of a `fit` to an image that `scaling` brings to the units of `reference`."""
@@ -147,9 +150,7 @@ def model_of(
         centers,
         reference,
         dict(plan.parameters),
-        ndim=size[0],
-        spacing=size[1],
-        pixel_size=size[2],
+        **extent._asdict(),
         warnings=warnings,
         described=fit.described,
     )
@@ -163,8 +164,8 @@ def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: t
         return pool.model()
     sample, fit = canvas.sample(canvas.frames[0], canvas.geometry.steps), fits[0]
     assert sample is not None and fit is not None
-    scalings, reference = match_all([(sample.looks, np.zeros(sample.looks.shape[2], int))])
-    return model_of(plan, fit, scalings[0], reference, extent(canvas), warnings)
+    scalings, reference = _match_unpainted([sample.looks])
+    return model_of(plan, fit, scalings[0], reference, Extent.of(canvas), warnings)
 
 
 def carried_centers(canvas: Canvas, model: Model) -> np.ndarray:

@@ -12,7 +12,7 @@ from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..canvas import Canvas, Index
 from ..features.bank import Bank
-from ..learning.labelling import TaughtLabeller, label_block
+from ..learning.labelling import TaughtLabeller, taught_block
 from ..learning.lessons import extractor_of, pyramid_for
 from ..model import Model
 from ..solvers.base import Fit
@@ -81,7 +81,7 @@ class TaughtRun:
             canvas.geometry,
             some.extractor.halo,
             classes,
-            label_block,
+            taught_block,
             [(each, classes) for each in self._labellers],
         )
 

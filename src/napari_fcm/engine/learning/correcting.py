@@ -8,7 +8,7 @@ from .._arrays.intensity import spread_indices
 from ..features.bank import Feature
 from ..strokes import LARGEST_NUMBER
 from .labelling import Extractor
-from .training import Examples, softmax, squared_distances, train
+from .training import Examples, pairwise_squares, softmax, train
 
 _PER_ZONE = 1200  # Pixels from within each class, and as many from its boundaries.
 _STROKES_SHARE = 0.12  # Of the weight in the fit. More fixes more, and spoils more.
@@ -25,7 +25,7 @@ def kept_pixels(start: Any, extractor: Extractor, spread: np.ndarray) -> tuple[n
     from scipy import ndimage
 
     found, counted = [(np.empty((3, 0), int), np.empty(0, np.uint8), np.empty(0), np.empty(0, int))], 0
-    for box in extractor.parts(tuple(slice(0, length) for length in extractor.shape), 2):
+    for box in extractor.blocks:
         low, high = (np.array([[getattr(part, end)] for part in box]) for end in ("start", "stop"))
         if not (share := np.all((spread >= low) & (spread < high), axis=0).mean()):
             continue
@@ -87,7 +87,7 @@ def corrected(
         whole = np.bincount(own, doubtful) > _WHOLE * np.bincount(own) + 1
         changed = members[doubtful | whole[own] & (objects[members] > 0)]
         classes[changed] = wrong.classes[
-            squared_distances(earlier.features[changed], wrong.features).argmin(axis=1)
+            pairwise_squares(earlier.features[changed], wrong.features).argmin(axis=1)
         ]
     weights = (
         _STROKES_SHARE * painted.weights / max(painted.weights.sum(), 1e-300),

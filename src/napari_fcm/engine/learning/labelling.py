@@ -57,6 +57,11 @@ class Extractor:
         pixels = _WORKING_BYTES * (self.bank.ndim - 1) // (32 * len(self.scaling.gain) + 8 * classes)
         return parts_within(box, self.halo, self.shape, pixels)
 
+    @property
+    def blocks(self) -> list[Box]:
+        """The parts in which a fit reads the frame."""
+        return self.parts(tuple(slice(0, length) for length in self.shape), 2)
+
     def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:
         """Of a block that `around` gave."""
         inside, data = usable_pixels(image, mask), np.empty(image.shape, f32)
@@ -174,7 +179,7 @@ def _tiles(box: Box, pixels: int) -> list[Box]:
     return [relative(tile, tuple(slice(-part.start, None) for part in box)) for tile in tiles]
 
 
-def label_block(
+def taught_block(
     image: np.ndarray,
     mask: np.ndarray | None,
     box: Box,

@@ -59,8 +59,7 @@ def extractor_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Extractor, np.nd
 
 def pyramid_for(canvas: Canvas, t: Index, extractor: Extractor, part: Box) -> tuple[Pyramid, Box]:
     """A pyramid that serves `part`, and where it lies. That of a whole frame serves the next call too."""
-    whole = canvas.geometry.box
-    outer = whole if len(extractor.parts(whole, 2)) == 1 else extractor.around(part)
+    outer = canvas.geometry.box if len(extractor.blocks) == 1 else extractor.around(part)
     return canvas.hold((t, extractor.bank, outer), lambda: extractor.pyramid(*canvas.read(t, outer))), outer
 
 
@@ -96,20 +95,13 @@ def lesson_of(
         canvas, t, extractor, points, numbers, weights, np.zeros(len(numbers), int), with_looks=True
     )
     unpainted = _pixels(canvas, t, extractor, *others, with_looks=False)
-    overruled = np.zeros_like(strokes.numbers) if start is None else labels_at(start, strokes.points)
+    overruled = np.zeros_like(strokes.numbers) if start is None else _labels_at(start, strokes.points)
     return Lesson(extractor, looks, strokes, unpainted, overruled)
 
 
-def labels_at(labels: Any, points: np.ndarray) -> np.ndarray:
+def _labels_at(labels: Any, points: np.ndarray) -> np.ndarray:
     """A NumPy or dask array's values at (3, n) points."""
-    return np.asarray(
-        labels.vindex[*points]
-        if hasattr(labels, "vindex") and points.size
-        else labels[*points]
-        if points.size
-        else [],
-        np.uint8,
-    )
+    return np.asarray(getattr(labels, "vindex", labels)[*points] if points.size else [], np.uint8)
 
 
 def _thinned(
@@ -139,9 +131,7 @@ def _thinned(
 
 def _blocks(extractor: Extractor, points: np.ndarray) -> np.ndarray:
     """For each point, the number of the block that it is read with."""
-    size = np.array(
-        [part.stop for part in extractor.parts(tuple(slice(0, n) for n in extractor.shape), 2)[0]]
-    )
+    size = np.array([part.stop for part in extractor.blocks[0]])
     return np.asarray(
         np.ravel_multi_index(tuple(points // size[:, None]), -(-np.array(extractor.shape) // size))
     )

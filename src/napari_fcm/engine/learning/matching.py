@@ -229,9 +229,8 @@ def match_all(images: list[tuple[np.ndarray, np.ndarray]]) -> tuple[list[Scaling
         looks, groups = images[number]
         entropy = 0.0  # Of the intensities, in steps of the noise.
         for (mean, slope), span in zip(looks[..., groups == 0], 1 / own_scaling(looks).gain, strict=True):
-            counts = np.unique((mean - mean[0]) // (2 * np.median(slope) + 0.01 * span), return_counts=True)[
-                1
-            ]
+            step = 2 * np.median(slope) + 0.01 * span
+            _, counts = np.unique((mean - mean[0]) // step, return_counts=True)
             entropy -= np.sum(counts * np.log(counts / len(mean))) / len(mean)
         return max(len(np.unique(groups[groups > 0])), 1), entropy
 

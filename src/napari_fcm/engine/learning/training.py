@@ -94,10 +94,10 @@ def train(
     each = min(_PER_CLASS, _MOST_PROTOTYPES // count)
     groups = [*((z[examples.classes == k], each) for k in range(count)), (others[::2], _UNPAINTED)]
     prototypes = np.concatenate([fuzzy_prototypes(points, number, rng) for points, number in groups])
-    reach = np.sqrt(2 * np.median(squared_distances(z, prototypes).min(axis=1)) + f32(1))
+    reach = np.sqrt(2 * np.median(pairwise_squares(z, prototypes).min(axis=1)) + f32(1))
 
     def design(z: np.ndarray) -> np.ndarray:
-        typicality = _TYPICALITY / (1 + squared_distances(z, prototypes) / reach**2)
+        typicality = _TYPICALITY / (1 + pairwise_squares(z, prototypes) / reach**2)
         return np.column_stack([z, typicality, np.ones(len(z), f32)])
 
     report(0.3)
@@ -135,8 +135,8 @@ def _importance(kind: Feature) -> float:
     return float(2 ** (-fall * kind.level))
 
 
-def squared_distances(points: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
-    """(n, K), between the rows of each."""
+def pairwise_squares(points: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+    """The (n, K) squared distances between the rows of each. SciPy's `cdist` has no float32."""
     return np.maximum(
         (points**2).sum(axis=1)[:, None] - 2 * points @ prototypes.T + (prototypes**2).sum(axis=1), 0
     )
@@ -146,7 +146,7 @@ def fuzzy_prototypes(points: np.ndarray, count: int, rng: np.random.Generator) -
     """Fuzzy c-means with m = 1.125. With m = 2, in this many dimensions, all centres drift to the mean."""
     prototypes = points[rng.choice(len(points), min(count, len(points)), replace=False)]
     for _ in range(6):
-        distances = squared_distances(points, prototypes) + f32(1e-3)
+        distances = pairwise_squares(points, prototypes) + f32(1e-3)
         u = np.maximum(distances.min(axis=1, keepdims=True) / distances, f32(1e-3)) ** 8
         u = (u / u.sum(axis=1, keepdims=True)) ** f32(1.125)
         prototypes = u.T @ points / u.sum(axis=0)[:, None]
