@@ -75,6 +75,17 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
 
 
+def test_what_could_not_be_opened_is_not_saved(tmp_path):
+    image, truth = halves()
+    for message, parameters in {
+        "Did you mean 'max_iter'": {"maxiter": 3},
+        "save result.model with save_model": segment(image[0], strokes=truth[0]).parameters,
+    }.items():
+        with pytest.raises((TypeError, ValueError), match=message):
+            save_settings(tmp_path / "s.json", parameters)
+    assert not list(tmp_path.iterdir())
+
+
 def test_version_1_of_auto_says_what_it_lost():
     path = VERSION_1.with_name("settings-v1-auto.json")
     settings = read_settings(path)

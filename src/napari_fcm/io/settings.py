@@ -147,8 +147,10 @@ def _check_objects(objects: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_settings(path: PathLike, settings: Settings) -> None:
-    """Save the settings of a job, whole or not at all."""
-    write_json(path, settings.document())
+    """Save the settings of a job, whole or not at all. Those that could not be read again are refused."""
+    document = settings.document()
+    settings.checked()
+    write_json(path, document)
 
 
 def read_settings(path: PathLike) -> Settings:
@@ -207,7 +209,7 @@ def read_settings(path: PathLike) -> Settings:
 
 
 def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
-    """Save keyword arguments of `segment`, such as ``result.parameters``.
+    """Save keyword arguments of `segment`, such as an unaided run's ``result.parameters``.
 
     Examples
     --------
@@ -220,6 +222,8 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     """
     given = dict(parameters)
     model = given.pop("model", None)
+    if given.get("method") == "strokes":
+        raise ValueError("these parameters lack what the strokes taught: save result.model with save_model")
     write_settings(path, Settings(given, model=model))
 
 
