@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class SegmentationWarning(UserWarning):
-    """A run finished, but a frame was blank or the centres had not come to rest, or strokes look alike."""
+    """A run finished, but its result is in doubt, as for a blank frame or for strokes that look alike."""
 
 
 class Segmentation:

@@ -56,6 +56,22 @@ def test_an_image_of_one_class_has_that_class(model, level, noise, number):
     assert np.unique(segment(image, model=model).labels).tolist() == [number]
 
 
+def test_objects_too_dim_for_the_model_are_reported(scenes):
+    def field(seed, height):
+        truth = scenes.truth(seed, cover=0.1)
+        return np.random.default_rng(seed).normal(100 + height * (truth == 2), 2), truth
+
+    (bright, truth), (dim, dim_truth), (empty, _) = field(0, 3000), field(1, 12), field(2, 0)
+    model = fit(bright, strokes=scenes.paint(truth))
+    with pytest.warns(SegmentationWarning, match="^frame 1: the image has far less contrast"):
+        result = segment(np.array([bright, dim, empty]), axes="TYX", model=model)
+    assert len(result.warnings) == 1
+    both = fit([bright, dim], strokes=[scenes.paint(truth), scenes.paint(dim_truth)])
+    other, truth = field(3, 12)
+    result = segment(other, model=both)
+    assert agreement(result.labels, truth) > 0.98 and not result.warnings
+
+
 def test_hot_pixels_change_little(scenes, model):
     image, truth = scenes.cells(1)
     image.flat[::397] = 65535

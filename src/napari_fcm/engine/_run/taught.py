@@ -20,6 +20,11 @@ from .in_memory import SMALL_FRAME
 from .opening import in_blocks
 from .pipeline import Maps
 
+_FAINT = (
+    "the image has far less contrast than the painted ones, so dim objects may be missed; "
+    "unless it is empty, paint on it too"
+)
+
 
 def labeller_of(canvas: Canvas, t: Index, model: Model) -> TaughtLabeller | None:
     """None if the frame has no usable pixel."""
@@ -40,16 +45,18 @@ class TaughtRun:
             shape = canvas.layout.series_shape + geometry.shape
             self._stored = np.zeros(shape, np.uint8), np.zeros((self._count, *shape), np.float32)
 
-        def run(number: int) -> TaughtLabeller | None:
+        def run(number: int) -> tuple[TaughtLabeller | None, Fit | None]:
             with stage(number / len(frames), (number + 1) / len(frames)):
-                labeller = labeller_of(canvas, frames[number], model)
-                if labeller and self._stored:
+                if not (labeller := labeller_of(canvas, frames[number], model)):
+                    return None, None
+                fit = _fit(canvas, frames[number], labeller, model)
+                if self._stored:
                     self._write(frames[number], labeller, *self._stored)
-                return labeller
+                return labeller, fit
 
         each = map_threads if self._stored and math.prod(geometry.shape) < SMALL_FRAME else map
-        self._labellers = list(each(run, range(len(frames))))
-        self.fits = [_fit(labeller, model) if labeller else None for labeller in self._labellers]
+        done = list(each(run, range(len(frames))))
+        self._labellers, self.fits = [labeller for labeller, _ in done], [fit for _, fit in done]
 
     def _write(self, t: Index, labeller: TaughtLabeller, labels: np.ndarray, memberships: np.ndarray) -> None:
         canvas, extractor = self._canvas, labeller.extractor
@@ -86,11 +93,15 @@ class TaughtRun:
         )
 
 
-def _fit(labeller: TaughtLabeller, model: Model) -> Fit:
-    gain, offset = labeller.scaling
-    estimates = {"gain": gain.tolist(), "offset": offset.tolist()}
+def _fit(canvas: Canvas, t: Index, labeller: TaughtLabeller, model: Model) -> Fit:
+    scaling, sample = labeller.scaling, canvas.sample(t, labeller.extractor.bank.steps)
+    assert sample is not None
     return Fit(
-        labeller.scaling.undo(model.centers), estimates=estimates, distinct=model.n_clusters, numbered=True
+        scaling.undo(model.centers),
+        estimates={"gain": scaling.gain.tolist(), "offset": scaling.offset.tolist()},
+        warnings=(_FAINT,) * model.reference.is_faint(scaling(sample.looks), model.centers),
+        distinct=model.n_clusters,
+        numbered=True,
     )
 
 

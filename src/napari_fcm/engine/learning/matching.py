@@ -6,6 +6,7 @@ are likeliest wins. The likelihood is that of a Gaussian mixture whose weights a
 hold more or less of each class, or none.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ _LOYALTY, _USUAL, _SHIFT = 0.5, 0.5, 0.3
 # background that has drifted upwards would be taken for a field full of objects.
 _HABIT = 0.7
 _FEATURELESS = 0.05  # An image with less of the model's `Landmarks.structure` is taken to hold one class.
+_STRUCTURED = 3.0  # With more `structure` than this, the edges belong to things, if only to dust.
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +119,18 @@ class Reference:
             factor = np.clip(nearest, *self.leeway)
         gain, offset = known[loss.argmin()]
         return Scaling(factor * gain, offset + (1 - factor) * gain * middle)
+
+    def is_faint(self, looks: np.ndarray, centers: np.ndarray) -> bool:
+        """Whether `looks`, in the model's units, show things of under half the contrast that it knows.
+
+        That goes for their range, beside that of the (c, C) class `centers`, and for their edges, beside
+        those of the model's faintest image.
+        """
+        own, known = ([Landmarks(*row) for row in marks] for marks in (landmarks(looks), self.landmarks))
+        span, gap = math.hypot(*np.ptp(looks[:, 0], axis=1)), math.hypot(*np.ptp(centers, axis=0))
+        edges, usual = (math.hypot(*(channel.edges for channel in marks)) for marks in (own, known))
+        structured = any(channel.structure > _STRUCTURED for channel in own)
+        return bool(structured and 2 * span < gap and 2 * edges < self.contrasts[0] * usual)
 
     def _log_likelihood(
         self, channel: int, looks: np.ndarray, weights: np.ndarray | None, proposed: np.ndarray, habit: float
