@@ -7,6 +7,7 @@ import click
 
 from napari_fcm.cli import main as cli
 from napari_fcm.engine import METHODS, NOISE_PARAMETERS, get_method
+from napari_fcm.engine.analysis.measure import MEASURE_PARAMETERS
 from napari_fcm.engine.analysis.objects import SPLIT_PARAMETERS
 from napari_fcm.engine.methods.base import COMMON
 
@@ -17,8 +18,8 @@ NOTICE = "<!-- Written by scripts/make_reference.py. -->\n"
 def table(parameters):
     rows = ["| Parameter | Default | Allowed | Meaning |", "|---|---|---|---|"]
     for p in parameters:
-        default = "from the image" if p.default is None else f"`{p.default!r}`"
-        rows.append(f"| `{p.name}` | {default} | {p.allowed} | {p.help} |")
+        allowed = "text" if p.kind is str and not p.choices else p.allowed
+        rows.append(f"| `{p.name}` | `{p.default!r}` | {allowed} | {p.help} |")
     return "\n".join(rows) + "\n"
 
 
@@ -26,8 +27,9 @@ def parameters_page():
     parts = [
         NOTICE,
         "# Parameters\n",
-        "Each is a keyword of `segment`, a field of the Segment widget, a key of a settings file and,\n"
-        "with `-` for `_`, an option of `napari-fcm segment`.\n",
+        "A method's parameter is a keyword of `segment`, a field of the Segment widget, a key of a settings\n"
+        "file and, with `-` for `_`, an option of `napari-fcm segment`. One that is `None` is taken from\n"
+        "the image. The last three sections are for other functions.\n",
         "## Every method\n",
         table(COMMON),
     ]
@@ -36,6 +38,7 @@ def parameters_page():
         own = [parameter for parameter in method.parameters if parameter not in COMMON]
         parts += [f"## `{name}`\n", method.summary + "\n", *([table(own)] if own else [])]
     parts += ["## `add_noise`\n", table(NOISE_PARAMETERS), "## `split_objects`\n", table(SPLIT_PARAMETERS)]
+    parts += ["## `measure_objects`\n", table(MEASURE_PARAMETERS)]
     return "\n".join(parts)
 
 
