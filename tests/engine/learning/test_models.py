@@ -78,6 +78,20 @@ def test_a_background_that_drifts_is_no_field_of_objects(scenes):
     assert np.mean(segment(image, model=segment(field(0, 100)[0], 2).model).labels == truth) > 0.97
 
 
+@pytest.mark.parametrize(("levels", "exposure"), [((22, 34), 1.3), ((22, 34), 1.45), ((200, 120), 0.7)])
+def test_another_exposure_under_uneven_light_is_no_field_of_objects(scenes, levels, exposure):
+    def field(seed, exposure):
+        truth = scenes.truth(seed, (256, 256), 0.15)
+        light = exposure * (1.5 - np.hypot(*np.indices(truth.shape) - 128) / 130)
+        image = np.random.default_rng(seed).normal(light * np.take(levels, truth - 1), levels[0] / 30)
+        return image, np.argsort(levels)[truth - 1] + 1
+
+    image, truth = field(1, exposure)
+    result = segment(image, model=segment(field(0, 1)[0], 2).model)
+    assert np.mean(result.labels == truth) > 0.99
+    np.testing.assert_allclose(result.centers, segment(image, 2).centers)
+
+
 def test_images_of_different_exposures_and_sizes_are_pooled(scenes):
     lots = [phases(scenes, seed, shape=shape) for seed, shape in enumerate([(96, 96), (30, 200), (150, 70)])]
     images = [image * gain for (image, _), gain in zip(lots, (1, 10, 0.2), strict=True)]

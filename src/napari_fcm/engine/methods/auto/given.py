@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._documents import numbers
 from .classes import Classes
+from .constants import K
 from .estimate import Estimate
 
 
@@ -19,6 +20,26 @@ def matching(found: Estimate, centers: np.ndarray) -> np.ndarray | None:
     distances = np.linalg.norm(steps @ classes.whitening.mean(axis=0).T, axis=2)
     (nearest, second), order = np.sort(distances, axis=1).T[:2], distances.argmin(axis=1)
     return order if len(set(order)) == len(order) and (3 * nearest <= second).all() else None
+
+
+def resembling(found: Estimate, known: Classes, centers: np.ndarray) -> np.ndarray | None:
+    """As `matching`, if the classes are a model's `known` ones, about its `centers`, at another exposure.
+
+    They are then at least half as far apart, the odds of each are within a factor of three, and they are as
+    distinct, or half as distinct and beyond doubt. The parts of one class are seldom all of that.
+    """
+    assert found.classes is not None
+    levels, expected = found.centers @ known.axis, centers @ known.axis
+    own, theirs = levels.argsort(), expected.argsort()
+    ours, usual = found.classes.shares[own], known.shares[theirs]
+    odds = ours * (1 - usual), usual * (1 - ours)
+    least = min(max(known.separation, K.significance), max(known.separation / 2, 2 * K.significance))
+    alike = (
+        found.classes.separation >= least
+        and (2 * np.diff(levels[own]) >= np.diff(expected[theirs])).all()
+        and (np.maximum(*odds) <= 3 * np.minimum(*odds)).all()
+    )
+    return own[theirs.argsort()] if alike else None
 
 
 def described(classes: Classes, centers: np.ndarray) -> dict[str, Any]:

@@ -118,11 +118,10 @@ class Adaptive(Solver):
                 gaps = (centers - found.centers) / estimator.floors
                 labeller = replace(labeller, only=int(np.square(gaps).sum(axis=1).argmin()))
         fit = self._result(labeller, found, stopping)
-        return (
-            replace(fit, centers=start, n_iter=0, converged=True, warnings=())
-            if start is not None and held
-            else fit
-        )
+        if start is None or not held:
+            return fit
+        centers = fit.centers if model and found.classes else start
+        return replace(fit, centers=centers, n_iter=0, converged=True, warnings=())
 
     def _exact(self, labeller: Labeller, levels: np.ndarray, start: np.ndarray | None, *, held: bool) -> Fit:
         """An image that holds no other values is labelled by them. Only far-out hot pixels are cleaned."""
@@ -213,12 +212,14 @@ def _under(
     """The classes that (c, C) `centers` mean: those that were `found` unaided, if they are the same ones."""
     if found.classes is None:
         return found
-    if (order := given.matching(found, centers)) is not None:
+    order = given.matching(found, centers)
+    if classes := given.restored(model, centers) if model and order is None else None:
+        order = given.resembling(found, classes, centers)
+    if order is not None:
         return replace(
             found, classes=found.classes.reordered(order), centers=found.centers[order], rival=False
         )
-    if model:
-        classes = given.restored(model, centers)
+    if classes:
         return estimator.alternate(lambda values, _: classes)
     return estimator.alternate(
         lambda values, _: around(centers, values, estimator.weights, estimator.floors, fixed=held)
