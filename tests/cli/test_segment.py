@@ -5,6 +5,7 @@ import imageio.v3 as iio
 import nibabel as nib
 import numpy as np
 import pytest
+import roifile
 import tifffile
 
 from napari_fcm.engine import segment
@@ -136,3 +137,12 @@ def test_warnings_carry_the_files_name(run, scene):
     write_image("a.tif", image, axes="TYX")
     assert "Warning: a.tif: frame 2" in run("segment a.tif --out out -c 2 --quiet")
     assert json.loads(Path("out/a_settings.json").read_text())["run"]["warnings"]
+
+
+def test_outlines_lie_on_a_turned_tiff_as_imagej_shows_it(run):
+    image = np.random.default_rng(0).normal(100, 5, (64, 96)).astype("uint16")
+    image[5:20, 60:80] += 100
+    tifffile.imwrite("a.tif", image, extratags=[(274, "H", 1, 6, True)])
+    run("segment a.tif --out out --rois")
+    (roi,) = roifile.roiread("out/a_rois.zip")
+    assert (roi.top, roi.left, roi.bottom, roi.right) == (5, 60, 20, 80)

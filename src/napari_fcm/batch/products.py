@@ -15,6 +15,7 @@ from ..io import lazy
 from ..io.atomic import staging
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
+from ..io.formats._orientation import Turn
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
 from ..io.settings import as_json
@@ -136,6 +137,8 @@ def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, P
         narrow = objects.astype(np.uint16 if highest < 2**16 else np.uint32)
         with staging(drafts["objects"].parent) as scratch:  # Apart from that of the labels, which is in use.
             write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, scratch)
+    if isinstance(turn := grid.header, Turn) and turn.in_tiff:
+        objects = turn.undone(grid.like(objects)).data  # ImageJ shows a TIFF as it is stored.
     if "rois" in drafts:
         io.save_rois(drafts["rois"], objects, axes=grid.axes)
     if "geojson" in drafts:
