@@ -30,7 +30,7 @@ class Plan:
     n_clusters: int
     geometry: Geometry
     colour: bool = False  # Whether the channels are those of a colour picture, on one scale.
-    carried: dict[str, Any] | None = None  # A model's `Fit.described`, if its classes are to be kept.
+    carried: dict[str, Any] | None = None  # `Model.described`, if its classes are to be kept.
 
     @property
     def _correction_radius(self) -> int:

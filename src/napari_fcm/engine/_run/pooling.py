@@ -95,7 +95,7 @@ def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
 def _levelled(share: _Share, plan: Plan, pooled: Fit) -> _Share:
     """Without the shading that it has under the `pooled` classes."""
     frame, centers = _mosaic([share], plan), pooled.scale.to_image(pooled.centers[pooled.order])
-    fit = fit_frame(replace(plan, carried=pooled.described), frame, centers)[0]
+    fit = fit_frame(replace(plan, carried=pooled.describe()), frame, centers)[0]
     if not fit.fields:
         return share
     fields = np.array([frame.grid.view(frame.evaluate(field)) for field in fit.fields], float)
@@ -152,7 +152,7 @@ def model_of(
         dict(plan.parameters),
         **extent._asdict(),
         warnings=warnings,
-        described=fit.described,
+        described=fit.describe(),
     )
 
 

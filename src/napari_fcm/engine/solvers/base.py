@@ -2,6 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,12 +38,9 @@ class Fit:
     estimates: dict[str, Any] = field(default_factory=dict)  # Reported to the user.
     state: Any = None  # Whatever else its solver needs.
     warnings: tuple[str, ...] = ()
-    halo: tuple[int, ...] = (
-        0,
-        0,
-        0,
-    )  # How far along Z, Y and X labels reach, if that is beyond `Method.halo`.
-    described: dict[str, Any] = field(default_factory=dict)  # What a model keeps beside the centres, as JSON.
+    # How far along Z, Y and X labels reach, if that is beyond `Method.halo`.
+    halo: tuple[int, ...] = (0, 0, 0)
+    describe: Callable[[], dict[str, Any]] = dict  # Gives what a model keeps beside the centres, as JSON.
 
     # What it was fitted under.
     scale: Scale = UNSCALED
@@ -86,7 +84,7 @@ class Solver(ABC):
     def adapt(self, centers: np.ndarray, described: dict[str, Any], stopping: Stopping) -> Fit:
         """Estimate only what belongs to this frame, under a model's classes, which keep their order.
 
-        `centers` are the model's, on this frame's scale, and `described` is its `Fit.described`.
+        `centers` are the model's, on this frame's scale, and `described` is from its `Fit.describe`.
         """
         return self.fit(centers, Stopping(0, stopping.tol))
 

@@ -42,13 +42,14 @@ def resembling(found: Estimate, known: Classes, centers: np.ndarray) -> np.ndarr
     return own[theirs.argsort()] if alike else None
 
 
-def described(classes: Classes, centers: np.ndarray) -> dict[str, Any]:
+def described(classes: Classes, centers: np.ndarray, *, stained: bool) -> dict[str, Any]:
     """What a model keeps beside its (c, C) `centers`, in units of their range, so that it outlasts a gain."""
     units, seen = _units(centers, classes.axis, classes.on_axis)
     return {
         "axis": (classes.axis * units).tolist(),
         "covariances": (classes.covariances / np.outer(seen, seen)).tolist(),
         "shares": classes.shares.tolist(),
+        "stained": stained,
     }
 
 

@@ -1,6 +1,8 @@
 """Joins the parts: set any fill aside, clean the image, estimate the model, and label every pixel."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -142,7 +144,8 @@ class Adaptive(Solver):
         labeller = replace(labeller, shadings=found.shadings)
         classes, stained = found.classes, labeller.darks is not None
         warnings: tuple[str, ...] = (_EMPTY,)
-        described, objective = {}, 0.0
+        describe: Callable[[], dict[str, Any]] = dict
+        objective = 0.0
         if classes:
             edge, prior = (
                 K.edge if self.glow is None else self.glow,
@@ -150,7 +153,7 @@ class Adaptive(Solver):
             )
             labeller = labeller.with_classes(classes, found.scale, found.texture, edge, prior, self.sweeps)
             warnings, objective = ((_RIVAL,) if found.rival else ()), classes.objective
-            described = given.described(classes, found.centers) | {"stained": stained}
+            describe = functools.partial(given.described, classes, found.centers, stained=stained)
         estimates = self._estimates(labeller, found.scale)
         fields = tuple(
             shading.reported(estimates["field"], shading.mean - 1 if stained else self.frame.scale.zero)
@@ -166,7 +169,7 @@ class Adaptive(Solver):
             state=labeller,
             warnings=warnings,
             halo=labeller.halo(self.frame.grid.geometry),
-            described=described,
+            describe=describe,
         )
 
     def _estimates(self, labeller: Labeller, scale: float) -> dict[str, Any]:
