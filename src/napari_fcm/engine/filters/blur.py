@@ -25,24 +25,26 @@ def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
     """
     grid = frame.grid
     pixels = values[grid.start : grid.stop]
-    for cut, taps, spans in _plan(grid.padded, grid.geometry.steps, sigma):
-        map_threads(functools.partial(_filter, pixels, cut, *taps), spans)
+    for step, cut, spans in _strips(grid.padded, grid.geometry.steps):
+        gaps, sides, reach = _passes(sigma / step)
+        if reach:
+            map_threads(functools.partial(_filter, pixels, cut, gaps, sides), spans)
     return values
 
 
 @functools.lru_cache(64)
-def _plan(shape: tuple[int, ...], steps: tuple[float, ...], sigma: float) -> list[tuple[Any, ...]]:
-    """For each axis that is blurred, what `_filter` takes beside the pixels, with a span for each task."""
+def _strips(shape: tuple[int, ...], steps: tuple[float, ...]) -> list[tuple[float, Any, Any]]:
+    """For each axis that has neighbours: its step, the `cut` for `_filter`, and a span for each task."""
     plan = []
     for axis, step in enumerate(steps):
-        if _reach(sigma / step):
+        if step < math.inf:
             outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
             across = -(-inner // max(_CACHED // length, _NARROWEST))
             width = -(-inner // across)
             strips, group = outer * -(-inner // width), max(_SHORT // (length * width), 1)
             tasks = min(strips, math.prod(shape) // _TASK + 1)
             spans = [(strips * task // tasks, strips * (task + 1) // tasks) for task in range(tasks)]
-            plan.append(((length, inner, width, min(group, strips)), _passes(sigma / step), spans))
+            plan.append((step, (length, inner, width, min(group, strips)), spans))
     return plan
 
 
@@ -50,10 +52,11 @@ def coverage(frame: Frame, sigma: float) -> np.ndarray:
     """The (size,) blur of an image of ones: 1, but less towards the edges of the whole image."""
     grid, profiles = frame.grid, []
     for box, length, step in zip(frame.box, grid.geometry.shape, grid.geometry.steps, strict=True):
-        start, stop = max(box.start - (reach := _reach(sigma / step)), 0), min(box.stop + reach, length)
+        gaps, sides, reach = _passes(sigma / step)
+        start, stop = max(box.start - reach, 0), min(box.stop + reach, length)
         line = np.ones(stop - start, f32)
         if reach:
-            _filter(line, (len(line), 1, 1, 1), *_passes(sigma / step), (0, 1))
+            _filter(line, (len(line), 1, 1, 1), gaps, sides, (0, 1))
         profiles.append(line[box.start - start : box.stop - start])
     out = grid.blank(f32)
     np.multiply((profiles[0][:, None] * profiles[1])[..., None], profiles[2], out=grid.view(out))
@@ -62,24 +65,19 @@ def coverage(frame: Frame, sigma: float) -> np.ndarray:
 
 def blur_reach(geometry: Geometry, sigma: float) -> list[int]:
     """How many pixels along Z, Y and X the blur reaches."""
-    return [_reach(sigma / step) for step in geometry.steps]
+    return [_passes(sigma / step)[2] for step in geometry.steps]
 
 
 @functools.lru_cache(64)
-def _reach(sigma: float) -> int:
-    return sum(_passes(sigma)[0].tolist())
-
-
-@functools.lru_cache(64)
-def _passes(sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Filters (side, 1 − 2·side, side) at gaps of 1, 1, 2, 4, ..., whose variances sum to sigma²."""
+def _passes(sigma: float) -> tuple[np.ndarray, np.ndarray, int]:
+    """Gaps of 1, 1, 2, 4, ... for filters (side, 1 − 2·side, side) of total variance sigma², and their sum."""
     gaps: list[int] = []
     sides, left = [], sigma**2
     while left > 0.01:
         gaps.append(math.ceil(2 ** (len(gaps) - 1)))
         sides.append(min(left / (2 * gaps[-1] ** 2), 0.25))
         left -= 2 * sides[-1] * gaps[-1] ** 2
-    return np.array(gaps, np.int64), np.array(sides, f32)
+    return np.array(gaps, np.int64), np.array(sides, f32), sum(gaps)
 
 
 @kernel

@@ -159,13 +159,15 @@ def _cut(
         if classes > 2:
             _divide_roughly(sums, view, price, firsts)
         # Each cut in turn goes to the best of all cells, so that the bins leave no trace in the result.
-        for turn in range(3 * (classes - 1) if classes > 2 else classes - 1):
+        turn = settled = 0
+        while settled < classes - 1 and turn < 4 * classes:
             k = 1 + turn % (classes - 1)
             start, stop = firsts[k - 1] + 1, firsts[k + 1]
             _add_class(sums, start, stop, start - 1, price, costs[0], costs[1])
-            firsts[k] = _find(
+            best = _find(
                 costs[2], start, stop, _add_class(sums, start, stop, stop, price, costs[1], costs[2])
             )
+            firsts[k], settled, turn = best, 1 + settled * (best == firsts[k]), turn + 1
         for k in range(0 if again else classes):
             variance += _add_class(sums, firsts[k], firsts[k] + 1, firsts[k + 1], price, costs[0], costs[1])
     cuts = np.zeros(count - 1)

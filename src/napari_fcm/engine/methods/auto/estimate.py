@@ -13,7 +13,7 @@ from ..._compute.fastmath import f32
 from ..._compute.progress import report
 from ..._compute.ranks import quantile
 from .classes import Classes, describe, floor_along, has_rival, project, search, settle
-from .constants import SAMPLES, K
+from .constants import NOISE_SAMPLES, SAMPLES, K
 from .emptiness import is_noise, outstanding
 from .lattice import Lattice, finest_axes
 from .noise import Noise
@@ -58,36 +58,36 @@ class Estimator:
         *,
         stained: bool = False,
     ) -> None:
-        self.frame, self.guide, self.lattice, self.values = (
-            frame,
-            guide,
-            lattice,
-            guide.take(lattice.index, axis=1),
-        )
-        self.count, self.rounds, self.forced = count, rounds, bool(field)
-        betas: list[float | None] = [0.0 if stained or field == "background" else None] * len(guide)
+        self.frame, self.guide, self.count, self.rounds, self.field = frame, guide, count, rounds, field
+        self.betas: list[float | None] = [0.0 if stained or field == "background" else None] * len(guide)
         if stained:  # In logarithms a gain is an added field, and the noise is relative.
-            levels = np.exp(np.median(self.values, axis=1)).tolist()
+            levels = np.exp(np.median(guide[:, lattice.index], axis=1)).tolist()
             noises = tuple(
                 replace(n, sigma=n.sigma / h, bulk=n.bulk / h) for n, h in zip(noises, levels, strict=True)
             )
         elif field == "gain":
-            betas = (1 / np.maximum(self.values.mean(axis=1) - frame.scale.zero, 1e-9)).tolist()
+            self.betas = (
+                1 / np.maximum(guide[:, lattice.index].mean(axis=1) - frame.scale.zero, 1e-9)
+            ).tolist()
         self.noises, self.floors = noises, np.array([noise.floor for noise in noises])
-        geometry = frame.grid.geometry
+        self._sample(lattice)
+
+    def _sample(self, lattice: Lattice) -> None:
+        """Take the guide's values on a lattice, with their weights and each channel's first field."""
+        frame, guide, geometry = self.frame, self.guide, self.frame.grid.geometry
+        self.lattice, self.values = lattice, guide.take(lattice.index, axis=1)
         axes = [axis for axis in range(3) if geometry.shape[axis] > 1]
         steps, exists = lattice.steps(frame, guide, axes, 1)
         self.weights = self._weights(axes, steps)
         self.starts: list[ShadingFit] = []
-        if field != "none" and axes and rounds:
+        if self.field != "none" and axes and self.rounds:
             splines = splines_over(lattice.nodes, geometry.steps, len(frame.origins))
             if splines.axes != axes:  # A mask has left a single plane or line.
                 steps, exists = lattice.steps(frame, guide, splines.axes, 1)
-            for channel, (noise, beta) in enumerate(zip(noises, betas, strict=True)):
-                self.starts.append(
-                    ShadingFit(splines, lattice, self.weights, self.values[channel], noise, beta)
-                )
-                self.starts[-1].follow_slopes(steps[channel], exists)
+            for channel, (noise, beta) in enumerate(zip(self.noises, self.betas, strict=True)):
+                fit = ShadingFit(splines, lattice, self.weights, self.values[channel], noise, beta)
+                fit.follow_slopes(steps[channel], exists)
+                self.starts.append(fit)
 
     def search(self, values: np.ndarray, classes: Classes | None) -> Classes:
         """The `ClassStep` of an unaided fit. A search along one line is quick enough to repeat each time."""
@@ -105,7 +105,10 @@ class Estimator:
         if noisy and not any(
             c.separation > plain and min(c.shares.tolist()) > 2 * K.trim for c in (flat, first)
         ):
-            found = self._as_noise(quantum)
+            judge = copy.copy(self)
+            if len(self.weights) < 0.9 * min(NOISE_SAMPLES, self.frame.pixels):  # Too few to show the tails.
+                judge._sample(Lattice.of(self.frame, NOISE_SAMPLES))
+            found = judge._as_noise(quantum)
             if found and (found.classes or may_be_empty):
                 return found
         found = self.alternate(self.search, flat, first)
@@ -145,7 +148,7 @@ class Estimator:
             worthwhile = (
                 any(fit.matters for fit in fits) and flat.separation <= K.clearer * classes.separation
             )
-            if worthwhile or self.forced:
+            if worthwhile or self.field:
                 return replace(self._outcome(classes, fits), n_iter=n_iter, converged=resting)
         return replace(self._outcome(flat, []), converged=resting)
 
@@ -174,13 +177,13 @@ class Estimator:
             )
         )
         if not len(rare):
-            shadings = shadings if self.forced or any(fit.matters for fit in fits) else ()
+            shadings = shadings if self.field or any(fit.matters for fit in fits) else ()
             values = guide[:, lattice.index] if shadings else self.values
             return Estimate(None, values, np.median(values, axis=1)[None].astype(float), shadings)
         # They count for as much as all the rest, or else it is the noise that would be divided.
         counts = frame.weights if frame.weights.size else frame.valid
         share = counts[rare].sum(dtype=float) / counts.sum(dtype=float)
-        rare = rare[spread_indices(len(rare), SAMPLES[0] // 2)]
+        rare = rare[spread_indices(len(rare), SAMPLES[0])]
         lattice = lattice.joined(frame, rare, counts[rare] * (lattice.counts.sum() / counts[rare].sum()))
         few = Estimator(frame, guide, lattice, self.noises, self.count, 0)
         few.weights = lattice.counts

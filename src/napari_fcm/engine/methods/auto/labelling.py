@@ -93,4 +93,4 @@ class Labeller:
             guide, values = levelled_images(frame, self.shadings, guide, values)
             metric, trust = np.linalg.inv(self.classes.pooled), ABSENT
         labels, u = relax(frame, self.energy, guide, values, trust, log_priors, u)
-        return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid.window(1).offsets)
+        return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid)

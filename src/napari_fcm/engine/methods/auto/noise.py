@@ -79,7 +79,7 @@ class _Channel:
         bulk = float(quantile(values, ABSENT, 1 - K.trim) - quantile(values, ABSENT, K.trim))
         bulk = bulk or float(abs(self.ends[1] - self.ends[0]))
         rough = self._deviations(self.data, index, 1)[0] if sigma is None else sigma
-        if sigma is None and _is_unordered(values, rough):
+        if sigma is None and _is_unordered(values, bulk, rough):
             return Noise(bulk=bulk), self.data
         # In a noisy image, a step of one count is never an impulse.
         least = max(K.impulse_height * bulk, 1.5 * self.frame.quantum if rough else 0)
@@ -147,10 +147,12 @@ def _neighbours(strides: tuple[int, ...]) -> np.ndarray:
     return np.sort(offsets[offsets != 0])
 
 
-def _is_unordered(values: np.ndarray, sigma: float) -> bool:
+def _is_unordered(values: np.ndarray, bulk: float, sigma: float) -> bool:
     """Whether neighbours differ as much as any two pixels, yet the values are too flat-topped to be noise."""
-    squares = np.square(values - values.sum() / len(values), dtype=float)
-    variance = squares.sum() / len(values)
+    if sigma**2 <= K.trim * bulk**2 / 2:  # The two tails alone have that much variance.
+        return False
+    squares = np.square(values - values.mean(), dtype=float)
+    variance = squares.mean()
     return bool(sigma**2 > variance and np.square(squares).mean() < 2 * variance**2)
 
 

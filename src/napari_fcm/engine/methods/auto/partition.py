@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._arrays.geometry import Grid
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
 from ...solvers.partition import Partition
@@ -19,7 +20,7 @@ class SoftPartition(Partition):
     values: np.ndarray  # (D, size), on which a class's pure pixels lie at its mean.
     means: np.ndarray  # (c, D).
     metric: np.ndarray  # (D, D): the inverse of the classes' pooled covariance.
-    offsets: np.ndarray  # Of a pixel's neighbours.
+    grid: Grid
 
     def memberships(self, start: int, stop: int) -> np.ndarray:
         u = self.posterior[:, start:stop]
@@ -34,7 +35,8 @@ class SoftPartition(Partition):
         pulls = gaps @ self.metric
         pulls /= np.maximum((pulls * gaps).sum(axis=2, keepdims=True), 1e-30)
         out = np.zeros((len(self.means), stop - start), f32)
-        _unmix(self.values, self.labels, self.offsets, self.means.astype(f32), pulls.astype(f32), start, out)
+        offsets = self.grid.window(1).offsets
+        _unmix(self.values, self.labels, offsets, self.means.astype(f32), pulls.astype(f32), start, out)
         return out
 
 

@@ -16,7 +16,7 @@ from ...solvers.partition import Partition, StoredPartition
 from ...solvers.points import Points
 from . import given
 from .classes import Classes, around
-from .constants import ROUNDS, SAMPLES, K
+from .constants import NOISE_SAMPLES, ROUNDS, SAMPLES, K
 from .estimate import Estimate, Estimator
 from .fill import find_fill, without_fill
 from .labelling import Filtered, Labeller
@@ -95,14 +95,14 @@ class Adaptive(Solver):
     ) -> Fit:
         frame, held = self.frame, start is not None and (stopping.max_iter == 0 or model is not None)
         sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
-        noises, clean = measure_noise(
-            frame, Lattice.of(frame, SAMPLES[0], alike=True).index, sigma, self.impulses
-        )
+        size = _sample_size(frame, count)
+        probes = Lattice.of(frame, min(size, NOISE_SAMPLES), alike=True).index
+        noises, clean = measure_noise(frame, probes, sigma, self.impulses)
         levels, self._filtered = frame.distinct_values(count + 1), []
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
         if len(levels) == 1 or (len(levels) <= count and untouched):
             return self._exact(Labeller(fill, noises), levels.astype(float), start, held=held)
-        lattice, darks = Lattice.of(frame, _sample_size(frame, count)), None
+        lattice, darks = Lattice.of(frame, size), None
         if count == 2 and self.field != "background" and (model is None or model.get("stained")):
             darks = darkness(frame, clean, lattice.index)
         labeller = Labeller(fill, noises, darks)
