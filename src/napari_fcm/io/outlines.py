@@ -6,15 +6,16 @@ Outlines follow the pixels' edges, with (0, 0) at the outer corner of the first 
 import json
 import math
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine._compute.progress import report
+from ..engine.analysis.census import whole_objects
 from ..engine.analysis.frames import Frames
-from ..engine.analysis.runs import Runs, plain_labels, span_origin
-from ..engine.analysis.tiles import read, tiles
+from ..engine.analysis.tracing import trace
 from .atomic import PathLike, atomic
 
 _IMAGEJ_LIMIT = 60535  # A ROI's position is stored in 16 bits, from -5000.
@@ -79,7 +80,7 @@ def save_rois(path: PathLike, objects: Any, *, axes: str | None = None) -> None:
         return roi
 
     with atomic(path) as draft:
-        roifile.roiwrite(draft, map(roi, _outlines(frames)), mode="w")
+        roifile.roiwrite(draft, map(roi, _outlines(frames, simple=False)), mode="w")
 
 
 def save_geojson(
@@ -98,9 +99,6 @@ def save_geojson(
     measurements : dict of columns, optional
         From `measure_objects`. Each feature gets the finite numbers of its object's row.
     """
-    import shapely
-    from shapely.geometry import mapping
-
     frames = Frames(objects, None, axes, None, "objects")
     columns = {name: np.asarray(column) for name, column in (measurements or {}).items()}
     if columns and not {"frame", "label"} <= set(columns):
@@ -114,9 +112,6 @@ def save_geojson(
         geometry: dict[str, Any] = {"type": "MultiPolygon", "coordinates": outline.pieces}
         if len(outline.pieces) == 1:
             geometry = {"type": "Polygon", "coordinates": outline.pieces[0]}
-        if any(map(_touches_itself, outline.pieces)):  # Which a valid polygon may not.
-            shape = shapely.MultiPolygon([(piece[0], piece[1:]) for piece in outline.pieces])
-            geometry = mapping(shapely.orient_polygons(shapely.make_valid(shape)))
         if outline.frame or outline.plane:
             geometry["plane"] = {"c": -1, "z": outline.plane, "t": outline.frame}
         properties: dict[str, Any] = {"objectType": "detection", "name": str(outline.label)}
@@ -127,51 +122,23 @@ def save_geojson(
 
     with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for number, outline in enumerate(_outlines(frames)):
+        for number, outline in enumerate(_outlines(frames, simple=True)):
             file.write(",\n"[not number :] + json.dumps(feature(outline), default=np.ndarray.tolist))
         file.write("\n]}\n")
 
 
-def _touches_itself(rings: list[np.ndarray]) -> bool:
-    corners = [tuple(corner) for ring in rings for corner in ring[1:].tolist()]
-    return len(set(corners)) < len(corners)
-
-
-def _outlines(frames: Frames) -> Iterator[Outline]:
+def _outlines(frames: Frames, simple: bool) -> Iterator[Outline]:
+    """With `simple`, no ring touches itself, as a valid polygon's may not."""
     for number, frame in enumerate(frames):
-        labels, parts = frames.labels[frame], []
-        for box in tiles(labels):
-            runs = Runs.of(plain_labels(read(labels, box)))
-            parts.append((runs.owners, runs.spans + span_origin(box)))
-        runs = Runs.joined(parts)
-        owners, planes = runs.owners, runs.spans[:, 0]
-        cuts = np.flatnonzero(np.diff(owners, prepend=0, append=0) | np.diff(planes, prepend=0, append=0))
-        for start, stop in pairwise(cuts.tolist()):
-            report(start / len(owners))
-            yield Outline(int(owners[start]), number, int(planes[start]), _trace(runs.spans[start:stop]))
-
-
-def _trace(spans: np.ndarray) -> list[list[np.ndarray]]:
-    """The pieces of the spans of one plane. Pixels that share only a corner are not joined."""
-    from contourpy import contour_generator
-
-    _, rows, firsts, stops = spans.T
-    top, left = rows[0] - 1, firsts.min() - 1
-    steps = np.zeros((rows[-1] - top + 2, stops.max() - left + 1), np.int8)
-    steps[rows - top, firsts - left] = 1
-    steps[rows - top, stops - left] -= 1
-    inside = steps.cumsum(axis=1, dtype=float)
-    # Just above a half, so that contours cross the middles of the pixels' edges and part at saddles.
-    contours: Any = contour_generator(z=inside, fill_type="OuterOffset").filled(0.501, 2)
-    pieces = []
-    for crossings, ends in zip(*contours, strict=True):
-        doubled = np.rint(2 * crossings).astype(np.int64)
-        rings = []
-        for start, stop in pairwise(ends.tolist()):
-            here, there = doubled[start : stop - 1], doubled[start + 1 : stop]
-            # The outline turns where it goes from a vertical edge to a horizontal one, or back.
-            turns = (here[:, 0] + there[:, 0]) % 2 == 1
-            corners = (np.where(here % 2, here, there)[turns] + 1) // 2 + (left, top)
-            rings.append(np.concatenate([corners, corners[:1]]))
-        pieces.append(rings)
-    return pieces
+        for runs in whole_objects(frames.labels[frame]):
+            rings = trace(runs, simple)
+            places = zip(rings.labels.tolist(), rings.planes.tolist(), strict=True)
+            each = zip(places, rings.are_holes.tolist(), pairwise(rings.starts.tolist()), strict=True)
+            for (label, plane), own in groupby(each, itemgetter(0)):
+                pieces: list[list[np.ndarray]] = []
+                for _, is_hole, (start, stop) in own:
+                    if not is_hole:
+                        pieces.append([])
+                    pieces[-1].append(rings.corners[start:stop])
+                report(stop / len(rings.corners))
+                yield Outline(label, number, plane, pieces)

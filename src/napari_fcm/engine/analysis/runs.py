@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.geometry import Box
 from .._arrays.slabs import number_values, whole_numbers
 from .._compute.jit import kernel
 
@@ -24,7 +25,7 @@ class Runs(NamedTuple):
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Runs":
-        """From (Z, Y, X) labels as `plain_labels` gives them."""
+        """From a C-ordered (Z, Y, X) mask, or labels as `plain_labels` gives them."""
         return cls.grouped(*_find_runs(labels))
 
     @classmethod
@@ -35,16 +36,33 @@ class Runs(NamedTuple):
         return cls(labels, starts, _group(index, starts, spans))
 
     @classmethod
-    def joined(cls, parts: "list[tuple[np.ndarray, np.ndarray]]") -> "Runs":
-        """From the labels and spans of several tiles, in the frame's coordinates."""
-        owners, spans = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        order = np.lexsort(spans.T[::-1])
-        return cls.grouped(owners[order], spans[order])
+    def joined(cls, parts: "Iterable[Runs]") -> "Runs":
+        """From those of several tiles, in the frame's coordinates. Spans that a seam cut are mended."""
+        owners, spans = (
+            np.concatenate(each) for each in zip(*((p.owners, p.spans) for p in parts), strict=True)
+        )
+        order = np.lexsort((*spans.T[2::-1], owners))
+        return cls.grouped(owners[order], spans[order]).bridged(0)
+
+    def bridged(self, gap: float) -> "Runs":
+        """With the gaps of up to that many pixels closed, within each row of each object."""
+        z, y, first, stop = self.spans.T
+        new = np.ones(len(z), bool)
+        new[1:] = (z[1:] != z[:-1]) | (y[1:] != y[:-1]) | (first[1:] - stop[:-1] > gap)
+        new[self.starts[:-1]] = True
+        spans = self.spans[new]
+        spans[:, 3] = stop[np.roll(new, -1)]
+        return Runs(self.labels, np.append(0, np.cumsum(new))[self.starts], spans)
 
     @property
     def owners(self) -> np.ndarray:
         """The label of each span."""
         return np.repeat(self.labels, np.diff(self.starts))
+
+    def moved(self, box: Box) -> "Runs":
+        """From the coordinates of a tile into those of its frame."""
+        z, y, x = (cut.start for cut in box)
+        return self._replace(spans=self.spans + np.array([z, y, x, x], np.int32))
 
     def select(self, kept: np.ndarray) -> "Runs":
         """Of some of the objects."""
@@ -84,11 +102,6 @@ def plain_labels(labels: np.ndarray, name: str = "objects") -> np.ndarray:
     return whole_numbers(labels, name).reshape(labels.shape)
 
 
-def span_origin(box: tuple[slice, ...]) -> np.ndarray:
-    """What moves the spans of a tile into the frame's coordinates."""
-    return np.array([box[0].start, box[1].start, box[2].start, box[2].start], np.int32)
-
-
 @kernel
 def _find_runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     depth, height, width = labels.shape
@@ -97,20 +110,22 @@ def _find_runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for y in range(height):
             row = labels[z, y]
             count += row[0] != 0
-            for x in range(1, width):
-                count += (row[x] != row[x - 1]) & (row[x] != 0)
+            rest = row[1:]
+            for x in range(len(rest)):
+                count += (rest[x] != row[x]) & (rest[x] != 0)
     owners, spans = np.empty(count, np.int64), np.empty((count, 4), np.int32)
     n = 0
     for z in range(depth):
         for y in range(height):
-            row, first = labels[z, y], 0
-            for x in range(1, width + 1):
-                if x == width or row[x] != row[first]:
-                    if row[first] != 0:
-                        owners[n] = row[first]
-                        spans[n, 0], spans[n, 1], spans[n, 2], spans[n, 3] = z, y, first, x
-                        n += 1
-                    first = x
+            row, x = labels[z, y], 0
+            while x < width:
+                first, label = x, row[np.uint64(x)]
+                while x < width and row[np.uint64(x)] == label:
+                    x += 1
+                if label != 0:
+                    owners[n] = label
+                    spans[n, 0], spans[n, 1], spans[n, 2], spans[n, 3] = z, y, first, x
+                    n += 1
     return owners, spans
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.axes import Layout
 from .._arrays.geometry import Box, grow, tile_boxes
 from .._arrays.inputs import is_lazy
 from .._compute.threads import map_threads
@@ -23,6 +24,10 @@ WHOLE_PIXELS = 1 << 24  # A frame in memory up to this size is one tile.
 _STORED = "stored-tiles"
 _VIEWS = (_STORED, f"original-{_STORED}", "getitem-", "transpose-")  # dask's names for views of an `output`.
 _STORED_PIXELS = 1 << 19  # Of a chunk on disk: a small part of a tile, so that margins are cheap to read.
+
+# By dask's name for it, each frame of an `output` that has several tiles. Through dask, a margin of one pixel
+# would cost the whole of every neighbouring tile.
+_stored_frames: dict[str, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
 
 
 def halved(shape: tuple[int, ...], pixels: int) -> tuple[int, ...]:
@@ -46,6 +51,8 @@ def tiles(array: Any) -> list[Box]:
 
 def read(array: Any, box: Box) -> np.ndarray:
     """A box of the last three axes, in memory."""
+    if is_lazy(array) and (known := _stored_frames.get(array.name)):
+        return known[0]()[(*known[1], *box)]  # type: ignore[index]  # `array` keeps it alive.
     piece = array[(..., *box)]
     if not is_lazy(piece):
         return np.asarray(piece)
@@ -77,10 +84,20 @@ def _remove(folder: str, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def as_lazy(stored: Any, tile: tuple[int, ...]) -> Any:
+def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) -> Any:
+    """An `output` as a dask array, with the axes of `layout` if that is given."""
     import dask.array as da
 
-    return da.from_array(stored, chunks=(1,) * (stored.ndim - 3) + tile, name=f"{_STORED}-{uuid.uuid4().hex}")
+    array = da.from_array(
+        stored, chunks=(1,) * (stored.ndim - 3) + tile, name=f"{_STORED}-{uuid.uuid4().hex}"
+    )
+    array = array if layout is None else layout.restore(array)
+    if is_lazy(stored) and math.prod(stored.shape[-3:]) > TILE_PIXELS:
+        frames = array if layout is None else layout.label_frames(array)
+        for frame in np.ndindex(stored.shape[:-3]):
+            _stored_frames[name := frames[frame].name] = weakref.ref(stored), frame
+            weakref.finalize(stored, _stored_frames.pop, name, None)
+    return array
 
 
 def apply_tiled(
@@ -108,11 +125,11 @@ def settled(array: Any) -> Any:
     return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype)
 
 
-def stack_frames(frames: Iterable[Any], like: Any, dtype: Any) -> Any:
-    """(Z, Y, X) frames, made one at a time, as a (T..., Z, Y, X) array that is lazy if `like` is."""
+def stack_frames(frames: Iterable[Any], like: Any, dtype: Any, layout: Layout) -> Any:
+    """(Z, Y, X) frames, made one at a time, with the axes of `layout`. They are lazy if `like` is."""
     tile = tile_shape(like)
     out = output(like.shape, dtype, tile, is_lazy(like))
     for frame, index in zip(frames, np.ndindex(like.shape[:-3]), strict=True):
         for box in tiles(like):
             out[(*index, *box)] = read(frame, box)
-    return as_lazy(out, tile) if is_lazy(like) else out
+    return as_lazy(out, tile, layout) if is_lazy(like) else layout.restore(out)

@@ -8,6 +8,8 @@ import numpy as np
 from ...parameters import suggest
 from ..frames import Frames
 
+Columns = dict[str, np.ndarray]
+
 _SIZES = {"length": 1, "area": 2, "volume": 3}
 _POWERS = {
     **{kind + size: power for size, power in _SIZES.items() for kind in ("", "weighted_", "ring_", "cell_")},
@@ -57,7 +59,7 @@ def check_times(frames: Frames, times: Any) -> np.ndarray | None:
     return None if times is None else np.asarray(times, float).ravel()
 
 
-def frame_columns(rows: Sequence[int], times: np.ndarray | None) -> dict[str, np.ndarray]:
+def frame_columns(rows: Sequence[int], times: np.ndarray | None) -> Columns:
     """``frame`` and ``time``, from the number of rows in each frame."""
     frame = np.repeat(np.arange(len(rows)), rows)
     return {"frame": frame} if times is None else {"frame": frame, "time": times[frame]}

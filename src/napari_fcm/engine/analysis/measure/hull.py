@@ -1,7 +1,7 @@
 """The number of pixels in each object's convex hull, as ``skimage.morphology.convex_hull_image`` draws it.
 
 That is the hull of the middles of the pixels' faces, with its border. In doubled coordinates those are whole
-numbers, so every test here is exact. A half-space (nz, ny, nx, d) holds the pixels p with 2 n·p ≤ d.
+numbers, so every test here is exact. A half-space (n, d) holds the pixels p with 2 n·p ≤ d.
 """
 
 import numpy as np
@@ -11,6 +11,8 @@ from ..._compute.threads import map_threads
 from ..runs import Runs
 
 _PIECE = 1 << 14  # Runs.
+_NEAR = 2  # Rows around a voxel that are searched for others that hide its faces.
+_NOWHERE = 1 << 40
 
 
 def hull_sizes(runs: Runs, ndim: int) -> np.ndarray:
@@ -24,15 +26,6 @@ def hull_sizes(runs: Runs, ndim: int) -> np.ndarray:
 
     map_threads(work, list(zip(cuts, [*cuts[1:], len(sizes)], strict=False)))
     return sizes
-
-
-def row_extents(owners: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One span for each row of each object, from its first pixel to its last. They have the same hull."""
-    first = np.ones(len(owners), bool)
-    first[1:] = (owners[1:] != owners[:-1]) | (spans[1:, :2] != spans[:-1, :2]).any(axis=1)
-    extents = spans[first]
-    extents[:, 3] = spans[np.roll(first, -1), 3]
-    return owners[first], extents
 
 
 @kernel
@@ -63,45 +56,43 @@ def _polygon(spans: np.ndarray, corners: np.ndarray) -> int:
 
 @kernel
 def _count_inside(spans: np.ndarray, halves: np.ndarray) -> int:
-    """The pixels of the spans' bounding box that lie in every half-space."""
-    top, bottom, left, right = spans[0, 1], spans[0, 1], spans[0, 2], spans[0, 3]
+    """The pixels of the bounding box of one plane's spans that lie in every half-plane."""
+    left, right = spans[0, 2], spans[0, 3]
     for n in range(len(spans)):
-        top, bottom = min(top, spans[n, 1]), max(bottom, spans[n, 1])
         left, right = min(left, spans[n, 2]), max(right, spans[n, 3])
     total = 0
-    for z in range(spans[0, 0], spans[-1, 0] + 1):
-        for y in range(top, bottom + 1):
-            low, high = np.int64(left), np.int64(right - 1)
-            for h in range(len(halves)):
-                room, slope = halves[h, 3] - 2 * (halves[h, 0] * z + halves[h, 1] * y), 2 * halves[h, 2]
-                if slope > 0:
-                    if slope * high > room:
-                        high = room // slope
-                elif slope * low > room:
-                    low = -(room // -slope) if slope else high + 1
-                if low > high:
-                    break
-            total += max(int(high - low) + 1, 0)
+    for y in range(spans[0, 1], spans[-1, 1] + 1):
+        low, high = np.int64(left), np.int64(right - 1)
+        for h in range(len(halves)):
+            room, slope = halves[h, 2] - 2 * halves[h, 0] * y, 2 * halves[h, 1]
+            if slope > 0:
+                if slope * high > room:
+                    high = room // slope
+            elif slope * low > room:
+                low = -(room // -slope) if slope else high + 1
+            if low > high:
+                break
+        total += max(int(high - low) + 1, 0)
     return total
 
 
 @kernel
 def _count_areas(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: np.ndarray) -> None:
-    corners, halves = np.empty((4 * longest + 1, 2), np.int64), np.zeros((4 * longest + 5, 4), np.int64)
+    corners, halves = np.empty((4 * longest + 1, 2), np.int64), np.zeros((4 * longest + 5, 3), np.int64)
     for k in range(len(sizes)):
         own = spans[starts[k] : starts[k + 1]]
         n = _polygon(own, corners)
         # The faces' middles push each edge out by half a pixel, and add edges along the diagonals.
         for i in range(n - 1):
             ny, nx = corners[i + 1, 1] - corners[i, 1], corners[i, 0] - corners[i + 1, 0]
-            halves[i, 1], halves[i, 2] = ny, nx
-            halves[i, 3] = 2 * (ny * corners[i, 0] + nx * corners[i, 1]) + max(abs(ny), abs(nx))
+            halves[i, 0], halves[i, 1] = ny, nx
+            halves[i, 2] = 2 * (ny * corners[i, 0] + nx * corners[i, 1]) + max(abs(ny), abs(nx))
         for h in range(4):
             ny, nx = 2 * (h // 2) - 1, 2 * (h % 2) - 1
             reach = ny * corners[0, 0] + nx * corners[0, 1]
             for i in range(n):
                 reach = max(reach, ny * corners[i, 0] + nx * corners[i, 1])
-            halves[n - 1 + h, 1], halves[n - 1 + h, 2], halves[n - 1 + h, 3] = ny, nx, 2 * reach
+            halves[n - 1 + h, 0], halves[n - 1 + h, 1], halves[n - 1 + h, 2] = ny, nx, 2 * reach
         sizes[k] = _count_inside(own, halves[: n + 3])
 
 
@@ -110,22 +101,89 @@ def _count_volumes(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: n
     corners, points = np.empty((4 * longest + 1, 2), np.int64), np.empty((18 * longest + 6, 3), np.int64)
     for k in range(len(sizes)):
         own = spans[starts[k] : starts[k + 1]]
+        top, bottom = own[0, 1], own[0, 1]
+        for n in range(len(own)):
+            top, bottom = min(top, own[n, 1]), max(bottom, own[n, 1])
+        # The first and last x of each row of the bounding box, with empty rows around it.
+        z0, y0 = own[0, 0] - _NEAR, top - _NEAR
+        ends = np.empty((own[-1, 0] - z0 + _NEAR + 1, bottom - y0 + _NEAR + 1, 2), np.int64)
+        ends[:, :, 0], ends[:, :, 1] = _NOWHERE, -_NOWHERE
+        for n in range(len(own)):
+            z, y = own[n, 0] - z0, own[n, 1] - y0
+            ends[z, y, 0], ends[z, y, 1] = min(ends[z, y, 0], own[n, 2]), own[n, 3] - 1
         n, first = 0, 0
         for stop in range(1, len(own) + 1):
             if stop == len(own) or own[stop, 0] != own[first, 0]:
                 for i in range(max(_polygon(own[first:stop], corners) - 1, 1)):
+                    z, y, x = own[first, 0] - z0, corners[i, 0] - y0, corners[i, 1]
+                    hidden = _hidden_faces(ends, z, y, x) if n else 0
                     for face in range(6):
-                        points[n, 0] = 2 * own[first, 0]
-                        points[n, 1], points[n, 2] = 2 * corners[i, 0], 2 * corners[i, 1]
-                        points[n, face // 2] += 2 * (face % 2) - 1
-                        n += 1
+                        if not hidden >> face & 1:
+                            points[n, 0], points[n, 1], points[n, 2] = 2 * z, 2 * y, 2 * x
+                            points[n, face // 2] += 2 * (face % 2) - 1
+                            n += 1
                 first = stop
-        sizes[k] = _count_inside(own, _polyhedron(points[:n]))
+        triangles, halves = _polyhedron(points[:n])
+        sizes[k] = _count_within(points, triangles, halves, ends)
 
 
 @kernel
-def _polyhedron(points: np.ndarray) -> np.ndarray:
-    """The half-spaces of the hull of points, of which the first six are one voxel's faces.
+def _hidden_faces(ends: np.ndarray, z: int, y: int, x: int) -> int:
+    """A bit for each face of a voxel that cannot be a corner of the hull, in the order −z, +z, −y, … +x.
+
+    A face is outermost only in directions near its own. In all of those, a voxel is further out if it lies
+    at least as far that way as it does along the other two axes together.
+    """
+    hidden = 0
+    for i in range(-_NEAR, _NEAR + 1):
+        for j in range(-_NEAR, _NEAR + 1):
+            before, after = x - ends[z + i, y + j, 0], ends[z + i, y + j, 1] - x
+            aside, apart = max(-before, -after, 0), max(abs(i) + abs(j), 1)
+            if i and abs(i) >= abs(j) + aside:
+                hidden |= 1 if i < 0 else 2
+            if j and abs(j) >= abs(i) + aside:
+                hidden |= 4 if j < 0 else 8
+            hidden |= 16 * (before >= apart) + 32 * (after >= apart)
+    return hidden
+
+
+@kernel
+def _count_within(points: np.ndarray, triangles: np.ndarray, halves: np.ndarray, ends: np.ndarray) -> int:
+    """The voxels in a hull. Each triangle writes one end of the rows that pass through it to `ends`."""
+    for n in range(len(triangles)):
+        slope = 2 * halves[n, 2]
+        if slope == 0:
+            continue
+        a, b, c = triangles[n, 0], triangles[n, 1], triangles[n, 2]
+        if slope < 0:
+            b, c = c, b
+        az, bz, cz, ay, by, cy = (
+            points[a, 0],
+            points[b, 0],
+            points[c, 0],
+            points[a, 1],
+            points[b, 1],
+            points[c, 1],
+        )
+        for z in range((min(az, bz, cz) + 1) // 2, max(az, bz, cz) // 2 + 1):
+            for y in range((min(ay, by, cy) + 1) // 2, max(ay, by, cy) // 2 + 1):
+                if (
+                    (bz - az) * (2 * y - ay) >= (by - ay) * (2 * z - az)
+                    and (cz - bz) * (2 * y - by) >= (cy - by) * (2 * z - bz)
+                    and (az - cz) * (2 * y - cy) >= (ay - cy) * (2 * z - cz)
+                ):
+                    reach = (halves[n, 3] - 2 * (halves[n, 0] * z + halves[n, 1] * y)) // abs(slope)
+                    ends[z, y, int(slope > 0)] = reach if slope > 0 else -reach
+    total = 0
+    for z in range(ends.shape[0]):
+        for y in range(ends.shape[1]):
+            total += max(ends[z, y, 1] - ends[z, y, 0] + 1, 0)
+    return total
+
+
+@kernel
+def _polyhedron(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triangles and half-spaces of the hull of points, of which the first six are one voxel's faces.
 
     Starting from that octahedron, each point in turn replaces the triangles that it sees by a cone.
     """
@@ -171,4 +229,4 @@ def _polyhedron(points: np.ndarray) -> np.ndarray:
         for edge in range(edges):
             add(count, rim[edge, 0], rim[edge, 1], point)
             count += 1
-    return halves[:count]
+    return triangles[:count], halves[:count]

@@ -11,7 +11,7 @@ from ..frames import Frames
 from ..objects.growing import expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
 from ..tiles import apply_tiled, settled
-from .columns import channel_number, channel_suffixes, check_times, frame_columns
+from .columns import Columns, channel_number, channel_suffixes, check_times, frame_columns
 
 if TYPE_CHECKING:
     from .tally import Tally
@@ -25,8 +25,6 @@ MEASURE_PARAMETERS = (
     Parameter("spot_channel", str, None, "Count the bright spots of this channel in each object."),
     SPOT_SIZE,
 )
-
-Columns = dict[str, np.ndarray]
 
 
 def measure_objects(
@@ -123,14 +121,16 @@ def measure_objects(
             if values is not None and "spot" in stains:
                 extras["peak"] = spot_peaks(values[stains["spot"]], frames.steps, spot_size)
             tables.append(_measure_frame(frames, labels, values, suffixes, extras, shape, ring))
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    return frame_columns([len(table["label"]) for table in tables], moments) | columns
+    whole = frame_columns([len(table["label"]) for table in tables], moments)
+    for name in list(tables[0]):  # A column at a time, so that the table is never held twice.
+        whole[name] = np.concatenate([table.pop(name) for table in tables]) if tables[1:] else tables[0][name]
+    return whole
 
 
 def _measure_frame(
     frames: Frames, labels: Any, image: Any, suffixes: list[str], extras: Columns, shape: bool, ring: int
 ) -> Columns:
-    from .tally import tally
+    from .tally import tabulate
 
     regions = {"": labels}
     if ring:
@@ -139,57 +139,75 @@ def _measure_frame(
         regions["ring_"] = apply_tiled(_ring, [labels, grown, *bounds], (0, 0, 0), labels.dtype)
     if "cell" in extras:
         regions["cell_"] = extras["cell"]
-    # The measured axes go last, so that a plane is (1, Y, X) however it lies in the volume.
     axes = frames.measured_axes
-    order = [axis for axis in range(3) if axis not in axes] + axes
-    values = None if image is None else image.transpose([0, *(axis + 1 for axis in order)])
     spacing = frames.spacing[axes]
     shaped = tuple(spacing.tolist()) if shape and len(axes) > 1 else None
-    own = tally(labels.transpose(order), values, shaped)
-    others = {kind: tally(region.transpose(order), values) for kind, region in regions.items() if kind}
-    size, centroids = own.places.n * frames.pixel_size, own.places.mean[:, -len(axes) :] * spacing
-    table = {
-        "label": own.labels,
-        "pixels": own.places.n.astype(np.int64),
-        frames.size_name: size,
-        "diameter": (size / (1, np.pi / 4, np.pi / 6)[len(axes) - 1]) ** (1 / len(axes)),
-        **{f"centroid_{'zyx'[axis]}": column for axis, column in zip(axes, centroids.T, strict=True)},
-        "on_border": own.on_border,
-    }
-    if suffixes:
-        covered = extras.get("cell", grown if ring else None)
-        outside = others.get("cell_") or (own if covered is None else tally(covered.transpose(order), values))
-        table |= _intensities(own, outside.background, suffixes)
-    if shaped:
-        table |= _shapes(own, spacing)
-    for kind, other in others.items():
-        table[kind + frames.size_name] = other.along(own.labels, other.places.n * frames.pixel_size, 0)
-        for suffix, sums in zip(suffixes, other.values, strict=True):
-            table[f"{kind}mean_intensity{suffix}"] = other.along(own.labels, sums.mean[:, 0])
-            table[f"{kind}sum_intensity{suffix}"] = other.along(own.labels, sums.total[:, 0], 0)
+    # The measured axes go last, so that a plane is (1, Y, X) however it lies in the volume.
+    order = [axis for axis in range(3) if axis not in axes] + axes
+    values = None if image is None else image.transpose([0, *(axis + 1 for axis in order)])
+
+    def turned(frame: Any) -> Any:
+        return frame if order == [0, 1, 2] else frame.transpose(order)
+
+    def describe(own: "Tally") -> Columns:
+        size, centroids = own.places.n * frames.pixel_size, own.places.mean[:, -len(axes) :] * spacing
+        columns = {
+            "pixels": own.places.n.astype(np.int64),
+            frames.size_name: size,
+            "diameter": (size / (1, np.pi / 4, np.pi / 6)[len(axes) - 1]) ** (1 / len(axes)),
+            **{f"centroid_{'zyx'[axis]}": column for axis, column in zip(axes, centroids.T, strict=True)},
+            "on_border": own.on_border,
+        }
+        return columns | _intensities(own, suffixes) | (_shapes(own, spacing) if shaped else {})
+
+    def describe_region(region: "Tally") -> Columns:
+        columns = {frames.size_name: region.places.n * frames.pixel_size}
+        for suffix, sums in zip(suffixes, region.values, strict=True):
+            columns |= {
+                "mean_intensity" + suffix: sums.mean[:, 0],
+                "sum_intensity" + suffix: sums.total[:, 0],
+            }
+        return columns
+
+    table, background = tabulate(turned(labels), values, describe, shaped)
+    for kind, region in list(regions.items())[1:]:
+        other, outside = tabulate(turned(region), values, describe_region)
+        for name in list(other)[1:]:
+            table[kind + name] = _along(table, other, name, np.nan if name.startswith("mean") else 0)
+        if kind == "cell_":  # Cells hold their objects and rings.
+            background = outside
+    if suffixes and ring and "cell" not in extras:
+        background = tabulate(turned(grown), values, lambda _: {})[1]
+    for suffix, sample in zip(suffixes, background, strict=True):
+        finite = sample[np.isfinite(sample)].astype(float)
+        table["net_intensity" + suffix] -= np.median(finite) if finite.size else np.nan
     for kind, region in regions.items():
         if "peak" in extras:
-            found = tally(region, extras["peak"][None])
-            table[kind + "spots"] = found.along(own.labels, found.values[0].total[:, 0], 0).astype(np.int64)
+            found, _ = tabulate(region, extras["peak"][None], lambda t: {"spots": t.values[0].total[:, 0]})
+            table[kind + "spots"] = _along(table, found, "spots", 0).astype(np.int64)
         elif "spot" in extras:
-            table[kind + "spots"] = _count_children(extras["spot"], region, own.labels)
+            table[kind + "spots"] = _count_children(extras["spot"], region, table["label"])
     return table
+
+
+def _along(table: Columns, other: Columns, name: str, absent: float) -> np.ndarray:
+    """A column of `other`, for the rows of `table`."""
+    at = np.searchsorted(other["label"], table["label"])
+    present = np.append(other["label"], 0)[at] == table["label"]
+    return np.where(present, np.append(other[name], absent)[at], absent)
 
 
 def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
     return grown * ((labels == 0) if cells is None else (labels == 0) & (cells == grown))
 
 
-def _intensities(own: "Tally", background: np.ndarray, suffixes: list[str]) -> Columns:
-    samples = [sample[np.isfinite(sample)].astype(float) for sample in background]
-    floors = [np.median(sample) if sample.size else np.nan for sample in samples]
-    means = [sums.mean[:, 0] for sums in own.values]
+def _intensities(own: "Tally", suffixes: list[str]) -> Columns:
     kinds = {
-        "mean": means,
+        "mean": [sums.mean[:, 0] for sums in own.values],
         "sum": [sums.total[:, 0] for sums in own.values],
         "max": own.peaks,
         "std": [np.sqrt(sums.covariance[:, 0, 0]) for sums in own.values],
-        "net": [mean - floor for mean, floor in zip(means, floors, strict=True)],
+        "net": [sums.mean[:, 0] for sums in own.values],  # The background is known only after the last tile.
     }
     return {
         f"{kind}_intensity{suffix}": column
@@ -199,6 +217,8 @@ def _intensities(own: "Tally", background: np.ndarray, suffixes: list[str]) -> C
 
 
 def _shapes(own: "Tally", spacing: np.ndarray) -> Columns:
+    from .hull import hull_sizes
+
     ndim = len(spacing)
     covariance = own.places.covariance[:, -ndim:, -ndim:] * np.outer(spacing, spacing)
     if ndim == 2:  # LAPACK takes a microsecond for each.
@@ -215,7 +235,7 @@ def _shapes(own: "Tally", spacing: np.ndarray) -> Columns:
     }
     if ndim == 2:
         table["eccentricity"] = np.sqrt(1 - np.divide(least, most, out=np.ones_like(most), where=most > 0))
-    return table | {"solidity": own.places.n / own.hull}
+    return table | {"solidity": own.places.n / hull_sizes(own.runs, ndim)}
 
 
 def _count_children(spots: Any, parents: Any, labels: np.ndarray) -> np.ndarray:

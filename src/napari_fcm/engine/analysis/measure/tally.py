@@ -1,89 +1,130 @@
-"""Gathers the sums of one frame's objects, tile by tile."""
+"""Gathers the sums of one frame's objects, tile by tile.
+
+An object's sums become its row of the table once they are complete, so only the table grows with the frame.
+"""
 
 import math
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays.geometry import Box, grow
 from ..._compute.threads import map_threads
-from ..runs import Moments, Runs, on_border, place_moments, plain_labels, span_origin, value_moments
+from ..census import Census
+from ..runs import Moments, Runs, on_border, place_moments, plain_labels, value_moments
 from ..tiles import read, tiles
-from .hull import hull_sizes, row_extents
+from .columns import Columns
 from .outline import MARGIN, outline_sizes
 
+_BATCH = 64  # Tiles whose shared objects are pooled at once. It is fixed, so threads change no sum.
 _BACKGROUND_PIXELS = 1 << 18  # Enough for a median that is good to 1% of the noise.
 
 
 class Tally(NamedTuple):
-    """For each object of a frame: `values` and `peaks` have an entry for each channel."""
+    """For each of some objects: `values` and `peaks` have an entry for each channel."""
 
-    labels: np.ndarray
+    runs: Runs
     places: Moments
     on_border: np.ndarray
     outline: np.ndarray
-    hull: np.ndarray
     values: list[Moments]
     peaks: list[np.ndarray]
-    background: np.ndarray  # A sample of the unlabelled pixels, (channels, n).
 
-    def along(self, labels: np.ndarray, column: np.ndarray, absent: float = np.nan) -> np.ndarray:
-        """One of this tally's columns for the rows of another."""
-        at = np.searchsorted(self.labels, labels)
-        return np.where(np.append(self.labels, 0)[at] == labels, np.append(column, absent)[at], absent)
+    @classmethod
+    def pooled(cls, parts: "Sequence[Tally]") -> "Tally":
+        """Of the objects whose parts these are."""
+        labels = np.concatenate([part.runs.labels for part in parts])
+        found, index = np.unique(labels, return_inverse=True)
+
+        def pool(each: Any) -> Moments:
+            return Moments.concatenate(each).pooled(index, len(found))
+
+        def combine(function: np.ufunc, each: Any, start: Any) -> np.ndarray:
+            whole = np.full(len(found), start)
+            function.at(whole, index, np.concatenate(each))
+            return whole
+
+        runs, places, cut, outline, values, peaks = zip(*parts, strict=True)
+        return cls(
+            _bounds(Runs.joined(runs)),
+            pool(places),
+            combine(np.logical_or, cut, False),
+            combine(np.add, outline, 0.0),
+            [pool(channel) for channel in zip(*values, strict=True)],
+            [combine(np.fmax, channel, np.nan) for channel in zip(*peaks, strict=True)],
+        )
+
+    def select(self, kept: np.ndarray) -> "Tally":
+        return Tally(
+            self.runs.select(kept),
+            self.places.take(kept),
+            self.on_border[kept],
+            self.outline[kept],
+            [moments.take(kept) for moments in self.values],
+            [peak[kept] for peak in self.peaks],
+        )
 
 
-def tally(labels: Any, image: Any = None, shape_spacing: tuple[float, ...] | None = None) -> Tally:
-    """Of (Z, Y, X) labels and a (C, Z, Y, X) image. Shapes are measured if `shape_spacing` is given.
+def tabulate(
+    labels: Any, image: Any, describe: Callable[[Tally], Columns], spacing: tuple[float, ...] | None = None
+) -> tuple[Columns, np.ndarray]:
+    """A table with ``label`` and the columns that `describe` makes, and a sample of the unlabelled pixels.
 
-    That has three steps, or two for a frame whose Z has length 1.
+    Labels are (Z, Y, X), the image (C, Z, Y, X) or None, and the sample (C, n). Outlines are measured if
+    `spacing` is given. That has three steps, or two for a frame whose Z has length 1.
     """
     boxes = tiles(labels)
-    parts = map_threads(lambda box: _tally_tile(labels, image, shape_spacing, box), boxes)
-    if len(parts) == 1:
-        return parts[0]
-    found, index = np.unique(np.concatenate([part.labels for part in parts]), return_inverse=True)
+    if len(boxes) == 1:
+        whole, sample = _tally_tile(labels, image, spacing, boxes[0])
+        return {"label": whole.runs.labels} | describe(whole), sample
+    census, lock = Census.of(labels), threading.Lock()
+    table = {"label": census.labels}
 
-    def pool(each: Any) -> Moments:
-        return Moments.concatenate(each).pooled(index, len(found))
+    def finish(tally: Tally, done: np.ndarray) -> Tally:
+        """Write the rows of the objects that are complete, and return the rest."""
+        rows, columns = census.rows(tally.runs.labels[done]), describe(tally.select(done))
+        with lock:
+            for name, column in columns.items():
+                if name not in table:
+                    table[name] = np.empty(len(census.labels), column.dtype)
+                table[name][rows] = column
+        rest = tally.select(~done)
+        return rest._replace(runs=_bounds(rest.runs))
 
-    def combine(function: np.ufunc, each: Any, start: Any) -> np.ndarray:
-        whole = np.full(len(found), start)
-        function.at(whole, index, np.concatenate(each))
-        return whole
+    def work(box: Box) -> tuple[Tally, np.ndarray]:
+        tally, sample = _tally_tile(labels, image, spacing, box)
+        rows = census.rows(tally.runs.labels)
+        return finish(tally, census.first[rows] == census.last[rows]), sample
 
-    _, places, cut, outline, hull, values, peaks, background = zip(*parts, strict=True)
-    whole = Tally(
-        found,
-        pool(places),
-        combine(np.logical_or, cut, False),
-        combine(np.add, outline, 0.0),
-        combine(np.add, hull, 0.0),
-        [pool(channel) for channel in zip(*values, strict=True)],
-        [combine(np.fmax, channel, np.nan) for channel in zip(*peaks, strict=True)],
-        np.concatenate(background, axis=1),
-    )
-    if shape_spacing and (shared := np.bincount(index) > 1).any():
-        # Hulls do not add up, so the rows of the objects that lie in several tiles are read again.
-        def rows(box: Box) -> tuple[np.ndarray, np.ndarray]:
-            runs = Runs.of(plain_labels(read(labels, box)))
-            runs = runs.select(shared[np.searchsorted(found, runs.labels)])
-            return row_extents(runs.owners, runs.spans + span_origin(box))
-
-        whole.hull[shared] = hull_sizes(Runs.joined(map_threads(rows, boxes)), len(shape_spacing))
-    return whole
+    waiting: list[Tally] = []
+    samples: list[np.ndarray] = []
+    for start in range(0, len(boxes), _BATCH):
+        parts, sampled = zip(*map_threads(work, boxes[start : start + _BATCH]), strict=True)
+        shared = Tally.pooled([*waiting, *parts])
+        waiting = [finish(shared, census.last[census.rows(shared.runs.labels)] < start + _BATCH)]
+        samples += sampled
+    return table, np.concatenate(samples, axis=1)
 
 
-def _tally_tile(labels: Any, image: Any, spacing: tuple[float, ...] | None, box: Box) -> Tally:
+def _bounds(runs: Runs) -> Runs:
+    """One span for each row of each object, from its first pixel to its last. They have the same hull."""
+    return runs.bridged(np.inf)
+
+
+def _tally_tile(
+    labels: Any, image: Any, spacing: tuple[float, ...] | None, box: Box
+) -> tuple[Tally, np.ndarray]:
     margin = (0,) * (3 - len(spacing or ())) + (MARGIN,) * len(spacing or ())
     window, core = grow(box, margin, labels.shape)
     around = plain_labels(read(labels, window))
     own = np.ascontiguousarray(around[core])
     runs = Runs.of(own)
-    outline = hull = np.zeros(len(runs.labels))
+    outline = np.zeros(len(runs.labels))
     if spacing:
         missing = [(m - c.start, m - n + c.stop) for m, c, n in zip(margin, core, around.shape, strict=True)]
-        outline, hull = outline_sizes(runs, np.pad(around, missing), spacing), hull_sizes(runs, len(spacing))
+        outline = outline_sizes(runs, np.pad(around, missing), spacing)
     channels = np.empty((0, *own.shape)) if image is None else read(image, box)
     sums = [value_moments(runs, channel) for channel in channels]
     # A lattice in the frame's coordinates, so that the tiling does not change it.
@@ -92,6 +133,5 @@ def _tally_tile(labels: Any, image: Any, spacing: tuple[float, ...] | None, box:
     lattice: Any = tuple(slice(-cut.start % stride, None, stride) for cut in box)
     background = channels[(..., *lattice)][:, own[lattice] == 0]
     values, peaks = [moments for moments, _ in sums], [peak for _, peak in sums]
-    runs.spans[...] += span_origin(box)
-    places, cut = place_moments(runs), on_border(runs, labels.shape)
-    return Tally(runs.labels, places, cut, outline, hull, values, peaks, background)
+    runs = runs.moved(box)
+    return Tally(runs, place_moments(runs), on_border(runs, labels.shape), outline, values, peaks), background

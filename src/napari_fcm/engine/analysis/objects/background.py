@@ -83,7 +83,10 @@ def _evidence(plane: np.ndarray, first: int, last: int) -> tuple[float, float, f
     """The length of the last class's outline that is convex, and concave, and its largest piece's lead."""
     from scipy import ndimage
 
-    pieces = [np.bincount(ndimage.label(plane == k)[0].ravel())[1:].max(initial=0) for k in (first, last)]
+    from ..runs import place_moments
+    from .regions import connected_runs
+
+    pieces = [place_moments(connected_runs(plane[None] == k, False)).n.max(initial=0) for k in (first, last)]
     # The middle of a large plane has outline enough.
     plane = plane[tuple(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in plane.shape)]
     # Classes in between count as half, so that the outline lies between the two ends.

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._compute.jit import kernel
 from ..._compute.threads import map_threads
+from .regions import find_root
 
 _PIECE = 1 << 16
 
@@ -140,18 +141,10 @@ def _merge(
     parent: np.ndarray, peaks: np.ndarray, pairs: np.ndarray, saddles: np.ndarray, share: float, depth: float
 ) -> None:
     for n in range(len(saddles)):
-        a, b = _root(parent, pairs[n, 0]), _root(parent, pairs[n, 1])
+        a, b = find_root(parent, pairs[n, 0]), find_root(parent, pairs[n, 1])
         if peaks[a] < peaks[b]:
             a, b = b, a
         if a != b and peaks[b] - saddles[n] < share * peaks[b] + depth:
             parent[b] = a
     for node in range(len(parent)):
-        parent[node] = _root(parent, np.int32(node))
-
-
-@kernel
-def _root(parent: np.ndarray, node: np.int32) -> np.int32:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
+        parent[node] = find_root(parent, np.int32(node))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ...features.separable import blur, maximum, minimum
+from ..runs import paint, value_moments
 from .constants import DIP_RADIUS, DIP_SHARE, EDGE_SHARE, IMAGE_BLUR, TEXTURE
-from .holes import connected
+from .regions import connected_runs, dilated
 
 _LEAST_DIP = 0.05  # Of the objects' mean height. Less is rounding, in an image without noise.
 _SAMPLE = 1 << 16  # Pixels that the means and medians are taken over.
@@ -17,28 +18,38 @@ def find_dips(image: np.ndarray, solid: np.ndarray, steps: np.ndarray) -> np.nda
     """
     long = np.array(solid.shape) > 1
     radii = np.rint(DIP_RADIUS / steps).clip(1).astype(int) * long
-    outside = (~solid).astype(np.float32)
     # The background is judged near the objects, since a vignette or a border may lie further off.
-    height = _heights(image, solid, minimum(outside, (2 * radii).tolist()) < outside)
+    height = _heights(image, solid, dilated(solid, (2 * radii).tolist()) ^ solid)
     if height is None:
         return None
-    height = blur(height, (IMAGE_BLUR * long / steps).tolist())
-    crest = maximum(height, radii.tolist())
-    own, banks, crest = height[solid], minimum(crest, radii.tolist())[solid], crest[solid]
-    least = max(TEXTURE * float(np.median((banks - own)[:: len(own) // _SAMPLE | 1])), _LEAST_DIP)
+    # One axis at a time, so that no more than two whole arrays are held.
+    for sigmas in np.diag(IMAGE_BLUR * long / steps).tolist():
+        height = blur(height, sigmas)
+    own = height[solid]
+    for along in np.diag(radii).tolist():
+        height = maximum(height, along)
+    crest = height[solid]
+    for along in np.diag(radii).tolist():
+        height = minimum(height, along)
+    banks = height[solid]
+    del height
+    stride = len(own) // _SAMPLE | 1
+    least = max(TEXTURE * float(np.median(banks[::stride] - own[::stride])), _LEAST_DIP)
     dips = np.zeros(solid.shape, bool)
-    dips[solid] = (banks - own > np.maximum(DIP_SHARE * banks, least)) | (
-        crest - own > np.maximum((1 - EDGE_SHARE) * crest, least)
-    )
+    dips[solid] = _falls(banks, own, DIP_SHARE, least) | _falls(crest, own, 1 - EDGE_SHARE, least)
+    del own, crest, banks
     if not dips.any():
         return None
-    pieces = connected(dips, diagonal=True)
-    reached = (
-        np.bincount(pieces[dips & (maximum(outside, (1 * long).tolist()) > 0)], minlength=pieces.max() + 1)
-        > 0
-    )
-    dips[dips] = reached[pieces[dips]]
-    return dips if reached.any() else None
+    pieces = connected_runs(dips, diagonal=True)
+    reached = value_moments(pieces, dilated(~solid, long.tolist()))[1] > 0
+    return paint(dips, pieces.select(~reached), False) if reached.any() else None
+
+
+def _falls(top: np.ndarray, own: np.ndarray, share: float, least: float) -> np.ndarray:
+    """Where `own` lies below `top` by over a share of that, and by over `least`. This overwrites `top`."""
+    fall = top - own
+    top *= share
+    return (fall > top) & (fall > least)
 
 
 def _heights(image: np.ndarray, solid: np.ndarray, around: np.ndarray) -> np.ndarray | None:
@@ -60,4 +71,4 @@ def _heights(image: np.ndarray, solid: np.ndarray, around: np.ndarray) -> np.nda
                 np.nan_to_num(scaled, copy=False, nan=weight, posinf=weight, neginf=weight)
             height += scaled
             total += weight
-    return height / np.float32(total) if total else None
+    return np.divide(height, np.float32(total), out=height) if total else None

@@ -70,29 +70,26 @@ def grow_objects(
         return apply_tiled(lambda cells, near: cells * (near != 0), [cells, near], (0, 0, 0), labels.dtype)
 
     with reporting(progress):
-        return frames.layout.restore(stack_frames(map(grown, frames), frames.labels, frames.labels.dtype))
+        return stack_frames(map(grown, frames), frames.labels, frames.labels.dtype, frames.layout)
 
 
 def expanded(labels: Any, distance: float, steps: np.ndarray) -> Any:
     """(Z, Y, X) labels, with each pixel within `distance` given to the nearest object."""
-    from skimage.segmentation import expand_labels
+    from .distance import nearest_labels
 
-    def expand(window: np.ndarray) -> np.ndarray:
-        long = np.array(window.shape) > 1
-        if not (window.any() and long.any()):
-            return window
-        return expand_labels(window.squeeze(), distance, steps[long]).reshape(window.shape)
-
-    return apply_tiled(expand, [labels], [math.ceil(distance / step) + 1 for step in steps], labels.dtype)
+    margin = [math.ceil(distance / step) + 1 for step in steps]
+    return apply_tiled(
+        lambda window: nearest_labels(window, steps.tolist(), distance), [labels], margin, labels.dtype
+    )
 
 
 def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     """(Z, Y, X) labels, grown through the bright class of a stain."""
     from scipy import ndimage
-    from skimage.segmentation import watershed
 
     from ...result import SegmentationWarning
     from ...segmentation import segment
+    from .flooding import flood
 
     # Nuclei are often much brighter or darker than the cytoplasm, and would take a class for themselves.
     def outside(window: np.ndarray) -> np.ndarray:
@@ -108,17 +105,14 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     if not contrast > 0:
         return labels
 
-    def flood(seeds: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def grow(seeds: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
         values = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0)
-        relief = ndimage.gaussian_filter(values, _BLUR / steps) / -contrast
-        shape = [n for n in seeds.shape if n > 1] or [1]
-        markers, mask = seeds.astype(np.int64).reshape(shape), ((classes == 2) | (seeds != 0)).reshape(shape)
-        cells = watershed(relief.reshape(shape), markers, mask=mask, compactness=_COMPACTNESS)
-        return np.where(seeds != 0, seeds, cells.reshape(seeds.shape))
+        relief = ndimage.gaussian_filter(values, _BLUR / steps * (np.array(seeds.shape) > 1)) / -contrast
+        return flood(relief, seeds, classes == 2, _COMPACTNESS)
 
     reach = _REACH[1 not in labels.shape]
     margin = [math.ceil(reach / step) for step in steps]
-    return apply_tiled(flood, [labels, settled(result.labels), stain], margin, labels.dtype)
+    return apply_tiled(grow, [labels, settled(result.labels), stain], margin, labels.dtype)
 
 
 def _varies(stain: Any, where: Any) -> bool:

@@ -1,18 +1,11 @@
 """Tells the holes within objects, which would give them false peaks, from the gaps between them."""
 
 import numpy as np
-from scipy import ndimage
 
 from ..runs import Runs, on_border, paint, place_moments
 from .constants import CLUMP_SHARE, FEW_PORES, FEW_PORES_FILL, PIECE_FILL, PORE_FILL, PORE_SHARE
+from .regions import connected_runs
 from .shapes import fills
-
-
-def connected(mask: np.ndarray, diagonal: bool) -> np.ndarray:
-    """The pieces of a (Z, Y, X) mask, numbered. SciPy is quicker on a plane without its Z."""
-    plain = mask[0] if len(mask) == 1 else mask
-    structure = ndimage.generate_binary_structure(plain.ndim, plain.ndim if diagonal else 1)
-    return ndimage.label(plain, structure)[0].reshape(mask.shape)
 
 
 def find_holes(mask: np.ndarray) -> Runs:
@@ -20,12 +13,9 @@ def find_holes(mask: np.ndarray) -> Runs:
 
     In a volume, a pinhole often opens into the first or last plane, or tunnels through a flat nucleus.
     """
-    if 1 in mask.shape:
-        regions = Runs.of(connected(~mask, diagonal=False))
-        return regions.select(~on_border(regions, mask.shape))
-    in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
-    regions = Runs.of(ndimage.label(~mask, in_plane)[0])
-    return regions.select(~on_border(regions, (1, *mask.shape[1:])))
+    flat = 1 in mask.shape
+    regions = connected_runs(~mask, diagonal=False, by_plane=not flat)
+    return regions.select(~on_border(regions, mask.shape if flat else (1, *mask.shape[1:])))
 
 
 def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
@@ -35,8 +25,8 @@ def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
     long = np.array(mask.shape) > 1
     plane = long & [not long.all(), True, True]
     whole = paint(mask.copy(), holes, True)
-    numbered = connected(whole, diagonal=True)
-    pieces = Runs.of(numbered)
+    pieces = connected_runs(whole, diagonal=True)
+    numbered = paint(np.zeros(mask.shape, np.int32), pieces, pieces.labels)
     around = numbered[tuple(holes.spans[holes.starts[:-1], :3].T)] - 1
     outer, inner = place_moments(pieces), place_moments(holes)
 

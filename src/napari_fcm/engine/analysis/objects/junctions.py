@@ -6,6 +6,7 @@ from scipy import ndimage
 from ..._arrays.geometry import grow
 from ..._compute.progress import report
 from .constants import JUNCTION_FILL
+from .distance import nearest_labels
 from .shapes import ball_sizes
 
 
@@ -26,7 +27,4 @@ def dissolve(objects: np.ndarray, steps: np.ndarray) -> None:
         report()
         window = objects[grow(box, (1, 1, 1), objects.shape)[0]]
         inside = window == -number
-        nearest = ndimage.distance_transform_edt(
-            window <= 0, steps, return_distances=False, return_indices=True
-        )
-        window[inside] = window[tuple(nearest[:, inside])]
+        window[inside] = nearest_labels(window.clip(0), steps.tolist())[inside]

@@ -64,12 +64,15 @@ def split_mask(
 
 def cut(solid: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: float) -> Pieces:
     long = np.array(solid.shape) > 1
+    dips = None if image is None else find_dips(image, solid, steps)
     height = distance_map(solid, steps.tolist())
-    if image is not None and (dips := find_dips(image, solid, steps)) is not None:
+    if dips is not None:
         height *= _SLOPE
-        height += distance_map(solid & ~dips, steps.tolist())
+        height += distance_map(np.logical_xor(solid, dips, out=dips), steps.tolist())
+    del dips
     report(0.5)
-    height = blur(height, (BLUR * long / steps).tolist())
+    for sigmas in np.diag(BLUR * long / steps).tolist():  # One axis at a time holds one array less.
+        height = blur(height, sigmas)
     height *= solid
     height = np.pad(height, [(int(pad), int(pad)) for pad in long])
     basins = find_basins(height, steps.tolist())
@@ -123,7 +126,7 @@ def _parents(pieces: Pieces, long: np.ndarray, steps: np.ndarray, weights: Weigh
         one, other = moments.take(small), moments.take(large)
         both, apart = one.plus(other), ellipse_sizes(one, long) + ellipse_sizes(other, long)
         balls = ball_sizes(peaks[small], long, steps) + ball_sizes(peaks[large], long, steps)
-        smooth = are_smooth(one, long) & are_smooth(other, long)
+        smooth = are_smooth(one.n, fills(one, long), long) & are_smooth(other.n, fills(other, long), long)
         evidence = (
             weights.neck * (1 - (saddles + DEPTH) / np.minimum(peaks[small], peaks[large])).clip(0)
             + weights.ellipses * np.log(ellipse_sizes(both, long) / apart)

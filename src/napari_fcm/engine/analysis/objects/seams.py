@@ -13,8 +13,9 @@ import numpy as np
 
 from ..._arrays.geometry import Box, grow, relative, tile_boxes
 from ..._compute.threads import map_threads
-from ..runs import Moments, Runs, on_border, place_moments, span_origin
+from ..runs import Moments, Runs, on_border, place_moments
 from ..tiles import halved
+from .shapes import fills
 
 WHOLE_PIXELS = 1 << 24
 # In a plane and in a volume, where margins cost more: the pixels of a tile, and the width of its margin.
@@ -26,8 +27,11 @@ class Parts(NamedTuple):
 
     highest: int
     labels: np.ndarray
-    moments: Moments
+    sizes: np.ndarray
+    fills: np.ndarray
     on_border: np.ndarray
+    at_seam: np.ndarray
+    moments: Moments  # Only of those at a seam, since they are five times the size of all the rest.
 
 
 def split_tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -36,7 +40,7 @@ def split_tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def split_frame(
     split: Callable[[Box], np.ndarray],
-    select: Callable[[Moments, np.ndarray], np.ndarray],
+    select: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     steps: np.ndarray,
     out: Any,
     frame: tuple[int, ...],
@@ -44,9 +48,10 @@ def split_frame(
 ) -> int:
     """Write one frame's objects to ``out[frame]``, numbered from `before` + 1, and count them.
 
-    ``split(box)`` numbers the objects of a box, and ``select(moments, on_border)`` says which to keep.
+    ``split(box)`` numbers the objects of a box, and ``select(sizes, fills, on_border)`` says which to keep.
     """
     shape = out.shape[-3:]
+    long = np.array(shape) > 1
     boxes = tile_boxes(shape, split_tile_shape(shape))
     margin = tuple(math.ceil(MARGINS[1 not in shape] / step) for step in steps)
     waiting: dict[Any, tuple[int, np.ndarray]] = {}
@@ -57,11 +62,11 @@ def split_frame(
         box = boxes[number]
         window, core = grow(box, margin, shape)
         objects = split(window)
+        at_seam = np.zeros(int(objects.max()) + 1, bool)
         for strip in _strips(box, shape):
-            key, ours = (
-                tuple((cut.start, cut.stop) for cut in strip),
-                objects[relative(strip, window)].flatten(),
-            )
+            key = tuple((cut.start, cut.stop) for cut in strip)
+            ours = objects[relative(strip, window)].flatten()
+            at_seam[ours] = True
             with lock:
                 if (theirs := waiting.pop(key, None)) is None:
                     waiting[key] = number, ours
@@ -72,33 +77,48 @@ def split_frame(
             held.append(own)
         else:
             out[(*frame, *box)] = own
-        runs = Runs.of(own)
-        runs.spans[...] += span_origin(box)
-        return Parts(int(objects.max()), runs.labels, place_moments(runs), on_border(runs, shape))
+        runs = Runs.of(own).moved(box)
+        moments, shared = place_moments(runs), at_seam[runs.labels]
+        described = moments.n, fills(moments, long), on_border(runs, shape)
+        return Parts(len(at_seam) - 1, runs.labels.astype(np.int32), *described, shared, moments.take(shared))
 
     parts = map_threads(label, range(len(boxes)))
     # Label k of a tile is the node firsts[tile] + k.
-    firsts = np.cumsum([0] + [part.highest + 1 for part in parts])
-    nodes = np.concatenate([first + part.labels for first, part in zip(firsts, parts, strict=False)])
-    if not nodes.size:
+    firsts = np.cumsum([0] + [part.highest + 1 for part in parts]).tolist()
+    used = [number for number, part in enumerate(parts) if len(part.labels)]
+    if not used:
         return 0
-    moments = Moments.concatenate([part.moments for part in parts])
-    cut, index = np.concatenate([part.on_border for part in parts]), np.arange(len(nodes))
+    nodes = np.concatenate([firsts[number] + parts[number].labels for number in used])
+    index = np.arange(len(nodes), dtype=np.int32)
     if links:
-        edges = np.concatenate([pairs + firsts[[one, other]] for one, other, pairs in links])
-        groups, index = np.unique(_components(edges, firsts[-1])[nodes], return_inverse=True)
-        moments, cut = moments.pooled(index, len(groups)), np.bincount(index, cut) > 0
-    kept = select(moments, cut)
+        edges = np.concatenate([np.add(pairs, (firsts[one], firsts[other])) for one, other, pairs in links])
+        groups = _components(edges, firsts[-1])[nodes]
+        index = (np.cumsum(np.bincount(groups) > 0, dtype=np.int32) - 1)[groups]
+    wholes = _wholes(parts, index, long)
+    del parts
+    kept = select(*wholes)
     numbers = np.zeros(firsts[-1], np.int32)
     numbers[nodes] = ((before + np.cumsum(kept)) * kept)[index]
 
     def renumber(number: int) -> None:
-        if len(parts[number].labels):
-            at = (*frame, *boxes[number])
-            out[at] = numbers[firsts[number] :][held[0] if held else out[at]]
+        at = (*frame, *boxes[number])
+        out[at] = numbers[firsts[number] :][held[0] if held else out[at]]
 
-    map_threads(renumber, range(len(boxes)))
+    map_threads(renumber, used)
     return int(kept.sum())
+
+
+def _wholes(parts: list[Parts], index: np.ndarray, long: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The size and fill of each object, and whether it is on the border. Part i is of object ``index[i]``."""
+    sizes = np.bincount(index, np.concatenate([part.sizes for part in parts]))
+    fill, cut = np.empty(len(sizes)), np.zeros(len(sizes), bool)
+    fill[index] = np.concatenate([part.fills for part in parts])
+    cut[index[np.concatenate([part.on_border for part in parts])]] = True
+    if (at_seam := np.concatenate([part.at_seam for part in parts])).any():
+        joined, whole = np.unique(index[at_seam], return_inverse=True)
+        moments = Moments.concatenate(part.moments for part in parts)
+        fill[joined] = fills(moments.pooled(whole, len(joined)), long)
+    return sizes, fill, cut
 
 
 def _strips(box: Box, shape: tuple[int, ...]) -> Iterator[Box]:

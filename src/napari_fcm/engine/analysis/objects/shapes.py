@@ -30,8 +30,8 @@ def fills(moments: Moments, long: np.ndarray) -> np.ndarray:
     return moments.n / ellipse_sizes(moments, long)
 
 
-def are_smooth(moments: Moments, long: np.ndarray) -> np.ndarray:
-    return (fills(moments, long) > SMOOTH_FILL) & (moments.n > SMOOTH_WIDTH ** long.sum())
+def are_smooth(sizes: np.ndarray, fill: np.ndarray, long: np.ndarray) -> np.ndarray:
+    return (fill > SMOOTH_FILL) & (sizes > SMOOTH_WIDTH ** long.sum())
 
 
 def typical(sizes: np.ndarray, weights: np.ndarray) -> float:
@@ -41,9 +41,11 @@ def typical(sizes: np.ndarray, weights: np.ndarray) -> float:
     return float(sizes[order[np.searchsorted(total, total[-1] / 2)]])
 
 
-def are_specks(moments: Moments, on_border: np.ndarray, long: np.ndarray, share: float) -> np.ndarray:
-    bulk = moments.n * fills(moments, long) ** FILL_POWER
+def are_specks(
+    sizes: np.ndarray, fill: np.ndarray, on_border: np.ndarray, long: np.ndarray, share: float
+) -> np.ndarray:
+    bulk = sizes * fill**FILL_POWER
     # One giant, such as a clump or a bubble, does not make specks of well-formed objects.
     capped = bulk.clip(max=np.sort(bulk)[-2:][0])
-    usual = np.where(are_smooth(moments, long), typical(capped, capped), typical(bulk, bulk))
+    usual = np.where(are_smooth(sizes, fill, long), typical(capped, capped), typical(bulk, bulk))
     return bulk < share * usual * np.where(on_border, BORDER_SHARE, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from ...parameters import Parameter, check_parameters
 from ..frames import Frames
 from ..tiles import as_lazy, output, read, settled
 from .constants import Weights
-
-if TYPE_CHECKING:
-    from ..runs import Moments
 
 SPLIT_PARAMETERS = (
     Parameter(
@@ -110,8 +107,7 @@ def split_objects(
             channels = None if frames.image is None else frames.image[frame]
             split = partial(_split_box, values, channels, frames.steps, neck, fill_holes)
             count += split_frame(split, select, frames.steps, out, frame, count)
-    objects = frames.layout.restore(as_lazy(out, tile) if lazy else out)
-    return objects if lazy else np.ascontiguousarray(objects)
+    return as_lazy(out, tile, frames.layout) if lazy else np.ascontiguousarray(frames.layout.restore(out))
 
 
 def _split_box(mask: Any, image: Any, steps: np.ndarray, neck: float, fill: bool, box: Box) -> np.ndarray:
@@ -133,14 +129,15 @@ def _select(
     min_size: int | None,
     max_size: int | None,
     exclude_border: bool,
-    moments: "Moments",
+    sizes: np.ndarray,
+    fill: np.ndarray,
     on_border: np.ndarray,
 ) -> np.ndarray:
     from .shapes import are_specks
 
-    kept = moments.n <= (max_size or np.inf)
+    kept = sizes <= (max_size or np.inf)
     if min_size is not None:
-        kept &= moments.n >= min_size
+        kept &= sizes >= min_size
     elif kept.any():  # What the user calls too large does not set the scale of a speck.
-        kept[kept] = ~are_specks(moments.take(kept), on_border[kept], long, WEIGHTS.speck)
+        kept[kept] = ~are_specks(sizes[kept], fill[kept], on_border[kept], long, WEIGHTS.speck)
     return kept & ~on_border if exclude_border else kept

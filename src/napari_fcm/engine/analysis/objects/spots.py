@@ -67,7 +67,7 @@ def find_spots(
     frames = Frames(layout.restore(layout.frames(image)[..., 0, :, :, :]), None, layout.label_axes, spacing)
     with reporting(progress), stage(0, 0.9):
         peaks = (spot_peaks(frames.labels[frame], frames.steps, spot_size) for frame in frames)
-        mask = layout.restore(stack_frames(peaks, frames.labels, bool))
+        mask = stack_frames(peaks, frames.labels, bool, layout)
     return split_objects(mask, axes=layout.label_axes, min_size=0, neck=1)
 
 

@@ -1,0 +1,61 @@
+"""Which tiles each object lies in, so that it can be finished and let go once the last of them is read."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.geometry import Box
+from .._compute.progress import stage
+from .._compute.threads import map_threads
+from .runs import Runs, plain_labels
+from .tiles import read, tiles
+
+
+class Census(NamedTuple):
+    """The labels of a frame, rising, and the numbers of the first and the last tile that hold each."""
+
+    labels: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+    @classmethod
+    def of(cls, labels: Any) -> "Census":
+        each = map_threads(lambda box: tile_runs(labels, box).labels, tiles(labels))
+        found = np.sort(np.concatenate(each))
+        found = found[np.append(True, found[1:] != found[:-1])[: len(found)]]
+        first, last = np.full((2, len(found)), -1, np.int32)
+        for number, present in enumerate(each):
+            rows = np.searchsorted(found, present)
+            first[rows[first[rows] < 0]] = last[rows] = number
+        return cls(found, first, last)
+
+    def rows(self, labels: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.labels, labels)
+
+
+def whole_objects(labels: Any) -> Iterator[Runs]:
+    """The objects of a (Z, Y, X) frame, in groups with rising labels.
+
+    Where numbers follow the tiles, as those of `split_objects` do, few wait in memory for their turn.
+    """
+    boxes = tiles(labels)
+    if len(boxes) == 1:
+        yield tile_runs(labels, boxes[0])
+        return
+    census = Census.of(labels)
+    turns = np.maximum.accumulate(census.last)
+    waiting: dict[int, list[Runs]] = {}
+    for number, box in enumerate(boxes):
+        with stage(number / len(boxes), (number + 1) / len(boxes)):
+            runs = tile_runs(labels, box)
+            own = turns[census.rows(runs.labels)]
+            for turn in np.unique(own).tolist():
+                waiting.setdefault(turn, []).append(runs.select(own == turn))
+            if number in waiting:
+                yield Runs.joined(waiting.pop(number))
+
+
+def tile_runs(labels: Any, box: Box) -> Runs:
+    """Of one box of (Z, Y, X) labels, in the frame's coordinates."""
+    return Runs.of(plain_labels(read(labels, box))).moved(box)
