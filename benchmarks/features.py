@@ -24,10 +24,14 @@ def jobs(shape, folder):
     channels = np.stack([image, image[::-1], image[..., ::-1]])
     measure = functools.partial(engine.measure_objects, objects, channels, axes="C" + "ZYX"[-len(shape) :])
     model, columns = engine.fit([image], strokes=[strokes]), measure()
+    # A clear edge settles the class at once, so each size gets a clear one, and one that cuts objects.
+    classes = 1 + mask.view(np.uint8)
+    framed, cut = np.pad(classes, 1, constant_values=1), classes[..., 9:, 9:].copy()
     return int(objects.max()), {
         "fit to strokes": lambda: engine.fit([image], strokes=[strokes]),
         "apply that model": lambda: engine.segment(image, model=model).labels,
-        "object_class": lambda: engine.object_class(1 + mask.view(np.uint8)),
+        "object_class, by the edge": lambda: engine.object_class(framed),
+        "object_class, by shape": lambda: engine.object_class(cut),
         "split_objects, mask alone": lambda: engine.split_objects(mask),
         "split_objects": lambda: engine.split_objects(mask, image),
         "measure 3 channels, no shapes": lambda: measure(shape=False),

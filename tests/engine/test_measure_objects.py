@@ -1,3 +1,5 @@
+import tracemalloc
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from skimage.segmentation import expand_labels
 
 from napari_fcm.engine import find_spots, grow_objects, length_power, measure_objects, object_class
 from napari_fcm.engine.analysis import tiles
+from napari_fcm.engine.analysis.measure import tally
 
 NAMES = {
     "label": "label",
@@ -24,6 +27,7 @@ def wrap(request, monkeypatch):
     if request.param == "whole":
         return np.asarray
     monkeypatch.setattr(tiles, "TILE_PIXELS", 2048)
+    monkeypatch.setattr(tally, "_BATCH", 3)
     return lambda array: da.from_array(array, chunks=23)
 
 
@@ -58,6 +62,39 @@ def test_volumes_agree_with_regionprops_and_marching_cubes(wrap, blur):
         assert np.allclose(table[ours], expected[theirs]), ours
     meshes = [marching_cubes(np.pad(objects == k, 1), 0.5, spacing=spacing)[:2] for k in table["label"]]
     assert np.allclose(table["surface"], [mesh_surface_area(*mesh) for mesh in meshes], rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_hulls_of_smooth_and_of_scattered_solids(seed):
+    rng = np.random.default_rng(seed)
+    places = np.moveaxis(np.indices((25, 25, 25)), 0, -1) - rng.uniform(11, 13, 3)
+    objects = (np.linalg.norm(places @ rng.normal(size=(3, 3)), axis=-1) < 9).astype(int)
+    objects[tuple(rng.integers(0, 25, (3, 24)))] = 2 + np.arange(24) % 3
+    expected = regionprops_table(objects, properties=["solidity"])["solidity"]
+    assert np.allclose(measure_objects(objects)["solidity"], expected, rtol=1e-12)
+
+
+def test_only_the_table_grows_with_a_lazy_frame(monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 256**2)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    y, x = np.ogrid[:1024, :1024]
+    dots = da.from_array((y % 4 == 1) & (x % 4 == 1), chunks=256)
+    objects = tiles.settled((dots * (y * 1024 + x).astype(np.int32))[None])[0]
+    measure_objects(objects[:300, :300])
+    tracemalloc.start()
+    try:
+        table = measure_objects(objects)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(table["label"]) == 256**2 and peak < 1.8 * sum(column.nbytes for column in table.values())
+
+
+def test_a_lazy_frame_without_objects_has_the_same_columns(wrap):
+    blank = np.zeros((90, 110), int)
+    table = measure_objects(wrap(blank), wrap(blank), ring=2)
+    assert list(table) == list(measure_objects([[1, 0], [0, 0]], np.eye(2), ring=2))
+    assert not any(map(len, table.values()))
 
 
 def test_a_plane_is_measured_alike_however_it_lies():
@@ -114,6 +151,13 @@ def test_rings_cells_and_spots(wrap):
 def test_without_a_stain_cells_are_their_nuclei(level):
     nuclei = cells()[0]
     assert np.array_equal(grow_objects(nuclei, np.full(nuclei.shape, level)), nuclei)
+
+
+def test_a_stack_of_two_planes_has_spots():
+    y, x = np.ogrid[:60, :60]
+    spots = np.array([np.exp(-((y - v) ** 2 + (x - u) ** 2) / 3.5) for v, u in [(15, 20), (40, 45)]])
+    image = np.random.default_rng(0).poisson(20 + 400 * spots + 100 * spots[::-1])
+    assert np.argwhere(find_spots(image, axes="ZYX")).tolist() == [[0, 15, 20], [1, 40, 45]]
 
 
 def test_noise_edges_and_lines_are_not_spots():

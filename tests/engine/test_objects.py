@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from napari_fcm.engine import evaluate, split_objects
 from napari_fcm.engine.analysis import tiles
+from napari_fcm.engine.analysis.frames import Frames
 from napari_fcm.engine.analysis.objects import seams
 from napari_fcm.engine.analysis.objects.distance import distance_map
 
@@ -217,6 +218,24 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
     del lazy, view
     gc.collect()
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("axes", ["TYX", "XTY"])
+def test_stored_objects_are_read_without_dask_until_they_change(axes, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 256)
+    lazy = split_objects(da.from_array(np.random.default_rng(0).random((20, 20, 20)) < 0.2), axes=axes)
+    box, computed = np.s_[0:1, 3:17, 2:9], []
+
+    def scheduler(graph, keys, **_):
+        computed.append(keys)
+        return dask.get(graph, keys)
+
+    for view, through_dask in (lazy, False), (lazy[::-1], True), (lazy.T, True), (lazy + 1, True):
+        expected = Frames(view.compute(), None, axes, None).labels[4][box]
+        computed.clear()
+        with dask.config.set(scheduler=scheduler):
+            assert np.array_equal(tiles.read(Frames(view, None, axes, None).labels[(4,)], box), expected)
+        assert bool(computed) == through_dask
 
 
 def test_bad_input():

@@ -29,8 +29,19 @@ def test_geojson_is_valid_and_covers_exactly_the_pixels(seed, tmp_path, monkeypa
         polygon, plane = shape(feature["geometry"]), feature["geometry"].get("plane", {"z": 0, "t": 0})
         inside = shapely.contains_xy(polygon, x, y)
         assert polygon.is_valid and polygon.area == inside.sum() and "Polygon" in polygon.geom_type
+        assert all(part.exterior.is_ccw for part in shapely.get_parts(polygon))  # As RFC 7946 asks.
         drawn[plane["t"], plane["z"]] += inside * int(feature["properties"]["name"])
     assert np.array_equal(drawn, objects)
+
+
+def test_tiles_do_not_change_the_file(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    objects = np.kron(rng.permutation(120).reshape(10, 12) % 90, np.ones((3, 5), int))
+    objects *= rng.random(objects.shape) < 0.9
+    save_geojson(tmp_path / "whole.geojson", objects)
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 64)
+    save_geojson(tmp_path / "tiled.geojson", da.from_array(objects))
+    assert (tmp_path / "tiled.geojson").read_text() == (tmp_path / "whole.geojson").read_text()
 
 
 def test_geojson_carries_the_finite_measurements(tmp_path):

@@ -51,8 +51,9 @@ def tiles(array: Any) -> list[Box]:
 
 def read(array: Any, box: Box) -> np.ndarray:
     """A box of the last three axes, in memory."""
-    if is_lazy(array) and (known := _stored_frames.get(array.name)):
-        return known[0]()[(*known[1], *box)]  # type: ignore[index]  # `array` keeps it alive.
+    known = _stored_frames.get(array.name) if is_lazy(array) else None
+    if known and (stored := known[0]()) is not None:
+        return stored[(*known[1], *box)]
     piece = array[(..., *box)]
     if not is_lazy(piece):
         return np.asarray(piece)

@@ -179,8 +179,7 @@ def _measure_frame(
     if suffixes and ring and "cell" not in extras:
         background = tabulate(turned(grown), values, lambda _: {})[1]
     for suffix, sample in zip(suffixes, background, strict=True):
-        finite = sample[np.isfinite(sample)].astype(float)
-        table["net_intensity" + suffix] -= np.median(finite) if finite.size else np.nan
+        table["net_intensity" + suffix] -= _median(sample[np.isfinite(sample)].astype(float))
     for kind, region in regions.items():
         if "peak" in extras:
             found, _ = tabulate(region, extras["peak"][None], lambda t: {"spots": t.values[0].total[:, 0]})
@@ -195,6 +194,14 @@ def _along(table: Columns, other: Columns, name: str, absent: float) -> np.ndarr
     at = np.searchsorted(other["label"], table["label"])
     present = np.append(other["label"], 0)[at] == table["label"]
     return np.where(present, np.append(other[name], absent)[at], absent)
+
+
+def _median(values: np.ndarray) -> float:
+    """``np.median`` selects two ranks at once, which NumPy does not vectorise."""
+    if not values.size:
+        return np.nan
+    values = np.partition(values, middle := len(values) // 2)
+    return (values[: len(values) - middle].max() + values[middle]) / 2
 
 
 def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:

@@ -122,7 +122,13 @@ def _count_slab(index: Index, labels: np.ndarray, truth: np.ndarray, mask: np.nd
         count = np.bincount((truth.astype(np.uint16) << 8 | labels.astype(np.uint8, copy=False)).ravel())
         keys = np.flatnonzero(count)
         return keys >> 8, keys & 255, count[keys]
-    return _count(whole_numbers(truth), whole_numbers(labels), None)
+    # Counting sorts, so each run of pixels with one pair of values goes in once.
+    truth, labels, new = truth.ravel(), labels.ravel(), np.ones(labels.size, bool)
+    new[1:] = (truth[1:] != truth[:-1]) | (labels[1:] != labels[:-1])
+    starts = np.flatnonzero(new)
+    return _count(
+        whole_numbers(truth[starts]), whole_numbers(labels[starts]), np.diff(starts, append=len(new))
+    )
 
 
 def _fits_a_byte(values: np.ndarray) -> bool:
@@ -133,7 +139,7 @@ def _merge(parts: list[Cells]) -> Cells:
     return _count(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _count(truth: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Cells:
+def _count(truth: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Cells:
     (rows, row), (columns, column) = number_values(truth), number_values(labels)
     keys, cell = number_values(row * len(columns) + column)
     return (

@@ -66,9 +66,12 @@ def object_class(labels: Any, *, axes: str | None = None) -> int | None:
     for background, objects in (first, last), (last, first):
         if np.sum(rim == background) > _RIM * np.count_nonzero(rim):
             return objects
-    outward, inward, lead = sum((np.array(_evidence(plane, first, last)) for plane in planes), np.zeros(3))
+    outward, inward = sum((np.array(_bends(plane, first, last)) for plane in planes), np.zeros(2))
     convex = (outward + 1) / (outward + inward + 2)
-    return last if convex > _CONVEX or (convex > _CONCAVE and lead <= 0) else first
+    if _CONCAVE < convex <= _CONVEX:
+        lead = sum(_largest_piece(plane == last) - _largest_piece(plane == first) for plane in planes)
+        return last if lead <= 0 else first
+    return last if convex > _CONVEX else first
 
 
 def _mixed_plane(labels: np.ndarray, first: int, last: int) -> np.ndarray:
@@ -79,23 +82,26 @@ def _mixed_plane(labels: np.ndarray, first: int, last: int) -> np.ndarray:
     return planes[np.minimum(*((planes == k).sum(axis=(1, 2)) for k in (first, last))).argmax()]
 
 
-def _evidence(plane: np.ndarray, first: int, last: int) -> tuple[float, float, float]:
-    """The length of the last class's outline that is convex, and concave, and its largest piece's lead."""
-    from scipy import ndimage
-
+def _largest_piece(plane: np.ndarray) -> float:
     from ..runs import place_moments
     from .regions import connected_runs
 
-    pieces = [place_moments(connected_runs(plane[None] == k, False)).n.max(initial=0) for k in (first, last)]
+    return place_moments(connected_runs(plane[None], diagonal=False)).n.max(initial=0)
+
+
+def _bends(plane: np.ndarray, first: int, last: int) -> tuple[float, float]:
+    """The length of the last class's outline that is convex, and concave."""
+    from scipy import ndimage
+
+    if min(plane.shape) < 2:
+        return 0, 0
     # The middle of a large plane has outline enough.
     plane = plane[tuple(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in plane.shape)]
     # Classes in between count as half, so that the outline lies between the two ends.
     smooth = ndimage.gaussian_filter((plane == last) + (plane != first).astype(np.float32), _BLUR) / 2
     near = (abs(smooth - 0.5) < 0.2) & ndimage.minimum_filter(plane != 0, 5)
-    if min(plane.shape) < 2:
-        return 0, 0, pieces[1] - pieces[0]
     dy, dx = np.gradient(smooth)
     (yy, yx), xx = np.gradient(dy), np.gradient(dx, axis=1)
     dy, dx, yy, yx, xx = (array[near] for array in (dy, dx, yy, yx, xx))
     bend, length = 2 * dx * dy * yx - xx * dy * dy - yy * dx * dx, np.hypot(dy, dx)
-    return length[bend > 0].sum(), length[bend < 0].sum(), pieces[1] - pieces[0]
+    return length[bend > 0].sum(), length[bend < 0].sum()

@@ -59,16 +59,16 @@ def _heights(image: np.ndarray, solid: np.ndarray, around: np.ndarray) -> np.nda
     """
     stride = solid.size // _SAMPLE | 1
     inside, outside = solid.ravel()[::stride], around.ravel()[::stride]
-    height, total = np.zeros(solid.shape, np.float32), 0.0
+    height, total = None, 0.0
     for channel in image:
         values = channel.ravel()[::stride].astype(float)
         on, off = (values[where & np.isfinite(values)] for where in (inside, outside))
         if on.size and off.size and (contrast := on.mean() - off.mean()):
             weight = 1 / ((on.var() + off.var()) / contrast**2 + 1e-6)
-            scaled = np.subtract(channel, off.mean(), out=np.empty_like(height), casting="unsafe")
+            scaled = np.subtract(channel, off.mean(), out=np.empty(solid.shape, np.float32), casting="unsafe")
             scaled *= np.float32(weight / contrast)
             if channel.dtype.kind == "f":
                 np.nan_to_num(scaled, copy=False, nan=weight, posinf=weight, neginf=weight)
-            height += scaled
+            height = scaled if height is None else np.add(height, scaled, out=height)
             total += weight
-    return np.divide(height, np.float32(total), out=height) if total else None
+    return None if height is None else np.divide(height, np.float32(total), out=height)

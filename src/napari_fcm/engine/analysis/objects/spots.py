@@ -85,6 +85,9 @@ def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     from ...features.separable import blur
 
     values, axes = values.astype(np.float32), np.flatnonzero(sigmas)
+    if len(values) == 2:  # Neither plane has two neighbours. Look in their sum, and mark the brighter one.
+        found = _peaks(values.sum(axis=0, keepdims=True), sigmas * (0, 1, 1))
+        return found & (np.arange(2)[:, None, None] == values.argmax(axis=0))
     found = np.zeros(values.shape, bool)
     if not axes.size or not (finite := np.isfinite(values)).any():
         return found
