@@ -44,7 +44,7 @@ def test_dilation_is_scipys(shape, seed):
     assert np.array_equal(dilated(mask, radii.tolist()), ndimage.maximum_filter(mask, 2 * radii + 1))
 
 
-@pytest.mark.parametrize("steps", [(1, 1, 1), (2, 1, 1), (3.317, 1, 1.409)])
+@pytest.mark.parametrize("steps", [(1, 1, 1), (2, 1, 1), (1, 3, 1), (3.317, 1, 1.409)])
 def test_nearest_labels_are_scikit_images(shape, seed, steps):
     labels = scattered(shape, np.random.default_rng(seed)).astype(np.uint16)
     for reach in (0, 1, 2.5, 5, np.inf):

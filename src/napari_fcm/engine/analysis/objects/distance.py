@@ -7,6 +7,7 @@ time of a split.
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,12 @@ def distance_map(mask: np.ndarray, steps: Sequence[float]) -> np.ndarray:
 def nearest_labels(labels: np.ndarray, steps: Sequence[float], reach: float = math.inf) -> np.ndarray:
     """(Z, Y, X) labels, with each 0 replaced by the nearest label within `reach`. Ties go as in SciPy."""
     far = min(_beyond(labels.shape, steps), reach * reach * (1 + _ROUNDING) + _ROUNDING)
-    squared, nearest = np.multiply(labels == 0, far, order="C"), np.array(plain_labels(labels))
+    dtype: Any = np.float64
+    if far < 2**22 and all(
+        step == int(step) for step in steps
+    ):  # Whole numbers, which float32 holds exactly.
+        far, dtype = math.floor(far) + 0.5, np.float32
+    squared, nearest = np.multiply(labels == 0, dtype(far), order="C"), np.array(plain_labels(labels))
     _transform(squared, nearest.ravel(), steps, far, (0, 1, 2))
     return nearest.astype(labels.dtype, copy=False)
 
