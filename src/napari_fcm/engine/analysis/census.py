@@ -9,7 +9,7 @@ from .._arrays.geometry import Box
 from .._compute.progress import stage
 from .._compute.threads import map_threads
 from .runs import Runs, plain_labels
-from .tiles import read, tiles
+from .tiles import read, settled, tiles
 
 
 class Census(NamedTuple):
@@ -43,6 +43,7 @@ def whole_objects(labels: Any) -> Iterator[Runs]:
     if len(boxes) == 1:
         yield tile_runs(labels, boxes[0])
         return
+    labels = settled(labels)
     census = Census.of(labels)
     turns = np.maximum.accumulate(census.last)
     waiting: dict[int, list[Runs]] = {}
