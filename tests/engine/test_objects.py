@@ -157,6 +157,15 @@ def test_pinholes_do_not_cut_a_bent_chain_of_nuclei():
     assert_found(split_objects((truth > 0) & (np.random.default_rng(0).random(truth.shape) > 0.01)), truth)
 
 
+@pytest.mark.parametrize("r", [8, 16, 40])
+@pytest.mark.parametrize("across", [2, 5])
+@pytest.mark.parametrize("apart", [1.76, 1.9])
+def test_the_gaps_in_a_square_cluster_are_no_pores(r, across, apart):
+    centres = r * (1.4 + apart * np.indices((across, across)).reshape(2, -1).T)
+    truth = balls((r * (2 * across + 1),) * 2, centres, [r] * len(centres))
+    assert_found(split_objects(truth > 0), truth, 0.9)
+
+
 def test_the_gaps_in_a_sheet_are_not_filled():
     grid = np.mgrid[0:161:20, 0:161:20].reshape(2, -1).T
     truth = balls((161, 161), grid, [12.5] * len(grid))
@@ -218,6 +227,16 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
     del lazy, view
     gc.collect()
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_objects_four_margins_wide_are_still_parted_at_seams(seed, monkeypatch):
+    grid = np.mgrid[40:400:56, 40:400:56].reshape(2, -1).T
+    truth = balls((420, 420), grid + np.random.default_rng(seed).uniform(-2, 2, grid.shape), [32] * len(grid))
+    monkeypatch.setattr(seams, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(seams, "TILE_PIXELS", (128**2, 0))
+    monkeypatch.setattr(seams, "MARGINS", (16, 0))
+    assert evaluate(split_objects(truth > 0), truth, objects=True)["object_f1"] == 1
 
 
 @pytest.mark.parametrize("axes", ["TYX", "XTY"])

@@ -3,7 +3,16 @@
 import numpy as np
 
 from ..runs import Runs, on_border, paint, place_moments
-from .constants import CLUMP_SHARE, FEW_PORES, FEW_PORES_FILL, PIECE_FILL, PORE_FILL, PORE_SHARE
+from .constants import (
+    CLUMP_SHARE,
+    FEW_PORES,
+    FEW_PORES_FILL,
+    LOBED_PORE_FILL,
+    PIECE_FILL,
+    PORE_FILL,
+    PORE_SHARE,
+    SMOOTH_FILL,
+)
 from .regions import connected_runs
 from .shapes import fills
 
@@ -34,8 +43,10 @@ def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
         return np.bincount(around, values, len(pieces.labels))
 
     width = np.sqrt(inner.n)
-    rounded, share = total(width * fills(inner, plane)) > PORE_FILL * total(width), total(inner.n) / outer.n
-    tidy = fills(outer, long) > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL)
+    fill, share = fills(outer, long), total(inner.n) / outer.n
+    least = np.where(fill > SMOOTH_FILL, PORE_FILL, LOBED_PORE_FILL)
+    rounded = total(width * fills(inner, plane)) > least * total(width)
+    tidy = fill > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL)
     porous = rounded & (share < np.where(tidy, PORE_SHARE, CLUMP_SHARE))
     # A piece that reaches every side is a sheet of objects, and owes its tidy outline to the frame.
     sides = [numbered.take(side, axis) for axis in np.flatnonzero(long)[-2:] for side in (0, -1)]
