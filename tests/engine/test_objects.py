@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from napari_fcm.engine import evaluate, split_objects
 from napari_fcm.engine.analysis import tiles
+from napari_fcm.engine.analysis.frames import Frames
 from napari_fcm.engine.analysis.objects import seams
 from napari_fcm.engine.analysis.objects.distance import distance_map
 
@@ -156,6 +157,15 @@ def test_pinholes_do_not_cut_a_bent_chain_of_nuclei():
     assert_found(split_objects((truth > 0) & (np.random.default_rng(0).random(truth.shape) > 0.01)), truth)
 
 
+@pytest.mark.parametrize("r", [8, 16, 40])
+@pytest.mark.parametrize("across", [2, 5])
+@pytest.mark.parametrize("apart", [1.76, 1.9])
+def test_the_gaps_in_a_square_cluster_are_no_pores(r, across, apart):
+    centres = r * (1.4 + apart * np.indices((across, across)).reshape(2, -1).T)
+    truth = balls((r * (2 * across + 1),) * 2, centres, [r] * len(centres))
+    assert_found(split_objects(truth > 0), truth, 0.9)
+
+
 def test_the_gaps_in_a_sheet_are_not_filled():
     grid = np.mgrid[0:161:20, 0:161:20].reshape(2, -1).T
     truth = balls((161, 161), grid, [12.5] * len(grid))
@@ -217,6 +227,34 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
     del lazy, view
     gc.collect()
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_objects_four_margins_wide_are_still_parted_at_seams(seed, monkeypatch):
+    grid = np.mgrid[40:400:56, 40:400:56].reshape(2, -1).T
+    truth = balls((420, 420), grid + np.random.default_rng(seed).uniform(-2, 2, grid.shape), [32] * len(grid))
+    monkeypatch.setattr(seams, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(seams, "TILE_PIXELS", (128**2, 0))
+    monkeypatch.setattr(seams, "MARGINS", (16, 0))
+    assert evaluate(split_objects(truth > 0), truth, objects=True)["object_f1"] == 1
+
+
+@pytest.mark.parametrize("axes", ["TYX", "XTY"])
+def test_stored_objects_are_read_without_dask_until_they_change(axes, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 256)
+    lazy = split_objects(da.from_array(np.random.default_rng(0).random((20, 20, 20)) < 0.2), axes=axes)
+    box, computed = np.s_[0:1, 3:17, 2:9], []
+
+    def scheduler(graph, keys, **_):
+        computed.append(keys)
+        return dask.get(graph, keys)
+
+    for view, through_dask in (lazy, False), (lazy[::-1], True), (lazy.T, True), (lazy + 1, True):
+        expected = Frames(view.compute(), None, axes, None).labels[4][box]
+        computed.clear()
+        with dask.config.set(scheduler=scheduler):
+            assert np.array_equal(tiles.read(Frames(view, None, axes, None).labels[(4,)], box), expected)
+        assert bool(computed) == through_dask
 
 
 def test_bad_input():

@@ -67,7 +67,7 @@ def find_spots(
     frames = Frames(layout.restore(layout.frames(image)[..., 0, :, :, :]), None, layout.label_axes, spacing)
     with reporting(progress), stage(0, 0.9):
         peaks = (spot_peaks(frames.labels[frame], frames.steps, spot_size) for frame in frames)
-        mask = layout.restore(stack_frames(peaks, frames.labels, bool))
+        mask = stack_frames(peaks, frames.labels, bool, layout)
     return split_objects(mask, axes=layout.label_axes, min_size=0, neck=1)
 
 
@@ -85,6 +85,9 @@ def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     from ...features.separable import blur
 
     values, axes = values.astype(np.float32), np.flatnonzero(sigmas)
+    if len(values) == 2:  # Neither plane has two neighbours. Look in their sum, and mark the brighter one.
+        found = _peaks(values.sum(axis=0, keepdims=True), sigmas * (0, 1, 1))
+        return found & (np.arange(2)[:, None, None] == values.argmax(axis=0))
     found = np.zeros(values.shape, bool)
     if not axes.size or not (finite := np.isfinite(values)).any():
         return found
