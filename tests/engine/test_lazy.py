@@ -8,7 +8,7 @@ import pytest
 import zarr
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, segment
+from napari_fcm.engine import METHODS, Canvas, segment
 from napari_fcm.engine._run import memory, mosaic
 from napari_fcm.engine._run.lazy import blocking
 
@@ -25,6 +25,7 @@ def small_blocks(monkeypatch):
     """Small images are cut into many blocks, as large ones are."""
     monkeypatch.setattr(blocking, "_BLOCK_BYTES", (2**10, 2**28))
     monkeypatch.setattr(blocking, "_THINNEST", 16)
+    monkeypatch.setattr(blocking, "_CELL_PIXELS", (2**10, 2**25))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -63,6 +64,31 @@ def test_the_fit_does_not_depend_on_the_chunking(monkeypatch):
     np.testing.assert_array_equal(first, second)
     np.testing.assert_array_equal(first, segment(image, 3, "fcm_s").centers)
     np.testing.assert_allclose(first, whole, rtol=0.01)
+
+
+def test_boxes_are_read_with_one_decoding_of_each_chunk_that_they_touch():
+    class Counting(dict):
+        def __getitem__(self, key):
+            asked.append(key)
+            return super().__getitem__(key)
+
+    asked, image = [], noisy_blobs((2, 128, 128))
+    stored = zarr.create_array(Counting(), data=image, chunks=(2, 32, 32))
+    boxes = [np.s_[0:1, 20:40, 20:40], np.s_[0:1, 30:50, 0:10], np.s_[0:1, 100:128, 100:101]]
+    asked.clear()
+    pieces = Canvas(stored, mask=image[0] > 1200, axes="CYX").read_each((), boxes)
+    for box, (values, mask) in zip(boxes, pieces, strict=True):
+        np.testing.assert_array_equal(values, image[:, None][:, *box])
+        np.testing.assert_array_equal(mask, image[:1][box] > 1200)
+    assert sorted(asked) == ["c/0/0/0", "c/0/0/1", "c/0/1/0", "c/0/1/1", "c/0/3/3"]
+
+
+@pytest.mark.parametrize("layout", [{}, {"shards": (48, 48)}, {"zarr_format": 2, "order": "F"}])
+def test_absent_chunks_are_read_as_the_fill_value(layout):
+    image = noisy_blobs((150, 170))
+    image[:50, :100] = 900
+    stored = zarr.create_array({}, data=image, chunks=(24, 24), fill_value=900, **layout)
+    np.testing.assert_array_equal(segment(stored, 3, "fcm_s").labels, segment(image, 3, "fcm_s").labels)
 
 
 @pytest.mark.parametrize("wrap", [lambda z: z, da.from_zarr, lambda z: da.from_zarr(z) + 0])

@@ -9,6 +9,7 @@ from ..survey import tile_shape
 
 _THINNEST = 64  # A thinner block would be mostly halo.
 _BLOCK_BYTES = 2**27, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.
+_CELL_PIXELS = 2**20, 2**25  # The same two limits, for a task that only reads.
 _WORKING_BYTES = 512 * 2**20
 
 
@@ -16,12 +17,26 @@ def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: in
     """Blocks of whole tiles that follow the stored `chunks`, so that few are decoded more than once."""
     shape = geometry.shape
     block = [min(chunk * -(-_THINNEST // chunk), length) for chunk, length in zip(chunks, shape, strict=True)]
-    while 2 * math.prod(block) * bytes_per_pixel <= _BLOCK_BYTES[0] and tuple(block) != shape:
-        axis = min((axis for axis in (2, 1, 0) if block[axis] < shape[axis]), key=block.__getitem__)
-        block[axis] = min(2 * block[axis], shape[axis])
+    block = _doubled(block, shape, _BLOCK_BYTES[0] // bytes_per_pixel)
     while math.prod(block) * bytes_per_pixel > _BLOCK_BYTES[1]:
         halve_longest(block)
     return tuple(-(-length // tile) * tile for length, tile in zip(block, tile_shape(geometry), strict=True))
+
+
+def cell_shape(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
+    """The fewest stored `chunks` that are worth a task."""
+    cell = _doubled(list(map(min, chunks, shape)), shape, _CELL_PIXELS[0])
+    while math.prod(cell) > _CELL_PIXELS[1]:
+        halve_longest(cell)
+    return tuple(cell)
+
+
+def _doubled(block: list[int], shape: tuple[int, ...], pixels: int) -> list[int]:
+    """Double the shortest side, for as long as the block stays within `pixels`."""
+    while 2 * math.prod(block) <= pixels and tuple(block) != shape:
+        axis = min((axis for axis in (2, 1, 0) if block[axis] < shape[axis]), key=block.__getitem__)
+        block[axis] = min(2 * block[axis], shape[axis])
+    return block
 
 
 def working_boxes(plan: Plan, halo: tuple[int, ...], box: Box, channels: int) -> list[Box]:

@@ -32,7 +32,10 @@ class Reader:
         self.axes, self.has_alpha, self.name = axes, has_alpha, f"fcm-source-{uuid.uuid4().hex}"
         self.array = zarr_behind(array) if isinstance(array, da.Array) else array
         chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * len(axes)
-        self.chunk_shape = tuple(chunks[axes.index(letter)] if letter in axes else 1 for letter in "ZYX")
+        self.shape, self.chunk_shape = (
+            tuple(lengths[axes.index(letter)] if letter in axes else 1 for letter in "ZYX")
+            for lengths in (array.shape, chunks)
+        )
 
     def task(self, layer: dict, t: tuple[int, ...], box: Box) -> Task:
         """A task that reads `box` of frame `t`. What it needs is added to `layer`."""
@@ -71,7 +74,7 @@ class Reader:
             layer[key] = Task(key, _cut, TaskRef((self.array.name, *chunk)), within)
             pieces.append(TaskRef(key))
             places.append(place)
-        return Task(None, _join, List(*pieces), places, [part.stop - part.start for part in index])
+        return Task(None, join, List(*pieces), places, index)
 
 
 class Graph:
@@ -139,12 +142,13 @@ def zarr_behind(array: da.Array) -> Any:
     layers, source = array.dask.layers, f"original-{array.name}"
     if len(layers) == 2 and source in layers:
         store = layers[source][source]
-        if type(store).__module__.startswith("zarr.") and (store.shape, store.dtype) == (
-            array.shape,
-            array.dtype,
-        ):
+        if _is_zarr(store) and (store.shape, store.dtype) == (array.shape, array.dtype):
             return store
     return array
+
+
+def _is_zarr(store: Any) -> bool:
+    return type(store).__module__.startswith("zarr.")
 
 
 def _call(
@@ -178,7 +182,12 @@ def _read(store: Any, index: Box) -> np.ndarray:
     step *= -(-_LAYER_BYTES * shape[axis] // (step * out.nbytes))
     for edge in range(first - first % step, last, step):
         part = (*index[:axis], slice(max(edge, first), min(edge + step, last)), *index[axis + 1 :])
-        out[relative(part, index)] = store[part]
+        if _is_zarr(store):  # Straight into place, which saves fresh memory and a copy.
+            from zarr.buffer.cpu import NDBuffer
+
+            store.get_basic_selection(part, out=NDBuffer.from_numpy_array(out[relative(part, index)]))
+        else:
+            out[relative(part, index)] = store[part]
         report()
     return out
 
@@ -188,12 +197,14 @@ def _cut(chunk: Any, index: Box) -> np.ndarray:
     return piece.copy() if piece.size < chunk.size else piece
 
 
-def _join(pieces: list[np.ndarray], places: list[Box], shape: list[int]) -> np.ndarray:
+def join(pieces: Sequence[np.ndarray], places: Sequence[Box], box: Box) -> np.ndarray:
+    """An array of the shape of `box`, from pieces that fill it. They may have further leading axes."""
     if len(pieces) == 1:
         return pieces[0]
+    shape = (*pieces[0].shape[: -len(box)], *(part.stop - part.start for part in box))
     out = np.empty(shape, pieces[0].dtype)
     for piece, place in zip(pieces, places, strict=True):
-        out[place] = piece
+        out[..., *place] = piece
     return out
 
 

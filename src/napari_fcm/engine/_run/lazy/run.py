@@ -8,17 +8,18 @@ import numpy as np
 
 from ..._arrays.axes import Layout
 from ..._arrays.frame import Frame
-from ..._arrays.geometry import Box, Geometry, grow, relative, tile_boxes
+from ..._arrays.geometry import Box, Geometry, grow, tile_boxes
 from ..._arrays.priors import priors_layout
 from ..._compute.progress import stage
 from ...solvers.base import Fit
 from ..base import field_kind
-from ..mosaic import Piece, assemble, choose_tiles, cut_tiles
+from ..mosaic import Piece, assemble, choose_tiles
 from ..pipeline import Maps, Plan, fit_frame
 from ..survey import survey, tile_shape
 from . import tasks
 from .blocking import block_shape
 from .graph import Graph, Reader
+from .reading import read_boxes
 
 
 class LazyRun:
@@ -44,7 +45,7 @@ class LazyRun:
 
     def read(self, t: tuple[int, ...], boxes: list[Box]) -> list[Piece]:
         """The image and the mask in each box of frame `t`."""
-        return _read(t, boxes, *self.readers)
+        return read_boxes(t, boxes, *self.readers)
 
     def blocks(
         self, geometry: Geometry, output_bytes: int = 1
@@ -58,7 +59,7 @@ class LazyRun:
     ) -> Frame | None:
         frame, priors = self._frame(t, geometry, radius, tiles, faint), self._priors
         if frame and priors:
-            frame.set_priors(lambda boxes: [piece for piece, _ in _read(t, boxes, priors, None)])
+            frame.set_priors(lambda boxes: [piece for piece, _ in read_boxes(t, boxes, priors, None)])
         return frame
 
     def _frame(
@@ -68,31 +69,17 @@ class LazyRun:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Frame.cropped, geometry, radius)
             return whole.compute()[0]
-        blocks = self.blocks(geometry)[0]
         with stage(0, 0.5):
-            table = self._survey(t, blocks, geometry, faint)
+            table = self._survey(t, geometry, faint)
         if not table[0].any():
             return None
         chosen = choose_tiles(table, geometry, tiles, faint)
-        wanted, size = chosen.boxes, [part.stop for part in blocks[0]]
-        groups: dict[tuple[int, ...], list[int]] = {}
-        for number, box in enumerate(wanted):
-            groups.setdefault(
-                tuple((b.start + b.stop) // 2 // n for b, n in zip(box, size, strict=True)), []
-            ).append(number)
-        fetch = Graph("tiles", *self.readers)
-        for index, numbers in groups.items():
-            along = zip(*(wanted[number] for number in numbers), strict=True)
-            read = tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in along)
-            fetch.add(index, t, read, cut_tiles, [relative(wanted[number], read) for number in numbers])
-        pieces: dict[int, tuple] = {}
         with stage(0.5, 1):
-            for numbers, cut in zip(groups.values(), fetch.compute(), strict=True):
-                pieces.update(zip(numbers, cut, strict=True))
-        return assemble(chosen, [pieces[number] for number in range(len(wanted))], geometry, radius)
+            return assemble(chosen, self.read(t, chosen.boxes), geometry, radius)
 
-    def _survey(self, t: tuple[int, ...], blocks: list[Box], geometry: Geometry, faint: bool) -> np.ndarray:
+    def _survey(self, t: tuple[int, ...], geometry: Geometry, faint: bool) -> np.ndarray:
         graph, tile = Graph("survey", *self.readers), tile_shape(geometry)
+        blocks = self.blocks(geometry)[0]
         for number, box in enumerate(blocks):
             graph.add((number,), t, box, survey, geometry, faint)
         parts = graph.compute()
@@ -175,10 +162,3 @@ class LazyRun:
         for t, fit, index, box in jobs:
             graph.add(index, t, box, tasks.field_block, fit, kind, channel, box, len(t))
         return graph.array(chunks, np.float32)
-
-
-def _read(t: tuple[int, ...], boxes: list[Box], image: Reader, mask: Reader | None) -> list[Piece]:
-    graph = Graph("read", image, mask)
-    for number, box in enumerate(boxes):
-        graph.add((number,), t, box, tasks.pixels)
-    return graph.compute()

@@ -10,10 +10,6 @@ from ..pipeline import Maps, Plan, fit_frame, label_block
 from .blocking import working_boxes
 
 
-def pixels(image: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-    return image, mask
-
-
 def fit_whole(
     image: np.ndarray,
     mask: np.ndarray | None,
