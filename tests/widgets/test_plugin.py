@@ -9,6 +9,7 @@ import pytest
 from superqt import QCollapsible
 
 from napari_fcm import engine
+from napari_fcm.widgets import warmup
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_manifest.py"))
 MANIFEST = npe2.PluginManifest.from_file(GENERATOR["PATH"]).contributions
@@ -90,23 +91,65 @@ viewer.close()
     assert done.returncode == 0, done.stderr
 
 
-def test_opening_a_widget_compiles_the_kernels_of_a_first_run(tmp_path):
-    script = """
-import logging, numpy as np
+FIRST_RUN = """
+import numpy as np
 from napari.components import ViewerModel
+from numba.core import event
 from qtpy.QtWidgets import QApplication
-from napari_fcm import engine
-from napari_fcm.widgets import segment, warmup
-application = QApplication([])
-widget = segment.Segment(ViewerModel())
-assert warmup.compile_ahead.cache_info().currsize == 1 and warmup.compile_ahead().wait() == 0
+from napari_fcm.widgets import segment, split, warmup
+application, viewer = QApplication([]), ViewerModel()
 image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
 image[50:90, 60:100] += 400
-engine.segment(image, 2)
+viewer.add_image(image)
+
+def run(widget):
+    widget.run()
+    while widget.worker.busy:
+        application.processEvents()
+    assert "Error" not in widget.status.value
 """
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "compiling" not in done.stderr, done.stderr
+
+
+def first_run(script, cache):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-c", FIRST_RUN + script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_first_run_compiles_nothing_in_the_viewers_process(tmp_path):
+    script = """
+with event.install_recorder("numba:compile") as recorder:
+    run(segment.Segment(viewer))
+    run(split.SplitObjects(viewer))
+compiled = [each.data["dispatcher"].py_func for _, each in recorder.buffer]
+assert len(viewer.layers) == 3 and not [f for f in compiled if f.__module__.startswith("napari_fcm")]
+"""
+    first_run(script, tmp_path)
+
+
+def test_a_run_that_waits_for_the_kernels_can_be_cancelled(tmp_path):
+    script = """
+widget = segment.Segment(viewer)
+widget.run()
+while "preparing" not in widget.status.value:
+    application.processEvents()
+widget.closed()
+while not widget.worker.idle:
+    application.processEvents()
+assert len(viewer.layers) == 1 and warmup._compiler.process.poll() is None
+"""
+    first_run(script, tmp_path)
+
+
+def test_no_job_waits_for_a_process_that_has_nowhere_to_put_the_kernels(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    monkeypatch.setattr(warmup, "_PATIENCE", float("inf"))
+    compiler = warmup.Compiler("segment")
+    compiler.wait("strokes", lambda: None)
+    assert compiler.process.wait() == 1
 
 
 def test_a_layer_that_a_widget_hid_can_be_deleted():

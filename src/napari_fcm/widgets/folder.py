@@ -21,6 +21,7 @@ from .outputs import published
 from .panel import Fold, Note, Panel, column, row
 from .provenance import provenance_of
 from .recipes import SETTINGS_FILES, recipe_of
+from .warmup import await_kernels, kernels_for
 
 _FIELDS = {
     "--bids": "BIDS",
@@ -152,6 +153,7 @@ class Folder(Panel):
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             settings = recipe.settings if recipe else io.read_settings(file or "")
+            await_kernels(progress, *kernels_for(settings))
             problems: list[str] = []
 
             def say(level: str, line: str) -> None:

@@ -11,6 +11,7 @@ from .outputs import Recipe
 from .plane import Plane
 from .preview import Previewed
 from .subject import Subject
+from .warmup import await_kernels, kernels_for
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Order:
     unaided: Settings
     course: Course | None
     recipe: Recipe
+
+    def await_kernels(self, progress: Progress) -> None:
+        await_kernels(progress, *(["strokes"] if self.course else kernels_for(self.unaided)))
 
     def settings(self, progress: Progress) -> Settings:
         model = self.course and self.course.model(progress)
@@ -39,6 +43,7 @@ class Order:
         return self.recipe._replace(settings=settings, pattern=pattern)
 
     def preview(self, uncertainty: bool, plane: Plane, progress: Progress) -> Previewed:
+        self.await_kernels(progress)
         if self.course and (taught := self.course.preview(plane, uncertainty, progress)):
             return taught
         flat = plane.subject().specimen(progress)

@@ -119,6 +119,9 @@ class Fold(Container):
 class Panel(Container):
     """A dock that runs one job. A subclass creates its fields, calls `arrange`, and defines `prepare`."""
 
+    #: The kind of job whose kernels are compiled first, if this is the first dock to open.
+    kernels = "segment"
+
     def __init__(self, napari_viewer: ViewerModel | None, action: str = "Run") -> None:
         super().__init__(labels=False)
         viewer = napari.current_viewer() if napari_viewer is None else napari_viewer
@@ -136,7 +139,7 @@ class Panel(Container):
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
         opengl.guard(self.viewer)
-        compile_ahead()
+        compile_ahead(self.kernels)
 
     def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:
         """Put widgets above the Run button, and others below it, which scroll.

@@ -119,6 +119,7 @@ class Segment(Panel):
         options = {"transparent": self.transparent.value, "keep_lazy": self.keep_lazy.value}
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            order.await_kernels(progress)
             settings = order.settings(lambda fraction: progress(0.0))
             specimen = subject.specimen(progress)
             steps = 1 if isinstance(specimen.data, np.ndarray) or options["keep_lazy"] else 2

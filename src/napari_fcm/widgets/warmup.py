@@ -1,48 +1,102 @@
 """Compiles the kernels ahead of the first Run. ``python -m napari_fcm.widgets.warmup`` does it now.
 
-Compiling is pure Python, and on a thread it would make the viewer stutter. So another process fills numba's
-cache, and a run takes from there whatever is ready.
+Compiling makes so many Python objects that the collector walks all of napari's several times, and stops every
+thread while it does. So another process fills numba's cache, and a job waits for the kernels that it needs.
 """
 
 import atexit
-import functools
+import contextlib
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from .. import engine
+from ..batch import Specimen, class_table, find_objects, object_table
+from ..engine import DEFAULT_METHOD
+from ..io import Settings
+
+_PATIENCE = 120  # Seconds. A process that takes longer is not waited for.
 
 
-@functools.cache
-def compile_ahead() -> "subprocess.Popen[bytes] | None":
-    """Start compiling, once for each process."""
-    if getattr(sys, "frozen", False):  # There is no interpreter to start.
-        return None
-    try:
-        process = subprocess.Popen(
+class Compiler:
+    """A process that rehearses each kind of job, starting with `first`, and names each when it is done."""
+
+    def __init__(self, first: str) -> None:
+        self._ready = {kind: threading.Event() for kind in (first, *_REHEARSALS)}
+        self._deadline = time.monotonic() + _PATIENCE
+        self.process = subprocess.Popen(
             # -P keeps the current folder, which may hold anything, off the module path.
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, *self._ready],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-    except OSError:  # The first run then compiles for itself.
-        return None
-    atexit.register(_end, process)
-    return process
+        atexit.register(self._end)
+        threading.Thread(target=self._listen, name="napari-fcm-warmup", daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self.process.stdout is not None
+        with self.process.stdout as lines:
+            for line in lines:
+                if ready := self._ready.get(line.decode(errors="replace").strip()):
+                    ready.set()
+        self._deadline = 0  # However it ended, nothing more will come.
+        self.process.wait()
+
+    def _end(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def wait(self, kind: str, meanwhile: Callable[[], object]) -> None:
+        while time.monotonic() < self._deadline and not self._ready[kind].wait(0.05):
+            meanwhile()
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    process.terminate()
-    process.wait()
+_compiler: Compiler | None = None
 
 
-def main() -> None:
-    """Do the usual jobs on tiny images, the commonest first."""
-    import numpy as np
+def compile_ahead(first: str) -> None:
+    """Start compiling, once for each process."""
+    global _compiler
+    if _compiler is None and not getattr(sys, "frozen", False):  # A frozen program has no interpreter.
+        with contextlib.suppress(OSError):  # Each job then compiles for itself.
+            _compiler = Compiler(first)
 
-    from ..batch import Specimen, analyse
-    from ..engine import segment
-    from ..io import Settings
 
+def await_kernels(progress: Callable[[float], object], *kinds: str) -> None:
+    """Wait until the cache has the kernels for these kinds of job. This belongs in a job."""
+    from .jobs import announce  # The other process need not load Qt.
+
+    def meanwhile() -> None:
+        announce("napari-fcm is preparing its kernels. The first run on a machine compiles them.")
+        progress(0.0)
+
+    if _compiler is not None:
+        for kind in kinds:
+            _compiler.wait(kind, meanwhile)
+        announce("")
+
+
+def kernels_for(settings: Settings) -> list[str]:
+    """The kinds of job in `settings`. A published method has few kernels, and compiles them itself."""
+    unaided = settings.model is None and settings.parameters.get("method", DEFAULT_METHOD) == DEFAULT_METHOD
+    needed = {
+        "segment": unaided,
+        "count": unaided and settings.parameters.get("n_clusters") == "auto",
+        "objects": settings.objects is not None,
+        "strokes": settings.model is not None,
+    }
+    return [kind for kind in needed if needed[kind]]
+
+
+def _discs() -> Iterator[tuple[np.ndarray, str]]:
+    """Tiny images with their axes, the commonest kind first."""
     for shape, axes, dtype in [
         ((64, 64), "YX", "uint16"),
         ((64, 64), "YX", "uint8"),
@@ -52,11 +106,46 @@ def main() -> None:
     ]:
         rows, columns = np.indices(shape)[axes.index("Y") :][:2]
         discs = np.hypot(rows % 32 - 16, columns % 32 - 16) < 9
-        image = np.random.default_rng(0).normal(60 + 100 * discs, 8).astype(dtype)
-        analyse(Specimen(image, axes), Settings(objects={}))
+        yield np.random.default_rng(0).normal(60 + 100 * discs, 8).astype(dtype), axes
+
+
+def _segment() -> None:
+    for image, axes in _discs():
+        for count in 2, 3:
+            engine.segment(image, count, axes=axes)
+
+
+def _count() -> None:
+    engine.segment(next(_discs())[0], "auto").fractions.sum()
+
+
+def _objects() -> None:
+    for image, axes in _discs():
+        specimen, settings = Specimen(image, axes), Settings(objects={}).checked()
+        labels = np.uint8(1) + ((image[..., 0] if "S" in axes else image) > 110)
+        class_table(specimen, labels)
+        objects = find_objects(specimen, labels, settings)[0]
+        object_table(specimen, objects, settings)
+        object_table(specimen, objects.astype(np.uint16), settings)  # As they come back from their layer.
+
+
+def _strokes() -> None:
     strokes = np.zeros((64, 64), np.uint8)
     strokes[16, 12:20], strokes[32] = 2, 1
-    segment(image[0], 2, strokes=strokes)
+    engine.segment(next(_discs())[0], 2, strokes=strokes)
+
+
+_REHEARSALS = {"segment": _segment, "count": _count, "objects": _objects, "strokes": _strokes}
+
+
+def main() -> None:
+    from ..engine.analysis.measure.class_sums import add_up
+
+    if cast(Any, add_up).stats.cache_path is None:
+        sys.exit("No folder can hold the compiled kernels: set NUMBA_CACHE_DIR to one that is writable.")
+    for kind in sys.argv[1:] or _REHEARSALS:
+        _REHEARSALS[kind]()
+        print(kind, flush=True)
 
 
 if __name__ == "__main__":
