@@ -160,9 +160,15 @@ def object_table(
     progress: Progress = None,
     labels: Any = None,
     names: Mapping[int, str] | None = None,
+    cells: Any = None,
 ) -> Table:
-    """A row for each object. Where classes were joined, `labels` tell each object's own."""
+    """A row for each object. Where classes were joined, `labels` tell each object's own.
+
+    `cells` save growing them again, if that has been done in the channel that the settings name.
+    """
     specimen, options = specimen.named(settings), dict(settings.measurements)
+    if cells is not None:
+        options |= {"cell_channel": None, "cells": cells}
     for name, channel in options.items():
         if name.endswith("_channel") and channel is not None:
             number = specimen.channel_number(channel)

@@ -11,6 +11,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ..batch import Specimen
+from ..batch.steps import class_names
 from .arrays import Pixels, as_array, load_if_small
 from .axes import LayerAndAxes
 from .fields import LayerChoice
@@ -44,7 +45,7 @@ class LabelledLayers:
     def names(self) -> dict[int, str] | None:
         """The name of each class of the run behind the labels."""
         result = self.origin and self.origin.result
-        return dict(zip(result.classes, result.names, strict=True)) if result else None
+        return class_names(result) if result else None
 
     def names_in(self, labels: Any, result: Any) -> dict[int, str] | None:
         """`names`, with any class that has been painted in since. `result` is what `read` gave."""

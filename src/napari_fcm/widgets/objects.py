@@ -1,7 +1,7 @@
 """Ties a table of objects to their layer: its features, and the way from a row to its object."""
 
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .outputs import Output
 
 #: A chosen object is brought to at least this many screen pixels across.
 _LEGIBLE = 60
+_REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
 #: The columns of each layer's features that are measurements from here.
 _written: weakref.WeakKeyDictionary[Layer, set[str]] = weakref.WeakKeyDictionary()
 
@@ -51,21 +52,29 @@ def as_features(columns: Mapping[str, Any]) -> dict[str, Any]:
     return {"index": columns["label"], **columns}
 
 
-def measured_regions(
-    specimen: Specimen, objects: np.ndarray, settings: Settings, grid: LayerGrid
-) -> Iterator[Output]:
+def as_layer_data(objects: np.ndarray, grid: LayerGrid) -> np.ndarray:
+    """In 16 bits, if that leaves room to paint. To colour wider labels, napari compiles on the GUI thread."""
+    return over_channels(objects.astype(np.uint16) if objects.max() < 2**15 else objects, grid)
+
+
+def measured_regions(specimen: Specimen, objects: np.ndarray, settings: Settings) -> dict[str, np.ndarray]:
     """The cells and spots that the measurements are made in, to check by eye. This belongs in a job."""
-    options = settings.measurements
-    for kind, channel in {"cells": options["cell_channel"], "spots": options["spot_channel"]}.items():
-        if channel is not None:
-            stain = specimen.segmented(Settings(channels=[channel]))
+    options, regions = settings.measurements, {}
+    for kind, option in _REGIONS.items():
+        if options[option] is not None:
+            stain = specimen.segmented(Settings(channels=[options[option]]))
             geometry: dict[str, Any] = {"axes": stain.axes, "spacing": stain.spacing}
             if kind == "cells":
                 labels = engine.grow_objects(objects, stain.data, **geometry)
             else:
                 labels = engine.find_spots(stain.data, spot_size=options["spot_size"], **geometry)
-            data = over_channels(np.asarray(labels), grid)
-            yield Output(kind, "labels", data, {"channel": channel}, {"opacity": 1}, outlined=kind == "cells")
+            regions[kind] = np.asarray(labels)
+    return regions
+
+
+def region_output(kind: str, labels: np.ndarray, settings: Settings, grid: LayerGrid) -> Output:
+    data, record = as_layer_data(labels, grid), {"channel": settings.measurements[_REGIONS[kind]]}
+    return Output(kind, "labels", data, record, {"opacity": 1}, outlined=kind == "cells")
 
 
 def go_to(viewer: ViewerModel, layer: Layer, grid: LayerGrid, row: Mapping[str, Any]) -> None:

@@ -23,11 +23,12 @@ from .edits import Follower
 from .fields import ParameterForm
 from .jobs import Progress, Work, part
 from .labelled import LabelledForm, LabelledLayers
-from .objects import Features, as_features, go_to, measured_regions
+from .objects import Features, as_features, as_layer_data, go_to, measured_regions, region_output
 from .outputs import Output, Publisher, Recipe, latest, published
 from .panel import Fold, Panel, ask_path, column, row
 from .recipes import SETTINGS_FILES, recipe_of, saving
 from .table import ResultsTable
+from .warmup import await_kernels
 
 _EXPORTS = {
     "rois": ("ImageJ ROIs…", "ImageJ ROI set (*.zip)", "RoiSet.zip"),
@@ -46,6 +47,8 @@ class _Shown:
 
 class SplitObjects(Panel):
     """Makes a layer with one label for each object, and a row for each in the layer's `features`."""
+
+    kernels = "objects"
 
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Split and count")
@@ -146,6 +149,7 @@ class SplitObjects(Panel):
         recipe, publish = self._recipe(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            await_kernels(progress, self.kernels)
             labels, specimen, result = chosen.read(progress)
             names = chosen.names_in(labels, result)
             objects, classes = find_objects(specimen, labels, settings, part(progress, 0, 2), names)
@@ -155,19 +159,19 @@ class SplitObjects(Panel):
                 objects = replace(
                     chosen.labels, data=levels[0] if isinstance(levels, list) else levels
                 ).labels(grid)
-            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names)
+            regions = {}
             if levels is None:
-                # To colour wider labels, napari compiles on the GUI thread.
-                narrow = objects.astype(np.uint16) if len(columns["label"]) < 2**15 else objects
-                levels = over_channels(narrow, grid)
+                levels = as_layer_data(objects, grid)
+                with reporting(lambda fraction: progress(0.5)):
+                    regions = measured_regions(specimen, objects, settings)
+            cells = regions.get("cells")
+            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names, cells)
             options = dict(settings.objects or {}) | {"axes": specimen.axes, "spacing": grid.spacing}
             record = {"classes": classes, "parameters": options, "unit": grid.unit}
             features = {"features": as_features(columns)}
             yield lambda: self.follower.follow(None)
-            if isinstance(objects, np.ndarray):
-                with reporting(lambda fraction: progress(1.0)):
-                    regions = list(measured_regions(specimen, objects, settings, grid))
-                yield from map(publish, regions)
+            for kind, region in regions.items():
+                yield publish(region_output(kind, region, settings, grid))
             if chosen.names:  # Segment's classes would tint the image around the objects.
                 yield lambda: setattr(grid.layer, "visible", False)
             yield publish(
@@ -192,6 +196,7 @@ class SplitObjects(Panel):
         edited = Pixels.of(shown.features.layer, chosen.grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            await_kernels(progress, self.kernels)
             labels, specimen, result = chosen.read(progress)
             objects = load_if_small(edited.labels(chosen.grid), progress)
             classes = None if shown.features.layer is chosen.grid.layer else labels

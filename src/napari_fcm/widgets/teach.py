@@ -10,6 +10,7 @@ from magicgui.widgets import CheckBox, Container, PushButton
 from napari.layers import Image, Labels, Layer
 from psygnal import SignalInstance
 
+from ..batch.steps import class_names
 from ..io import Settings
 from .arrays import Pixels, over_channels
 from .classes import ClassList
@@ -201,7 +202,7 @@ class TeachForm(Container):
         """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
         self.opened, self._strokes, self._subjects = model, {}, {}
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
-        self.classes.names = dict(zip(model.classes, model.names, strict=True))
+        self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
         self.keep.value = self.enabled_box.value = True
         for layer in [self._inputs.image.value, *self._viewer.layers]:
