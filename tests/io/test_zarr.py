@@ -1,8 +1,9 @@
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
 
-from napari_fcm.io import list_series, read_image, read_labels, write_image
+from napari_fcm.io import lazy, list_series, read_image, read_labels, write_image
 from napari_fcm.io.image import AmbiguousFileError
 from napari_fcm.io.sources import find_sources, fingerprint
 
@@ -141,3 +142,21 @@ def test_a_shape_that_no_chunks_bear_out_is_refused(tmp_path):
     zarr.create_array(tmp_path / "a.zarr", shape=(10**5,) * 3, chunks=(8, 8, 8), dtype="u1")[0, 0, 0] = 1
     with pytest.raises(ValueError, match="header claims"):
         read_image(tmp_path / "a.zarr")
+
+
+def test_a_frame_of_one_channel_is_read_without_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 2**14)
+    frames = da.ones((4, 3, 128, 128), dtype="u2", chunks=(1, 1, 32, 32))
+    write_image(tmp_path / "large.zarr", frames, axes="TCYX")
+    write_image(tmp_path / "small.zarr", frames[..., :64, :64], axes="TCYX")
+    assert read_image(tmp_path / "large.zarr").data.chunksize == (1, 1, 64, 128)
+    assert read_image(tmp_path / "small.zarr").data.chunksize == (2, 1, 64, 64)
+
+
+def test_a_mapped_file_becomes_lazy_without_being_copied(tmp_path, monkeypatch):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 64)
+    mapped = np.memmap(tmp_path / "raw", np.uint8, "w+", shape=(20, 30))
+    blocks = lazy.as_dask(mapped, (8, 8))
+    mapped[:] = np.arange(30)
+    assert blocks.npartitions == 12
+    np.testing.assert_array_equal(blocks.compute(), mapped)

@@ -83,7 +83,10 @@ def produce(
 
     if analysis.objects is not None:
         write_objects(analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in kinds})
-    shown, names = replace(ImageFile.plain(chosen.data, chosen.axes), affine=grid.affine), class_names(result)
+    labels, names = lazy.in_chunks(labels, specimen.label_axes), class_names(result)
+    shown = replace(
+        ImageFile.plain(lazy.in_chunks(chosen.data, chosen.axes), chosen.axes), affine=grid.affine
+    )
     if "overlay" in kinds:
         caption = f"{result.parameters['method']}, {result.n_clusters} classes"
         save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem, chosen.spacing)

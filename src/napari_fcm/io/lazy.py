@@ -2,6 +2,7 @@
 
 import functools
 import os
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,19 +26,31 @@ def require_room(n_bytes: int, what: str) -> None:
         raise MemoryError(f"{what} needs {4 * n_bytes / 2**30:.1f} GiB of free memory")
 
 
-def as_dask(array: Any, stored_chunks: Sequence[int]) -> Any:
-    """A dask array whose blocks are whole numbers of the stored chunks, so none is decoded twice."""
+def as_dask(array: Any, stored_chunks: Sequence[int], axes: str = "", most_bytes: int | None = None) -> Any:
+    """A dask array whose blocks are whole numbers of the stored chunks, so none is decoded twice.
+
+    dask decodes a whole block for any part of it. So, given the `axes`, a block keeps to one channel, and to
+    one frame unless that is small.
+    """
     import dask.array as da
 
+    letters = axes.ljust(len(array.shape))
     chunks = [max(1, min(chunk, length)) for chunk, length in zip(stored_chunks, array.shape, strict=True)]
-    while 2 * np.prod(chunks) * array.dtype.itemsize <= BLOCK_BYTES:
-        short = [axis for axis, length in enumerate(array.shape) if chunks[axis] < length]
+    while 2 * np.prod(chunks) * array.dtype.itemsize <= (most_bytes or BLOCK_BYTES):
+        short = [i for i, length in enumerate(array.shape) if chunks[i] < length and letters[i] != "C"]
         if not short:
             break
-        axis = min(reversed(short), key=chunks.__getitem__)
+        axis = min(reversed(short), key=lambda i: (letters[i] == "T", chunks[i]))
         chunks[axis] = min(2 * chunks[axis], array.shape[axis])
     meta = np.empty((0,) * len(chunks), array.dtype)
-    return da.from_array(array, chunks=tuple(chunks), name=False, meta=meta)
+    if not isinstance(array, np.ndarray):
+        return da.from_array(array, chunks=tuple(chunks), name=False, meta=meta)
+    # `from_array` would copy it, and so read all of a file that is mapped into memory.
+    name, lengths = f"views-{uuid.uuid4().hex}", da.core.normalize_chunks(tuple(chunks), array.shape)
+    places = zip(np.ndindex(*map(len, lengths)), da.core.slices_from_chunks(lengths), strict=True)
+    return da.Array(
+        {(name, *index): np.asarray(array[box]) for index, box in places}, name, lengths, meta=meta
+    )
 
 
 def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
@@ -50,6 +63,16 @@ def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
     if source is array:
         return array.rechunk(tuple(blocks))
     return da.from_array(source, chunks=tuple(blocks), name=False, meta=array._meta)
+
+
+def in_chunks(array: Any, axes: str) -> Any:
+    """An array for reading in small boxes: one that wraps a store gets blocks as small as its chunks."""
+    if not hasattr(array, "dask"):
+        return array
+    from ..engine._run.lazy.graph import zarr_behind
+
+    source = zarr_behind(array)
+    return array if source is array else as_dask(source, source.chunks, axes, _CHUNK_BYTES)
 
 
 def chunks_to_store(array: Any) -> tuple[int, ...]:

@@ -113,7 +113,9 @@ def read(path: Path, query: Query) -> ImageFile:
     dims = [Axis.of(letters[i] or UNKNOWN, scale[i], axes[i].get("unit"), origin[i]) for i in kept]
     dims = [replace(a, descending=bool(a.step and scale[i] < 0)) for a, i in zip(dims, kept, strict=True)]
     index = tuple(at.get(axis, slice(None)) for axis in range(array.ndim))
-    data, *levels = (lazy.as_dask(each, each.chunks)[index] for each in arrays)
+    # Stage positions are read apart, as channels are.
+    roles = "".join("C" if i in at else letter or UNKNOWN for i, letter in enumerate(letters))
+    data, *levels = (lazy.as_dask(each, each.chunks, roles)[index] for each in arrays)
     image = ImageFile(data, tuple(dims), header=header, levels=tuple(levels))
     image = with_channels(image, [names] + [[]] * (image.letters.count("C") - 1))
     if None in letters and image.letters.count(UNKNOWN) == 1:  # It has a name, so it need not be depth.

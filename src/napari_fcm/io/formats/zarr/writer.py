@@ -47,7 +47,7 @@ def _order(image: ImageFile) -> list[int]:
 def _chunked(image: ImageFile) -> ImageFile:
     if is_lazy(image.data):
         return image
-    return replace(image, data=lazy.as_dask(image.data, (1,) * image.data.ndim))
+    return replace(image, data=lazy.as_dask(image.data, (1,) * image.data.ndim, image.letters))
 
 
 def _header(image: ImageFile) -> Header:
