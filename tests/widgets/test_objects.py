@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 
+from napari_fcm import engine
 from napari_fcm.widgets import arrays
 
 
@@ -119,6 +120,11 @@ def test_the_cells_and_spots_that_are_measured_are_shown(user, discs):
     cells, found = (user.viewer.layers[f"a labels {kind}"].data[0] for kind in ("cells", "spots"))
     np.testing.assert_array_equal(split.table.columns["cell_area"], np.bincount(cells.ravel())[1:])
     assert split.table.columns["spots"].sum() == found.max() == 1
+    objects, image = (user.viewer.layers[name].data for name in ("a labels objects", "a"))
+    expected = engine.measure_objects(objects[0], image, axes="CYX", cell_channel=1, spot_channel=2)
+    assert [name for name in split.table.columns if name in expected] == list(expected)
+    for name, column in expected.items():
+        np.testing.assert_array_equal(split.table.columns[name], column)
 
 
 def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypatch, tmp_path):

@@ -7,19 +7,22 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .. import engine
 from ..engine.parameters import suggest
+from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
 from .specimen import Specimen
 
 Progress = Callable[[float], object] | None
 Table = dict[str, np.ndarray]
 
+#: What else can be measured around objects, and the option that names its channel.
+REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
 _POWERS = {"length": "", "area": "²", "volume": "³"}
 
 # Callers show `result.warnings` beside the image's name. `catch_warnings` would not be safe among threads.
@@ -102,6 +105,11 @@ def class_names(result: Any) -> dict[int, str]:
     return dict(zip(result.classes, result.names, strict=True))
 
 
+def are_named(names: Mapping[int, str]) -> bool:
+    """Whether any class has a name besides its number."""
+    return any(name != f"class {number}" for number, name in names.items())
+
+
 def find_objects(
     specimen: Specimen,
     labels: Any,
@@ -111,7 +119,7 @@ def find_objects(
 ) -> tuple[Any, list[int]]:
     """Split the chosen classes into objects. Returns the objects, and the classes' numbers."""
     options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
-    chosen = specimen.segmented(settings)
+    chosen, labels = _for_tiles(specimen).segmented(settings), in_chunks(labels, specimen.label_axes)
     if names is None and settings.model is not None:
         names = class_names(settings.model)
     del options["classes"]
@@ -148,7 +156,7 @@ def class_table(
     table = engine.measure_classes(
         labels, specimen.data, memberships=shares, classes=classes, **_description(specimen)
     )
-    if names and any(name != f"class {number}" for number, name in names.items()):
+    if names and are_named(names):
         table = _inserted(table, "label", "class", [names[label] for label in table["label"].tolist()])
     return _with_unit(table, specimen)
 
@@ -160,15 +168,16 @@ def object_table(
     progress: Progress = None,
     labels: Any = None,
     names: Mapping[int, str] | None = None,
-    cells: Any = None,
+    regions: Mapping[str, Any] = {},
 ) -> Table:
     """A row for each object. Where classes were joined, `labels` tell each object's own.
 
-    `cells` save growing them again, if that has been done in the channel that the settings name.
+    `regions` are the ``"cells"`` and ``"spots"`` of the settings' channels, if they have been found already.
     """
-    specimen, options = specimen.named(settings), dict(settings.measurements)
-    if cells is not None:
-        options |= {"cell_channel": None, "cells": cells}
+    specimen, options = _for_tiles(specimen).named(settings), dict(settings.measurements)
+    objects, labels = (in_chunks(array, specimen.label_axes) for array in (objects, labels))
+    for kind, region in regions.items():
+        options |= {REGIONS[kind]: None, kind: region}
     for name, channel in options.items():
         if name.endswith("_channel") and channel is not None:
             number = specimen.channel_number(channel)
@@ -200,6 +209,10 @@ def image_table(specimen: Specimen, objects: Table | None, classes: Sequence[str
 
 def part(progress: Progress, start: float, stop: float) -> Progress:
     return None if progress is None else lambda fraction: progress(start + fraction * (stop - start))
+
+
+def _for_tiles(specimen: Specimen) -> Specimen:
+    return replace(specimen, data=in_chunks(specimen.data, specimen.axes))
 
 
 def _window_spacing(specimen: Specimen, settings: Settings) -> Sequence[float] | None:

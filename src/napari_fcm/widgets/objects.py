@@ -10,6 +10,7 @@ from napari.layers import Layer
 
 from .. import engine
 from ..batch import Specimen
+from ..batch.steps import REGIONS
 from ..io import Settings
 from .arrays import over_channels
 from .grid import LayerGrid, conversion
@@ -17,7 +18,6 @@ from .outputs import Output
 
 #: A chosen object is brought to at least this many screen pixels across.
 _LEGIBLE = 60
-_REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
 #: The columns of each layer's features that are measurements from here.
 _written: weakref.WeakKeyDictionary[Layer, set[str]] = weakref.WeakKeyDictionary()
 
@@ -60,7 +60,7 @@ def as_layer_data(objects: np.ndarray, grid: LayerGrid) -> np.ndarray:
 def measured_regions(specimen: Specimen, objects: np.ndarray, settings: Settings) -> dict[str, np.ndarray]:
     """The cells and spots that the measurements are made in, to check by eye. This belongs in a job."""
     options, regions = settings.measurements, {}
-    for kind, option in _REGIONS.items():
+    for kind, option in REGIONS.items():
         if options[option] is not None:
             stain = specimen.segmented(Settings(channels=[options[option]]))
             geometry: dict[str, Any] = {"axes": stain.axes, "spacing": stain.spacing}
@@ -73,7 +73,7 @@ def measured_regions(specimen: Specimen, objects: np.ndarray, settings: Settings
 
 
 def region_output(kind: str, labels: np.ndarray, settings: Settings, grid: LayerGrid) -> Output:
-    data, record = as_layer_data(labels, grid), {"channel": settings.measurements[_REGIONS[kind]]}
+    data, record = as_layer_data(labels, grid), {"channel": settings.measurements[REGIONS[kind]]}
     return Output(kind, "labels", data, record, {"opacity": 1}, outlined=kind == "cells")
 
 

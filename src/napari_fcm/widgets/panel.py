@@ -217,9 +217,10 @@ class Panel(Container):
 
     def _advance(self, fraction: float, notice: str) -> None:
         self.progress_bar.value = int(100 * fraction)
-        if notice != self._notice:
-            self._notice = notice
+        # A notice that is withdrawn must not take with it what the job has said since.
+        if notice != self._notice and (notice or self.status.value == self._notice):
             self.status.say(notice)
+        self._notice = notice
 
     def _end(self, error: Exception | None) -> None:
         self._set_running(False)

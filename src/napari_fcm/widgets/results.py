@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..batch.steps import are_named, class_names
 from .arrays import over_channels, store
 from .colours import class_colormap
 from .jobs import Progress
@@ -47,7 +48,7 @@ def labels_output(
     if not isinstance(labels, np.ndarray) and not keep_lazy:
         labels = store(labels, progress, pyramid=bool(subject.channels[0].levels))
     style = {"colormap": class_colormap(transparent), "opacity": 0.5}
-    named = any(name != f"class {number}" for number, name in zip(result.classes, result.names, strict=True))
+    named = are_named(class_names(result))
     state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
     return Output(kind, "labels", labels, record(subject, result), style, state, result=result, recipe=recipe)
 

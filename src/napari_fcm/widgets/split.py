@@ -164,8 +164,7 @@ class SplitObjects(Panel):
                 levels = as_layer_data(objects, grid)
                 with reporting(lambda fraction: progress(0.5)):
                     regions = measured_regions(specimen, objects, settings)
-            cells = regions.get("cells")
-            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names, cells)
+            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names, regions)
             options = dict(settings.objects or {}) | {"axes": specimen.axes, "spacing": grid.spacing}
             record = {"classes": classes, "parameters": options, "unit": grid.unit}
             features = {"features": as_features(columns)}

@@ -204,7 +204,7 @@ def join(pieces: Sequence[np.ndarray], places: Sequence[Box], box: Box) -> np.nd
     shape = (*pieces[0].shape[: -len(box)], *(part.stop - part.start for part in box))
     out = np.empty(shape, pieces[0].dtype)
     for piece, place in zip(pieces, places, strict=True):
-        out[..., *place] = piece
+        out[(..., *place)] = piece
     return out
 
 
