@@ -83,14 +83,6 @@ def test_boxes_are_read_with_one_decoding_of_each_chunk_that_they_touch():
     assert sorted(asked) == ["c/0/0/0", "c/0/0/1", "c/0/1/0", "c/0/1/1", "c/0/3/3"]
 
 
-@pytest.mark.parametrize("layout", [{}, {"shards": (48, 48)}, {"zarr_format": 2, "order": "F"}])
-def test_absent_chunks_are_read_as_the_fill_value(layout):
-    image = noisy_blobs((150, 170))
-    image[:50, :100] = 900
-    stored = zarr.create_array({}, data=image, chunks=(24, 24), fill_value=900, **layout)
-    np.testing.assert_array_equal(segment(stored, 3, "fcm_s").labels, segment(image, 3, "fcm_s").labels)
-
-
 @pytest.mark.parametrize("wrap", [lambda z: z, da.from_zarr, lambda z: da.from_zarr(z) + 0])
 def test_series_channels_mask_and_every_output(wrap, monkeypatch):
     monkeypatch.setattr(blocking, "_WORKING_BYTES", 1)

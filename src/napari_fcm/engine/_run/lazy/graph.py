@@ -142,13 +142,10 @@ def zarr_behind(array: da.Array) -> Any:
     layers, source = array.dask.layers, f"original-{array.name}"
     if len(layers) == 2 and source in layers:
         store = layers[source][source]
-        if _is_zarr(store) and (store.shape, store.dtype) == (array.shape, array.dtype):
+        is_zarr = type(store).__module__.startswith("zarr.")
+        if is_zarr and (store.shape, store.dtype) == (array.shape, array.dtype):
             return store
     return array
-
-
-def _is_zarr(store: Any) -> bool:
-    return type(store).__module__.startswith("zarr.")
 
 
 def _call(
@@ -182,12 +179,7 @@ def _read(store: Any, index: Box) -> np.ndarray:
     step *= -(-_LAYER_BYTES * shape[axis] // (step * out.nbytes))
     for edge in range(first - first % step, last, step):
         part = (*index[:axis], slice(max(edge, first), min(edge + step, last)), *index[axis + 1 :])
-        if _is_zarr(store):  # Straight into place, which saves fresh memory and a copy.
-            from zarr.buffer.cpu import NDBuffer
-
-            store.get_basic_selection(part, out=NDBuffer.from_numpy_array(out[relative(part, index)]))
-        else:
-            out[relative(part, index)] = store[part]
+        out[relative(part, index)] = store[part]
         report()
     return out
 
@@ -201,10 +193,10 @@ def join(pieces: Sequence[np.ndarray], places: Sequence[Box], box: Box) -> np.nd
     """An array of the shape of `box`, from pieces that fill it. They may have further leading axes."""
     if len(pieces) == 1:
         return pieces[0]
-    shape = (*pieces[0].shape[: -len(box)], *(part.stop - part.start for part in box))
-    out = np.empty(shape, pieces[0].dtype)
+    leading = pieces[0].shape[: -len(box)]
+    out = np.empty((*leading, *(part.stop - part.start for part in box)), pieces[0].dtype)
     for piece, place in zip(pieces, places, strict=True):
-        out[(..., *place)] = piece
+        out[(slice(None),) * len(leading) + place] = piece
     return out
 
 
