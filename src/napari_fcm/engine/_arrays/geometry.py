@@ -38,6 +38,12 @@ class Geometry:
         """
         return _radii(self, radius)
 
+    @functools.cached_property
+    def plane(self) -> list[int]:
+        """The axes of the plane in which the image was taken: the finest two, and among equals the last."""
+        near = [axis for axis in (2, 1, 0) if self.radii(1)[axis]]
+        return sorted(near, key=lambda axis: round(self.steps[axis], 2))[:2]
+
     @property
     def box(self) -> Box:
         return tuple(slice(0, length) for length in self.shape)

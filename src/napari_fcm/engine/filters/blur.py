@@ -51,15 +51,19 @@ def _strips(shape: tuple[int, ...], steps: tuple[float, ...]) -> list[tuple[floa
 def coverage(frame: Frame, sigma: float) -> np.ndarray:
     """The (size,) blur of an image of ones: 1, but less towards the edges of the whole image."""
     grid, profiles = frame.grid, []
-    for box, length, step in zip(frame.box, grid.geometry.shape, grid.geometry.steps, strict=True):
+    for box, size, length, step in zip(
+        frame.box, grid.padded, grid.geometry.shape, grid.geometry.steps, strict=True
+    ):
         gaps, sides, reach = _passes(sigma / step)
         start, stop = max(box.start - reach, 0), min(box.stop + reach, length)
-        line = np.ones(stop - start, f32)
+        line = np.ones(max(stop, box.start + size) - start, f32)
         if reach:
-            _filter(line, (len(line), 1, 1, 1), gaps, sides, (0, 1))
-        profiles.append(line[box.start - start : box.stop - start])
-    out = grid.blank(f32)
-    np.multiply((profiles[0][:, None] * profiles[1])[..., None], profiles[2], out=grid.view(out))
+            _filter(line, (stop - start, 1, 1, 1), gaps, sides, (0, 1))
+        profiles.append(line[box.start - start :][:size])
+    out = np.empty(grid.size, f32)
+    rows = out[grid.start : grid.stop].reshape(-1, grid.padded[2])
+    np.multiply((profiles[0][:, None] * profiles[1]).reshape(-1, 1), profiles[2], out=rows)
+    out[: grid.start] = out[grid.stop :] = 1
     return out
 
 
@@ -70,7 +74,7 @@ def blur_reach(geometry: Geometry, sigma: float) -> list[int]:
 
 @functools.lru_cache(64)
 def _passes(sigma: float) -> tuple[np.ndarray, np.ndarray, int]:
-    """Gaps of 1, 1, 2, 4, ... for filters (side, 1 − 2·side, side) of total variance sigma², and their sum."""
+    """Gaps of 1, 1, 2, 4, ... for filters (side, 1 − 2·side, side) of variance sigma² in all; their sum."""
     gaps: list[int] = []
     sides, left = [], sigma**2
     while left > 0.01:

@@ -1,7 +1,6 @@
 """The peaks of a frame's denoised histogram: the number of classes, and where they lie."""
 
 import numpy as np
-from scipy import ndimage
 
 from .._arrays.frame import Frame
 from ..filters.median import median
@@ -15,6 +14,8 @@ _SIGNIFICANCE = 2.0  # and by this many standard errors of a count.
 
 def find_peaks(frame: Frame) -> np.ndarray:
     """The (n, C) scaled values of the peaks, the most prominent first. There is at least one."""
+    from scipy import ndimage  # It takes a tenth of a second, which most runs can spare.
+
     smooth = mean(frame, mean(frame, median(frame, frame.data)))
     _, roughness = mean_and_variance(frame, smooth)
     index, weights = frame.sample(2**18)

@@ -65,7 +65,7 @@ PARAMETERS = (
     memory=0.6,
     faint=True,
     scale_free=True,
-    least_shared=2**16,
+    least_shared=2**15,
 )
 def auto(frame: Frame, p: Settings) -> Solver:
     """Adapts to the image's noise, uneven light and unequal classes, with nothing to tune.

@@ -15,7 +15,7 @@ from ..._compute.ranks import quantile
 from .classes import Classes, describe, floor_along, has_rival, project, search, settle
 from .constants import NOISE_SAMPLES, SAMPLES, K
 from .emptiness import is_noise, outstanding
-from .lattice import Lattice, finest_axes
+from .lattice import Lattice
 from .noise import Noise
 from .scale import correlations, half_length
 from .shading import Shading, levelled_images
@@ -161,7 +161,7 @@ class Estimator:
                 fits[channel].update(np.zeros(len(levelled), np.uint8), 1, 0.0)
                 levelled, tilts = (
                     fits[channel].levelled,
-                    functools.partial(fits[channel].tilts, finest_axes(frame)),
+                    functools.partial(fits[channel].tilts, frame.grid.geometry.plane),
                 )
             if not is_noise(frame, guide, lattice, levelled, tilts, self.noises[channel].sigma, quantum):
                 return None
@@ -205,7 +205,7 @@ class Estimator:
 
     def _texture(self, axis: np.ndarray, labels: np.ndarray, lag: int) -> float:
         """The median in the rougher class of a pixel's least step, since its others may cross an edge."""
-        steps = self.lattice.steps(self.frame, self.guide, finest_axes(self.frame), lag)[0]
+        steps = self.lattice.steps(self.frame, self.guide, self.frame.grid.geometry.plane, lag)[0]
         sizes = np.abs(project(axis, steps.reshape(len(steps), -1))).reshape(steps.shape[1:])
         least, second = sizes.min(axis=0) if len(sizes) else np.zeros(len(labels), f32), labels.astype(f32)
         medians = [quantile(least, own, 0.5) for own in (1 - second, second) if np.count_nonzero(own)]
@@ -215,7 +215,7 @@ class Estimator:
         frame, axis, levels, tilts = self.frame, classes.axis, classes.levels.tolist(), None
         level = project(axis, _values_of(fits) if fits else self.values)
         if fits:
-            each = [fit.tilts(finest_axes(frame)) for fit in fits]
+            each = [fit.tilts(frame.grid.geometry.plane) for fit in fits]
             tilts = each[0] if len(each) == 1 else np.einsum("c,can->an", axis.astype(f32), each)
         found = correlations(
             frame, self.guide, self.lattice, axis, level, (min(levels), max(levels)), tilts, 0.5
@@ -237,7 +237,7 @@ class Estimator:
             weights /= squares * np.sqrt(squares)
         if frame.inside is not None and not frame.weights.size:
             # A mask is seldom exact, so its rim holds some of what it was meant to leave out.
-            exists = lattice.steps(frame, self.guide[:0], finest_axes(frame), 4)[1]
+            exists = lattice.steps(frame, self.guide[:0], frame.grid.geometry.plane, 4)[1]
             for both in exists[::2] * exists[1::2]:
                 weights[both == 0] *= K.minor
         return weights

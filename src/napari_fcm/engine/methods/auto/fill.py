@@ -4,12 +4,11 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from ..._arrays.frame import Frame
 from ..._arrays.intensity import Scale
 from .constants import K
-from .lattice import Lattice, finest_axes
+from .lattice import Lattice
 
 
 def find_fill(frame: Frame) -> np.ndarray | None:
@@ -34,7 +33,7 @@ def find_fill(frame: Frame) -> np.ndarray | None:
     own = filled[0, lattice.index] > 0
     if own.all() or not own.any():
         return None
-    steps = lattice.steps(frame, filled, finest_axes(frame), 1)[0][0] < 0
+    steps = lattice.steps(frame, filled, frame.grid.geometry.plane, 1)[0][0] < 0
     # Clipped noise and chance leave the value scattered, with other values on opposite sides of it.
     scattered = (steps[::2] & steps[1::2]).any(axis=0)
     if np.average(scattered, weights=lattice.counts) > K.trim * min(
@@ -63,7 +62,7 @@ def _border(frame: Frame) -> np.ndarray:
     geometry, depth = frame.grid.geometry, frame.grid.shape[0] // len(frame.origins)
     starts = frame.origins.T.tolist()
     image, inside, found = frame.image, frame.inside, [frame.image[:, :0, 0, 0]]
-    for axis in finest_axes(frame):
+    for axis in frame.grid.geometry.plane:
         length = frame.grid.shape[axis] if axis else depth
         for end, (tile, start) in itertools.product((0, geometry.shape[axis] - 1), enumerate(starts[axis])):
             if 0 <= end - start < length:
@@ -77,14 +76,16 @@ def _border(frame: Frame) -> np.ndarray:
 
 def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray) -> bool:
     """Whether the subject starts with a step. Objects on a background that was clipped fade out instead."""
-    crossing = lattice.steps(frame, filled, finest_axes(frame), 4)[0][0] != 0
-    steps = np.abs(lattice.steps(frame, frame.data, finest_axes(frame), 4)[0][:, crossing])
+    crossing = lattice.steps(frame, filled, frame.grid.geometry.plane, 4)[0][0] != 0
+    steps = np.abs(lattice.steps(frame, frame.data, frame.grid.geometry.plane, 4)[0][:, crossing])
     low, high = np.quantile(frame.data[:, lattice.index[~own]], (K.trim, 1 - K.trim), axis=1)
     return bool(steps.size and (np.median(steps, axis=1) >= K.impulse_height * (high - low)).any())
 
 
 def _is_one_subject(frame: Frame, lattice: Lattice, own: np.ndarray) -> bool:
     """Whether the rest is one solid region on a coarse grid, and not objects with the value between them."""
+    from scipy import ndimage
+
     positions = frame.positions(lattice.index)
     low, high = positions[:, ~own].min(axis=1, keepdims=True), positions[:, ~own].max(axis=1, keepdims=True)
     within = ((positions >= low) & (positions <= high)).all(axis=0)

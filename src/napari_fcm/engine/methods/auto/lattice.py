@@ -112,17 +112,6 @@ def _shared(
     return _complete(Grid(shape, geometry, radius), origin, count)
 
 
-def finest_axes(frame: Frame) -> list[int]:
-    """The axes of the plane in which the image was taken: the finest two, and among equals the last."""
-    return _finest(frame.grid.geometry)
-
-
-@functools.lru_cache(64)
-def _finest(geometry: Geometry) -> list[int]:
-    near = [axis for axis in (2, 1, 0) if geometry.radii(1)[axis]]
-    return sorted(near, key=lambda axis: round(geometry.steps[axis], 2))[:2]
-
-
 @functools.lru_cache(64)
 def _spread(shape: tuple[int, ...], count: int) -> list[np.ndarray]:
     """Coordinates along each axis, about `count` in product, jittered so that no pattern can alias them."""

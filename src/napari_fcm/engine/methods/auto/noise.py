@@ -14,7 +14,6 @@ from ..._compute.jit import kernel
 from ..._compute.ranks import quantile
 from ...filters.statistics import difference_filter
 from .constants import K
-from .lattice import finest_axes
 
 MEDIAN_TO_SIGMA = 1.4826  # For a normal distribution.
 _SURVEYED_BLOCKS = 300
@@ -69,7 +68,7 @@ class _Channel:
         # Values up to the first and from the second on sit at an end of the channel's range.
         self.ends = f32(low + 1e-6 * high), f32(high - 1e-6 * high)
         # Neighbours in the plane only, because a hot pixel of the camera repeats in every plane of a stack.
-        self.strides = tuple([frame.grid.strides.item(axis) for axis in finest_axes(frame)])
+        self.strides = tuple([frame.grid.strides.item(axis) for axis in frame.grid.geometry.plane])
 
     def measure(
         self, index: np.ndarray, sigma: float | None, impulses: float | None

@@ -6,7 +6,7 @@ from ..._arrays.frame import Frame
 from ..._compute.fastmath import f32, i64
 from ..._compute.jit import kernel
 from .constants import K
-from .lattice import Lattice, find_steps, finest_axes
+from .lattice import Lattice, find_steps
 
 
 def correlations(
@@ -22,10 +22,10 @@ def correlations(
     """The autocorrelation in the plane at lags of 1, 2, 4, ... pixels, up to the longest scale.
 
     `level` is the (C, size) `guide` on the lattice, levelled and seen along `axis`, and is held within
-    `limits`. `tilts` are the (n,) slopes that levelling took out along each of the `finest_axes`.
+    `limits`. `tilts` are the (n,) slopes that levelling took out along each axis of the plane.
     It stops after the first that is below `until`.
     """
-    axes = finest_axes(frame)
+    axes = frame.grid.geometry.plane
     tilts = np.zeros((len(axes), len(level)), f32) if tilts is None else tilts
     walk, low, high = lattice.walk(frame, axes), f32(limits[0]), f32(limits[1])
     found = _correlations(
