@@ -53,6 +53,15 @@ def test_the_blur_has_its_width_and_reach_and_is_a_convolution(frame, sigma):
     np.testing.assert_allclose(found, blurred(frame.grid.view(frame.data)[0].astype(float), sigma), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "shape", [(1, 700, 401), (9, 150, 203), (2, 600, 500), (400, 1, 500), (1, 1, 200_001)]
+)
+def test_the_blur_is_the_same_however_it_is_cut_into_tasks(shape):
+    frame = frame_of(np.random.default_rng(0).random((1, *shape)))
+    found = frame.grid.view(blur(frame, frame.data[0].copy(), 2.5))
+    np.testing.assert_allclose(found, blurred(frame.grid.view(frame.data)[0].astype(float), 2.5), atol=1e-5)
+
+
 def test_the_guide_is_a_bilateral_filter(frame):
     x, valid = frame.grid.view(frame.data).astype(float), frame.grid.view(frame.valid)
     sigmas = 0.1 + 0.05 * np.arange(len(x))

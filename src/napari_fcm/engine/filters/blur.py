@@ -1,8 +1,8 @@
 """A bell-shaped blur of any width, whose cost grows only with the width's logarithm."""
 
 import functools
+import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _CACHED = 2**15  # Values that are filtered together, so that every pass finds t
 _NARROWEST = 32  # Columns. Fewer would waste most of each read from memory.
 _SHORT = 2**12  # Smaller strips are laid end to end, since a short loop is mostly its start and its finish.
 _TASK = 2**17
+_Job = tuple[float, tuple[int, int, int, int], tuple[int, int]]  # An axis's step; `_filter`'s cut and span.
 
 
 def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
@@ -25,27 +26,45 @@ def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
     """
     grid = frame.grid
     pixels = values[grid.start : grid.stop]
-    for step, cut, spans in _strips(grid.padded, grid.geometry.steps):
-        gaps, sides, reach = _passes(sigma / step)
-        if reach:
-            map_threads(functools.partial(_filter, pixels, cut, gaps, sides), spans)
+
+    def run(task: list[_Job]) -> None:
+        for step, cut, span in task:
+            gaps, sides, reach = _passes(sigma / step)
+            if reach:
+                _filter(pixels, cut, gaps, sides, span)
+
+    for tasks in _rounds(grid.padded, grid.geometry.steps):
+        map_threads(run, tasks)
     return values
 
 
 @functools.lru_cache(64)
-def _strips(shape: tuple[int, ...], steps: tuple[float, ...]) -> list[tuple[float, Any, Any]]:
-    """For each axis that has neighbours: its step, the `cut` for `_filter`, and a span for each task."""
-    plan = []
-    for axis, step in enumerate(steps):
-        if step < math.inf:
-            outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-            across = -(-inner // max(_CACHED // length, _NARROWEST))
-            width = -(-inner // across)
-            strips, group = outer * -(-inner // width), max(_SHORT // (length * width), 1)
-            tasks = min(strips, math.prod(shape) // _TASK + 1)
-            spans = [(strips * task // tasks, strips * (task + 1) // tasks) for task in range(tasks)]
-            plan.append((step, (length, inner, width, min(group, strips)), spans))
-    return plan
+def _rounds(shape: tuple[int, ...], steps: tuple[float, ...]) -> list[list[list[_Job]]]:
+    """Rounds of tasks that can run side by side.
+
+    Where planes are small, one task takes some of them along both Y and X, while they are in the cache.
+    """
+    parts = math.prod(shape) // _TASK + 1
+
+    def jobs(axis: int, units: int | None = None) -> list[_Job]:
+        outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        across = -(-inner // max(_CACHED // length, _NARROWEST))
+        width = -(-inner // across)
+        strips = outer * -(-inner // width)
+        cut, units = (length, inner, width, min(max(_SHORT // (length * width), 1), strips)), units or strips
+        edges = [
+            units * task // min(units, parts) * (strips // units) for task in range(min(units, parts) + 1)
+        ]
+        return [(steps[axis], cut, span) for span in itertools.pairwise(edges)]
+
+    axes = [axis for axis in range(3) if steps[axis] < math.inf]
+    joint = [
+        axis for axis in axes if axis and shape[1] * shape[2] <= 2 * _TASK * (shape[0] > 1 or parts == 1)
+    ]
+    rounds = [[[job] for job in jobs(axis)] for axis in axes if axis not in joint]
+    return rounds + [list(map(list, zip(*(jobs(axis, shape[0]) for axis in joint), strict=True)))] * bool(
+        joint
+    )
 
 
 def coverage(frame: Frame, sigma: float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays.frame import Frame
 from ..._arrays.geometry import Geometry, window_moves
 from ..._compute.blocks import BLOCK
-from ..._compute.fastmath import f32
+from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
 from .constants import K
 from .noise import Noise
@@ -62,19 +62,19 @@ def _smooth(
         for channel in range(channels):
             for i in range(n):
                 shifts[channel, i] = 0
-        for j in range(len(offsets)):
+        # For one channel the loops below are fused, and take a neighbour together with its opposite.
+        for j in range(len(offsets) // 2 if channels == 1 else 0):
+            x, shift, falloff, near = values[0], shifts[0], falloffs[0], closeness[j]
+            own, back, on = u64(start), u64(start + offsets[j]), u64(start - offsets[j])
+            for i in range(u64(n)):
+                first, second = x[back + i] - x[own + i], x[on + i] - x[own + i]
+                a = max(f32(1) - falloff * first * first, f32(0)) * f32(valid[back + i])
+                c = max(f32(1) - falloff * second * second, f32(0)) * f32(valid[on + i])
+                total[i] += near * (a * a + c * c)
+                shift[i] += near * (a * a * first + c * c * second)
+        for j in range(len(offsets) if channels > 1 else 0):
             at, near = start + offsets[j], closeness[j]
             inside = valid[at : at + n]
-            if channels == 1:  # The three loops below, fused.
-                falloff = falloffs[0]
-                x, other, shift = values[0, start : start + n], values[0, at : at + n], shifts[0]
-                for i in range(n):
-                    step = other[i] - x[i]
-                    like = max(f32(1) - falloff * step * step, f32(0))
-                    w = near * like * like * f32(inside[i])
-                    total[i] += w
-                    shift[i] += w * step
-                continue
             for channel in range(channels):
                 x, other = values[channel, start : start + n], values[channel, at : at + n]
                 keep, falloff = f32(channel > 0), falloffs[channel]

@@ -117,63 +117,48 @@ def _sweep(
     holds its lead over the last class, and one row less needs blurring.
     """
     classes, size = means.shape
-    cost, held, rows = (
-        np.empty((classes, BLOCK), f32),
-        np.empty((size, BLOCK), f32),
-        np.empty((3, BLOCK), f32),
-    )
-    least, total, half = rows[0], rows[1], rows[2]
+    cost, odds = np.empty((classes, BLOCK), f32), np.empty((classes, BLOCK), f32)
+    held, rows = np.empty((size, BLOCK), f32), np.empty((4, BLOCK), f32)
+    least, total, half, along = rows[0], rows[1], rows[2], rows[3]
     for b in range(len(blocks)):
-        start, n = blocks[b, 0], blocks[b, 1]
+        start, n = u64(blocks[b, 0]), u64(blocks[b, 1])
         for d in range(size):
-            x, row, low, high = values[d, start : start + n], held[d], box[0, d], box[1, d]
+            low, high = box[0, d], box[1, d]
             for i in range(n):
-                row[i] = min(max(x[i], low), high)
+                held[d, i] = min(max(values[d, start + i], low), high)
         for i in range(n):
-            least[i], half[i] = 3e38, 0.5
-        if trust.size:
-            trusted = trust[start:]
-            for i in range(n):
-                half[i] *= trusted[i]
+            least[i], total[i], half[i] = 3e38, 0, 0.5
+        for i in range(n if len(trust) else u64(0)):
+            half[i] *= trust[start + i]
         for k in range(classes):
-            row, votes, pull = cost[k], u[k, start : start + n], prior * f32(k < classes - 1)
+            # The last class has no lead, and its row is left alone, which spares the memory.
+            votes, pull = min(k, classes - 2), prior * f32(k < classes - 1)
+            mean, factor = means[k, 0], whitening[k, 0, 0] * f32(size == 1)
             for i in range(n):
-                row[i] = -pull * votes[i]
-            if log_priors.size:
-                given = log_priors[k, start : start + n]
+                gap = factor * (held[0, i] - mean)
+                cost[k, i] = half[i] * gap * gap - pull * u[votes, start + i]
+            for j in range(size if size > 1 else 0):
                 for i in range(n):
-                    row[i] -= given[i]
-            for j in range(size):
-                for i in range(n):
-                    total[i] = 0
+                    along[i] = 0
                 for d in range(size):
-                    x, mean, factor = held[d], means[k, d], whitening[k, j, d]
+                    mean, factor = means[k, d], whitening[k, j, d]
                     for i in range(n):
-                        total[i] += factor * (x[i] - mean)
+                        along[i] += factor * (held[d, i] - mean)
                 for i in range(n):
-                    row[i] += half[i] * total[i] * total[i]
+                    cost[k, i] += half[i] * along[i] * along[i]
+            for i in range(n if len(log_priors) else u64(0)):
+                cost[k, i] -= log_priors[k, start + i]
             for i in range(n):
-                least[i] = fmin(least[i], row[i])
-        for i in range(n):
-            total[i] = 0
+                least[i] = fmin(least[i], cost[k, i])
         for k in range(classes):
-            row, out = cost[k], u[k, start : start + n]
-            for i in range(n):
-                out[i] = exp(
-                    max(least[i] - row[i], f32(-40))
-                )  # Smaller ones would slow the sums as denormals.
-                total[i] += out[i]
-        inside, last, lead = (
-            valid[start : start + n],
-            u[classes - 1, start : start + n],
-            f32(labels.size == 0),
-        )
+            for i in range(n):  # Smaller odds would slow the sums as denormals.
+                odds[k, i] = exp(max(least[i] - cost[k, i], f32(-40)))
+                total[i] += odds[k, i]
         for i in range(n):
-            total[i] = f32(inside[i]) / total[i]
-            least[i] = lead * last[i]
-        for k in range(classes):
-            out = u[k, start : start + n]
+            total[i] = f32(valid[start + i]) / total[i]
+        lead = f32(len(labels) == 0)
+        for k in range(classes - (len(labels) == 0)):
             for i in range(n):
-                out[i] = (out[i] - least[i]) * total[i]
-        if labels.size:
-            write_labels(cost, start, n, valid, labels)
+                u[k, start + i] = (odds[k, i] - lead * odds[classes - 1, i]) * total[i]
+        if len(labels):
+            write_labels(cost, blocks[b, 0], blocks[b, 1], valid, labels)
