@@ -1,3 +1,3 @@
 """Noise-robust fuzzy c-means segmentation. Scripts use `napari_fcm.engine`."""
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"

@@ -1,6 +1,7 @@
 """The kinds of image on which a threshold or a plain mixture goes wrong, each generated."""
 
 import io
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -250,3 +251,26 @@ def test_fractions_are_partial_volumes(rng):
     errors = [np.sqrt(np.mean((maps - shares) ** 2)) for maps in (result.fractions, result.memberships)]
     assert errors[0] < 0.05 < errors[1] / 2
     np.testing.assert_allclose(result.fractions.sum(axis=0), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_mask_may_hold_a_single_plane_of_a_volume(rng, axis):
+    truth = radius((48, 48, 48)) < 0.6
+    mask = np.indices(truth.shape)[axis] == 24
+    labels = segment(rng.normal(100 + 100 * truth, 10), 2, mask=mask).labels
+    assert np.mean(labels[mask] == 1 + truth[mask]) > 0.99
+    assert not labels[~mask].any()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_shape_mask_and_spacing_give_memberships_that_sum_to_one(seed):
+    rng = np.random.default_rng(seed)
+    shape, count = (*rng.choice([1, 2, 5, 17], 2), 40), int(rng.choice([2, 3, 9]))
+    image = rng.normal(rng.integers(1, 4, shape)[..., None], 0.3, (*shape, rng.integers(1, 4)))
+    mask = [rng.random(shape) < 0.7, np.indices(shape)[rng.integers(2)] == 0, np.ones(shape, bool)][seed % 3]
+    with warnings.catch_warnings(action="ignore", category=SegmentationWarning):
+        result = segment(image, count, mask=mask, axes="ZYXC", spacing=rng.choice([0.3, 1, 5], 3))
+    np.testing.assert_array_equal(result.labels > 0, mask)
+    np.testing.assert_allclose(
+        [result.memberships.sum(axis=0), result.fractions.sum(axis=0)], [mask] * 2, atol=1e-4
+    )
