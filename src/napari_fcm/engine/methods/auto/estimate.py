@@ -21,6 +21,7 @@ from .scale import correlations, half_length
 from .shading import Shading, levelled_images
 from .shading_fit import ShadingFit
 from .spline import splines_over
+from .weights import pixel_weights
 
 # From (C, n) levelled values, and any classes to go on from, to their classes.
 ClassStep = Callable[[np.ndarray, Classes | None], Classes]
@@ -66,9 +67,8 @@ class Estimator:
                 replace(n, sigma=n.sigma / h, bulk=n.bulk / h) for n, h in zip(noises, levels, strict=True)
             )
         elif field == "gain":
-            self.betas = (
-                1 / np.maximum(guide[:, lattice.index].mean(axis=1) - frame.scale.zero, 1e-9)
-            ).tolist()
+            means = guide[:, lattice.index].mean(axis=1)
+            self.betas = (1 / np.maximum(means - frame.scale.zero, 1e-9)).tolist()
         self.noises, self.floors = noises, np.array([noise.floor for noise in noises])
         self._sample(lattice)
 
@@ -78,7 +78,7 @@ class Estimator:
         self.lattice, self.values = lattice, guide.take(lattice.index, axis=1)
         axes = [axis for axis in range(3) if geometry.shape[axis] > 1]
         steps, exists = lattice.steps(frame, guide, axes, 1)
-        self.weights = self._weights(axes, steps)
+        self.weights = pixel_weights(frame, lattice, self.noises, self.count, axes, steps)
         self.starts: list[ShadingFit] = []
         if self.field != "none" and axes and self.rounds:
             splines = splines_over(lattice.nodes, geometry.steps, len(frame.origins))
@@ -100,11 +100,10 @@ class Estimator:
         flat = self.search(self.values, None)
         first = self.search(_values_of(self.starts), None) if self.starts else flat
         # No cut through noise or light leaves both classes significantly far from their midpoint.
-        plain = 2 * K.significance
-        noisy = quantum or any(noise.sigma for noise in self.noises)
-        if noisy and not any(
-            c.separation > plain and min(c.shares.tolist()) > 2 * K.trim for c in (flat, first)
-        ):
+        plain = (
+            c.separation > 2 * K.significance and min(c.shares.tolist()) > 2 * K.trim for c in (flat, first)
+        )
+        if (quantum or any(noise.sigma for noise in self.noises)) and not any(plain):
             judge = copy.copy(self)
             if len(self.weights) < 0.9 * min(NOISE_SAMPLES, self.frame.pixels):  # Too few to show the tails.
                 judge._sample(Lattice.of(self.frame, NOISE_SAMPLES))
@@ -159,23 +158,16 @@ class Estimator:
             levelled, tilts = self.values[channel], None
             if fits:
                 fits[channel].update(np.zeros(len(levelled), np.uint8), 1, 0.0)
-                levelled, tilts = (
-                    fits[channel].levelled,
-                    functools.partial(fits[channel].tilts, frame.grid.geometry.plane),
-                )
+                levelled = fits[channel].levelled
+                tilts = functools.partial(fits[channel].tilts, frame.grid.geometry.plane)
             if not is_noise(frame, guide, lattice, levelled, tilts, self.noises[channel].sigma, quantum):
                 return None
         # Even a field that does not matter would hide faint objects.
         shadings = tuple(fit.result() for fit in fits)
         (guide,) = levelled_images(frame, shadings, self.guide.copy())
-        rare = np.unique(
-            np.concatenate(
-                [
-                    outstanding(frame, x, lattice, n.sigma, quantum)
-                    for x, n in zip(guide, self.noises, strict=True)
-                ]
-            )
-        )
+        channels = zip(guide, self.noises, strict=True)
+        found_in = [outstanding(frame, x, lattice, noise.sigma, quantum) for x, noise in channels]
+        rare = np.unique(np.concatenate(found_in))
         if not len(rare):
             shadings = shadings if self.field or any(fit.matters for fit in fits) else ()
             values = guide[:, lattice.index] if shadings else self.values
@@ -221,26 +213,6 @@ class Estimator:
             frame, self.guide, self.lattice, axis, level, (min(levels), max(levels)), tilts, 0.5
         )
         return half_length(found, tiled=bool(frame.weights.size))
-
-    def _weights(self, axes: list[int], steps: np.ndarray) -> np.ndarray:
-        """How far each pixel can be trusted to show its class, from the `steps` to its neighbours."""
-        frame, lattice, weights = self.frame, self.lattice, self.lattice.counts.copy()
-        sloped = (steps != 0).any(axis=(0, 1))
-        if all(noise.sigma for noise in self.noises):  # What is flat in a noisy image was clipped.
-            weights[~sloped] *= K.minor
-        # Boundary pixels are mixtures, and look like a class between two.
-        if self.count > 2 and sloped.any():
-            lengths = np.repeat([max(frame.grid.geometry.steps[axis], 1) for axis in axes], 2)
-            units = np.outer(self.floors, lengths).astype(f32) ** -2
-            squares = np.einsum("cs,csn->n", units, np.square(steps))
-            squares = 1 + squares / max(quantile(squares, sloped.astype(f32), 0.5), 1e-12)
-            weights /= squares * np.sqrt(squares)
-        if frame.inside is not None and not frame.weights.size:
-            # A mask is seldom exact, so its rim holds some of what it was meant to leave out.
-            exists = lattice.steps(frame, self.guide[:0], frame.grid.geometry.plane, 4)[1]
-            for both in exists[::2] * exists[1::2]:
-                weights[both == 0] *= K.minor
-        return weights
 
 
 def _values_of(fits: list[ShadingFit]) -> np.ndarray:
