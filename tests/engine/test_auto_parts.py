@@ -11,7 +11,7 @@ from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._arrays.intensity import measure_scale
 from napari_fcm.engine._compute.ranks import quantile
 from napari_fcm.engine.filters.blur import blur, blur_reach
-from napari_fcm.engine.methods.auto.classes import Classes
+from napari_fcm.engine.methods.auto.classes import Classes, describe
 from napari_fcm.engine.methods.auto.constants import K
 from napari_fcm.engine.methods.auto.cuts import Histogram
 from napari_fcm.engine.methods.auto.edges import Edges
@@ -175,6 +175,24 @@ def test_a_class_is_the_likeliest_t_distribution():
     assert (found.means[0], found.spreads[0]) == pytest.approx((mean, spread), rel=0.005)
     surprise = stats.t.logpdf(0, K.tails) - stats.t.logpdf(values, K.tails, mean, spread).mean()
     assert found.objective == pytest.approx(surprise, abs=0.005)
+
+
+def test_classes_in_several_channels_are_reweighted_for_students_t():
+    rng, floors = np.random.default_rng(0), np.array([0.1, 0.2])
+    labels, weights = rng.choice([0, 2], 900).astype("u1"), rng.uniform(0.5, 1, 900).astype("f4")
+    values = (rng.standard_t(4, (2, 900)) * (1 + labels) + labels).astype("f4")
+    found, objective = describe(values, weights, labels, np.ones(2), 3, floors), 0
+    for k in (0, 2):
+        x, weight = values[:, labels == k].T.astype(float), weights[labels == k].astype(float)
+        pull, share = weight, weight.sum() / weights.sum()
+        for _ in range(3):
+            mean, shape = np.average(x, 0, pull), np.cov(x.T, aweights=pull, bias=True) + np.diag(floors**2)
+            pull = weight / (K.tails + np.sum((x - mean) @ np.linalg.inv(shape) * (x - mean), axis=1))
+        np.testing.assert_allclose([found.means[k], *found.covariances[k]], [mean, *shape])
+        surprise = -np.log(2 * np.pi) - stats.multivariate_t(mean, shape, df=K.tails).logpdf(x)
+        objective += share * (np.average(surprise, weights=weight) - K.parsimony / 2**0.5 * np.log(share))
+    assert found.objective == pytest.approx(objective, rel=1e-5)
+    assert found.shares[1] < 1e-9
 
 
 def test_a_boundary_divides_the_gap_by_a_power_of_the_spreads():

@@ -4,11 +4,14 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._arrays.frame import ABSENT
 from ..._compute.fastmath import f32
+from ..._compute.ranks import quantile
 from ...solvers.histogram import principal_axes
 from .constants import K
 from .cuts import Division, Histogram
@@ -98,7 +101,7 @@ class Classes:
             ranks = functools.reduce(np.add, [(level > cut).view(np.uint8) for cut in self.cuts])
             return ranks if means == sorted(means) else np.argsort(means).astype(np.uint8).take(ranks)
         values = np.clip(values, *self.box.astype(f32)[:, :, None])
-        return _distances(values, self.means, self.whitening).argmin(axis=0).astype(np.uint8)
+        return _nearest(_distances(values, self.means, self.whitening))
 
     def reordered(self, order: np.ndarray) -> "Classes":
         return replace(
@@ -123,7 +126,10 @@ def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarr
         return Classes.along(axis, histogram.divide(count, floor_along(axis, floors)))
     # No line parts classes that lie around each other, so far-apart pixels give a second start.
     cuts = histogram.cut(histogram.trimmed(), count, frugal=False)[0]
-    starts = np.searchsorted(cuts, project(axis, values)), _around_far_points(values, weights, count)
+    starts = (
+        np.searchsorted(cuts, project(axis, values)).astype(np.uint8),
+        _around_far_points(values, weights, count),
+    )
     fits = (
         settle(describe(values, weights, start, axis, count, floors), values, weights, floors)
         for start in starts
@@ -205,24 +211,28 @@ def describe(
     """The classes of labelled (D, n) values, by reweighting for Student's t."""
     size = len(values)
     parsimony = K.parsimony / np.sqrt(size)  # With each further channel, a rare class is easier to find.
-    means, covariances = np.zeros((count, size)), np.tile(np.diag(floors**2), (count, 1, 1))
-    shares, objective = np.maximum(np.bincount(labels, weights, count) / weights.sum(dtype=float), 1e-12), 0.0
-    for k in np.flatnonzero(shares > 1e-12):
-        own = labels == k
-        x, weight = values[:, own].astype(float), weights[own].astype(float)
-        pull = weight
-        for _ in range(3):
-            means[k] = x @ pull / pull.sum()
-            steps = x - means[k, :, None]
-            covariances[k] = (steps * pull) @ steps.T / pull.sum() + np.diag(floors**2)
-            whitening = np.linalg.inv(np.linalg.cholesky(covariances[k]))
-            squares = np.square(whitening @ steps).sum(axis=0)
-            pull = weight / (K.tails + squares)
-        surprise = (K.tails + size) / 2 * np.average(np.log1p(squares / K.tails), weights=weight)
-        objective += shares[k] * (
-            surprise - np.log(whitening.diagonal()).sum() - parsimony * np.log(shares[k])
-        )
-    return Classes(axis, means, covariances, shares, objective)
+    least = np.diag(floors**2)
+    means, covariances = np.zeros((count, size)), np.tile(least, (count, 1, 1))
+    order, stops = labels.argsort(kind="stable"), np.bincount(labels, minlength=count).cumsum().tolist()
+    values, weights = values.take(order, axis=1).astype(float), weights.take(order).astype(float)
+    parts = [slice(*ends) for ends in itertools.pairwise([0, *stops])]
+    shares = np.maximum([weights[part].sum() for part in parts] / weights.sum(), 1e-12)
+    used, pulls, squares = np.flatnonzero(shares > 1e-12).tolist(), weights, np.zeros(len(weights))
+    for _ in range(3):
+        steps = []
+        for k in used:
+            x, pull = values[:, parts[k]], pulls[parts[k]] / pulls[parts[k]].sum()
+            means[k] = x @ pull
+            steps.append(x - means[k, :, None])
+            covariances[k] = (steps[-1] * pull) @ steps[-1].T + least
+        whitening = np.linalg.inv(np.linalg.cholesky(covariances))
+        for k, step in zip(used, steps, strict=True):
+            whitened = whitening[k] @ step
+            np.einsum("dn,dn->n", whitened, whitened, out=squares[parts[k]])
+        pulls = weights / (K.tails + squares)
+    surprise = (K.tails + size) / 2 * (np.log1p(squares / K.tails) * weights).sum() / weights.sum()
+    price = np.log(whitening.diagonal(0, 1, 2)).sum(axis=1) + parsimony * np.log(shares)
+    return Classes(axis, means, covariances, shares, float(surprise - shares[used] @ price[used]))
 
 
 def _best_axis(
@@ -245,21 +255,29 @@ def _best_axis(
 
 def _around_far_points(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """Labels by the nearest of `count` points, each the most typical of the pixels far from those before."""
-    x = values / np.maximum(values.std(axis=1, keepdims=True), f32(1e-12))
+    x = values / np.maximum(values.std(axis=1, keepdims=True), f32(1e-9))
     nearest, rows = np.square(x - x.mean(axis=1, keepdims=True)).sum(axis=0), []
     for _ in range(count):
-        rows.append(
-            np.square(
-                x - x[:, [np.argmax(weights * np.minimum(nearest, np.quantile(nearest, 1 - K.minor)))]]
-            ).sum(axis=0)
-        )
-        nearest = np.min(rows, axis=0)
-    return np.argmin(rows, axis=0)
+        chosen = np.argmax(weights * np.minimum(nearest, quantile(nearest, ABSENT, 1 - K.minor)))
+        rows.append(np.square(x - x[:, chosen, None]).sum(axis=0))
+        nearest = np.minimum(nearest, rows[-1]) if len(rows) > 1 else rows[0]
+    return _nearest(rows)
 
 
-def _distances(values: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
-    pairs = zip(whitening.astype(f32), means.astype(f32), strict=True)
-    return np.array([np.square(matrix @ (values - mean[:, None])).sum(axis=0) for matrix, mean in pairs])
+def _distances(values: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> Iterator[np.ndarray]:
+    for matrix, mean in zip(whitening.astype(f32), means.astype(f32), strict=True):
+        whitened = matrix @ (values - mean[:, None])
+        yield np.einsum("dn,dn->n", whitened, whitened)
+
+
+def _nearest(distances: Iterable[np.ndarray]) -> np.ndarray:
+    """``argmin`` across rows, as uint8. NumPy's own is slow along that axis."""
+    rows = iter(distances)
+    least = next(rows)
+    labels = np.zeros(len(least), np.uint8)
+    for k, row in enumerate(rows, 1):
+        labels, least = np.maximum(labels, (row < least) * np.uint8(k)), np.minimum(least, row)
+    return labels
 
 
 def _differ(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> bool:
