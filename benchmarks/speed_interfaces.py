@@ -40,7 +40,7 @@ def startup(options):
         python("-c", SMALL_JOB, NUMBA_CACHE_DIR=cache)
         first = time.perf_counter() - start
     for name, elapsed, limit in [
-        ("First run, which compiles", first, 20),
+        ("First run, which compiles", first, 12),
         ("Import and segment 128²", seconds(lambda: python("-c", SMALL_JOB), 4), 1.5),
         ("napari-fcm --help", seconds(lambda: python("-m", "napari_fcm", "--help")), 0.5),
         ("napari-fcm segment --help", seconds(lambda: python("-m", "napari_fcm", "segment", "--help")), 0.5),
