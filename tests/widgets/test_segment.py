@@ -284,3 +284,19 @@ def test_renaming_keeps_the_choice(user, steps):
     user.viewer.add_image(steps()[0])
     first.name = "renamed"
     assert widget.inputs.image.value is first and widget.inputs.image.current_choice == "renamed"
+
+
+@pytest.mark.parametrize("channels", [False, True])
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_a_mask_is_where_it_is_finite_and_not_zero(user, steps, channels, wrap):
+    image, truth = steps()
+    values, inside = np.zeros(image.shape, np.float32), np.zeros(image.shape, bool)
+    values[:10], values[10:20], values[20:25], values[25:30], inside[:20] = -1, 0.5, np.inf, np.nan, True
+    if channels:  # What is marked on any channel counts.
+        image, values = np.stack([image, image]), np.stack([values, np.where(values > 0, np.nan, 0)])
+    options = {"axis_labels": tuple("cyx"[-image.ndim :]), "contrast_limits": (0, 1)}
+    mask = user.viewer.add_image(wrap(values), **options)
+    user.viewer.add_image(image, **options)
+    widget, layer = user.segment(mask=mask)
+    np.testing.assert_array_equal(layer.data, np.broadcast_to(truth * inside, image.shape))
+    np.testing.assert_array_equal(replay(user, widget), truth * inside)

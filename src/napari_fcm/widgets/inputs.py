@@ -37,7 +37,7 @@ def mask_choice(viewer: ViewerModel) -> LayerChoice:
         viewer,
         lambda layer: isinstance(layer, Labels | Shapes) or (is_image(layer) and not layer.rgb),
         "Mask",
-        "Only pixels inside these shapes, or where this layer is above 0, are used.\n"
+        "Only pixels inside these shapes, or where this layer is finite and not 0, are used.\n"
         "For a series, one frame's mask will do. Shapes drawn on only one plane hold for every plane.",
         "whole image",
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Specimen
+from ..engine._arrays.inputs import inside_mask
 from ..io import Settings
 from .arrays import Pixels, as_array, image_axes, join_channels, load_if_small
 from .channels import in_one_file, in_order, layer_names
@@ -15,7 +16,11 @@ from .jobs import Progress
 
 
 def read_mask(mask: Pixels | None, grid: LayerGrid, progress: Progress) -> Any:
-    return None if mask is None else load_if_small(mask.labels(grid), progress) > 0
+    """The pixels that a mask includes, on any of its channels."""
+    if mask is None:
+        return None
+    inside = inside_mask(load_if_small(mask.data, progress))
+    return replace(mask, data=inside).labels(grid)
 
 
 @dataclass(frozen=True)
@@ -131,11 +136,12 @@ class Subject:
             picked = list(self.picked) if len(self.picked) > 1 else self.picked[0]
             image += f"[{':, ' * axes.index('C')}{picked}]"
 
-        def plain(layer: Pixels) -> str:
-            axis = f", axis={grid.axes.find('C')}"
-            return f"np.max({layer.code}{axis})" if layer.has_channel_axis(grid) else layer.code
+        def plain(layer: Pixels, each_channel: str = "{0}") -> str:
+            if not layer.has_channel_axis(grid):
+                return layer.code
+            return f"np.max({each_channel.format(layer.code)}, axis={grid.axes.index('C')})"
 
-        mask = "None" if self.mask is None else f"{plain(self.mask)} > 0"
+        mask = "None" if self.mask is None else plain(self.mask, "np.isfinite({0}) & np.not_equal({0}, 0)")
         imports = "from napari_fcm.engine import segment\n"
         arguments = {name: repr(value) for name, value in parameters.items()}
         if "model" in parameters:
