@@ -78,3 +78,10 @@ def test_objects_are_scored_as_objects(run, cells, rows):
     assert scores["object_f1"] == pytest.approx(8 / 9) and "confusion" not in scores and "dice_1" not in row
     (scores,) = json.loads(run("evaluate out/a_objects.tif --truth truth --json --ignore 0"))
     assert scores["pixels"] == np.count_nonzero(truth)
+
+
+def test_labels_with_part_of_a_voxel_size_say_so(run, rows):
+    labels = np.pad(np.ones((2, 3, 4), np.uint8), 4)
+    tifffile.imwrite("a.ome.tif", labels, metadata={"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2})
+    assert "only part of its voxel size" in run("measure a.ome.tif --out table.csv")
+    assert [(float(row["volume"]), row["unit"]) for row in rows("table.csv")] == [(24, "px³")]

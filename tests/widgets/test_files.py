@@ -165,3 +165,48 @@ def test_the_viewer_measures_the_pixels_that_a_batch_does(user, discs, tmp_path,
     expected = analyse(specimen, io.Settings(objects={})).tables["objects"]
     for name in "area", "mean_intensity":
         assert sorted(table[name]) == pytest.approx(sorted(expected[name]), rel=0.02 * ("turned" in kind))
+
+
+def first_size(table):
+    return next(table[name][0] for name in ("area", "volume") if name in table), table["unit"][0]
+
+
+@pytest.mark.parametrize("own_reader", [False, True])
+@pytest.mark.parametrize("stored", ["ZYX", "TYX"])
+def test_part_of_a_voxel_size_is_taken_as_a_batch_takes_it(user, steps, tmp_path, stored, own_reader):
+    path, sizes = tmp_path / "a.ome.tif", {"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite(path, steps((5, 20, 30))[0], metadata={"axes": stored, **sizes})
+    if own_reader:
+        ((data, options, _),) = reader._open(path)
+        user.viewer.add_image(data, **options)
+    else:
+        user.viewer.open(path)
+    widget = user.open("Segment")
+    for role, axes, size in ("depth", "ZYX", (1500, "px³")), ("slice by slice", "TYX", (1200, "µm²")):
+        widget.inputs.main.role_fields[0].value = role
+        user.run(widget)
+        user.run(measure := user.open("Measure"))
+        assert first_size(measure.table.columns) == size
+        for form in widget.inputs.main, measure.inputs.main:
+            assert ("only part of its voxel size" in form.note.value) == (role == "depth")
+        image = io.read_image(path, axes=axes)
+        specimen = Specimen(image.data, axes, image.spacing, unit=image.unit)
+        tables = analyse(specimen, io.Settings({"n_clusters": 2})).tables
+        assert first_size(tables["measurements"]) == size
+
+
+def test_a_scale_that_the_user_gives_completes_the_voxel_size(user, steps):
+    layer = user.viewer.add_image(steps((5, 20, 30))[0], scale=(1, 2, 2), units=("pixel", "um", "um"))
+    form = user.open("Segment").inputs.main
+    assert (form.grid().spacing, form.grid().unit) == ((1, 1, 1), "px") and "only part" in form.note.value
+    layer.scale = (3, 2, 2)
+    assert (form.grid().spacing, form.grid().unit) == ((3, 2, 2), "µm") and not form.note.value
+
+
+def test_part_of_a_voxel_size_is_not_saved_as_the_whole(user, steps, tmp_path):
+    metadata = {"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite(tmp_path / "a.ome.tif", steps((5, 20, 30))[0], metadata=metadata)
+    user.viewer.open(tmp_path / "a.ome.tif")
+    user.segment()[1].save(str(tmp_path / "a_labels.nii"), plugin="napari-fcm")
+    saved = io.read_image(tmp_path / "a_labels.nii")
+    assert {axis.step for axis in saved.dims} == {None}

@@ -19,7 +19,7 @@ from .companions import Companions
 from .errors import explain
 from .inputs import Inputs
 from .products import OUTPUTS, output_name, write_objects
-from .reading import Reading, labels_on
+from .reading import Reading, labels_on, size_notes
 from .records import read_records
 from .selection import Item, Selection
 from .specimen import Specimen
@@ -120,6 +120,8 @@ class Survey:
             grid = read_alone(source, self._reading.axes)
             if self._reading.spacing:
                 grid = grid.with_spacing(self._reading.spacing, self._reading.unit)
+            for note in size_notes(grid):
+                say("warning", f"{source.name}: {note}")
             labels = grid.data
             specimen = Specimen(None, grid.axes, grid.spacing, times=grid.frame_times, unit=grid.unit)
         else:

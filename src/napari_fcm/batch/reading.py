@@ -17,6 +17,7 @@ from .specimen import Specimen
 
 #: A zarr up to this size is loaded, which is faster than working on it block by block.
 _SMALL_BYTES = 2**26
+PARTIAL_SIZE = "the image has only part of its voxel size, so sizes are in px"
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,7 @@ class Reading:
         # A channel that went through another program may have lost its calibration.
         grid = next((image for image in images if image.unit), images[0])
         notes = list(dict.fromkeys(note for image in images for note in image.notes))
-        if grid.spacing is None and any(axis.unit for axis in grid.dims if axis.letter in SPATIAL):
-            notes.append("the file gives only part of its voxel size, so sizes are in px: give --spacing")
+        notes += size_notes(grid)
         data, axes = grid.data, grid.axes
         if len(item.sources) > 1:
             data, axes = _join(item, images, grid), "C" + grid.label_axes
@@ -143,6 +143,16 @@ class Reading:
             return None
         notes.append(f"the saved spacing {saved} is not this file's, and was not used; --spacing would be")
         return None
+
+
+def states_a_length(image: ImageFile) -> bool:
+    """Whether a file gives a step in some unit for any spatial axis."""
+    return any(axis.unit for axis in image.dims if axis.letter in SPATIAL)
+
+
+def size_notes(image: ImageFile) -> list[str]:
+    """A warning, if a file's calibration is too incomplete to be used."""
+    return [f"{PARTIAL_SIZE}: give --spacing"] if image.spacing is None and states_a_length(image) else []
 
 
 def require_channel(specimen: Specimen, settings: Settings, wanted: str) -> None:

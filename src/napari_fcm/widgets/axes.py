@@ -7,6 +7,7 @@ from magicgui.widgets import ComboBox, Container
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from ..batch.reading import PARTIAL_SIZE
 from .fields import LayerChoice, narrow
 from .grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles
 from .outputs import RECORD
@@ -79,6 +80,8 @@ class LayerAndAxes(Container):
                 facts.append(f"pixels of {' × '.join(f'{step:.4g}' for step in grid.spacing)} {grid.unit}")
         lines = [f"From the file: {', '.join(facts)}."] if facts else []
         notes = file.notes if file and RECORD not in grid.layer.metadata else ()
+        if grid.partly_calibrated:
+            notes = (*notes, f"{PARTIAL_SIZE} and voxels count as cubes: set the layer's scale and units")
         self.note.say("\n".join(lines + list(map(sentence, notes))))
 
     def show_axes(self, axes: str) -> None:

@@ -98,11 +98,12 @@ def conversion(source: Any, target: Any) -> float:
     return float((1 * source).to(target).magnitude) if source.is_compatible_with(target) else 1.0
 
 
-def _stored_spacing(file: Provenance, spatial: Sequence[int], ndim: int) -> tuple[float, ...]:
-    """The file's step along each spatial axis, or nothing unless it has them all."""
-    steps = [None] * (ndim - len(file.steps)) + list(file.steps)
-    known = tuple(step for axis in spatial if (step := steps[axis]))
-    return known if len(known) == len(spatial) else ()
+def _lacks_a_step(layer: Layer, spatial: Sequence[int], spacing: Sequence[float]) -> bool:
+    """Whether some axes are in a unit of length, while another is in one of time or has no scale."""
+    shape = grid_shape(layer)
+    axes = [(layer.units[axis], step) for axis, step in zip(spatial, spacing, strict=True) if shape[axis] > 1]
+    others = [(unit, step) for unit, step in axes if not unit.is_compatible_with("m")]
+    return len(others) < len(axes) and any(step == 1 or unit.is_compatible_with("s") for unit, step in others)
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class LayerGrid:
         One step for each of Z, Y and X, in `unit`.
     file : Provenance, optional
         What the layer's file says. It gives the spacing of a layer that has none.
+    partly_calibrated : bool
+        Whether only part of the voxel size is known. As in a batch, none of it is then used.
     """
 
     layer: Layer
@@ -128,6 +131,7 @@ class LayerGrid:
     unit: str
     place: dict[str, Any]
     file: Provenance | None = None
+    partly_calibrated: bool = False
 
     @classmethod
     def of(cls, layer: Layer, roles: Sequence[str], file: Provenance | None = None) -> "LayerGrid":
@@ -146,10 +150,13 @@ class LayerGrid:
         symbol, file = units.symbol(f"{unit:~}") or "", file or provenance_of(layer)
         if unit.dimensionless or str(unit) == "pixel":  # napari's default, even with a scale.
             symbol = "px" if set(spacing) == {1} else "unit"
-        if symbol == "px" and file and (stored := _stored_spacing(file, spatial, layer.ndim)):
+        if incomplete := _lacks_a_step(layer, spatial, spacing):
+            spacing, symbol = (1.0,) * len(spatial), "px"
+        if symbol == "px" and file and (stored := file.spacing(spatial, layer.ndim)):
             spacing, symbol = stored, file.unit or ("px" if set(stored) == {1} else "unit")
+        partly = symbol == "px" and (incomplete or (file is not None and file.calibrated))
         shape, place = grid_shape(layer), placement(layer)
-        return cls(layer, layer.name, shape, tuple(roles), axes, spacing, symbol, place, file)
+        return cls(layer, layer.name, shape, tuple(roles), axes, spacing, symbol, place, file, partly)
 
     @property
     def length_unit(self) -> str | None:

@@ -122,7 +122,8 @@ def _write(path: Path, data: Any, meta: Mapping[str, Any]) -> list[str]:
     source = (meta.get("metadata") or {}).get(SOURCE) or _source_on(data.shape[:ndim], world)
     own = [units.symbol(str(meta["units"][axis])) for axis in spatial]
     file = carried(meta.get("metadata") or {}, data.shape[:ndim])
-    if file and file.unit and not source and not any(own) and np.array_equal(world[:3, :3], np.eye(3)):
+    unscaled = not source and not any(own) and np.array_equal(world[:3, :3], np.eye(3))
+    if unscaled and file and file.unit and file.has_every_step:
         steps_in_file = [file.steps[axis - ndim] or 1 for axis in spatial]
         world[:n_spatial] *= np.reshape(steps_in_file, (-1, 1))
         own = [file.unit] * n_spatial

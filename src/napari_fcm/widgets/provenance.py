@@ -3,7 +3,7 @@
 import contextlib
 import re
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 
+from ..batch.reading import states_a_length
 from ..io import list_series, read_image
 from ..io.formats import identify
 from ..io.formats._orientation import Turn
@@ -33,6 +34,8 @@ class Provenance:
         Of all the file's channels, if it names them.
     channel : int, optional
         Which of the file's channels the layer is, if it is only one of several.
+    calibrated : bool
+        Whether the file gives any part of its voxel size.
     """
 
     path: str
@@ -44,21 +47,32 @@ class Provenance:
     channel: int | None = None
     times: tuple[float, ...] | None = None
     notes: tuple[str, ...] = ()
+    calibrated: bool = False
 
     @classmethod
     def of(cls, path: str, image: ImageFile) -> "Provenance":
         """The account of a layer that holds `image.data`."""
         notes = image.notes
         try:
-            letters, spacing, unit, times = image.axes, image.spacing, image.unit, image.frame_times
-            names = image.channel_names
+            letters, times, names = image.axes, image.frame_times, image.channel_names
+            steps, unit = _steps(image)
         except AmbiguousFileError as error:
-            letters, spacing, unit, times, names = UNKNOWN * image.data.ndim, None, None, None, ()
+            letters, times, names = UNKNOWN * image.data.ndim, None, ()
+            steps, unit = (None,) * image.data.ndim, None
             notes = (f"{error.problem}: check the axes above", *notes)
-        known = iter(spacing or ())
-        steps = tuple(next(known, None) if letter in SPATIAL else None for letter in letters)
         shape = tuple(map(int, image.data.shape))
-        return cls(path, shape, letters, steps, unit, names, None, times, notes)
+        return cls(path, shape, letters, steps, unit, names, None, times, notes, states_a_length(image))
+
+    def spacing(self, spatial: Sequence[int], ndim: int) -> tuple[float, ...]:
+        """The step along each of these axes of a layer, or nothing unless the file has them all."""
+        steps = [None] * (ndim - len(self.steps)) + list(self.steps)
+        known = tuple(step for axis in spatial if (step := steps[axis]))
+        return known if len(known) == len(spatial) else ()
+
+    @property
+    def has_every_step(self) -> bool:
+        """Whether each axis that the file calls spatial has a step."""
+        return all(step for letter, step in zip(self.letters, self.steps, strict=False) if letter in SPATIAL)
 
     def without(self, axis: int, channel: int | None = None) -> "Provenance":
         """The account of a layer that lacks one axis."""
@@ -77,6 +91,14 @@ class Provenance:
     @property
     def metadata(self) -> dict[str, Any]:
         return {FILE: asdict(self)}
+
+
+def _steps(image: ImageFile) -> tuple[tuple[float | None, ...], str | None]:
+    """Each axis's step, and their unit. Planes at an unknown distance may still have a pixel size."""
+    if image.spacing is None and set(SPATIAL) <= set(image.axes):
+        image = replace(image, meaning=image.axes.replace("Z", "T"))
+    known = iter(image.spacing or ())
+    return tuple(next(known, None) if letter in SPATIAL else None for letter in image.axes), image.unit
 
 
 _read: weakref.WeakKeyDictionary[Layer, tuple[Any, Provenance | None]] = weakref.WeakKeyDictionary()

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..io import list_series, read_image, units
 from ..io.formats import FORMATS, identify, is_dicom, split_name
-from ..io.image import SPATIAL, UNKNOWN, ImageFile
+from ..io.image import UNKNOWN, ImageFile
 from .arrays import is_large
 from .nifti import scanner_placement
 from .provenance import Provenance
@@ -104,11 +104,9 @@ def _placement(image: ImageFile, file: Provenance) -> dict[str, Any]:
     unit = units.full_name(file.unit) if file.unit and units.is_known(file.unit) else "pixel"
     letters = image.letters[: len(file.shape)]
     labels = [str(k - len(letters)) if a == UNKNOWN else a.lower() for k, a in enumerate(letters)]
+    steps = file.steps if file.has_every_step else [None] * len(letters)
     return {
-        "scale": [step or 1.0 for step in file.steps],
-        "units": [
-            unit if step and a in SPATIAL else "pixel"
-            for a, step in zip(file.letters, file.steps, strict=True)
-        ],
+        "scale": [step or 1.0 for step in steps],
+        "units": [unit if step else "pixel" for step in steps],
         "axis_labels": labels,
     }
