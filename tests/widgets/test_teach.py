@@ -205,3 +205,16 @@ def test_prior_maps(user, steps, stacked):
     exec(layer.metadata["napari_fcm"]["script"], names)
     np.testing.assert_array_equal(layer.data, expected)
     np.testing.assert_array_equal(names["labels"], expected)
+
+
+def test_the_unaided_start_follows_a_change_of_prior_maps(user, steps):
+    image, truth = steps()
+    shares = np.stack([truth == 1, truth == 2]) * 0.6 + 0.2
+    first, second = user.viewer.add_image(shares), user.viewer.add_image(shares[::-1])
+    source = user.viewer.add_image(image)
+    widget = user.open("Segment")
+    widget.inputs.image.value, widget.inputs.priors.value = source, [first]
+    widget.teach.add_button.native.click()
+    np.testing.assert_array_equal(live(user, widget), truth)
+    widget.inputs.priors.value = [second]
+    np.testing.assert_array_equal(live(user, widget), 3 - truth)

@@ -51,8 +51,9 @@ class Memory:
 def _key(subject: Subject) -> Any:
     """Changes with anything that changes the pixels. A mask is painted in place, so it is read."""
     mask = subject.mask and (getattr(subject.mask.data, "name", None) or checksum(subject.mask.data))
-    arrays = [id(channel.data) for channel in subject.channels]
-    return arrays, subject.picked, subject.grid.axes, subject.grid.spacing, mask
+    arrays = [id(layer.data) for layer in (*subject.channels, *subject.priors)]
+    grid = subject.grid
+    return arrays, subject.picked, grid.axes, grid.spacing, grid.unit, mask
 
 
 @dataclass(frozen=True)
