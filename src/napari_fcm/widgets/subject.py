@@ -19,8 +19,8 @@ def read_mask(mask: Pixels | None, grid: LayerGrid, progress: Progress) -> Any:
     """The pixels that a mask includes, on any of its channels."""
     if mask is None:
         return None
-    inside = inside_mask(load_if_small(mask.data, progress))
-    return replace(mask, data=inside).labels(grid)
+    inside = replace(mask, data=inside_mask(as_array(mask.data)))
+    return load_if_small(inside.labels(grid), progress)
 
 
 @dataclass(frozen=True)
