@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import DEFAULT_METHOD, METHODS, NOISE_PARAMETERS, add_noise, get_method
+from napari_fcm.engine.parameters import Parameter
 from napari_fcm.io import read_image, write_image
 
 
@@ -126,3 +127,7 @@ def test_demo_opens_napari_where_it_can(run, monkeypatch, option, opens):
     monkeypatch.setattr(napari, "run", lambda: None)
     run(f"demo --sample colour --out pictures/c.png {option}")
     assert [layer.name for layer in viewer.layers] == ["colour", "colour labels"] * opens
+
+
+def test_a_parameter_of_text_is_not_said_to_be_finite():
+    assert Parameter("channel", str, None, "A channel.").allowed == "text"

@@ -83,5 +83,6 @@ def test_objects_are_scored_as_objects(run, cells, rows):
 def test_labels_with_part_of_a_voxel_size_say_so(run, rows):
     labels = np.pad(np.ones((2, 3, 4), np.uint8), 4)
     tifffile.imwrite("a.ome.tif", labels, metadata={"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2})
-    assert "only part of its voxel size" in run("measure a.ome.tif --out table.csv")
+    printed = run("measure a.ome.tif --out table.csv")
+    assert "only part of its voxel size" in printed and "Wrote 1 row to" in printed
     assert [(float(row["volume"]), row["unit"]) for row in rows("table.csv")] == [(24, "px³")]

@@ -33,7 +33,7 @@ def test_records_open_whole_and_say_what_was_dropped():
 def test_a_finished_batch_stands_and_names_its_release(run, rows):
     before, labels = rows("out/objects.csv"), Path("out/a_labels.tif").read_bytes()
     printed = run(AUTO)
-    assert "0 segmented, 2 already done" in printed and "2 result(s) were made by napari-fcm 0.1.0" in printed
+    assert "0 segmented, 2 already done" in printed and "2 results were made by napari-fcm 0.1.0" in printed
     assert rows("out/objects.csv") == [row | {"release": "0.1.0"} for row in before]
     assert Path("out/a_labels.tif").read_bytes() == labels
     assert "0.1.0" in Path("out/report.html").read_text("utf-8")
@@ -43,7 +43,7 @@ def test_a_finished_batch_stands_and_names_its_release(run, rows):
 def test_nothing_is_added_to_results_that_this_release_would_not_give(run, rows, more):
     shutil.copy("in/a.tif", "new.tif")
     before = sorted(Path("out").iterdir())
-    assert "2 result(s) of napari-fcm 0.1.0" in run(f"{AUTO} {more}", status=1)
+    assert "2 results of napari-fcm 0.1.0" in run(f"{AUTO} {more}", status=1)
     assert sorted(Path("out").iterdir()) == before
     printed = run(f"{AUTO} {more} --overwrite")
     assert "0 already done" in printed and "0.1.0" not in printed

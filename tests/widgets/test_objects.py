@@ -104,7 +104,7 @@ def test_labels_from_a_batch_are_measured_on_every_channel(user, discs):
     user.run(split)
     np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], [600] * 12, atol=5)
     split.inputs.names.value = "DAPI"
-    user.run(split, error="each of the 2 channels")
+    user.run(split, error="2 different channel names")
 
 
 def test_the_cells_and_spots_that_are_measured_are_shown(user, discs):
@@ -154,3 +154,9 @@ def test_outlines_export_as_they_are_now(user, discs, tmp_path):
     with zipfile.ZipFile(tmp_path / "RoiSet.zip") as rois:
         assert len(rois.namelist()) == 11
     assert len(json.loads((tmp_path / "a.geojson").read_bytes())["features"]) == 11
+
+
+def test_one_object_is_spoken_of_in_the_singular(user, discs):
+    user.viewer.add_image(discs()[0][12:32, :32])
+    user.segment()
+    assert user.split()[0].status.value == "1 object of class 2; 1 touches the border."

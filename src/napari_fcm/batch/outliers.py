@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .records import Record
+from .wording import counted
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.
@@ -82,7 +83,7 @@ def mixtures(records: Mapping[str, Record]) -> list[tuple[str, str]]:
     remarks = []
     for name, own in _kinds(records).items():
         if len(counts := Counter(own.values()).most_common()) > 1:
-            listed = ", ".join(f"{answer} for {n} image{'s' * (n > 1)}" for answer, n in counts)
+            listed = ", ".join(f"{answer} for {counted(n, 'image')}" for answer, n in counts)
             # Every row states its unit.
             remarks.append(("info" if name == _UNIT else "warning", f"{name} is {listed}"))
     return remarks
@@ -112,8 +113,8 @@ def disputed(records: Mapping[str, Record]) -> dict[str, str]:
         for stem in (stem for stem, side in sides.items() if 2 * votes[side] <= len(sides)):
             found[stem] = (
                 f"its objects seem to be class {classes[stem]}, unlike those of "
-                f"{len(sides) - votes[sides[stem]]} other image(s), and are left out of the tables: "
-                f"give {options}, or another --out for images of another kind"
+                f"{counted(len(sides) - votes[sides[stem]], 'other image')}, and are left out of the "
+                f"tables: give {options}, or another --out for images of another kind"
             )
     return found
 

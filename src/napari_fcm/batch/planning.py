@@ -13,6 +13,7 @@ from .products import OF_OBJECTS, output_name
 from .records import Record, stamps
 from .results import Results
 from .selection import Item
+from .wording import counted
 
 _ADVICE = "give --overwrite to replace it, or another --out"
 
@@ -68,8 +69,8 @@ class Planner:
         unlike = [record for record in results.whole().values() if not _is_comparable(record)]
         if unlike and unfinished and not self._overwrite:
             raise ValueError(
-                f"{results.folder} has {len(unlike)} result(s) of napari-fcm {unlike[0].release}, and "
-                f"{__version__} gives other numbers: give --overwrite to make them again, or another --out"
+                f"{results.folder} has {counted(len(unlike), 'result')} of napari-fcm {unlike[0].release}, "
+                f"and {__version__} gives other numbers: give --overwrite to start again, or another --out"
             )
 
     def _wanted(self, item: Item, stem: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ from .records import Columns
 from .selection import Item
 from .specimen import Specimen
 from .steps import Analysis, class_names, classify, part, quantify
+from .wording import counted
 
 #: The outputs that can be asked for, besides the objects.
 OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
@@ -89,7 +90,7 @@ def produce(
         ImageFile.plain(lazy.in_chunks(chosen.data, chosen.axes), chosen.axes), affine=grid.affine
     )
     if "overlay" in kinds:
-        caption = f"{result.parameters['method']}, {result.n_clusters} classes"
+        caption = f"{result.parameters['method']}, {counted(result.n_clusters, 'class', 'classes')}"
         save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem, chosen.spacing)
     outlined, name_of = labels, names
     if analysis.objects is not None:

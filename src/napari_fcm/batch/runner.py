@@ -23,6 +23,7 @@ from .selection import Item, Selection
 from .steps import class_names, class_numbers
 from .summary import Say, summarise
 from .turns import take_turns
+from .wording import counted
 
 _REPEATS = 3  # One warning about more images is counted, so that it does not bury the others.
 
@@ -155,7 +156,7 @@ class Batch:
                         say("warning", f"{item.name}: {note}")
                     say("info", f"[{number}/{total}] {item.name}: {written or 'already done'}")
             for note in (note for note in warned if warned[note] > _REPEATS):
-                say("warning", f"{warned[note] - _REPEATS} more image(s): {note}")
+                say("warning", f"{counted(warned[note] - _REPEATS, 'more image')}: {note}")
             saved = self._reading.saved_in(self._settings) if len(failures) < total else None
             outcome.files, outcome.page, doubts = summarise(self._results, failures, saved, say)
         if "objects" in self._kinds:
@@ -195,7 +196,7 @@ class Batch:
             preview = None if keeps_objects else products.preview
             self._results.publish(task.stem, record, drafts, task.stale, preview)
         counts = products.tables["images"].get("objects")
-        found = "" if counts is None else f", {sum(counts)} objects"
+        found = "" if counts is None else f", {counted(sum(counts), 'object')}"
         specimen = loaded.specimen
         return f"{specimen.axes} {specimen.data.shape} -> {list(drafts)[-1]}{found}", products.warnings
 

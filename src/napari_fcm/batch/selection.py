@@ -10,6 +10,7 @@ from typing import Any
 from ..io.formats import is_dicom, split_name
 from ..io.sources import Source, find_sources
 from .patterns import Pattern
+from .wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +125,10 @@ def find_items(
     sources, passed = find_sources(inputs, recursive, is_no_input, stack=select.stack)
     remarks = []
     if foreign := [path for path in passed if not path.is_dir()]:
-        text = f"passing over {len(foreign)} image(s) of other formats, such as {foreign[0]}"
-        remarks.append(("warning", f"{text}: convert them to OME-TIFF or NIfTI"))
+        text = f"passing over {counted(len(foreign), 'image')} in another format, such as {foreign[0]}"
+        remarks.append(("warning", f"{text}: convert such files to OME-TIFF or NIfTI"))
     if folders := len(passed) - len(foreign):
-        remarks.append(("info", f"Passing over {folders} subfolder(s); --recursive searches them."))
+        remarks.append(("info", f"Passing over {counted(folders, 'subfolder')}; --recursive searches there."))
     named = ", ".join(map(str, inputs))
     if not sources:
         advice = "; --recursive searches subfolders" if folders else ""
@@ -136,13 +137,14 @@ def find_items(
     # A path that is not there is kept, to be reported.
     wanted = [source for source in sources if is_wanted(source) or not source.paths[0].exists()]
     if not wanted:
-        raise ValueError(f"the filters leave none of the {len(sources)} images in {named}")
+        raise ValueError(f"the filters leave none of the {counted(len(sources), 'image')} in {named}")
     if pattern is not None:
         others = [each for each in wanted if not pattern.matches(location(each)) and each.paths[0].exists()]
         if len(others) == len(wanted):
             raise ValueError(f"no image matches the pattern {pattern.text!r}; one is {others[0].name}")
         if others:
-            text = f"passing over {len(others)} image(s) that do not match the pattern"
+            images = counted(len(others), "image that does", "images that do")
+            text = f"passing over {images} not match the pattern"
             remarks.append(("warning", f"{text}, such as {others[0].name}"))
         unmatched = {source.key for source in others}
         wanted = [source for source in wanted if source.key not in unmatched]

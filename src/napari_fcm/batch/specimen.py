@@ -10,6 +10,7 @@ from ..engine._arrays.axes import Layout
 from ..io import units
 from ..io.image import CHANNELS
 from ..io.settings import Settings
+from .wording import counted
 
 _COLOURS = ("red", "green", "blue")
 
@@ -63,7 +64,8 @@ class Specimen:
             return self
         if len(names) != (count := self.layout.n_channels):
             advice = "; --pattern joins files that hold one channel each" if count == 1 else ""
-            raise ValueError(f"the settings name {len(names)} channels, but the image has {count}{advice}")
+            named = counted(len(names), "channel")
+            raise ValueError(f"the settings name {named}, but the image has {count}{advice}")
         return replace(self, channel_names=names)
 
     def channel_number(self, channel: str | int) -> int:

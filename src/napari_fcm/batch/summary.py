@@ -14,6 +14,7 @@ from .outliers import describe, disputed, mixtures, rank
 from .records import Columns, Record
 from .results import Results
 from .selection import Item
+from .wording import counted
 
 Say = Callable[[str, str], object]
 _Absent = Mapping[str, tuple[str, Any, str]]  # By stem: the name, the columns from the path, and the reason.
@@ -74,14 +75,13 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[st
     """What makes the rows of the tables unlike one another, or incomplete."""
     remarks = []
     if changed:
-        remarks.append(
-            f"the tables leave out {len(changed)} result(s) whose input has changed, such as {changed[0]}"
-        )
+        results = counted(len(changed), "result")
+        remarks.append(f"the tables leave out {results} whose input has changed, such as {changed[0]}")
     for release, number in Counter(record.release for record in current.values()).items():
         if release != __version__:
             remarks.append(
-                f"{number} result(s) were made by napari-fcm {release}, as the tables' column 'release' "
-                "says; --overwrite makes them again"
+                f"{counted(number, 'result was', 'results were')} made by napari-fcm {release}, as the "
+                "tables' column 'release' says; --overwrite makes every such result again"
             )
     return [("warning", remark) for remark in remarks] + mixtures(current)
 

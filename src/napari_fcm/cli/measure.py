@@ -53,6 +53,7 @@ def measure(
     from dataclasses import replace
 
     from ..batch.measuring import Survey
+    from ..batch.wording import counted
     from ..io import write_csv
 
     select, reading = shared.take_selection(values), shared.take_reading(values)
@@ -74,6 +75,6 @@ def measure(
         table, failed = survey.run(drawings, speak)
         if table:
             write_csv(out, table)
-            speak("info", f"Wrote {len(table['file'])} rows to {out}.")
+            speak("info", f"Wrote {counted(len(table['file']), 'row')} to {out}.")
     if failed:
         click.get_current_context().exit(1)

@@ -50,6 +50,8 @@ class Parameter:
             return "one of " + ", ".join(map(repr, self.choices))
         if self.kind is bool:
             return "True or False"
+        if self.kind is str:
+            return "text"
         limits = []
         if self.minimum > -math.inf:
             limits.append(f"{'greater than' if self.above else 'at least'} {self.minimum:g}")

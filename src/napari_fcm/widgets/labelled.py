@@ -12,6 +12,7 @@ from napari.layers import Image, Layer
 
 from ..batch import Specimen
 from ..batch.steps import class_names
+from ..batch.wording import counted
 from .arrays import Pixels, as_array, load_if_small
 from .axes import LayerAndAxes
 from .fields import LayerChoice
@@ -147,7 +148,9 @@ class LabelledForm:
         subject = Subject.of(grid, segmented, recipe and recipe.channel, others)
         names = tuple(filter(None, map(str.strip, self.names.value.split(","))))
         if names and not len(names) == len(set(names)) == subject.n_channels:
-            raise ValueError(f"give a different name to each of the {subject.n_channels} channels, or none")
+            raise ValueError(
+                f"give {counted(subject.n_channels, 'channel name', 'different channel names')}, or none"
+            )
         return replace(subject, given_names=names)
 
     def _channel_axis(self, image: Layer, labels: Layer) -> int | None:

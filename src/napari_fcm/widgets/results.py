@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import engine
 from ..batch.steps import are_named, class_names
+from ..batch.wording import counted
 from .arrays import over_channels, store
 from .colours import class_colormap
 from .jobs import Progress
@@ -99,10 +100,9 @@ def _limits(data: Any) -> tuple[float, float]:
 
 def summary(result: Any) -> str:
     """One line on how the run went, then its warnings."""
+    classes = counted(np.max(result.n_clusters), "class", "classes")
     if result.parameters.get("method") not in engine.METHODS:
-        return "\n".join(
-            [f"{result.n_clusters} classes: {', '.join(result.names[:8])}.", *result.warnings[:3]]
-        )
+        return "\n".join([f"{classes}: {', '.join(result.names[:8])}.", *result.warnings[:3]])
     centers = np.asarray(result.centers)
     where = f" at {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
-    return "\n".join([f"{np.max(result.n_clusters)} classes{where}.", *result.warnings[:3]])
+    return "\n".join([f"{classes}{where}.", *result.warnings[:3]])

@@ -14,6 +14,7 @@ from napari.layers import Layer
 
 from .. import io
 from ..batch import find_objects, object_table
+from ..batch.wording import counted
 from ..engine._compute.progress import reporting
 from ..engine.analysis.measure import MEASURE_PARAMETERS
 from ..engine.analysis.objects import SPLIT_PARAMETERS
@@ -266,10 +267,10 @@ def _summary(
     if classes == []:
         return "0 objects: the labels hold nothing but background."
     count = len(columns["label"])
-    cut, named = np.count_nonzero(columns["on_border"]), ""
+    cut, named = int(np.count_nonzero(columns["on_border"])), ""
     if "class" in columns and count:
         kinds = zip(*np.unique(columns["class"].astype(str), return_counts=True), strict=True)
         named = ": " + ", ".join(f"{n} {kind} ({n / count:.1%})" for kind, n in kinds)
     elif classes:
         named = " of " + " and ".join((names or {}).get(number, f"class {number}") for number in classes)
-    return f"{count} object{'s' * (count != 1)}{named}; {cut} touch the border."
+    return f"{counted(count, 'object')}{named}; {counted(cut, 'touches', 'touch')} the border."
