@@ -18,8 +18,7 @@ NOTICE = "<!-- Written by scripts/make_reference.py. -->\n"
 def table(parameters):
     rows = ["| Parameter | Default | Allowed | Meaning |", "|---|---|---|---|"]
     for p in parameters:
-        allowed = "text" if p.kind is str and not p.choices else p.allowed
-        rows.append(f"| `{p.name}` | `{p.default!r}` | {allowed} | {p.help} |")
+        rows.append(f"| `{p.name}` | `{p.default!r}` | {p.allowed} | {p.help} |")
     return "\n".join(rows) + "\n"
 
 
