@@ -1,8 +1,10 @@
 import csv
+import io
 
 import numpy as np
 import pytest
 
+from napari_fcm.io import tables
 from napari_fcm.io.tables import stack_tables, write_csv
 
 
@@ -26,6 +28,31 @@ def test_numbers_stay_numbers_and_text_survives(tmp_path):
         [names[2], "2.0", "4"],
     ]
     assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbfname,x,n\r\n")
+
+
+FLOATS = [0.0, -0.0, 0.1, 1e-5, 1e16, 1 / 3, np.nan, np.inf, -np.inf, 0.1]
+COLUMNS = {
+    "floats": FLOATS,
+    "gaps": [None, *FLOATS[1:]],
+    "mixed": [1, True, 1.0, None, "1", np.float32(0.1), np.True_, 2**70, (1, 2), ""],
+    "ints": [2**70, -1, None, 0, 0] * 2,
+    "none": [None] * 10,
+    'a "name", quoted': ["", "a,b", 'a"b', "a\rb", "a\nb", " a ", "a'b", "µ", None, "a;b"],
+    "text": np.array(["a,b", ""] * 5),
+    "strided": np.arange(20)[::-2],
+    "range": range(10),
+    **{kind: np.array(FLOATS).astype(kind) for kind in ("f8", ">f8", "f4", "g", "?", "O")},
+    **{kind: np.arange(-5, 5).astype(kind) for kind in ("i1", ">i2", "u8", "f2")},
+}
+
+
+@pytest.mark.parametrize("names", [list(COLUMNS), ["gaps"], ["text"], []])
+def test_bytes_are_those_of_the_csv_module(tmp_path, monkeypatch, names):
+    monkeypatch.setattr(tables, "_ROWS", 7)
+    write_csv(tmp_path / "t.csv", {name: COLUMNS[name] for name in names})
+    cells = [["" if value is None or value != value else str(value) for value in COLUMNS[k]] for k in names]
+    csv.writer(expected := io.StringIO()).writerows([names, *zip(*cells, strict=True)])
+    assert (tmp_path / "t.csv").read_bytes() == expected.getvalue().encode("utf-8-sig")
 
 
 def test_ragged_columns_write_nothing(tmp_path):

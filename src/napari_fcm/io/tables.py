@@ -1,7 +1,7 @@
 """Tables as CSV that spreadsheets open correctly."""
 
-import csv
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ import numpy as np
 from .atomic import PathLike, atomic
 
 Columns = Mapping[str, Iterable[Any]]
+
+_ROWS = 1 << 16  # Formatted at once, so that a long table's text is never all in memory.
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write_csv(path: PathLike, columns: Columns) -> None:
@@ -33,12 +36,14 @@ def write_csv(path: PathLike, columns: Columns) -> None:
     ...     path.read_text("utf-8-sig").split()
     ['layer,mean', "'=1+1,-2.5"]
     """
-    cells = {name: _cells(column) for name, column in columns.items()}
-    lengths = {name: len(column) for name, column in cells.items()}
+    values: dict[str, Any] = {k: c if type(c) in (list, np.ndarray) else list(c) for k, c in columns.items()}
+    lengths = {name: len(column) for name, column in values.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns differ in length: {lengths}")
     with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        csv.writer(file).writerows([map(_cell, cells), *zip(*cells.values(), strict=True)])
+        file.write(_lines([[_cell(name)] for name in values]))
+        for start in range(0, max(lengths.values(), default=0), _ROWS):
+            file.write(_lines([_cells(column[start : start + _ROWS]) for column in values.values()]))
 
 
 def stack_tables(tables: Iterable[Mapping[str, list[Any]]]) -> dict[str, list[Any]]:
@@ -78,15 +83,34 @@ def join_parts(parts: Sequence[Part]) -> dict[str, list[Any]]:
     return first | {"path_" * (k in first or k in rest) + k: column for k, column in middle.items()} | rest
 
 
-def _cells(column: Iterable[Any]) -> list[Any]:
-    """A column as `csv` is to write it. Nearly all are plain numbers, which it writes faster by itself."""
-    values = list(column)
-    kinds = set(map(type, values))
-    if kinds <= {int, float, bool, type(None)}:
-        return [None if value != value else value for value in values] if float in kinds else values
-    if kinds == {str}:
-        return list(map({text: _cell(text) for text in set(values)}.get, values))
-    return list(map(_cell, values))
+def _lines(columns: list[list[str]]) -> str:
+    """As `csv.writer` gives them. That looks at every character twice, and takes five times as long."""
+    if len(columns) == 1:  # Readers skip a blank line.
+        columns = [[cell or '""' for cell in columns[0]]]
+    return "\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n"
+
+
+def _cells(column: Any) -> list[str]:
+    """`_cell` of each value. Measurements on a pixel grid repeat, so each distinct one is formatted once."""
+    if isinstance(column, np.ndarray) and column.ndim == 1:
+        if column.dtype.kind in "buif" and column.itemsize <= 8:
+            return _numbers(column)
+        column = column.tolist() if column.dtype.kind == "U" else column
+    kinds = set(map(type, column)) - {type(None)}
+    if kinds == {float}:
+        return _numbers(np.array(column, float))
+    if kinds in ({str}, {int}, {bool}, set()):  # One kind at a time, since 1 == True.
+        return list(map({value: _cell(value) for value in set(column)}.__getitem__, column))
+    return list(map(_cell, column))
+
+
+def _numbers(column: np.ndarray) -> list[str]:
+    bits, index = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)  # -0.0 is not 0.0.
+    distinct = bits.view(column.dtype)
+    is_short = column.dtype.kind == "f" and column.itemsize < 8  # As Python's floats they would gain digits.
+    texts = np.array(list(map(str, distinct) if is_short else map(repr, distinct.tolist())), object)
+    texts[distinct != distinct] = ""
+    return texts[index].tolist()
 
 
 def _cell(value: Any) -> str:
@@ -96,4 +120,5 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float | np.number):
         return text
     runs = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@＝＋－＠"))
-    return "'" + text if runs else text
+    text = "'" + text if runs else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
