@@ -22,6 +22,7 @@ R = TypeVar("R")
 DEFLATE_RATIO = 1032
 #: For codecs with no such bound. Zstandard's longest run takes 4 bytes for 128 KiB.
 ANY_RATIO = 2**17
+_MOST_CHANNELS = 8  # A longer axis is taken for planes or frames.
 
 
 def require_stored(claimed: int, stored: int, ratio: int = 1) -> None:
@@ -112,7 +113,17 @@ class Query:
         least = math.prod(map(min, chunks, parts.shape)) * parts.dtype.itemsize
         if not self.lazy and least > lazy.BLOCK_BYTES:
             lazy.require_room(least, "this file")
-        return lazy.as_dask(parts, chunks)
+        return lazy.as_dask(parts, chunks, self._roles(parts.shape))
+
+    def _roles(self, shape: tuple[int, ...]) -> str:
+        """The axes, for `lazy.as_dask`. Readers name them only later, so they are guessed unless given.
+
+        A wrong guess changes only the blocks' sizes. Of the long axes before a plane's, the last is depth.
+        """
+        if self.axes and len(self.axes) == len(shape):
+            return self.axes.upper()
+        leading = "".join("C" if length <= _MOST_CHANNELS else "T" for length in shape[:-2])
+        return "Z".join(leading.rsplit("T", 1)) + "YX"[-len(shape) :]
 
 
 class _Parts:
