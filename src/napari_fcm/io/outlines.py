@@ -6,8 +6,7 @@ Outlines follow the pixels' edges, with (0, 0) at the outer corner of the first 
 import json
 import math
 from collections.abc import Iterator, Mapping
-from itertools import groupby, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,7 @@ class Outline(NamedTuple):
     frame: int
     plane: int
     pieces: list[list[np.ndarray]]
+    bounds: np.ndarray  # Left, top, right and bottom.
 
 
 def save_rois(path: PathLike, objects: Any, *, axes: str | None = None) -> None:
@@ -57,11 +57,10 @@ def save_rois(path: PathLike, objects: Any, *, axes: str | None = None) -> None:
     def roi(outline: Outline) -> Any:
         rings = [ring[:-1] for piece in outline.pieces for ring in piece]
         roi = roifile.ImagejRoi(name=str(outline.label))
-        corners = np.concatenate(rings)
-        roi.left, roi.top, roi.right, roi.bottom = np.append(corners.min(0), corners.max(0)).tolist()
+        roi.left, roi.top, roi.right, roi.bottom = outline.bounds.tolist()
         if len(rings) == 1:
-            roi.roitype, roi.n_coordinates = roifile.ROI_TYPE.TRACED, len(corners)
-            roi.integer_coordinates = corners - [roi.left, roi.top]
+            roi.roitype, roi.n_coordinates = roifile.ROI_TYPE.TRACED, len(rings[0])
+            roi.integer_coordinates = rings[0] - outline.bounds[:2]
         else:
             steps = [np.append(np.c_[[_MOVE] + [_LINE] * (len(r) - 1), r], _CLOSE) for r in rings]
             roi.roitype, roi.multi_coordinates = (
@@ -120,10 +119,11 @@ def save_geojson(
             properties["measurements"] = {name: value for name, value in values if math.isfinite(value)}
         return {"type": "Feature", "geometry": geometry, "properties": properties}
 
+    encode = json.JSONEncoder(check_circular=False, default=np.ndarray.tolist).encode
     with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, outline in enumerate(_outlines(frames, simple=True)):
-            file.write(",\n"[not number :] + json.dumps(feature(outline), default=np.ndarray.tolist))
+            file.write(",\n"[not number :] + encode(feature(outline)))
         file.write("\n]}\n")
 
 
@@ -132,13 +132,23 @@ def _outlines(frames: Frames, simple: bool) -> Iterator[Outline]:
     for number, frame in enumerate(frames):
         for runs in whole_objects(frames.labels[frame]):
             rings = trace(runs, simple)
-            places = zip(rings.labels.tolist(), rings.planes.tolist(), strict=True)
-            each = zip(places, rings.are_holes.tolist(), pairwise(rings.starts.tolist()), strict=True)
-            for (label, plane), own in groupby(each, itemgetter(0)):
+            if not len(rings.labels):
+                continue
+            changes = np.flatnonzero((np.diff(rings.labels) != 0) | (np.diff(rings.planes) != 0))
+            firsts = np.append(0, changes + 1)
+            ends = [end.reduceat(rings.corners, rings.starts[firsts]) for end in (np.minimum, np.maximum)]
+            starts, are_holes = rings.starts.tolist(), rings.are_holes.tolist()
+            for label, plane, bounds, (first, stop) in zip(
+                rings.labels[firsts].tolist(),
+                rings.planes[firsts].tolist(),
+                np.hstack(ends),
+                pairwise([*firsts.tolist(), len(are_holes)]),
+                strict=True,
+            ):
                 pieces: list[list[np.ndarray]] = []
-                for _, is_hole, (start, stop) in own:
-                    if not is_hole:
+                for ring in range(first, stop):
+                    if not are_holes[ring]:
                         pieces.append([])
-                    pieces[-1].append(rings.corners[start:stop])
-                report(stop / len(rings.corners))
-                yield Outline(label, number, plane, pieces)
+                    pieces[-1].append(rings.corners[starts[ring] : starts[ring + 1]])
+                report(stop / len(are_holes))
+                yield Outline(label, number, plane, pieces, bounds)
