@@ -26,7 +26,9 @@ def flood(relief: np.ndarray, seeds: np.ndarray, free: np.ndarray, compactness: 
     _, height, width = state.shape
     _flood(np.pad(relief, pads).ravel(), state.ravel(), offsets, height, width, compactness, sources)
     inner = tuple(slice(pad, n - pad) for (pad, _), n in zip(pads, state.shape, strict=True))
-    return np.where(seeds != 0, seeds, np.pad(seeds, pads).ravel()[sources.reshape(state.shape)[inner]])
+    grown = np.pad(seeds, pads).ravel()[sources.reshape(state.shape)[inner]]
+    np.copyto(grown, seeds, where=state[inner] == _SEED)
+    return grown
 
 
 @kernel

@@ -84,14 +84,15 @@ def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
 
     from ...features.separable import blur
 
-    values, axes = values.astype(np.float32), np.flatnonzero(sigmas)
+    values, axes = values.astype(np.float32, copy=False), np.flatnonzero(sigmas)
     if len(values) == 2:  # Neither plane has two neighbours. Look in their sum, and mark the brighter one.
         found = _peaks(values.sum(axis=0, keepdims=True), sigmas * (0, 1, 1))
         return found & (np.arange(2)[:, None, None] == values.argmax(axis=0))
     found = np.zeros(values.shape, bool)
     if not axes.size or not (finite := np.isfinite(values)).any():
         return found
-    smooth = blur(np.where(finite, values, values[finite].min()), sigmas.tolist())
+    smooth = blur(values if finite.all() else np.where(finite, values, values[finite].min()), sigmas.tolist())
+    del values
     padded = np.pad(smooth, [(int(s > 0),) * 2 for s in sigmas], mode="edge")
 
     def moved(move: Any) -> np.ndarray:
@@ -111,11 +112,18 @@ def _peaks(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
         [(2 * smooth[at] - moved(m)[at] - moved(np.negative(m))[at]) / reach[m] for m in moves], axis=0
     )
     straight = [m for m in moves if np.count_nonzero(m) == 1]
-    bend = sum((2 * smooth - moved(m) - moved(np.negative(m))) / np.float32(reach[m]) for m in straight)
+    # In place, since fresh memory for a large frame costs more than the arithmetic.
+    rough, bend = np.zeros_like(smooth), np.empty_like(smooth)
+    for move in straight:
+        np.multiply(smooth, 2, out=bend)
+        bend -= moved(move)
+        bend -= moved(np.negative(move))
+        rough += np.divide(bend, np.float32(reach[move]), out=bend)
     # The mean of the roots, which the spots themselves sway little.
-    rough = np.sqrt(np.abs(bend) / len(straight))
-    width = 2 * np.rint(_SURROUNDINGS * sigmas).astype(int) + 1
-    usual = ndimage.uniform_filter(ndimage.uniform_filter(rough, width), width)[at] ** 2 / 0.676
+    np.sqrt(np.divide(np.abs(rough, out=rough), len(straight), out=rough), out=rough)
+    for _ in range(2):
+        ndimage.uniform_filter(rough, 2 * np.rint(_SURROUNDINGS * sigmas).astype(int) + 1, output=rough)
+    usual = rough[at] ** 2 / 0.676
     rounding = 1e-5 * np.abs(smooth[at])
     found[at] = weakest > _PROMINENCE * usual + rounding
     return found
