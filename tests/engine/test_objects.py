@@ -1,4 +1,5 @@
 import gc
+import threading
 
 import dask
 import dask.array as da
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import evaluate, split_objects
+from napari_fcm.engine import evaluate, measure_objects, split_objects
 from napari_fcm.engine.analysis import tiles
 from napari_fcm.engine.analysis.frames import Frames
 from napari_fcm.engine.analysis.objects import seams
@@ -237,6 +238,80 @@ def test_objects_four_margins_wide_are_still_parted_at_seams(seed, monkeypatch):
     monkeypatch.setattr(seams, "TILE_PIXELS", (128**2, 0))
     monkeypatch.setattr(seams, "MARGINS", (16, 0))
     assert evaluate(split_objects(truth > 0), truth, objects=True)["object_f1"] == 1
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(seams, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(seams, "TILE_PIXELS", (128**2, 32**3))
+    monkeypatch.setattr(seams, "MARGINS", (8, 4))
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 1 << 14)
+
+
+@pytest.mark.parametrize(
+    ("shape", "centres", "radius"),
+    [
+        ((600, 700), [(200, 170), (260, 360), (440, 420)], 115),
+        ((80, 90, 130), [(40, 40, 42), (40, 50, 88)], 30),
+    ],
+)
+def test_objects_far_wider_than_the_margin_are_parted(small_tiles, monkeypatch, shape, centres, radius):
+    truth = balls(shape, centres, [radius] * len(centres))
+    assert_found(objects := split_objects(truth > 0), truth)
+    assert np.array_equal(split_objects(da.from_array(truth > 0, chunks=50)).compute(), objects)
+    monkeypatch.setattr(seams, "available_bytes", lambda: 1000)
+    with pytest.raises(MemoryError, match=r"pixels wide touch.*set neck to 1"):
+        split_objects(truth > 0)
+    assert split_objects(truth > 0, neck=1).max() == 1
+    assert split_objects(balls(shape, centres[:1], [radius])).max() == 1  # Alone, it needs no wider margin.
+
+
+def test_a_frame_with_nothing_at_its_seams(small_tiles):
+    truth = balls((257, 300), [(60, 60), (190, 190)], [20, 20])
+    assert_found(split_objects(truth > 0), truth)
+
+
+def test_tiles_in_flight_fit_in_memory(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "6")
+    monkeypatch.setattr(tiles, "available_bytes", lambda: 250)
+    pair, running = threading.Barrier(2, timeout=60), set()
+
+    def work(item):
+        running.add(item)
+        pair.wait()
+        count = len(running)
+        pair.wait()
+        running.remove(item)
+        return item, count
+
+    assert tiles.map_tiles(work, range(24), 100) == [(item, 2) for item in range(24)]
+    assert tiles.map_tiles(abs, range(9), 1000) == list(range(9))
+    with pytest.raises(ZeroDivisionError):
+        tiles.map_tiles(lambda item: 1 / item, range(9), 1000)
+
+
+@pytest.mark.parametrize("chunks", [(1, 96, 100), (3, 96, 100), (40, 96, 7)])
+def test_chunks_that_cross_many_tiles_are_not_decoded_for_each(small_tiles, monkeypatch, chunks):
+    monkeypatch.setattr(seams, "TILE_PIXELS", (0, 16**3))
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 16**3)
+    monkeypatch.setattr(tiles, "WHOLE_PIXELS", 1 << 17)
+    mask = balls((40, 96, 100), [(16, 32, 30), (20, 60, 64)], [5, 6]) > 0
+    image, decoded = np.stack([9.0 * mask, 5.0 * mask]), []
+
+    def lazily(array):
+        def decode(block):
+            decoded.append(block.size)
+            return block
+
+        stored = da.from_array(array, chunks=(1,) * (array.ndim - 3) + chunks)
+        return stored.map_blocks(decode, meta=stored._meta)
+
+    objects = split_objects(lazily(mask), lazily(image), axes="CZYX")
+    assert sum(decoded) <= 2 * (mask.size + image.size)
+    assert np.array_equal(objects.compute(), split_objects(mask, image, axes="CZYX"))
+    decoded.clear()
+    table = measure_objects(objects, lazily(image), axes="CZYX", ring=1)
+    assert sum(decoded) <= 2 * image.size and table["mean_intensity_1"].tolist() == [5, 5]
 
 
 @pytest.mark.parametrize("axes", ["TYX", "XTY"])

@@ -7,23 +7,31 @@ import math
 import os
 import shutil
 import tempfile
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._arrays.axes import Layout
 from .._arrays.geometry import Box, grow, tile_boxes
 from .._arrays.inputs import is_lazy
-from .._compute.threads import map_threads
+from .._compute.progress import report
+from .._compute.threads import map_threads, thread_count
+from .._run.memory import available_bytes
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 TILE_PIXELS = 1 << 22
 WHOLE_PIXELS = 1 << 24  # A frame in memory up to this size is one tile.
 _STORED = "stored-tiles"
 _VIEWS = (_STORED, f"original-{_STORED}", "getitem-", "transpose-")  # dask's names for views of an `output`.
 _STORED_PIXELS = 1 << 19  # Of a chunk on disk: a small part of a tile, so that margins are cheap to read.
+_PIXEL_BYTES = 32  # Working memory for a pixel of a tile or its margin. Splitting takes about 22.
+_MOST_DECODES = 4  # A copy costs about as much as decoding an array this many times.
 
 # By dask's name for it, each frame of an `output` that has several tiles. Through dask, a margin of one pixel
 # would cost the whole of every neighbouring tile.
@@ -49,11 +57,34 @@ def tiles(array: Any) -> list[Box]:
     return tile_boxes(array.shape[-3:], tile_shape(array))
 
 
+def working_bytes(tile: Sequence[int], margin: Sequence[int], shape: Sequence[int]) -> int:
+    """About the most that the work on one tile takes."""
+    return _PIXEL_BYTES * math.prod(min(t + 2 * m, n) for t, m, n in zip(tile, margin, shape, strict=True))
+
+
+def map_tiles(function: Callable[[T], R], items: Sequence[T], n_bytes: int) -> list[R]:
+    """`map_threads`, with no more at once than the free memory holds at `n_bytes` each, but at least one."""
+    if len(items) < 2 or (room := available_bytes() // n_bytes) >= thread_count():
+        return map_threads(function, items)
+    places, stopped = threading.Semaphore(max(room, 1)), threading.Event()
+
+    def in_turn(item: T) -> Any:
+        with places:
+            try:
+                report()
+                return None if stopped.is_set() else function(item)
+            except BaseException:
+                stopped.set()  # Those that wait for their turn need not take it.
+                raise
+
+    return map_threads(in_turn, items)
+
+
 def read(array: Any, box: Box) -> np.ndarray:
     """A box of the last three axes, in memory."""
     known = _stored_frames.get(array.name) if is_lazy(array) else None
     if known and (stored := known[0]()) is not None:
-        return stored[(*known[1], *box)]
+        return stored[(*known[1], ..., *box)]
     piece = array[(..., *box)]
     if not is_lazy(piece):
         return np.asarray(piece)
@@ -95,7 +126,7 @@ def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) ->
     array = array if layout is None else layout.restore(array)
     if is_lazy(stored) and math.prod(stored.shape[-3:]) > TILE_PIXELS:
         frames = array if layout is None else layout.label_frames(array)
-        for frame in np.ndindex(stored.shape[:-3]):
+        for frame in {(), *np.ndindex(stored.shape[:-3])}:
             _stored_frames[name := frames[frame].name] = weakref.ref(stored), frame
             weakref.finalize(stored, _stored_frames.pop, name, None)
     return array
@@ -110,20 +141,64 @@ def apply_tiled(
     """
     shape, tile = arrays[0].shape[-3:], tile_shape(arrays[0])
     out = output(shape, dtype, tile, is_lazy(arrays[0]))
+    arrays = [readable(array, tile, margin) for array in arrays]
 
     def fill(box: Box) -> None:
         window, core = grow(box, tuple(margin), shape)
         out[box] = function(*(read(array, window) for array in arrays))[core]
 
-    map_threads(fill, tile_boxes(shape, tile))
+    map_tiles(fill, tile_boxes(shape, tile), working_bytes(tile, margin, shape))
     return as_lazy(out, tile) if is_lazy(out) else out
 
 
 def settled(array: Any) -> Any:
     """A (Z, Y, X) array that is cheap to read in any box. A lazy one may be the end of a long computation."""
-    if not is_lazy(array) or all(name.startswith(_VIEWS) for name in array.dask.layers):
+    array = readable(array, tile_shape(array))
+    if not is_lazy(array) or _is_stored(array):
         return array
     return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype)
+
+
+def _is_stored(array: Any) -> bool:
+    return all(name.startswith(_VIEWS) for name in array.dask.layers)
+
+
+def readable(array: Any, tile: tuple[int, ...], margin: Sequence[int] = (0, 0, 0)) -> Any:
+    """A (..., Z, Y, X) array to read in such tiles: a copy, if each would decode far more than it needs.
+
+    A stack that is stored plane by plane would be decoded once for each tile that a plane crosses.
+    """
+    if not is_lazy(array) or _is_stored(array):
+        return array
+    if math.prod(map(_decodes, array.chunks[-3:], tile, margin)) <= _MOST_DECODES:
+        return array
+    shape, block = array.shape[-3:], list(array.chunksize[-3:])
+    # Thin chunks are copied several at a time, or the copy's would be tiny.
+    while thin := [axis for axis in range(3) if block[axis] < min(tile[axis], shape[axis])]:
+        if 2 * math.prod(block) * math.prod(array.shape[:-3]) > WHOLE_PIXELS:
+            break
+        block[min(thin, key=block.__getitem__)] *= 2
+    own = tuple(map(min, block, tile))
+    out = output(array.shape, array.dtype, own, lazy=True)
+    # Whole chunks of the copy, so that no two threads write to one.
+    size = tuple(
+        -(-side // chunk) * chunk for side, chunk in zip(block, halved(own, _STORED_PIXELS), strict=True)
+    )
+
+    def copy(box: Box) -> None:
+        out[(..., *box)] = read(array, box)
+
+    map_tiles(copy, tile_boxes(shape, size), 3 * math.prod((*array.shape[:-3], *size)) * array.dtype.itemsize)
+    return as_lazy(out, tile)
+
+
+def _decodes(chunks: tuple[int, ...], side: int, margin: int) -> float:
+    """Along one axis, the length of the chunks that tiles touch, over the length that they need."""
+    edges = np.cumsum((0, *chunks))
+    starts = np.arange(0, edges[-1], side)
+    low, high = (starts - margin).clip(0), (starts + side + margin).clip(max=edges[-1])
+    touched = edges[np.searchsorted(edges, high)] - edges[np.searchsorted(edges, low, "right") - 1]
+    return float(touched.sum() / (high - low).sum())
 
 
 def stack_frames(frames: Iterable[Any], like: Any, dtype: Any, layout: Layout) -> Any:

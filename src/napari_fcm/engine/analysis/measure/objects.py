@@ -10,7 +10,7 @@ from ...parameters import Parameter, check_parameters
 from ..frames import Frames
 from ..objects.growing import expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
-from ..tiles import apply_tiled, settled
+from ..tiles import apply_tiled, readable, settled, tile_shape
 from .columns import Columns, channel_number, channel_suffixes, check_times, frame_columns
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def measure_objects(
     with reporting(progress):
         for frame in frames:
             labels = settled(frames.labels[frame])
-            values = None if frames.image is None else frames.image[frame]
+            values = None if frames.image is None else readable(frames.image[frame], tile_shape(labels))
             extras = {kind: settled(array[frame]) for kind, array in given.items()}
             if values is not None and "cell" in stains:
                 extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps)

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays.geometry import Box, grow
-from ..._compute.threads import map_threads
 from ..census import Census
 from ..runs import Moments, Runs, on_border, place_moments, plain_labels, value_moments
-from ..tiles import read, tiles
+from ..tiles import map_tiles, read, tile_shape, tiles, working_bytes
 from .columns import Columns
 from .outline import MARGIN, outline_sizes
 
@@ -100,8 +99,9 @@ def tabulate(
 
     waiting: list[Tally] = []
     samples: list[np.ndarray] = []
+    n_bytes = working_bytes(tile_shape(labels), (MARGIN,) * 3, labels.shape)
     for start in range(0, len(boxes), _BATCH):
-        parts, sampled = zip(*map_threads(work, boxes[start : start + _BATCH]), strict=True)
+        parts, sampled = zip(*map_tiles(work, boxes[start : start + _BATCH], n_bytes), strict=True)
         shared = Tally.pooled([*waiting, *parts])
         waiting = [finish(shared, census.last[census.rows(shared.runs.labels)] < start + _BATCH)]
         samples += sampled

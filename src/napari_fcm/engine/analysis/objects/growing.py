@@ -10,7 +10,7 @@ import numpy as np
 from ..._compute.progress import reporting
 from ...parameters import Parameter
 from ..frames import Frames
-from ..tiles import apply_tiled, read, settled, stack_frames, tiles
+from ..tiles import apply_tiled, read, readable, settled, stack_frames, tile_shape, tiles
 
 _DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
 _REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
@@ -95,6 +95,7 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     def outside(window: np.ndarray) -> np.ndarray:
         return window == 0
 
+    stain = readable(stain, tile_shape(labels))
     free = apply_tiled(outside, [labels], (0, 0, 0), bool)
     if not _varies(stain, free):
         return labels
@@ -106,8 +107,11 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
         return labels
 
     def grow(seeds: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        values = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0)
-        relief = ndimage.gaussian_filter(values, _BLUR / steps * (np.array(seeds.shape) > 1)) / -contrast
+        relief = values.astype(np.float32)
+        if values.dtype.kind == "f":
+            relief[~np.isfinite(relief)] = 0
+        ndimage.gaussian_filter(relief, _BLUR / steps * (np.array(seeds.shape) > 1), output=relief)
+        relief /= -contrast
         return flood(relief, seeds, classes == 2, _COMPACTNESS)
 
     reach = _REACH[1 not in labels.shape]

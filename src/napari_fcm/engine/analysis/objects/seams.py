@@ -1,7 +1,10 @@
 """Splits a frame tile by tile, and joins the objects that cross from one tile into the next.
 
 Each tile is split with a margin, so both tiles at a seam see the objects on it. The tiles depend on the
-frame's shape alone, so a lazy array gives exactly the objects that it would give in memory.
+frame alone, so a lazy array gives exactly the objects that it would give in memory.
+
+A tile cannot judge a neck between objects wider than its margin, and may leave them joined. A coarse view
+of the whole frame shows where that happened, and the frame is then split again with wider margins.
 """
 
 import math
@@ -13,13 +16,16 @@ import numpy as np
 
 from ..._arrays.geometry import Box, grow, relative, tile_boxes
 from ..._compute.threads import map_threads
+from ..._run.memory import available_bytes
 from ..runs import Moments, Runs, on_border, place_moments
-from ..tiles import halved
+from ..tiles import halved, map_tiles, working_bytes
+from .lobes import sampled, widest_lobe
 from .shapes import fills
 
 WHOLE_PIXELS = 1 << 24
 # In a plane and in a volume, where margins cost more: the pixels of a tile, and the width of its margin.
 TILE_PIXELS, MARGINS = (1 << 22, 1 << 24), (128, 40)
+_SAMPLES = 8  # Of the coarse view, across a margin.
 
 
 class Parts(NamedTuple):
@@ -32,19 +38,36 @@ class Parts(NamedTuple):
     on_border: np.ndarray
     at_seam: np.ndarray
     moments: Moments  # Only of those at a seam, since they are five times the size of all the rest.
+    coarse: Runs  # Of those at a seam too, on a lattice.
 
 
-def split_tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape if math.prod(shape) <= WHOLE_PIXELS else halved(shape, TILE_PIXELS[1 not in shape])
+class Tiling(NamedTuple):
+    """How a frame is cut. `reach` is the margin in pixels of the finest axis."""
+
+    tile: tuple[int, ...]
+    margin: tuple[int, ...]
+    reach: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], steps: np.ndarray, reach: int = 0) -> "Tiling":
+        """With a margin of at least `reach`. Its tiles are made of whole tiles of the default's."""
+        pixels, least = TILE_PIXELS[1 not in shape], MARGINS[1 not in shape]
+        margin = tuple(math.ceil(max(reach, least) / step) for step in steps)
+        if reach:  # Or most of the work would be on margins.
+            pixels = max(pixels, math.prod(min(4 * m, n) for m, n in zip(margin, shape, strict=True)))
+        tile = shape if math.prod(shape) <= WHOLE_PIXELS else halved(shape, pixels)
+        return cls(tile, margin, max(reach, least))
 
 
 def split_frame(
     split: Callable[[Box], np.ndarray],
     select: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     steps: np.ndarray,
+    neck: float,
     out: Any,
     frame: tuple[int, ...],
     before: int,
+    reach: int = 0,
 ) -> int:
     """Write one frame's objects to ``out[frame]``, numbered from `before` + 1, and count them.
 
@@ -52,8 +75,15 @@ def split_frame(
     """
     shape = out.shape[-3:]
     long = np.array(shape) > 1
-    boxes = tile_boxes(shape, split_tile_shape(shape))
-    margin = tuple(math.ceil(MARGINS[1 not in shape] / step) for step in steps)
+    tiling = Tiling.of(shape, steps, reach)
+    boxes, margin = tile_boxes(shape, tiling.tile), tiling.margin
+    n_bytes = working_bytes(tiling.tile, margin, shape)
+    if reach and n_bytes > available_bytes():
+        raise MemoryError(
+            f"objects about {reach} pixels wide touch, and parting them needs {n_bytes / 2**30:.1f} GiB of "
+            "free memory: split a smaller copy of the image, or set neck to 1 to leave what touches joined"
+        )
+    strides = np.where(long, np.maximum(np.array(margin) // _SAMPLES, 1), 1)
     waiting: dict[Any, tuple[int, np.ndarray]] = {}
     links: list[tuple[int, int, np.ndarray]] = []
     lock, held = threading.Lock(), []
@@ -80,9 +110,10 @@ def split_frame(
         runs = Runs.of(own).moved(box)
         moments, shared = place_moments(runs), at_seam[runs.labels]
         described = moments.n, fills(moments, long), on_border(runs, shape)
-        return Parts(len(at_seam) - 1, runs.labels.astype(np.int32), *described, shared, moments.take(shared))
+        labels, coarse = runs.labels.astype(np.int32), sampled(own, box, strides, at_seam)
+        return Parts(len(at_seam) - 1, labels, *described, shared, moments.take(shared), coarse)
 
-    parts = map_threads(label, range(len(boxes)))
+    parts = map_tiles(label, range(len(boxes)), n_bytes)
     # Label k of a tile is the node firsts[tile] + k.
     firsts = np.cumsum([0] + [part.highest + 1 for part in parts]).tolist()
     used = [number for number, part in enumerate(parts) if len(part.labels)]
@@ -94,6 +125,19 @@ def split_frame(
         edges = np.concatenate([np.add(pairs, (firsts[one], firsts[other])) for one, other, pairs in links])
         groups = _components(edges, firsts[-1])[nodes]
         index = (np.cumsum(np.bincount(groups) > 0, dtype=np.int32) - 1)[groups]
+    if links and neck < 1:
+        owners = np.zeros(firsts[-1], np.int32)
+        owners[nodes] = index + 1
+        view = Runs.joined(
+            part.coarse._replace(labels=owners[first + part.coarse.labels])
+            for part, first in zip(parts, firsts, strict=False)
+        )
+        # Once the margin is as wide as the lobes, only far wider ones are a reason to go on.
+        if width := widest_lobe(
+            view, -(-np.array(shape) // strides), steps * strides, neck, reach or tiling.reach / 2
+        ):
+            del parts, view, owners
+            return split_frame(split, select, steps, neck, out, frame, before, max(width, 2 * tiling.reach))
     wholes = _wholes(parts, index, long)
     del parts
     kept = select(*wholes)

@@ -11,7 +11,7 @@ from ..._arrays.inputs import inside_mask, is_lazy
 from ..._compute.progress import reporting, stage
 from ...parameters import Parameter, check_parameters
 from ..frames import Frames
-from ..tiles import as_lazy, output, read, settled
+from ..tiles import as_lazy, output, read, readable, settled
 from .constants import Weights
 
 SPLIT_PARAMETERS = (
@@ -88,7 +88,7 @@ def split_objects(
     >>> split_objects(pair)[20, ::20].tolist()
     [0, 1, 2]
     """
-    from .seams import split_frame, split_tile_shape
+    from .seams import Tiling, split_frame
 
     sizes = {"min_size": min_size, "max_size": max_size, "exclude_border": exclude_border}
     check_parameters(SPLIT_PARAMETERS, {"neck": neck, "fill_holes": fill_holes, **sizes}, "split_objects")
@@ -96,7 +96,7 @@ def split_objects(
         raise ValueError(f"min_size is {min_size}, above the max_size of {max_size}, so no object could pass")
     frames = Frames(mask, image, axes, spacing, "mask")
     shape, lazy = frames.layout.volume_shape, is_lazy(frames.labels)
-    tile = split_tile_shape(shape)
+    tile, margin, _ = Tiling.of(shape, frames.steps)
     out = output(frames.labels.shape, np.int32, tile, lazy)
     select = partial(_select, np.array(shape) > 1, min_size, max_size, exclude_border)
     count = 0
@@ -104,9 +104,9 @@ def split_objects(
         for frame in frames:
             with stage(0, 0.5 * (lazy and tile != shape)):
                 values = frames.labels[frame] if tile == shape else settled(frames.labels[frame])
-            channels = None if frames.image is None else frames.image[frame]
+            channels = None if frames.image is None else readable(frames.image[frame], tile, margin)
             split = partial(_split_box, values, channels, frames.steps, neck, fill_holes)
-            count += split_frame(split, select, frames.steps, out, frame, count)
+            count += split_frame(split, select, frames.steps, neck, out, frame, count)
     return as_lazy(out, tile, frames.layout) if lazy else np.ascontiguousarray(frames.layout.restore(out))
 
 
