@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._compute.jit import kernel
 
+_PIECE = 1 << 16
 _CLOSED, _FREE, _OPEN, _SEED = range(4)  # An open pixel is a free one of the piece that is being flooded.
 
 
@@ -26,9 +27,11 @@ def flood(relief: np.ndarray, seeds: np.ndarray, free: np.ndarray, compactness: 
     _, height, width = state.shape
     _flood(np.pad(relief, pads).ravel(), state.ravel(), offsets, height, width, compactness, sources)
     inner = tuple(slice(pad, n - pad) for (pad, _), n in zip(pads, state.shape, strict=True))
-    grown = np.pad(seeds, pads).ravel()[sources.reshape(state.shape)[inner]]
-    np.copyto(grown, seeds, where=state[inner] == _SEED)
-    return grown
+    grown = np.pad(seeds, pads).ravel()
+    for start in range(0, grown.size, _PIECE):  # Indexing all at once would take twelve bytes a pixel.
+        own = sources[start : start + _PIECE]
+        np.copyto(grown[start : start + _PIECE], grown.take(own), where=own > 0)
+    return grown.reshape(state.shape)[inner]
 
 
 @kernel
