@@ -341,3 +341,13 @@ def test_bad_input():
         split_objects([[1, 0]], neck=2)
     with pytest.raises(ValueError, match="spacing"):
         split_objects(np.ones((4, 4)), spacing=(1, 0))
+
+
+def test_a_pinhole_does_not_cut_a_fibre():
+    y, x = np.indices((512, 512))
+    mask = np.abs(x - 270 - y / 7) < 65
+    mask[139:143, 290:295] = [[1, 0, 0, 0, 1], [0, 0, 0, 0, 0], [1, 0, 0, 0, 1], [1, 0, 0, 1, 1]]
+    assert split_objects(mask).max() == 1
+    mask[139:142, 290:295] = False
+    mask[142, 290:295] = True
+    assert split_objects(mask).max() == 1

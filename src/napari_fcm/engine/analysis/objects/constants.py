@@ -37,6 +37,7 @@ PORE_SHARE = 0.4  # ...they take less than this share of the piece...
 PIECE_FILL = 0.9  # ...and the piece, without them, is this near an ellipse...
 FEW_PORES, FEW_PORES_FILL = 3, 0.7  # ...or, with so few of them, this near.
 CLUMP_SHARE = 0.015  # In any other piece, such as a clump, round holes may take only this share.
+PINHOLE_SHARE = 0.0015  # Below this they are too small for the gap amid discs, which takes up to 7%.
 
 # With an image, objects are also parted along its dips and edges.
 IMAGE_BLUR, DIP_RADIUS = 1.0, 3  # Pixels. A wider dip already shows in the mask.

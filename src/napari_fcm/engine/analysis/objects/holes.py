@@ -9,6 +9,7 @@ from .constants import (
     FEW_PORES_FILL,
     LOBED_PORE_FILL,
     PIECE_FILL,
+    PINHOLE_SHARE,
     PORE_FILL,
     PORE_SHARE,
     SMOOTH_FILL,
@@ -44,7 +45,7 @@ def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:
 
     width = np.sqrt(inner.n)
     fill, share = fills(outer, long), total(inner.n) / outer.n
-    least = np.where(fill > SMOOTH_FILL, PORE_FILL, LOBED_PORE_FILL)
+    least = np.where((fill > SMOOTH_FILL) | (share < PINHOLE_SHARE), PORE_FILL, LOBED_PORE_FILL)
     rounded = total(width * fills(inner, plane)) > least * total(width)
     tidy = fill > np.where(total(None) <= FEW_PORES, FEW_PORES_FILL, PIECE_FILL)
     porous = rounded & (share < np.where(tidy, PORE_SHARE, CLUMP_SHARE))
