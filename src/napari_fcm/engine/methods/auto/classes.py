@@ -90,7 +90,8 @@ class Classes:
     @functools.cached_property
     def cuts(self) -> list[float]:
         """The c - 1 boundaries on the axis, ascending: where `whitening` puts two classes equally far."""
-        pulls = [variance ** (-self._power / 2) for variance in self.covariances.ravel().tolist()]
+        power = -self._power / 2
+        pulls = [variance**power for variance in self.covariances.ravel().tolist()]
         neighbours = itertools.pairwise(sorted(zip(self.levels.tolist(), pulls, strict=True)))
         return [(low * a + high * b) / (a + b) for (low, a), (high, b) in neighbours]
 
@@ -121,8 +122,10 @@ def floor_along(axis: np.ndarray, floors: np.ndarray) -> float:
 
 def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray) -> Classes:
     """The best `count` classes of (C, n) weighted `values`, no narrower than the (C,) `floors`."""
+    if len(values) == 1:
+        return Classes.along(ONE_CHANNEL, Histogram.of(values[0], weights).divide(count, floors.item()))
     axis, histogram = _best_axis(values, weights, count, floors)
-    if len(values) == 1 or count == 2:
+    if count == 2:
         return Classes.along(axis, histogram.divide(count, floor_along(axis, floors)))
     # No line parts classes that lie around each other, so far-apart pixels give a second start.
     cuts = histogram.cut(histogram.trimmed(), count, frugal=False)[0]
@@ -239,8 +242,6 @@ def _best_axis(
     values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray
 ) -> tuple[np.ndarray, Histogram]:
     """Of the principal axis and the channels, the one along which classes explain most of the variance."""
-    if len(values) == 1:
-        return ONE_CHANNEL, Histogram.of(values[0], weights)
     units = np.maximum(values.std(axis=1), floors)
     axes = np.vstack([principal_axes(values / units[:, None])[:1], np.eye(len(values))]) / units
     # More classes are parted in all channels, and the line is only their start.

@@ -46,7 +46,7 @@ class Constants:
 K = Constants()
 
 # Limits on the work. Raising them costs time, and hardly changes a result.
-SAMPLES = 2_048, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
+SAMPLES = 1_500, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
 NOISE_SAMPLES = 4_096  # At most to measure the noise on, and at least to tell an image from noise.
 SEGMENTS = 20, 5  # Along the longest side: at most in a plane, and always in a volume.
 ROUNDS = 6  # Updates of the shading and the classes.
