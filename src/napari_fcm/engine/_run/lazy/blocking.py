@@ -10,6 +10,7 @@ from ..survey import tile_shape
 _THINNEST = 64  # A thinner block would be mostly halo.
 _BLOCK_BYTES = 2**27, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.
 _CELL_PIXELS = 2**20, 2**25  # The same two limits, for a task that only reads.
+_FEW_TASKS = 256  # Up to here, dask's cost for each is not worth reading further chunks.
 _WORKING_BYTES = 512 * 2**20
 
 
@@ -23,9 +24,12 @@ def block_shape(geometry: Geometry, chunks: tuple[int, ...], bytes_per_pixel: in
     return tuple(-(-length // tile) * tile for length, tile in zip(block, tile_shape(geometry), strict=True))
 
 
-def cell_shape(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
-    """The fewest stored `chunks` that are worth a task."""
-    cell = _doubled(list(map(min, chunks, shape)), shape, _CELL_PIXELS[0])
+def cell_shape(shape: tuple[int, ...], chunks: tuple[int, ...], boxes: list[Box]) -> tuple[int, ...]:
+    """What one task reads `boxes` from: a stored chunk or, if they touch many, the fewest worth a task."""
+    cell = list(map(min, chunks, shape))
+    spans = ([-(-b.stop // n) - b.start // n for b, n in zip(box, cell, strict=True)] for box in boxes)
+    if sum(map(math.prod, spans)) > _FEW_TASKS:
+        cell = _doubled(cell, shape, _CELL_PIXELS[0])
     while math.prod(cell) > _CELL_PIXELS[1]:
         halve_longest(cell)
     return tuple(cell)

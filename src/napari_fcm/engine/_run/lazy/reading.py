@@ -1,4 +1,4 @@
-"""Reads many small boxes of an image, and decodes only the chunks that they touch, each once."""
+"""Reads many small boxes of an image, and decodes each chunk at most once."""
 
 import itertools
 from collections import defaultdict
@@ -11,7 +11,7 @@ from .graph import Graph, Reader, join
 
 def read_boxes(t: tuple[int, ...], boxes: list[Box], image: Reader, mask: Reader | None) -> list[Piece]:
     """The image and the mask in each box of frame `t`."""
-    cell = cell_shape(image.shape, image.chunk_shape)
+    cell = cell_shape(image.shape, image.chunk_shape, boxes)
     shares: dict[tuple[int, ...], list[tuple[int, Box]]] = defaultdict(list)
     for number, box in enumerate(boxes):
         along = (range(b.start // n, -(-b.stop // n)) for b, n in zip(box, cell, strict=True))
