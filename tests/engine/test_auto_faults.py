@@ -209,6 +209,13 @@ def test_objects_of_a_few_photons_are_found(rng, pitch, ground, objects):
     assert 2 * np.sum(found & truth) / (found.sum() + truth.sum()) > 0.93
 
 
+@pytest.mark.parametrize("side", [64, 128])
+def test_a_small_frame_of_white_noise_is_always_empty(side):
+    frames = np.array([np.random.default_rng(seed).normal(100, 5, (side, side)) for seed in range(100)])
+    with pytest.warns(SegmentationWarning, match="only noise"):
+        assert (segment(frames, 2, axes="TYX").labels == 1).all()
+
+
 @pytest.mark.parametrize("photons", [0.05, 0.3, 1, 4])
 def test_a_field_of_stray_photons_is_empty(rng, photons):
     with pytest.warns(SegmentationWarning, match="only noise"):

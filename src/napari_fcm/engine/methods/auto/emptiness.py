@@ -54,7 +54,10 @@ def is_noise(
     misfit = quantiles - quantiles[2] - sigma * np.arange(-2, 3)
     # Smoothing that keeps edges lengthens both tails alike, so their lengths count for less than their skew.
     misfit = np.abs(np.append(misfit / (2, 1, 1, 1, 2), (misfit[0] + misfit[4]) * 2 / 3))
-    if misfit.max() > (K.minor + chance) * sigma + quantum / 2:
+    # Where the guide is only averaged white noise, a small image holds fewer independent values than pixels.
+    independent = frame.pixels * (sigma / white) ** 2 if 0 < 2 * sigma < white else frame.pixels
+    stray = max(chance, min(K.significance / np.sqrt(independent), 2 * K.minor))
+    if misfit.max() > (K.minor + stray) * sigma + quantum / 2:
         return False
     bands = banding(white, quantum)
     if sigma < bands:  # What is left is the banding of rounded or compressed light.
