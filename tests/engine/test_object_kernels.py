@@ -1,7 +1,12 @@
 """The kernels behind objects, each against the library whose result it gives."""
 
+import heapq
+import itertools
+import math
+
 import numpy as np
 import pytest
+import skimage
 from scipy import ndimage
 from skimage.segmentation import expand_labels, watershed
 
@@ -53,10 +58,31 @@ def test_nearest_labels_are_scikit_images(shape, seed, steps):
         assert np.array_equal(nearest, expand_labels(labels, reach, steps))
 
 
+def flooded(relief, seeds, free, compactness):
+    """A compact watershed on one heap. The water never falls, and of equal offers the earlier wins."""
+    out, ages = seeds.copy(), itertools.count()
+    heap = [(float(relief[at]), next(ages), at, at) for at in zip(*np.nonzero(seeds), strict=True)]
+    heapq.heapify(heap)
+    while heap:
+        level, _, at, source = heapq.heappop(heap)
+        if at != source and out[at]:
+            continue
+        out[at] = seeds[source]
+        for move in (*-np.eye(3, dtype=int), *np.eye(3, dtype=int)[::-1]):
+            near = tuple(at + move)
+            if all(0 <= i < n for i, n in zip(near, out.shape, strict=True)) and free[near] and not out[near]:
+                offer = max(float(relief[near]) + compactness * math.dist(near, source), level)
+                heapq.heappush(heap, (offer, next(ages), near, source))
+    return out
+
+
 @pytest.mark.parametrize("density", [0.55, 0.8, 1])
-def test_flooding_is_scikit_images(shape, seed, density):
+def test_flooding_is_a_compact_watershed(shape, seed, density):
     rng = np.random.default_rng(seed)
     seeds, free = scattered(shape, rng), rng.random(shape) < density
     relief = ndimage.gaussian_filter(rng.normal(size=shape), seed).astype(np.float32)
-    expected = watershed(relief, seeds, mask=free | (seeds != 0), compactness=0.05)
-    assert np.array_equal(flood(relief, seeds, free, 0.05), np.where(seeds != 0, seeds, expected))
+    found = flood(relief, seeds, free, 0.05)
+    assert np.array_equal(found, flooded(relief, seeds, free, 0.05))
+    if np.lib.NumpyVersion(skimage.__version__) >= "0.26.0":  # 0.25 gives some pixels to other seeds.
+        expected = watershed(relief, seeds, mask=free | (seeds != 0), compactness=0.05)
+        assert np.array_equal(found, np.where(seeds != 0, seeds, expected))

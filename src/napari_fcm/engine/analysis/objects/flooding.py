@@ -1,4 +1,4 @@
-"""A compact watershed from labelled seeds, with the result of ``skimage.segmentation.watershed``.
+"""A compact watershed from labelled seeds, with the result of ``skimage.segmentation.watershed`` 0.26.
 
 That keeps every seed pixel of the image in one heap, and queues a pixel once for each neighbour, which takes
 five times as long and grows faster than the image. Here each connected piece is flooded on its own.
