@@ -80,17 +80,22 @@ def _frame(file: Any, mode: str, indexed: bool) -> np.ndarray:
     data = np.array(file if file.mode == mode else file.convert(mode))
     if mode == "LA":
         return _without_alpha(data, indexed)
+    if mode == "P":
+        return _palette_labels(file)[data]
     clear = file.info.get("transparency")
-    if not indexed or clear is None or mode == "RGBA":
-        return data
-    if mode != "P":
-        return data * (data != clear)
-    hidden = [clear] if isinstance(clear, int) else [i for i, alpha in enumerate(clear) if alpha == 0]
-    values = np.arange(256, dtype=np.uint8)
-    if hidden and any(file.getpalette()[:3]):
-        values[0] = hidden[0]  # What is painted in the first colour must not vanish with the background.
-    values[hidden] = 0
-    return values[data]
+    return data if not indexed or clear is None or mode == "RGBA" else data * (data != clear)
+
+
+def _palette_labels(file: Any) -> np.ndarray:
+    """The label of each entry of a palette: its index, or 0 if it is transparent."""
+    picture = file.copy()
+    picture.apply_transparency()  # Whether it is in the palette already depends on Pillow's version.
+    colours = np.reshape(picture.getpalette("RGBA"), (-1, 4))
+    labels, hidden = np.arange(256, dtype=np.uint8), np.flatnonzero(colours[:, 3] == 0)
+    if hidden.size and colours[0, :3].any():
+        labels[0] = hidden[0]  # What is painted in the first colour must not vanish with the background.
+    labels[hidden] = 0
+    return labels
 
 
 def _without_alpha(data: np.ndarray, indexed: bool) -> np.ndarray:
