@@ -22,12 +22,16 @@ class Weights(NamedTuple):
 
 
 FILL_POWER = 3  # An object's bulk is its size times this power of its fill, so ragged debris counts less.
+LEAST_BULK = 0.2  # Of its size, however it is curled. Twice a speck's share, so half the typical size stays.
 BORDER_SHARE = 0.4  # The image's edge leaves about this much of an object that it cuts.
+SIZE_GAP = 2  # Well-formed objects are of one kind until the next smaller is this many times less.
+DOUBTFUL, DOUBTFUL_SHARE = 3, 0.1  # So many well-formed specks, and this share of the count, get a warning.
 SMOOTH_FILL, SMOOTH_WIDTH = 0.97, 5  # Noise makes nothing this near an ellipse and this many pixels wide.
 
 # The pixel grid leaves steps on a ridge of the distance map. A blur and a least depth, in pixels, hide them.
 BLUR, DEPTH = 0.7, 0.3
 CLEAR_NECK = 0.15  # The typical size is taken from a split at necks this marked, which leaves rods whole.
+BEND = 0.15  # Two ellipses fit better by at most this much, in logs, for a neck's sake. More is a bend.
 JUNCTION_FILL = 0.65  # A real object holds at least this share of the largest ball that fits at its peak.
 
 # Holes belong to an object, and are no gaps in a clump, if...

@@ -8,12 +8,12 @@ from ..._compute.progress import report
 from ...features.separable import blur
 from ..runs import Moments, Runs, on_border, paint, place_moments
 from .basins import find_basins, merge_basins
-from .constants import BLUR, CLEAR_NECK, DEPTH, FILL_POWER, Weights
+from .constants import BEND, BLUR, CLEAR_NECK, DEPTH, Weights
 from .dips import find_dips
 from .distance import distance_map
 from .holes import fill_enclosed, fill_pores, find_holes
 from .junctions import are_junctions, dissolve
-from .shapes import are_smooth, ball_sizes, ellipse_sizes, fills, typical
+from .shapes import are_smooth, ball_sizes, bulks, ellipse_sizes, fills, typical
 
 _SLOPE = 0.02  # The share of the mask's own distance map that leads the pixels of a dip to its nearer bank.
 _SMALLEST = 0.5  # Two well-formed pieces count as no less than this share of the typical size: no fragments.
@@ -87,7 +87,7 @@ def cut(solid: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: fl
         return tops, owner, own.pooled(owner, len(tops))
 
     (tops, owner, moments), coarse = grouped(neck), grouped(max(neck, CLEAR_NECK))[2]
-    usual = typical(coarse.n, coarse.n * fills(coarse, long) ** FILL_POWER)
+    usual = typical(coarse.n, bulks(coarse.n, fills(coarse, long)))
     return Pieces(runs, owner, moments, basins.peaks[tops], owner[basins.pairs - 1], basins.saddles, usual)
 
 
@@ -129,7 +129,7 @@ def _parents(pieces: Pieces, long: np.ndarray, steps: np.ndarray, weights: Weigh
         smooth = are_smooth(one.n, fills(one, long), long) & are_smooth(other.n, fills(other, long), long)
         evidence = (
             weights.neck * (1 - (saddles + DEPTH) / np.minimum(peaks[small], peaks[large])).clip(0)
-            + weights.ellipses * np.log(ellipse_sizes(both, long) / apart)
+            + weights.ellipses * np.log(ellipse_sizes(both, long) / apart).clip(max=BEND)
             + weights.size * np.log(np.maximum(both.n / pieces.usual, _SMALLEST * smooth))
             - weights.slender * np.log(both.n / balls)
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..runs import Moments
-from .constants import BORDER_SHARE, FILL_POWER, SMOOTH_FILL, SMOOTH_WIDTH
+from .constants import BORDER_SHARE, FILL_POWER, LEAST_BULK, SIZE_GAP, SMOOTH_FILL, SMOOTH_WIDTH
 
 _UNIT_BALLS = (1, 2, np.pi, 4 * np.pi / 3)
 
@@ -30,6 +30,10 @@ def fills(moments: Moments, long: np.ndarray) -> np.ndarray:
     return moments.n / ellipse_sizes(moments, long)
 
 
+def bulks(sizes: np.ndarray, fill: np.ndarray) -> np.ndarray:
+    return sizes * np.maximum(fill**FILL_POWER, LEAST_BULK)
+
+
 def are_smooth(sizes: np.ndarray, fill: np.ndarray, long: np.ndarray) -> np.ndarray:
     return (fill > SMOOTH_FILL) & (sizes > SMOOTH_WIDTH ** long.sum())
 
@@ -44,8 +48,15 @@ def typical(sizes: np.ndarray, weights: np.ndarray) -> float:
 def are_specks(
     sizes: np.ndarray, fill: np.ndarray, on_border: np.ndarray, long: np.ndarray, share: float
 ) -> np.ndarray:
-    bulk = sizes * fill**FILL_POWER
+    bulk, smooth = bulks(sizes, fill), are_smooth(sizes, fill, long)
     # One giant, such as a clump or a bubble, does not make specks of well-formed objects.
     capped = bulk.clip(max=np.sort(bulk)[-2:][0])
-    usual = np.where(are_smooth(sizes, fill, long), typical(capped, capped), typical(bulk, bulk))
-    return bulk < share * usual * np.where(on_border, BORDER_SHARE, 1)
+    usual = np.where(smooth, typical(capped, capped), typical(bulk, bulk))
+    specks = bulk < share * usual * np.where(on_border, BORDER_SHARE, 1)
+    whole = smooth & ~on_border
+    if (whole & specks).any() and (whole & ~specks).any():
+        # Where sizes run on without a gap, as those of droplets do, the median object is the measure.
+        falling = np.append(bulk[whole & ~specks].min(), np.sort(bulk[whole & specks])[::-1])
+        least = falling[np.argmax(falling > SIZE_GAP * np.append(falling[1:], 0))]
+        specks &= ~smooth | (bulk < max(least, share * np.median(bulk[smooth | ~specks])))
+    return specks

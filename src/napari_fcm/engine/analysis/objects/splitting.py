@@ -1,5 +1,6 @@
 """`split_objects`: one label for each object of a class, cut at the necks between them."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from ..._compute.progress import reporting, stage
 from ...parameters import Parameter, check_parameters
 from ..frames import Frames
 from ..tiles import as_lazy, output, read, readable, settled
-from .constants import Weights
+from .constants import DOUBTFUL, DOUBTFUL_SHARE, Weights
 
 SPLIT_PARAMETERS = (
     Parameter(
@@ -44,6 +45,7 @@ def split_objects(
     fill_holes: bool = True,
     exclude_border: bool = False,
     progress: Callable[[float], object] | None = None,
+    warn: Callable[[str], object] | None = None,
 ) -> Any:
     """Number the objects in a mask, separating those that touch.
 
@@ -74,12 +76,19 @@ def split_objects(
         Whether to remove the objects that touch the edge of the image, or its first or last plane.
     progress : callable, optional
         Called with the fraction done. It may raise to cancel.
+    warn : callable, optional
+        Called with the text of a warning, which is then not issued.
 
     Returns
     -------
     array of int32
         The mask's shape: 0 for the background, and objects from 1. The count runs on through a series.
         A lazy mask is split at once, tile by tile, and gives a dask array of the same objects as in memory.
+
+    Warns
+    -----
+    SegmentationWarning
+        If `min_size` is not given, and many of the specks are as well formed as objects.
 
     Examples
     --------
@@ -98,7 +107,8 @@ def split_objects(
     shape, lazy = frames.layout.volume_shape, is_lazy(frames.labels)
     tile, margin, _ = Tiling.of(shape, frames.steps)
     out = output(frames.labels.shape, np.int32, tile, lazy)
-    select = partial(_select, np.array(shape) > 1, min_size, max_size, exclude_border)
+    doubtful: list[np.ndarray] = []
+    select = partial(_select, np.array(shape) > 1, min_size, max_size, exclude_border, doubtful)
     count = 0
     with reporting(progress):
         for frame in frames:
@@ -107,6 +117,16 @@ def split_objects(
             channels = None if frames.image is None else readable(frames.image[frame], tile, margin)
             split = partial(_split_box, values, channels, frames.steps, neck, fill_holes)
             count += split_frame(split, select, frames.steps, neck, out, frame, count)
+    if (removed := sum(map(len, doubtful))) >= max(DOUBTFUL, DOUBTFUL_SHARE * count):
+        note = (
+            f"{removed} well-formed objects of up to {np.concatenate(doubtful).max():.0f} pixels were "
+            f"removed as specks, against {count} kept; give min_size to say which count"
+        )
+        if warn is None:
+            from ...result import SegmentationWarning
+
+            warn = partial(warnings.warn, category=SegmentationWarning, stacklevel=2)
+        warn(note)
     return as_lazy(out, tile, frames.layout) if lazy else np.ascontiguousarray(frames.layout.restore(out))
 
 
@@ -129,15 +149,20 @@ def _select(
     min_size: int | None,
     max_size: int | None,
     exclude_border: bool,
+    doubtful: list[np.ndarray],
     sizes: np.ndarray,
     fill: np.ndarray,
     on_border: np.ndarray,
 ) -> np.ndarray:
-    from .shapes import are_specks
+    """Which of a frame's objects to keep. The sizes of its well-formed specks are added to `doubtful`."""
+    from .shapes import are_smooth, are_specks
 
     kept = sizes <= (max_size or np.inf)
     if min_size is not None:
         kept &= sizes >= min_size
     elif kept.any():  # What the user calls too large does not set the scale of a speck.
-        kept[kept] = ~are_specks(sizes[kept], fill[kept], on_border[kept], long, WEIGHTS.speck)
+        specks = kept.copy()
+        specks[kept] = are_specks(sizes[kept], fill[kept], on_border[kept], long, WEIGHTS.speck)
+        doubtful.append(sizes[specks & ~on_border & are_smooth(sizes, fill, long)])
+        kept &= ~specks
     return kept & ~on_border if exclude_border else kept
