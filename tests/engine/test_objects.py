@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import evaluate, measure_objects, split_objects
+from napari_fcm.engine import SegmentationWarning, evaluate, measure_objects, segment, split_objects
 from napari_fcm.engine.analysis import tiles
 from napari_fcm.engine.analysis.frames import Frames
 from napari_fcm.engine.analysis.objects import seams
@@ -132,11 +132,47 @@ def test_rough_rods_stay_whole(seed):
     assert_found(split_objects(roughened(rods(12), 0.1, seed)), rods(12), 0.9)
 
 
+def worm(seed, radius=6, length=150):
+    angles = 1.3 * np.sin(np.linspace(0, 3 + seed, length) + seed)
+    path = np.stack([np.sin(angles), np.cos(angles)], axis=1).cumsum(axis=0)
+    off = np.ones((length + 40,) * 2, bool)
+    off[tuple(np.rint(path - path.min(axis=0) + 20).astype(int).T)] = False
+    return 1 * (ndimage.distance_transform_edt(off) < radius)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bent_rods_stay_whole(seed):
+    truth = np.hstack([worm(seed), 2 * worm(seed + 1), 3 * worm(seed + 2)])
+    assert_found(split_objects(roughened(truth, 0.07, seed)), truth, 0.9)
+    noise = np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    image = ndimage.gaussian_filter(1.0 * (truth > 0), 1) + noise
+    assert_found(split_objects(segment(image, 2).labels == 2, image), truth, 0.9)
+
+
 def test_specks_beside_large_nuclei_are_not_counted():
     nuclei = balls((300, 300), [(60, 60), (70, 200), (220, 120)], [40, 45, 35])
     specks = balls((300, 300), [(140, x) for x in range(20, 290, 20)], [4, 5, 6, 7] * 3 + [4, 5])
-    assert_found(split_objects(nuclei + specks > 0), nuclei)
-    assert split_objects(nuclei + specks > 0, min_size=20).max() == 17
+    note = "^14 well-formed objects of up to 145 pixels were removed as specks, against 3 kept"
+    with pytest.warns(SegmentationWarning, match=note) as caught:
+        assert_found(split_objects(nuclei + specks > 0), nuclei)
+    assert caught[0].filename == __file__
+    notes = []
+    assert split_objects(nuclei + specks > 0, min_size=20, warn=notes.append).max() == 17 and not notes
+    split_objects(np.stack([nuclei + specks > 0] * 2), axes="TYX", warn=notes.append)
+    assert [note[:2] for note in notes] == ["28"]
+
+
+def test_droplets_of_every_size_are_counted():
+    radii = np.geomspace(5, 36, 25)
+    truth = balls((400, 400), 40 + 80 * np.argwhere(np.ones((5, 5))), radii)
+    dust = np.random.default_rng(0).random(truth.shape) < 0.001
+    assert_found(split_objects((truth > 0) | dust, warn=pytest.fail), truth)
+
+
+def test_a_curled_object_is_no_speck():
+    y, x = np.ogrid[-75:75, -65:65]
+    curled = (abs(np.hypot(y, x) - 40) < 4) & (x < 30)
+    assert split_objects(np.hstack([rods(12) > 0, curled])).max() == 6
 
 
 def test_a_porous_object_is_one_and_is_filled():

@@ -35,13 +35,16 @@ def find_dips(image: np.ndarray, solid: np.ndarray, steps: np.ndarray) -> np.nda
     del height
     stride = len(own) // _SAMPLE | 1
     least = max(TEXTURE * float(np.median(banks[::stride] - own[::stride])), _LEAST_DIP)
-    dips = np.zeros(solid.shape, bool)
-    dips[solid] = _falls(banks, own, DIP_SHARE, least) | _falls(crest, own, 1 - EDGE_SHARE, least)
+    narrow, beyond = _falls(banks, own, DIP_SHARE, least), _falls(crest, own, 1 - EDGE_SHARE, least)
     del own, crest, banks
+    dips, rim = np.zeros(solid.shape, bool), dilated(~solid, long.tolist())
+    dips[solid] = narrow
+    dips &= dilated(dips & ~rim, long.tolist())  # On the rim alone, a dip is the inside of a bend.
+    dips[solid] |= beyond
     if not dips.any():
         return None
     pieces = connected_runs(dips, diagonal=True)
-    reached = value_moments(pieces, dilated(~solid, long.tolist()))[1] > 0
+    reached = value_moments(pieces, rim)[1] > 0
     return paint(dips, pieces.select(~reached), False) if reached.any() else None
 
 
