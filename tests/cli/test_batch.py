@@ -197,3 +197,68 @@ def test_a_killed_batch_leaves_nothing_that_passes_for_whole_and_resumes(run, tr
         np.testing.assert_array_equal(tifffile.imread(f"out/{stem}_labels.tif"), truth)
     assert [row["result"] for row in rows("out/measurements.csv")] == list("aabbcc")
     assert not list(Path("out").rglob("*partial*"))
+
+
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_a_project_that_was_copied_or_moved_keeps_each_result_once(run, scene, rows, carry):
+    def segment(*folders, **more):
+        return run(
+            "segment --method fcm -c 2 --out", *(str(Path(each).absolute()) for each in folders), **more
+        )
+
+    for day, edge in ("day1", 8), ("day2", 16):
+        Path("old", day).mkdir(parents=True)
+        write_image(f"old/{day}/img.tif", scene(edge=edge)[0])
+        segment("old/out", f"old/{day}")
+    carry("old", "new")
+    assert "2 already done" in segment("new/out", "new/day1", "new/day2")
+    table = rows("new/out/measurements.csv")[::2]
+    assert [(Path(row["file"]).parts[-3:-1], row["result"], row["pixels"]) for row in table] == [
+        (("new", "day1"), "img", "192"),
+        (("new", "day2"), "img_tif", "384"),
+    ]
+    carry("new", "other")
+    write_image("other/day1/img.tif", scene(edge=4)[0])
+    assert "another version" in segment("other/out", "other/day1", status=1)
+    assert {row["result"] for row in rows("other/out/measurements.csv")} == {"img_tif"}
+
+
+def test_a_renamed_input_counts_once_and_a_deleted_one_is_named(run, truths, rows):
+    run(SEGMENT)
+    Path("in/a.tif").rename("in/d.tif")
+    Path("in/b.tif").unlink()
+    assert "keep 1 result whose input is gone" in run(SEGMENT)
+    assert [row["result"] for row in rows("out/measurements.csv")] == list("bbccdd")
+    assert "d.tif, which has its own result" in rows("out/images.csv")[-1]["error"]
+    Path("out/b_labels.tif").unlink()
+    assert "gone" not in run(SEGMENT)
+    assert [row["result"] for row in rows("out/measurements.csv")] == list("ccdd")
+
+
+@pytest.mark.parametrize("joining", ["--stack Z", "--pattern a_z{channel}.tif"])
+def test_files_that_are_joined_no_longer_count_one_by_one(run, scene, rows, joining):
+    Path("in").mkdir()
+    for plane in range(3):
+        write_image(f"in/a_z{plane}.tif", scene(seed=plane)[0])
+    run(SEGMENT)
+    assert "--overwrite" in run(f"{SEGMENT} {joining}", status=1)
+    assert len(list(Path("out").glob("*.tif"))) == 3
+    run(f"{SEGMENT} {joining} --overwrite")
+    assert len(rows("out/images.csv")) == len(list(Path("out").glob("*.tif"))) == 1
+    assert "1 already done" in run(f"{SEGMENT} {joining}")
+
+
+def test_a_series_that_was_tried_alone_counts_once(run, scene, rows):
+    with tifffile.TiffWriter("a.ome.tif") as file:
+        for name, edge in ("left", 8), ("right", 16):
+            file.write(scene(edge=edge)[0], metadata={"Name": name})
+    run("segment a.ome.tif --out out --method fcm -c 2 --series 1")
+    assert "--overwrite" in run("segment a.ome.tif --out out --method fcm -c 2", status=1)
+    run("segment a.ome.tif --out out --method fcm -c 2 --overwrite")
+    assert [row["result"] for row in rows("out/images.csv")] == ["a_left", "a_right"]
+
+
+def test_rows_of_different_settings_are_pointed_out(run, truths):
+    options = "--out out -c 2 --object-class 2 --min-size"
+    run(f"segment in/a.tif in/b.tif {options} 5")
+    assert "min_size is 5 for 2 images, 50 for 1 image" in run(f"segment in/c.tif {options} 50")

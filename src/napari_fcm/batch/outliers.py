@@ -14,6 +14,8 @@ _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a differe
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.
 _WARNED = 2.0  # A warning weighs as much as a difference of this many deviations.
 _DECISIVE = ("n_clusters", "--channel", "--model")  # Options that change what a class's number means.
+# Options that describe the files, which may well differ. The objects' class is compared as it was found.
+_OWN = ("axes", "spacing", "--axes", "--spacing", "--unit", "--series", "--channel-names", "classes")
 _UNIT = "the unit"
 
 
@@ -68,7 +70,8 @@ def _kinds(records: Mapping[str, Record]) -> dict[str, dict[str, str]]:
     """What must be the same in all images if their numbers are to be compared, with each image's answer."""
     kinds: dict[str, dict[str, str]] = {}
     for stem, record in records.items():
-        answers = {name: str(record.request[name]) for name in _DECISIVE if name in record.request}
+        options = record.request | (record.objects or {})
+        answers = {name: str(value) for name, value in options.items() if name not in _OWN}
         if record.objects and record.object_classes:
             answers["the objects' class"] = "+".join(map(str, record.object_classes))
         if units := record.tables["measurements"]["unit"]:

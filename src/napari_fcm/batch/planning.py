@@ -1,6 +1,7 @@
 """Compares a folder of results with what is asked, to tell what is left to do."""
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,13 +44,18 @@ class Planner:
         self._kinds, self._overwrite = kinds, overwrite
         # A mask may serve every image, and a file may hold many.
         self._fingerprint = functools.lru_cache(maxsize=16)(fingerprint)
+        self._stems_by_file: dict[str, list[str]] = {}  # Of the results that are not this run's.
 
-    def refuse_mixture(self, stems: Mapping[Item, str], companions: Mapping[str, bool]) -> None:
-        """Refuse before any work is done, so that a cohort never ends up with two kinds of result.
+    def begin(self, stems: Mapping[Item, str], companions: Mapping[str, bool]) -> None:
+        """Look over the folder, and refuse before any work if an image has a result of other settings.
 
         `companions` says whether this run has a mask, and priors.
         """
         results, unfinished = self._results, False
+        self._stems_by_file = {}
+        for stem in results.records.keys() - stems.values():
+            for file in _image_files(results.records[stem]):
+                self._stems_by_file.setdefault(file, []).append(stem)
         for item, stem in stems.items():
             record = results.records.get(stem)
             present = results.existing(record.outputs if record else ())
@@ -103,6 +109,10 @@ class Planner:
                 stale[name] = "was made with other settings for the objects"
             elif name in wanted.values() and fingerprint(results.folder / name) != earlier.outputs[name]:
                 stale[name] = "has been changed since it was written"
+        if wanted["labels"] in stale or wanted["labels"] not in present:
+            for part in self._parts_of(record):
+                why = f"is an earlier result for {part.name}, which this image includes"
+                stale |= dict.fromkeys(results.existing(reversed(part.outputs)), why)
         for name, why in stale.items():
             self._allow_replacing(results.folder / name, why)
         if "objects" in wanted and (wanted["objects"] in stale or wanted["objects"] not in present):
@@ -125,11 +135,25 @@ class Planner:
         missing = {kind: name for kind, name in wanted.items() if name not in record.outputs}
         return Task(stem, record, missing, list(stale))
 
+    def _parts_of(self, record: Record) -> list[Record]:
+        """The results of an image's channels, planes or series, from before they were joined or parted."""
+        files = _image_files(record)
+        stems = {stem for file in files for stem in self._stems_by_file.get(file, ())}
+        return [
+            other
+            for other in map(self._results.records.__getitem__, sorted(stems))
+            if _image_files(other) <= files and other.series in ("", record.series)
+        ]
+
     def _allow_replacing(self, path: Path, why: str) -> None:
         if self._results.is_input(path):
             raise ValueError(f"its result would replace the input {path.name}: give another --out")
         if not self._overwrite:
             raise FileExistsError(f"{path} {why}: {_ADVICE}")
+
+
+def _image_files(record: Record) -> set[str]:
+    return set(map(os.path.normpath, record.files.get("image", ())))
 
 
 def _has_other_files(earlier: Record, record: Record) -> bool:

@@ -67,6 +67,11 @@ class Record:
         places = [path.parent if is_series else path, *map(Path, self.files.get("image", ()))]
         return any(place.exists() for place in places)
 
+    @property
+    def series(self) -> str:
+        """Which of its file's images it is of, as the end of its key, if the file was taken apart."""
+        return match[0] if (match := re.search(r"#\d+$", self.key)) else ""
+
     def tables_without_objects(self) -> dict[str, Columns]:
         counted = {k: v for k, v in self.tables["images"].items() if not k.startswith("objects")}
         return {"measurements": self.tables["measurements"], "images": counted}

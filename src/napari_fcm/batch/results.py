@@ -12,6 +12,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -75,6 +76,7 @@ class Results:
                         "wait for it, or give another --out"
                     )
                 self.refresh()
+                self._follow(items)
                 taken = {stem.casefold() for stem in claimed.values()}
                 known = {r.key: stem for stem, r in self.records.items() if stem.casefold() not in taken}
                 held = {record.key for record in self.records.values() if record.is_in_place()}
@@ -87,6 +89,23 @@ class Results:
             with self.locked():
                 alive.release()
                 _remove(claim, claim.with_suffix(".lock"))
+
+    def _follow(self, items: Sequence[Item]) -> None:
+        """Give images their own records, if they were moved or copied together with this folder."""
+        folder, keys = self.folder.resolve(), {item.key for item in items}
+        known = {record.key for record in self.records.values()}
+        others = {stem: record for stem, record in self.records.items() if record.key not in keys}
+        for key in sorted(keys - known):
+            project = next((each for each in Path(key).parents if folder.is_relative_to(each)), None)
+            if project is None:  # On another drive.
+                continue
+            tail, found = os.sep + str(Path(key).relative_to(project)), []
+            for stem in (stem for stem, record in others.items() if record.key.endswith(tail)):
+                origin = Path(others[stem].key.removesuffix(tail) + os.sep, folder.relative_to(project))
+                is_copy = origin != folder and os.path.lexists(origin / RECORDS / f"{stem}.json")
+                found += [stem] * (is_copy or not others[stem].is_in_place())
+            if len(found) == 1:
+                self.records[found[0]] = replace(others.pop(found[0]), key=key)
 
     def _live_claims(self) -> dict[str, str]:
         claimed: dict[str, str] = {}

@@ -137,7 +137,7 @@ class Batch:
         warned: Counter[str] = Counter()
         made: dict[str, bool] = {}  # Whether each image that has its result got it in this run.
         with self._results.claiming(self._inputs.items) as stems:
-            self._planner.refuse_mixture(stems, self._companions)
+            self._planner.begin(stems, self._companions)
             for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
                 say(level, line)
             turns = take_turns(stems, self._prepare, self._carry_out, lambda done: progress(done / total))

@@ -31,12 +31,9 @@ def summarise(
     with results.locked():
         results.refresh()
         whole = results.whole()
-        changed = {stem: role for stem, record in whole.items() if (role := record.changed_input())}
+        changed = _outdated(whole)
         current = {stem: record for stem, record in whole.items() if stem not in changed}
-        absent = {
-            stem: (whole[stem].name, whole[stem].columns, f"its {role} changed after its result was made")
-            for stem, role in changed.items()
-        }
+        absent = {stem: (whole[stem].name, whole[stem].columns, why) for stem, why in changed.items()}
         absent |= {
             stem: (item.name, dict(item.columns), why)
             for stem, (item, why) in failures.items()
@@ -71,12 +68,30 @@ def summarise(
     return list(paths.values()), page, doubts
 
 
+def _outdated(records: Mapping[str, Record]) -> dict[str, str]:
+    """The results that no longer stand for their input, each with the reason."""
+    gone = {stem: record for stem, record in records.items() if not record.is_in_place()}
+    names = {(r.inputs["image"], r.series): r.name for stem, r in records.items() if stem not in gone}
+    reasons = {}
+    for stem, record in records.items():
+        if stem in gone and (name := names.get((record.inputs["image"], record.series))):
+            reasons[stem] = f"its image is now {name}, which has its own result"
+        elif role := record.changed_input():
+            reasons[stem] = f"its {role} changed after its result was made"
+    return reasons
+
+
 def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[str, str]]:
     """What makes the rows of the tables unlike one another, or incomplete."""
     remarks = []
     if changed:
         results = counted(len(changed), "result")
         remarks.append(f"the tables leave out {results} whose input has changed, such as {changed[0]}")
+    if gone := [stem for stem, record in current.items() if not record.is_in_place()]:
+        remarks.append(
+            f"the tables keep {counted(len(gone), 'result')} whose input is gone, such as "
+            f"{current[gone[0]].name}: to leave it out, delete {gone[0]}_labels and run again"
+        )
     for release, number in Counter(record.release for record in current.values()).items():
         if release != __version__:
             remarks.append(

@@ -6,7 +6,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -51,7 +51,7 @@ def sweep(folder: Path) -> None:
 def discard(path: Path, stage: Path) -> Path:
     """Remove a file or folder in one step, by moving it into a staging folder. Returns where it went."""
     aside = stage / f"discarded-{uuid.uuid4().hex[:12]}"
-    if os.path.lexists(path):
+    with suppress(FileNotFoundError):
         path.rename(aside)
     return aside
 
