@@ -2,6 +2,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 import tifffile
@@ -86,3 +87,26 @@ def test_labels_with_part_of_a_voxel_size_say_so(run, rows):
     printed = run("measure a.ome.tif --out table.csv")
     assert "only part of its voxel size" in printed and "Wrote 1 row to" in printed
     assert [(float(row["volume"]), row["unit"]) for row in rows("table.csv")] == [(24, "px³")]
+
+
+@pytest.mark.parametrize("image", ["day2", "day2/img.tif"])
+def test_labels_are_not_measured_in_an_image_that_has_its_own(run, cells, rows, image):
+    for day, count in ("day1", 2), ("day2", 3):
+        Path(day).mkdir()
+        write_image(f"{day}/img.tif", cells(count)[0])
+        run(f"segment {day} --out out --objects")
+    assert "has labels of its own" in run(f"measure out --image {image} --out t.csv", status=1)
+    assert [Path(row["file"]).stem for row in rows("t.csv")] == ["img_tif_objects"] * 3
+    run(f"measure out/img_objects.tif --image {image} --out meant.csv")
+    assert len(rows("meant.csv")) == 2
+
+
+def test_an_analyze_pair_goes_by_either_of_its_files(run, scene, rows):
+    image = scene((6, 24, 32))[0]
+    nib.save(nib.Nifti1Pair(image, np.eye(4)), "t1.img")
+    nib.save(nib.Nifti1Pair((np.indices(image.shape)[0] < 2).astype("u1"), np.eye(4)), "brain.img")
+    run("segment t1.img --mask brain.img --out out --method fcm -c 2")
+    assert [row["pixels"] for row in rows("out/measurements.csv")] == ["768", "768"]
+    run("measure brain.img --image t1.img --classes --out t.csv")
+    assert float(rows("t.csv")[0]["mean_intensity"]) == pytest.approx(image[:2].mean())
+    assert json.loads(run("evaluate brain.img --truth brain.img --json"))[0]["accuracy"] == 1

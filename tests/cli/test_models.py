@@ -114,3 +114,23 @@ def test_priors_reach_the_engine_in_every_form(run, scene, priors):
     assert (expected != segment(image, 2, "fcm").labels).mean() > 0.05
     assert "--priors was given" in run("segment a.tif --out out --method fcm -c 2", status=1)
     assert "give --priors" in run("segment a.tif --out again --settings out/settings.json", status=1)
+
+
+def test_images_of_one_name_share_neither_strokes_nor_masks(run, scene, rows):
+    for day, edge in ("day1", 8), ("day2", 24):
+        Path(day).mkdir()
+        write_image(f"{day}/img.tif", scene(edge=edge)[0])
+    Path("drawn").mkdir()
+    write_image("drawn/img.tif", scene(edge=8)[1] * (np.arange(24) < 2)[:, None].astype("u1"))
+    assert "such as img_day1_strokes" in run("fit day1 day2 --strokes drawn --out m.json", status=1)
+    masked = "day1 day2 --mask drawn --method fcm -c 2"
+    assert "name this one's img_day2_mask" in run(f"segment {masked} --out out", status=1)
+    assert "several images" in run(f"fit {masked} --out m.json", status=1)
+
+    Path("drawn/img.tif").rename("drawn/img_day1.tif")
+    run("fit day1 day2 --strokes drawn --out m.json")
+    assert [strokes is None for strokes in load_model("m.json").strokes] == [False, True]
+    write_image("drawn/img_day2_mask.tif", np.ones((24, 32), "u1"))
+    run(f"fit {masked} --out masked.json")
+    run(f"segment {masked} --out out")
+    assert [row["pixels"] for row in rows("out/measurements.csv")] == ["16", "48", "576", "192"]

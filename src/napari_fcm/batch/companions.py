@@ -22,7 +22,7 @@ class Companions:
             raise FileNotFoundError(f"the {role} {path} does not exist")
         self.path, self.role = path, role
         own = find_sources([path])[0]
-        self.is_shared = len(own) == 1 and (path in own[0].paths or len(own[0].paths) > 1)
+        self.is_shared = len(own) == 1 and own[0].is_at(path)
         self._derived = Derivatives([path] if role == "mask" and not self.is_shared else [], role)
         self.sources = [*own, *self._derived.sources]
         if not self.sources:

@@ -11,12 +11,14 @@ from typing import Any
 from .. import engine
 from ..engine._arrays.inputs import is_lazy
 from ..io.settings import GEOMETRY, Settings
+from ..io.sources import Source
 from .companions import Companions
 from .errors import about
 from .inputs import Inputs
-from .reading import Reading, labels_on, require_channel
-from .selection import Selection
+from .reading import Loaded, Reading, labels_on, require_channel
+from .selection import Item, Selection
 from .specimen import Specimen
+from .stems import assign_stems
 from .steps import Progress, part
 from .summary import Say
 
@@ -53,9 +55,24 @@ class Fitting:
             raise ValueError(
                 f"{strokes} was painted on one image, but there are {len(items)}: give a folder of strokes"
             )
-        self._painted = [self._strokes.find(i.sources, i.stems) if self._strokes else None for i in items]
+        self._stems = stems = assign_stems(items, {}, ())
+        self._painted = [
+            self._strokes.find(i.sources, [stems[i], *i.stems]) if self._strokes else None for i in items
+        ]
         if self._strokes and not any(self._painted):
-            raise ValueError(f"{strokes} has strokes for no image: name them such as {items[0].stem}_strokes")
+            raise ValueError(
+                f"{strokes} has strokes for no image: name them such as {stems[items[0]]}_strokes"
+            )
+        owners: dict[Source, Item] = {}
+        for item, painted in zip(items, self._painted, strict=True):
+            if painted and (other := owners.setdefault(painted, item)) is not item:
+                raise ValueError(
+                    f"{painted.name} could have been painted on {other.name} or on {item.name}: "
+                    f"name it such as {stems[other]}_strokes"
+                )
+
+    def _load(self, item: Item) -> Loaded:
+        return self._inputs.load(item, self._settings, [self._stems[item]])
 
     def fit(self, names: Sequence[str], progress: Progress, say: Say) -> Any:
         items, reading = self._inputs.items, part(progress, 0, 0.2)
@@ -69,7 +86,7 @@ class Fitting:
         axes, spacing, strokes, room = [], [], [], _KEPT_BYTES
         for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
             with about(item.name):
-                loaded = self._inputs.load(item, self._settings)
+                loaded = self._load(item)
                 # Strokes alone teach which channels matter.
                 if not self._strokes or "n_clusters" in self._arguments:
                     require_channel(loaded.specimen, self._settings, "classes")
@@ -87,9 +104,7 @@ class Fitting:
 
         @functools.lru_cache(maxsize=1)
         def specimen_at(index: int) -> Specimen:
-            return kept.get(index) or self._inputs.load(items[index], self._settings).specimen.segmented(
-                self._settings
-            )
+            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings)
 
         model = engine.fit(
             _OnDemand(lambda index: specimen_at(index).data, len(items)),

@@ -1,6 +1,7 @@
 """All that a job reads: its images, and the mask and the priors of each."""
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,6 +54,9 @@ class Inputs:
 
         found = find_items(list(map(Path, paths)), select, is_no_input, reading.series is None, reading.axes)
         self.items, self.remarks = found.items, found.remarks
+        # The series of one file may share what is named after it. Different files may not.
+        named = {(stem, item.first.paths[0]) for item in self.items for stem in item.stems}
+        self._shared = {stem for stem, count in Counter(stem for stem, _ in named).items() if count > 1}
         if found.datasets and mask is None:
             self._masks = _masks_of(found.datasets)
             companions.append(self._masks)
@@ -74,11 +78,22 @@ class Inputs:
             raise FileNotFoundError("no such file or folder")
         if item.fault:
             raise ValueError(item.fault)
-        names = [*stems, *item.stems]
+        names = [*stems, *(stem for stem in item.stems if stem not in self._shared)]
+
+        def find(companions: Companions) -> Source:
+            if not companions.find(item.sources, names) and (
+                doubtful := companions.find(item.sources, item.stems)
+            ):
+                raise ValueError(
+                    f"{doubtful.name} could belong to several images: name this one's "
+                    f"{names[0]}_{companions.role}"
+                )
+            return companions.of(item.sources, names)
+
         return {
             "image": list(item.sources),
-            "mask": [self._masks.of(item.sources, names)] if self._masks else [],
-            "priors": [each.of(item.sources, names) for each in self._priors],
+            "mask": [find(self._masks)] if self._masks else [],
+            "priors": list(map(find, self._priors)),
         }
 
     def load(self, item: Item, settings: Settings, stems: Sequence[str] = ()) -> Loaded:

@@ -48,7 +48,7 @@ def find_labels(paths: Sequence[Path], objects: bool, ignore: Sequence[Companion
         folder, stem = source.paths[0].parent, source.stem
         yields = stem.endswith(loser) and (folder, stem.removesuffix(loser) + winner) in stems
         is_other = yields or (folder, stem) in originals or stem.endswith(tuple(f"_{k}" for k in OUTPUTS))
-        return source.paths[0] in paths or not is_other
+        return not is_other or not set(source.files).isdisjoint(paths)
 
     if not (sources := list(filter(is_wanted, found))):
         raise ValueError(f"there is no image in {', '.join(map(str, paths))}")
@@ -92,7 +92,11 @@ class Survey:
         for item in self._inputs.items if self._inputs else ():
             for name in {item.key, *item.stems}:
                 self._by_name.setdefault(name, []).append(item)
-        self._records = functools.cache(read_records)
+        records_in = functools.cache(read_records)
+        self._made_from: dict[Source, str] = {}  # The key of the image, for a batch's own labels.
+        for source in self._sources:
+            record = records_in(source.paths[0].parent).get(image_stem(source.stem))
+            self._made_from[source] = record.key if record else ""
 
     def exports(self, folder: Path, kinds: Sequence[str]) -> dict[Source, dict[str, Path]]:
         """Where each label image's ROIs or GeoJSON will go."""
@@ -150,16 +154,17 @@ class Survey:
 
     def _item(self, source: Source, items: Sequence[Item]) -> Item:
         """The image that a batch made these labels from, or else the one that they are named after."""
-        if len(items) == 1 and (self._image in items[0].first.paths or len(items[0].first.paths) > 1):
-            return items[0]
-        stem = image_stem(source.stem)
-        record = self._records(source.paths[0].parent).get(stem)
-        for name in record.key if record else "", source.stem, stem:
-            if len(found := self._by_name.get(name, [])) > 1:
-                raise ValueError(f"{found[0].name} and {found[1].name} could each be its image")
-            if found:
-                return found[0]
-        raise ValueError(f"{self._image} has no image named {stem}")
+        stem, made_from = image_stem(source.stem), self._made_from[source]
+        named = (self._by_name.get(name) for name in (made_from, source.stem, stem))
+        is_given = len(items) == 1 and self._image is not None and items[0].first.is_at(self._image)
+        if not (found := items if is_given else next(filter(None, named), None)):
+            raise ValueError(f"{self._image} has no image named {stem}")
+        if len(found) > 1:
+            raise ValueError(f"{found[0].name} and {found[1].name} could each be its image")
+        # Labels may be measured in another stain's files, but not in an image that has its own.
+        if made_from not in ("", found[0].key) and found[0].key in self._made_from.values():
+            raise ValueError(f"it was made from {made_from}, and {found[0].name} has labels of its own")
+        return found[0]
 
 
 def _refuse_mask(labels: Any, table: Mapping[str, np.ndarray]) -> None:

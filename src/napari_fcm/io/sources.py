@@ -71,6 +71,10 @@ class Source:
             return [series_folder(self.paths[0], self.series)]
         return list(dict.fromkeys(file for path in self.paths for file in list_files(path)))
 
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` names this image, by any of its files or as a DICOM series' folder."""
+        return len(self.paths) > 1 or path in (*self.paths, *self.files)
+
     def read(self, **options: Any) -> ImageFile:
         """The image. The options are those of `read_image`."""
         if self.series is not None:
