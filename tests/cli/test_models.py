@@ -134,3 +134,29 @@ def test_images_of_one_name_share_neither_strokes_nor_masks(run, scene, rows):
     run(f"fit {masked} --out masked.json")
     run(f"segment {masked} --out out")
     assert [row["pixels"] for row in rows("out/measurements.csv")] == ["16", "48", "576", "192"]
+
+
+def test_a_model_takes_its_own_channel_over_that_of_the_settings(run, plate, rows):
+    plate()
+    run(f"segment plate {JOIN} --channel DAPI --objects --out nuclei")
+    run(f"fit plate {JOIN} --channel GFP -c 2 --out m.json")
+    run(f"segment plate {JOIN} --settings nuclei/settings.json --model m.json --out out")
+    assert [int(row["pixels"]) for row in rows("out/objects.csv")] == pytest.approx([517] * 12, abs=10)
+
+
+@pytest.mark.parametrize("how", ["--channel all --method fcm -c 3", "--strokes strokes"])
+@pytest.mark.parametrize("fitted", ["in/a.tif", "in"])
+def test_a_model_of_all_channels_finds_them_by_name(run, cells, how, fitted):
+    image = cells()
+    truth = (1 + (image[1] > 350) + (image[0] > 500)).astype("u1")
+    for folder in "in", "strokes":
+        Path(folder).mkdir()
+    for stem, step in ("a", 1), ("b", -1):
+        metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"][::step]}}
+        tifffile.imwrite(f"in/{stem}.tif", image[::step], ome=True, metadata=metadata)
+        write_image(f"strokes/{stem}.tif", truth * (np.arange(96) % 4 == 1))
+    write_image("unnamed.tif", image, axes="CYX")
+    run(f"fit {fitted} {how} --out m.json")
+    run("segment in unnamed.tif --model m.json --out out")
+    for stem in "a", "b", "unnamed":
+        assert (tifffile.imread(f"out/{stem}_labels.tif") == truth).mean() > 0.99

@@ -17,7 +17,7 @@ from .errors import about
 from .inputs import Inputs
 from .reading import Loaded, Reading, labels_on, require_channel
 from .selection import Item, Selection
-from .specimen import Specimen
+from .specimen import FITTED_ON, Specimen
 from .stems import assign_stems
 from .steps import Progress, part
 from .summary import Say
@@ -83,6 +83,7 @@ class Fitting:
             if source.key not in used:
                 say("warning", f"{source.name} belongs to none of the images, and was not used")
         kept: dict[int, Specimen] = {}
+        order: Sequence[str] = ()  # The first names that an image gives its channels.
         axes, spacing, strokes, room = [], [], [], _KEPT_BYTES
         for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
             with about(item.name):
@@ -94,7 +95,8 @@ class Fitting:
                 strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
             for note in loaded.warnings:
                 say("warning", f"{item.name}: {note}")
-            specimen = loaded.specimen.segmented(self._settings)
+            order = order or loaded.specimen.channel_names or ()
+            specimen = loaded.specimen.segmented(self._settings, order)
             axes.append(specimen.axes)
             spacing.append(specimen.model_spacing)
             if (room := room - (0 if is_lazy(specimen.data) else specimen.data.nbytes)) >= 0:
@@ -104,7 +106,7 @@ class Fitting:
 
         @functools.lru_cache(maxsize=1)
         def specimen_at(index: int) -> Specimen:
-            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings)
+            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings, order)
 
         model = engine.fit(
             _OnDemand(lambda index: specimen_at(index).data, len(items)),
@@ -119,6 +121,8 @@ class Fitting:
         )
         for note in model.warnings:
             say("warning", note)
+        if len(order) > 1 and not self._settings.some_channels:
+            return replace(model, described={**model.described, FITTED_ON: list(order)})
         return replace(model, channels=self._settings.some_channels)
 
 

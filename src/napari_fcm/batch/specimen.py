@@ -13,6 +13,8 @@ from ..io.settings import Settings
 from .wording import counted
 
 _COLOURS = ("red", "green", "blue")
+#: The entry of `Model.described` that names the channels of a model that was fitted on all of them.
+FITTED_ON = "channel_names"
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +96,14 @@ class Specimen:
         listed = ", ".join(f"{number} ({name})" for number, name in enumerate(self.channel_names))
         return f"channel{'s' * (count > 1)} {listed}"
 
-    def segmented(self, settings: Settings) -> "Specimen":
-        """Only the channels that the settings segment. A single one has no channel axis."""
+    def segmented(self, settings: Settings, order: Sequence[str] = ()) -> "Specimen":
+        """Only the channels that the settings segment. A single one has no channel axis.
+
+        If that is all of them, and `order` or the model has the same names, they come in that order.
+        """
         whole = self.named(settings)
-        wanted = settings.some_channels
+        order = order or getattr(settings.model, "described", {}).get(FITTED_ON, ())
+        wanted = settings.some_channels or (order if set(order) == set(whole.channel_names or ()) else ())
         numbers = [whole.channel_number(channel) for channel in wanted]
         if len(set(numbers)) < len(numbers):
             raise ValueError(f"a channel is given twice in {list(wanted)}")

@@ -123,7 +123,7 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
     from ..io.settings import GEOMETRY
 
     measures = any(values[parameter.name] is not None for parameter in MEASURE_PARAMETERS)
-    settings = shared.take_settings(values, path)
+    channels, settings = values["channels"], shared.take_settings(values, path)
     wanted, splitting = values.pop("objects"), shared.take_objects(values)
     if wanted is False and (splitting or measures or exports):
         raise click.UsageError("an option is about objects, so it cannot go with --no-objects")
@@ -135,7 +135,8 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
     if model:
         from ..io import load_model
 
-        settings = replace(settings, model=load_model(model))
+        fitted = load_model(model)  # Its channels, like the rest of it, take precedence over the file's.
+        settings = replace(settings, model=fitted, channels=channels or fitted.channels or settings.channels)
         parameters = {name: value for name, value in parameters.items() if name in GEOMETRY}
     return replace(settings, parameters=parameters | options.given(values))
 
