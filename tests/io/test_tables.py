@@ -13,7 +13,7 @@ def rows(path):
         return list(csv.reader(file))
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", " =1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-x", "-1+2", "@SUM(A1)", "\t=1", " =1"])
 def test_formulas_stay_text_in_cells_and_headers(tmp_path, text):
     write_csv(tmp_path / "t.csv", {text: np.array([text])})
     assert rows(tmp_path / "t.csv") == [["'" + text], ["'" + text]]
@@ -64,3 +64,9 @@ def test_ragged_columns_write_nothing(tmp_path):
 def test_stacking_takes_the_union_of_columns():
     stacked = stack_tables([{"a": [1], "b": [2]}, {"a": [3, 4], "c": [5, 6]}])
     assert stacked == {"a": [1, 3, 4], "b": [2, None, None], "c": [None, 5, 6]}
+
+
+def test_negative_numbers_given_as_text_stay_numbers(tmp_path):
+    scores = ["-1.5", "-20", "-.5", "-1e-3"]  # As from participants.tsv.
+    write_csv(tmp_path / "t.csv", {"z": scores})
+    assert rows(tmp_path / "t.csv")[1:] == [[score] for score in scores]

@@ -12,6 +12,7 @@ from .atomic import PathLike, atomic
 Columns = Mapping[str, Iterable[Any]]
 
 _ROWS = 1 << 16  # Formatted at once, so that a long table's text is never all in memory.
+_NEGATIVE = re.compile(r"-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")  # A number, and so no formula.
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
@@ -117,7 +118,7 @@ def _cell(value: Any) -> str:
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     text = str(value)
-    if isinstance(value, int | float | np.number):
+    if isinstance(value, int | float | np.number) or _NEGATIVE.fullmatch(text):
         return text
     runs = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@＝＋－＠"))
     text = "'" + text if runs else text
