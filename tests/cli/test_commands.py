@@ -131,3 +131,17 @@ def test_demo_opens_napari_where_it_can(run, monkeypatch, option, opens):
 
 def test_a_parameter_of_text_is_not_said_to_be_finite():
     assert Parameter("channel", str, None, "A channel.").allowed == "text"
+
+
+def test_noise_spares_the_data_file_of_its_input(run, scene):
+    write_image("pixels.nii", scene()[0])
+    header = (
+        "NRRD0004\ntype: uint16\ndimension: 2\nsizes: 32 24\nendian: little\nencoding: raw\nbyte skip: -1\n"
+    )
+    Path("a.nhdr").write_text(f"{header}data file: pixels.nii\n")
+    assert "the input pixels.nii" in run("noise a.nhdr --out pixels.nii --bias 0.2 --overwrite", status=1)
+
+
+def test_a_time_is_no_unit_of_spacing(run, scene):
+    write_image("a.tif", scene()[0])
+    assert "must be a length" in run("segment a.tif --out out --spacing 1,2 --unit ms", status=1)

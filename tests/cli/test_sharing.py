@@ -168,3 +168,29 @@ def test_the_rows_of_a_stack_that_has_gained_a_plane_leave_the_tables(run, scene
     assert len(rows("out/measurements.csv")) == 2
     run("segment 1 --stack Z --exclude *_z3.tif --out out --method fcm -c 2")
     assert len(rows("out/measurements.csv")) == 4
+
+
+def forbid(monkeypatch, function, folder):
+    """Permissions do not bind root, so a folder is locked by hand."""
+    allowed = getattr(os, function)
+
+    def guarded(path, *arguments, **options):
+        if not isinstance(path, int) and Path(path).parent.name == folder:
+            raise PermissionError(13, "Permission denied", str(path))
+        return allowed(path, *arguments, **options)
+
+    monkeypatch.setattr(os, function, guarded)
+
+
+def test_a_read_only_destination_is_named_before_the_work(run, monkeypatch):
+    Path("locked").mkdir()
+    Path("a.tif").write_text("never read")
+    forbid(monkeypatch, "mkdir", "locked")
+    printed = run("fit a.tif --out locked/m.json", status=1)
+    assert printed == f"Error: cannot write in {Path('locked').absolute()}{os.sep}: Permission denied\n"
+
+
+def test_a_locked_subfolder_does_not_stop_a_batch(run, truths, monkeypatch):
+    Path("in/private").mkdir()
+    forbid(monkeypatch, "stat", "private")
+    assert "2 segmented" in run(SEGMENT)

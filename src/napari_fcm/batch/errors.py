@@ -9,12 +9,17 @@ EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 def explain(error: BaseException) -> str:
     """An error in one line, in the command's terms."""
+    from ..io.atomic import STAGING_PREFIX
     from ..io.image import AmbiguousFileError
 
     if isinstance(error, AmbiguousFileError):
         return f"{error.problem}: give --{error.option}, such as --{error.option} {error.example}"
-    if isinstance(error, OSError) and error.strerror and not error.filename:  # As when a disk is full.
-        return f"cannot read or write: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        if not error.filename:  # As when a disk is full.
+            return f"cannot read or write: {error.strerror}"
+        folder, is_draft, _ = str(error.filename).partition(STAGING_PREFIX)
+        if is_draft:  # Its hidden name means nothing to the user.
+            return f"cannot write {error.filename2 or 'in ' + folder}: {error.strerror}"
     text = " ".join(str(error).split())
     return text if isinstance(error, EXPECTED) and text else f"{type(error).__name__} {text}".strip()
 

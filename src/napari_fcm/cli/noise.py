@@ -7,7 +7,7 @@ import click
 
 from .. import engine
 from . import options
-from .console import short_errors
+from .console import say, short_errors
 from .targets import claim
 
 
@@ -42,16 +42,18 @@ def noise(
     import numpy as np
 
     from ..io import lazy, read_image, write_image
-    from ..io.formats import check_writable
+    from ..io.formats import check_writable, list_files
 
     if not (strengths := options.given(kinds)):
         raise click.UsageError(f"give at least one of {', '.join(map(options.flag, kinds))}")
     seed = secrets.randbits(32) if seed is None else seed
     with short_errors():
         check_writable(out)
-        claim(out, [image], overwrite)
+        claim(out, [image, *filter(Path.exists, list_files(image))], overwrite)
     with short_errors(image):
         source = read_image(image, axes=axes, series=series)
+        for note in source.notes:
+            say(f"Warning: {image}: {note}")
         lazy.require_room(source.data.nbytes, "adding noise to this image")
         noisy = engine.add_noise(np.asarray(source.data), **strengths, axes=source.axes, rng=seed)
         write_image(out, noisy, like=source)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 
 def claim(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse a path that is an input, or that exists unless `overwrite` is given, and make its folder."""
+    """Refuse a path that is an input, or that exists unless `overwrite` is given, and try its folder."""
+    from ..io.atomic import staging
+
     target = path.resolve()
     for each in inputs:
         inside = each.is_dir() and target.is_relative_to(each.resolve())
@@ -15,3 +17,5 @@ def claim(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{path} exists: give --overwrite to replace it")
     path.parent.mkdir(parents=True, exist_ok=True)
+    with staging(path.parent):  # So that a read-only one shows before the work.
+        pass

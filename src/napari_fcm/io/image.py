@@ -222,6 +222,8 @@ class ImageFile:
 
     def with_spacing(self, steps: Mapping[str, float], unit: str | None = None) -> "ImageFile":
         """The same image with new steps, by letter, in `unit` or else the file's."""
+        if units.is_time(units.symbol(unit)):
+            raise ValueError(f"the unit of spacing must be a length, such as um or mm, not {unit!r}")
         unit = units.symbol(unit) or self.dims[self.axes.rindex(self.label_axes[-1])].unit
         dims, affine = list(self.dims), None if self.affine is None else self.affine.copy()
         for index, (axis, letter) in enumerate(zip(self.dims, self.axes, strict=True)):

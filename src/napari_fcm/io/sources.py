@@ -14,6 +14,7 @@ from .formats.numbered import find_runs
 from .image import ImageFile
 
 _HASHED_BYTES = 2**28
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
 # Images that cannot be read here. Unlike notes and the like, they are missed if they go unmentioned.
 _FOREIGN = re.compile(r"\.(oir|vsi|mrxs|zvi|dv|ics|lof|dm[34]|emd|gif|jp2|webp|mnc|img|rec)", re.I)
 
@@ -154,7 +155,7 @@ def find_sources(
     def search(folder: Path) -> Iterator[tuple[Path, str]]:
         visited.add(folder.resolve())
         for path in sorted(folder.iterdir()):
-            if path.name.startswith(".") or path.name == "__MACOSX" or ignore(path):
+            if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS or ignore(path):
                 continue
             if path.name.lower().endswith(".oif.files"):
                 continue  # The planes of the file beside it.

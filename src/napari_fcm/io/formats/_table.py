@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+import os
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -65,7 +66,8 @@ def identify(path: Path) -> str:
     if path.is_dir():
         if extension.endswith(".zarr"):
             return extension
-        return ".zarr" if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")) else ""
+        marks = (path / name for name in ("zarr.json", ".zgroup", ".zarray"))
+        return ".zarr" if any(map(os.path.lexists, marks)) else ""  # `exists` raises in a locked folder.
     if not path.is_file():
         return extension
     if extension in (".map", ".map.gz", ".rec", ".st", ".ali"):
