@@ -95,3 +95,8 @@ def test_masks_are_found_for_files_that_a_filter_chose(run, rows):
 def test_a_stray_quote_does_not_swallow_the_participants_after_it(run):
     Path("study/participants.tsv").write_text('participant_id\tnote\nsub-01\t"tall\nsub-02\tshort\n')
     assert "participants.tsv" in run(SEGMENT, status=1)
+
+
+def test_a_dataset_among_other_inputs_is_not_passed_over(run, scene):
+    save("extra.nii", scene((6, 24, 32))[0])
+    assert "study is a BIDS dataset" in run(f"{SEGMENT} extra.nii", status=1)

@@ -146,3 +146,11 @@ def test_outlines_lie_on_a_turned_tiff_as_imagej_shows_it(run):
     run("segment a.tif --out out --rois")
     (roi,) = roifile.roiread("out/a_rois.zip")
     assert (roi.top, roi.left, roi.bottom, roi.right) == (5, 60, 20, 80)
+
+
+@pytest.mark.parametrize("command", ["segment a.tif --out out", "fit a.tif --out m.json"])
+def test_another_method_than_that_of_the_settings(run, scene, command):
+    write_image("a.tif", scene()[0])
+    save_settings("s.json", {"method": "fcm_s1", "n_clusters": 2, "alpha": 1.5})
+    assert "than fcm, which has no alpha" in run(f"{command} --settings s.json --method fcm", status=1)
+    run(f"{command} --settings s.json --method fcm_s2")

@@ -122,6 +122,9 @@ def find_items(
         found.datasets = list(dict.fromkeys(bids.dataset_of(path) for path in inputs))
         return found
 
+    if datasets and not (recursive or pattern):
+        raise ValueError(f"{datasets[0]} is a BIDS dataset, and other inputs are not: give it on its own")
+
     sources, passed = find_sources(inputs, recursive, is_no_input, stack=select.stack)
     remarks = []
     if foreign := [path for path in passed if not path.is_dir()]:

@@ -1,6 +1,5 @@
 """``napari-fcm fit``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +62,7 @@ def fit(
     )
     speak = speaker(quiet)
     with short_errors():
-        chosen = shared.take_settings(values, settings)
-        chosen = replace(chosen, parameters={**chosen.parameters, **options.given(values)})
+        chosen = shared.with_method(shared.take_settings(values, settings), values)
         fitting = Fitting(inputs, chosen, select, reading, mask, strokes)
         claim(out, [*fitting.files, *filter(None, [settings])], overwrite)
         with progress_bar(quiet) as progress:

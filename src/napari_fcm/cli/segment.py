@@ -131,14 +131,14 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
         settings = replace(settings, objects={**(settings.objects or {}), **splitting})
     elif wanted is False:  # The labels stay those that the objects would have come from.
         settings = replace(settings, objects=None, parameters=_with_count(settings))
-    parameters = dict(settings.parameters)
     if model:
         from ..io import load_model
 
         fitted = load_model(model)  # Its channels, like the rest of it, take precedence over the file's.
         settings = replace(settings, model=fitted, channels=channels or fitted.channels or settings.channels)
-        parameters = {name: value for name, value in parameters.items() if name in GEOMETRY}
-    return replace(settings, parameters=parameters | options.given(values))
+        geometry = {name: value for name, value in settings.parameters.items() if name in GEOMETRY}
+        settings = replace(settings, parameters=geometry)
+    return shared.with_method(settings, values)
 
 
 def _with_count(settings: "Settings") -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..engine import DEFAULT_METHOD, METHODS
+from ..engine import DEFAULT_METHOD, METHODS, get_method
 from ..engine.analysis.measure import MEASURE_PARAMETERS
 from ..engine.analysis.objects import SPLIT_PARAMETERS
 from ..engine.parameters import MAX_CLUSTERS, N_CLUSTERS
@@ -148,6 +148,20 @@ def take_settings(values: dict[str, Any], path: Path | None) -> "Settings":
         channel_names=values.pop("channel_names") or saved.channel_names,
         measurements={**saved.measurements, **options.take(values, declared)},
     )
+
+
+def with_method(settings: "Settings", values: dict[str, Any]) -> "Settings":
+    """The settings with the options that are left, the method's, laid over them."""
+    from ..io.settings import GENERAL
+
+    if method := values["method"]:
+        known = {*GENERAL, *(parameter.name for parameter in get_method(method).parameters)}
+        if others := [name for name in settings.parameters if name not in known]:
+            raise ValueError(
+                f"the settings are for another method than {method}, which has no {', '.join(others)}: "
+                "remove those from the file, or leave out --method"
+            )
+    return replace(settings, parameters={**settings.parameters, **options.given(values)})
 
 
 def take_objects(values: dict[str, Any]) -> dict[str, Any]:
