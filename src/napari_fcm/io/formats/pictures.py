@@ -81,6 +81,8 @@ def _frame(file: Any, mode: str, indexed: bool) -> np.ndarray:
     if mode == "LA":
         return _without_alpha(data, indexed)
     clear = file.info.get("transparency")
+    if mode == "P" and file.palette.mode == "RGBA":  # Where newer Pillow keeps the alphas, if several differ.
+        clear = file.getpalette("RGBA")[3::4]
     if not indexed or clear is None or mode == "RGBA":
         return data
     if mode != "P":
