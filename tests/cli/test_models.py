@@ -114,3 +114,49 @@ def test_priors_reach_the_engine_in_every_form(run, scene, priors):
     assert (expected != segment(image, 2, "fcm").labels).mean() > 0.05
     assert "--priors was given" in run("segment a.tif --out out --method fcm -c 2", status=1)
     assert "give --priors" in run("segment a.tif --out again --settings out/settings.json", status=1)
+
+
+def test_images_of_one_name_share_neither_strokes_nor_masks(run, scene, rows):
+    for day, edge in ("day1", 8), ("day2", 24):
+        Path(day).mkdir()
+        write_image(f"{day}/img.tif", scene(edge=edge)[0])
+    Path("drawn").mkdir()
+    write_image("drawn/img.tif", scene(edge=8)[1] * (np.arange(24) < 2)[:, None].astype("u1"))
+    assert "such as img_day1_strokes" in run("fit day1 day2 --strokes drawn --out m.json", status=1)
+    masked = "day1 day2 --mask drawn --method fcm -c 2"
+    assert "name this one's img_day2_mask" in run(f"segment {masked} --out out", status=1)
+    assert "several images" in run(f"fit {masked} --out m.json", status=1)
+
+    Path("drawn/img.tif").rename("drawn/img_day1.tif")
+    run("fit day1 day2 --strokes drawn --out m.json")
+    assert [strokes is None for strokes in load_model("m.json").strokes] == [False, True]
+    write_image("drawn/img_day2_mask.tif", np.ones((24, 32), "u1"))
+    run(f"fit {masked} --out masked.json")
+    run(f"segment {masked} --out out")
+    assert [row["pixels"] for row in rows("out/measurements.csv")] == ["16", "48", "576", "192"]
+
+
+def test_a_model_takes_its_own_channel_over_that_of_the_settings(run, plate, rows):
+    plate()
+    run(f"segment plate {JOIN} --channel DAPI --objects --out nuclei")
+    run(f"fit plate {JOIN} --channel GFP -c 2 --out m.json")
+    run(f"segment plate {JOIN} --settings nuclei/settings.json --model m.json --out out")
+    assert [int(row["pixels"]) for row in rows("out/objects.csv")] == pytest.approx([517] * 12, abs=10)
+
+
+@pytest.mark.parametrize("how", ["--channel all --method fcm -c 3", "--strokes strokes"])
+@pytest.mark.parametrize("fitted", ["in/a.tif", "in"])
+def test_a_model_of_all_channels_finds_them_by_name(run, cells, how, fitted):
+    image = cells()
+    truth = (1 + (image[1] > 350) + (image[0] > 500)).astype("u1")
+    for folder in "in", "strokes":
+        Path(folder).mkdir()
+    for stem, step in ("a", 1), ("b", -1):
+        metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"][::step]}}
+        tifffile.imwrite(f"in/{stem}.tif", image[::step], ome=True, metadata=metadata)
+        write_image(f"strokes/{stem}.tif", truth * (np.arange(96) % 4 == 1))
+    write_image("unnamed.tif", image, axes="CYX")
+    run(f"fit {fitted} {how} --out m.json")
+    run("segment in unnamed.tif --model m.json --out out")
+    for stem in "a", "b", "unnamed":
+        assert (tifffile.imread(f"out/{stem}_labels.tif") == truth).mean() > 0.99

@@ -14,6 +14,7 @@ from .formats.numbered import find_runs
 from .image import ImageFile
 
 _HASHED_BYTES = 2**28
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
 # Images that cannot be read here. Unlike notes and the like, they are missed if they go unmentioned.
 _FOREIGN = re.compile(r"\.(oir|vsi|mrxs|zvi|dv|ics|lof|dm[34]|emd|gif|jp2|webp|mnc|img|rec)", re.I)
 
@@ -70,6 +71,10 @@ class Source:
 
             return [series_folder(self.paths[0], self.series)]
         return list(dict.fromkeys(file for path in self.paths for file in list_files(path)))
+
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` names this image, by any of its files or as a DICOM series' folder."""
+        return len(self.paths) > 1 or path in (*self.paths, *self.files)
 
     def read(self, **options: Any) -> ImageFile:
         """The image. The options are those of `read_image`."""
@@ -150,7 +155,7 @@ def find_sources(
     def search(folder: Path) -> Iterator[tuple[Path, str]]:
         visited.add(folder.resolve())
         for path in sorted(folder.iterdir()):
-            if path.name.startswith(".") or path.name == "__MACOSX" or ignore(path):
+            if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS or ignore(path):
                 continue
             if path.name.lower().endswith(".oif.files"):
                 continue  # The planes of the file beside it.
