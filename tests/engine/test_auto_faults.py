@@ -160,13 +160,30 @@ def test_a_fill_is_outside_and_takes_no_class(rng, value, shape):
     np.testing.assert_array_equal(segment(da.from_array(filled, 90), 2).labels, result.labels)
 
 
-def test_a_stripped_volume_gives_three_tissues(rng):
+@pytest.mark.parametrize("pinholes", [0, 0.03])
+def test_a_stripped_volume_gives_three_tissues(rng, pinholes):
     shape = (48, 64, 64)
     truth, inside = regions(rng, shape, size=3), radius(shape) < 0.85
+    inside &= rng.random(shape) >= pinholes
     tissue = ndimage.gaussian_filter(np.array([50.0, 110, 150])[truth - 1], 0.5) + rng.normal(0, 6, shape)
     labels = segment(inside * tissue, 3).labels
     np.testing.assert_array_equal(labels > 0, inside)
     assert np.mean((labels == truth)[inside]) > 0.96
+
+
+def test_a_head_that_fades_into_zero_has_a_background(rng):
+    r = radius((200, 200))
+    head = np.select([r < 0.7, r < 0.75, r < 0.82], [80, 10, 150], 0.0)
+    image = (ndimage.gaussian_filter(head, 1) + rng.normal(0, 8, r.shape) * (r < 0.8)).clip(0).round()
+    labels = segment(image, 2).labels
+    assert (labels[r > 0.9] == 1).all() and (labels[r < 0.65] == 2).all()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.03, 0.1])
+def test_a_black_class_under_impulses_is_no_fill(rng, share):
+    truth = 1 + (radius((200, 200)) < 0.8) * regions(rng, (200, 200))
+    image = np.where(rng.random(truth.shape) < share, rng.choice([0, 255], truth.shape), 60 * (truth - 1))
+    assert np.mean(segment(image.astype(np.uint8), 4).labels == truth) > 0.97
 
 
 @pytest.mark.parametrize("init", ["peaks", "fireworks"])

@@ -33,14 +33,19 @@ def find_fill(frame: Frame) -> np.ndarray | None:
     own = filled[0, lattice.index] > 0
     if own.all() or not own.any():
         return None
-    steps = lattice.steps(frame, filled, frame.grid.geometry.plane, 1)[0][0] < 0
+    steps = lattice.steps(frame, filled, frame.grid.geometry.plane, 1)[0][0]
     # Clipped noise and chance leave the value scattered, with other values on opposite sides of it.
-    scattered = (steps[::2] & steps[1::2]).any(axis=0)
-    if np.average(scattered, weights=lattice.counts) > K.trim * min(
-        np.average(own, weights=lattice.counts), K.minor
-    ):
-        return None
-    return value if _is_abrupt(frame, lattice, filled, own) and _is_one_subject(frame, lattice, own) else None
+    scattered = ((steps[::2] < 0) & (steps[1::2] < 0)).any(axis=0)
+    share, holes = (np.average(x, weights=lattice.counts) for x in (own, scattered))
+    if holes > K.trim * min(share, K.minor):
+        # So do a mask's pinholes. But they are few, start with a step, and leave no specks far outside.
+        far = lattice.steps(frame, filled, frame.grid.geometry.plane, 4)[0][0]
+        specks = np.average(((steps > 0) & (far > 0)).all(axis=0), weights=lattice.counts)
+        few = holes < K.minor / 2 * share and specks < K.trim * K.minor * share
+        if not (few and _is_abrupt(frame, lattice, filled, own, 1)):
+            return None
+    abrupt = _is_abrupt(frame, lattice, filled, own, 4)
+    return value if abrupt and _is_one_subject(frame, lattice, own) else None
 
 
 def is_fill(frame: Frame, value: np.ndarray) -> np.ndarray:
@@ -74,10 +79,10 @@ def _border(frame: Frame) -> np.ndarray:
     return values[:, :: values.shape[1] // 4096 + 1]
 
 
-def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray) -> bool:
+def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray, lag: int) -> bool:
     """Whether the subject starts with a step. Objects on a background that was clipped fade out instead."""
-    crossing = lattice.steps(frame, filled, frame.grid.geometry.plane, 4)[0][0] != 0
-    steps = np.abs(lattice.steps(frame, frame.data, frame.grid.geometry.plane, 4)[0][:, crossing])
+    crossing = lattice.steps(frame, filled, frame.grid.geometry.plane, lag)[0][0] != 0
+    steps = np.abs(lattice.steps(frame, frame.data, frame.grid.geometry.plane, lag)[0][:, crossing])
     low, high = np.quantile(frame.data[:, lattice.index[~own]], (K.trim, 1 - K.trim), axis=1)
     return bool(steps.size and (np.median(steps, axis=1) >= K.impulse_height * (high - low)).any())
 
