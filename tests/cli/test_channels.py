@@ -204,6 +204,18 @@ def test_an_empty_well_counts_no_object(run, cells, rows):
     assert len(json.loads(Path("out/full_objects.geojson").read_text())["features"]) == 4
 
 
+def test_round_specks_are_mentioned(run, rows):
+    y, x = np.ogrid[:200, :200]
+    mask = np.where(y < 100, np.hypot(y - 50, x % 100 - 50) < 35, np.hypot(y - 150, x % 40 - 20) < 5)
+    write_image("a.tif", np.random.default_rng(0).normal(100 + 100 * mask, 5).astype("u2"))
+    note = "5 well-formed objects"
+    assert note in run("segment a.tif --out out --objects")
+    assert note in run("measure out/a_labels.tif --out table.csv --split")
+    run("segment a.tif --out out --clusters 2 --fractions")
+    assert [(row["objects"], row["warnings"][: len(note)]) for row in rows("out/images.csv")] == [("2", note)]
+    assert note not in run("segment a.tif --out all --objects --min-size 20")
+
+
 def test_other_settings_for_the_objects_leave_the_labels(run, cells, rows):
     write_image("a.tif", cells()[0])
     run("segment a.tif --out out --rois")

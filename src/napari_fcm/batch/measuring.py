@@ -119,13 +119,16 @@ class Survey:
         return join_parts(parts), len(self._sources) - len(parts)
 
     def _measure(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
+        def warn(note: str) -> None:
+            say("warning", f"{source.name}: {note}")
+
         about, columns, settings = {"file": source.name}, {}, self._settings
         if self._inputs is None:
             grid = read_alone(source, self._reading.axes)
             if self._reading.spacing:
                 grid = grid.with_spacing(self._reading.spacing, self._reading.unit)
             for note in size_notes(grid):
-                say("warning", f"{source.name}: {note}")
+                warn(note)
             labels = grid.data
             specimen = Specimen(None, grid.axes, grid.spacing, times=grid.frame_times, unit=grid.unit)
         else:
@@ -147,7 +150,7 @@ class Survey:
             values = engine.measure_classes(labels, axes=grid.label_axes)["label"].tolist()
             if not settings.objects["classes"] and len(set(values)) == 1:  # A binary mask.
                 settings = replace(settings, objects={**settings.objects, "classes": values[:1]})
-            objects = find_objects(specimen, labels, settings)[0]
+            objects = find_objects(specimen, labels, settings, warn=warn)[0]
             table = object_table(specimen, objects, settings, labels=labels)
             write_objects(objects, table, grid, exports)
         return Part(about, columns, {name: column.tolist() for name, column in table.items()}, {})

@@ -82,6 +82,7 @@ def produce(
         blocks = [-1 if letter in CHANNELS else next(sizes) for letter in specimen.axes]
         specimen = replace(specimen, data=lazy.in_blocks(specimen.data, blocks))
     analysis = quantify(specimen, settings, result, labels, shares, part(progress, 0.7, 0.95))
+    notes += analysis.warnings
 
     if analysis.objects is not None:
         write_objects(analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in kinds})

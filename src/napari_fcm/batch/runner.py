@@ -189,7 +189,7 @@ class Batch:
                 stays = name == "measurements" or (name == "images" and keeps_objects)
                 earlier = record.tables.get(name, {}) if stays else {}
                 record.tables[name] = table | {k: v for k, v in earlier.items() if k not in table}
-            record.warnings = products.warnings
+            record.warnings = list(dict.fromkeys([*record.warnings * keeps_objects, *products.warnings]))
             if not keeps_objects:
                 record.object_classes = products.object_classes
             drafts = {name: products.drafts[kind] for kind, name in task.missing.items()}

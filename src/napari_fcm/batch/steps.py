@@ -41,12 +41,15 @@ class Analysis:
         The classes that were split. There is none in an empty image.
     tables : dict
         The columns of ``"measurements"``, ``"images"`` and, if there are objects, ``"objects"``.
+    warnings : list of str
+        Doubts about the objects. Those about the classes are the result's.
     """
 
     result: Any
     objects: Any
     object_classes: list[int]
     tables: dict[str, Table]
+    warnings: list[str]
 
 
 def analyse(specimen: Specimen, settings: Settings, progress: Progress = None) -> Analysis:
@@ -92,12 +95,14 @@ def quantify(
     """The steps after `classify`. `labels` and `shares` are the result's, or stored copies of them."""
     names = class_names(result)
     tables = {"measurements": class_table(specimen.named(settings), labels, shares, names)}
-    objects, classes = None, list[int]()
+    objects, classes, notes = None, list[int](), list[str]()
     if settings.objects is not None:
-        objects, classes = find_objects(specimen, labels, settings, part(progress, 0, 0.5), names)
+        objects, classes = find_objects(
+            specimen, labels, settings, part(progress, 0, 0.5), names, notes.append
+        )
         tables["objects"] = object_table(specimen, objects, settings, part(progress, 0.5, 1), labels, names)
     tables["images"] = image_table(specimen, tables.get("objects"), [names[each] for each in classes])
-    return Analysis(result, objects, classes, tables)
+    return Analysis(result, objects, classes, tables, notes)
 
 
 def class_names(result: Any) -> dict[int, str]:
@@ -116,6 +121,7 @@ def find_objects(
     settings: Settings,
     progress: Progress = None,
     names: Mapping[int, str] | None = None,
+    warn: Callable[[str], object] | None = None,
 ) -> tuple[Any, list[int]]:
     """Split the chosen classes into objects. Returns the objects, and the classes' numbers."""
     options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
@@ -129,7 +135,7 @@ def find_objects(
     mask = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
     spacing = _window_spacing(specimen, settings)
     objects = engine.split_objects(
-        mask, chosen.data, axes=chosen.axes, spacing=spacing, progress=progress, **options
+        mask, chosen.data, axes=chosen.axes, spacing=spacing, progress=progress, warn=warn, **options
     )
     return objects, classes
 
