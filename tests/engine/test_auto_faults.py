@@ -210,6 +210,15 @@ def test_a_flipped_image_gives_the_flipped_labels(rng, shape, classes):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_mottle_under_a_cameras_noise_is_empty(seed):
+    white, mottle = np.random.default_rng(seed).standard_normal((2, 300, 300))
+    mottle = ndimage.gaussian_filter(mottle, 2.5)
+    image = (160 + 5 * white + mottle / mottle.std()).round().astype(np.uint16)
+    with pytest.warns(SegmentationWarning, match="only noise"):
+        assert (segment(image, 2).labels == 1).all()
+
+
 @pytest.mark.parametrize("sigma", [2, 6])
 def test_an_empty_field_saved_as_jpeg_is_empty(rng, sigma):
     image = 90 - 20 * radius((300, 300)) ** 2 + rng.normal(0, sigma, (300, 300))

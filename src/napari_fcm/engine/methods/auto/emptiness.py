@@ -65,6 +65,8 @@ def is_noise(
     # Blurred noise has a bell-shaped correlation, which soon ends. That of things fades slowly.
     limits = quantiles[0], quantiles[-1]
     found = correlations(frame, guide, lattice, ONE_CHANNEL, levelled, limits, tilts() if tilts else None)
+    if 2 * sigma < white and found.get(4, 1) < 2 * K.minor and found.get(8, 1) < K.minor:
+        return True  # White noise, over no more than a camera's faint pattern.
     half = next((lag for lag in (2, 4) if found.get(lag, 1) < 0.5), 0)
     if half == 4 and white > 2 * K.minor * sigma + quantum:  # Blur this wide would have left no such noise.
         return False
