@@ -171,6 +171,17 @@ def test_a_stripped_volume_gives_three_tissues(rng, pinholes):
     assert np.mean((labels == truth)[inside]) > 0.96
 
 
+@pytest.mark.parametrize("whole_numbers", [False, True])
+def test_a_resampled_fill_asks_for_a_mask(rng, whole_numbers):
+    truth, inside = regions(rng), radius((192, 192)) < 0.8
+    image = ndimage.shift(ndimage.gaussian_filter(inside * rng.normal(300 * truth, 30), 1.5), 0.4)
+    image = image.round() if whole_numbers else image
+    with pytest.warns(SegmentationWarning, match="give a mask"):
+        segment(image, 3)
+    for count, mask in (2, None), (3, inside):
+        assert not any("mask" in note for note in segment(image, count, mask=mask).warnings)
+
+
 def test_a_head_that_fades_into_zero_has_a_background(rng):
     r = radius((200, 200))
     head = np.select([r < 0.7, r < 0.75, r < 0.82], [80, 10, 150], 0.0)
@@ -179,6 +190,7 @@ def test_a_head_that_fades_into_zero_has_a_background(rng):
     assert (labels[r > 0.9] == 1).all() and (labels[r < 0.65] == 2).all()
 
 
+@pytest.mark.filterwarnings("ignore:the blank around")
 @pytest.mark.parametrize("share", [0.01, 0.03, 0.1])
 def test_a_black_class_under_impulses_is_no_fill(rng, share):
     truth = 1 + (radius((200, 200)) < 0.8) * regions(rng, (200, 200))

@@ -48,6 +48,21 @@ def find_fill(frame: Frame) -> np.ndarray | None:
     return value if abrupt and _is_one_subject(frame, lattice, own) else None
 
 
+def is_surrounded(frame: Frame) -> bool:
+    """Whether one subject lies in a blank that is nearly of one value, as a fill is once it is resampled."""
+    border, scale = _border(frame), frame.scale
+    if border.shape[1] < 8:
+        return False
+    border = scale.to_unit(border)
+    value = np.sort(border)[:, border.shape[1] // 2, None]
+    slack = (K.trim * K.minor * (scale.high - scale.low) / scale.span)[:, None]
+    if 2 * np.count_nonzero((np.abs(border - value) <= slack).all(axis=0)) < border.shape[1]:
+        return False
+    lattice = Lattice.of(frame, 2**15, alike=True)
+    own = (np.abs(frame.data[:, lattice.index] - value) <= slack).all(axis=0)
+    return bool(own.any() and not own.all() and _is_one_subject(frame, lattice, own))
+
+
 def is_fill(frame: Frame, value: np.ndarray) -> np.ndarray:
     return np.logical_and.reduce(
         [channel == level for channel, level in zip(frame.image, value, strict=True)]

@@ -18,7 +18,7 @@ from . import given
 from .classes import Classes, around
 from .constants import NOISE_SAMPLES, ROUNDS, SAMPLES, K
 from .estimate import Estimate, Estimator
-from .fill import find_fill, without_fill
+from .fill import find_fill, is_surrounded, without_fill
 from .labelling import Filtered, Labeller
 from .lattice import Lattice
 from .noise import Noise, measure_noise
@@ -32,6 +32,9 @@ _EMPTY = (
 _RIVAL = (
     "a quite different division into classes fits the image about as well; "
     "if this is not the one that you meant, paint a few strokes"
+)
+_SURROUND = (
+    "the blank around the subject takes a class; if all classes are meant for the subject, give a mask"
 )
 
 
@@ -83,7 +86,11 @@ class Adaptive(Solver):
                 fit = fit_on(without_fill(whole, fill, None) or whole, fill)
                 if len(fit.centers) == count:
                     return fit
-        return fit_on(whole, None)
+        fit = fit_on(whole, None)
+        # Of two classes, the blank is plainly meant to be one. So it is if the image has no other values.
+        if fill is None and start is None and count > 2 and fit.objective and is_surrounded(whole):
+            return replace(fit, warnings=(*fit.warnings, _SURROUND))
+        return fit
 
     def _fit(
         self,
