@@ -158,3 +158,126 @@ def test_a_batch_shows_progress_and_goes_on_after_cancel(user, plate, tmp_path, 
     user.run(batch)
     assert batch.outcome.kept >= 1 and batch.outcome.kept + batch.outcome.segmented == 2
     assert len(batch.outcome.failed) == 1 and "broken.tif" in batch.log.value
+
+
+def run_batch(user, tmp_path):
+    batch = user.open("Batch")
+    batch.out.value = tmp_path / "out"
+    user.run(batch)
+    return batch
+
+
+@pytest.mark.parametrize("stored", [None, 4])
+def test_a_pixel_size_that_the_user_set_reaches_the_batch(user, discs, tmp_path, stored):
+    (folder := tmp_path / "plate").mkdir()
+    size = {"resolution": (stored, stored), "metadata": {"unit": "um"}, "imagej": True} if stored else {}
+    tifffile.imwrite(folder / "A01.tif", discs()[0], **size)
+    (layer,) = user.viewer.open(folder / "A01.tif")
+    layer.scale, layer.units = (0.5, 0.5), "um"
+    user.segment()
+    split, _ = user.split()
+    assert "0.5 × 0.5 µm" in user.open("Batch").status.value
+    run_batch(user, tmp_path)
+    assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path)
+    split.save_settings(tmp_path / "a.json")
+    user.wait(split)
+    assert "--spacing 0.5,0.5 --unit µm" in split.status.value
+
+
+def test_each_file_keeps_its_pixel_size_unless_the_user_set_one(user, steps, tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    for name, step in {"a": 0.7, "b": 2}.items():
+        io.write_image(
+            folder / f"{name}.nii", steps((4, 20, 30))[0], axes="ZYX", spacing=[step] * 3, unit="mm"
+        )
+    user.viewer.open(folder / "a.nii", plugin="napari-fcm")
+    user.segment()
+    run_batch(user, tmp_path)
+    volumes = [float(row["volume"]) for row in rows(tmp_path / "out" / "measurements.csv")]
+    assert volumes == pytest.approx([1200 * 0.7**3] * 2 + [1200 * 2**3] * 2)
+
+
+@pytest.mark.parametrize("stored", ["QYX", "ZYX", "NIfTI"])
+def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs, tmp_path, stored):
+    (folder := tmp_path / "plate").mkdir()
+    data = np.stack([discs(radius=12)[0], discs()[0]])
+    if stored == "NIfTI":
+        path, plugin = folder / "A01.nii", "napari-fcm"
+        io.write_image(path, np.stack([data] * 3, 1), axes="TZYX", spacing=(1, 1, 1), unit="mm")
+    else:
+        path, plugin = folder / "A01.tif", "napari"
+        tifffile.imwrite(path, data, imagej=stored == "ZYX", metadata={"axes": stored})
+    (image,) = user.viewer.open(path, plugin=plugin)
+    segment = user.open("Segment")
+    segment.inputs.main.role_fields[0].value = "channels"
+    segment.inputs.channel.value, segment.inputs.n_clusters = 1, 2
+    user.run(segment)
+    split, _ = user.split()
+    assert run_batch(user, tmp_path).outcome.failed == {}
+    found = [float(row["mean_intensity_0"]) for row in rows(tmp_path / "out" / "objects.csv")]
+    assert sorted(found) == pytest.approx(sorted(split.table.columns["mean_intensity_0"]))
+    split.save_settings(tmp_path / "a.json")
+    user.wait(split)
+    user.viewer.layers.clear()
+    user.viewer.open(path, plugin=plugin)
+    segment.load_settings(tmp_path / "a.json")
+    assert (segment.inputs.main.grid().axes, segment.inputs.channel.value) == (
+        "C" + "ZYX"[1 - image.ndim :],
+        1,
+    )
+
+
+def test_objects_that_were_split_along_other_axes_are_not_offered_to_a_batch(user, discs):
+    user.viewer.add_image(np.stack([discs(seed=seed)[0] for seed in range(3)]))
+    user.segment()
+    split = user.open("Split objects")
+    split.inputs.main.role_fields[0].value = "slice by slice"
+    user.run(split)
+    split.batch_button.native.click()
+    assert "a batch can repeat only" in split.status.value
+    assert user.viewer.layers[-1] not in user.open("Batch").source.choices
+
+
+def test_the_file_names_follow_a_rerun_with_more_channels(user, discs, tmp_path):
+    for channel in 1, 0:
+        tifffile.imwrite(tmp_path / f"A01d{channel}.tif", discs(seed=channel)[0])
+        user.viewer.open(tmp_path / f"A01d{channel}.tif")
+    user.segment()
+    split, _ = user.split()
+    batch = user.open("Batch")
+    split.inputs.measured.value = [user.viewer.layers[0]]
+    user.run(split)
+    assert batch.pattern.value == "*d{channel}.tif"
+
+
+def test_loaded_settings_are_saved_with_the_channel_that_is_chosen_now(user, discs, tmp_path):
+    for channel in 0, 1:
+        tifffile.imwrite(tmp_path / f"A01d{channel}.tif", discs(seed=channel)[0])
+        user.viewer.open(tmp_path / f"A01d{channel}.tif")
+    settings = io.Settings(channels=["DNA"], channel_names=["DNA", "GFP"], objects={})
+    io.write_settings(path := tmp_path / "a.json", settings)
+    (widget := user.open("Segment")).load_settings(path)
+    for layer, name in zip(user.viewer.layers, settings.channel_names, strict=True):
+        widget.inputs.image.value = layer
+        widget.save_settings(path)
+        user.wait(widget)
+        assert io.read_settings(path).channels == (name,)
+
+
+def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
+    sizes = {"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite(plate / "partial.ome.tif", tifffile.imread(plate / "A01.tif"), metadata=sizes)
+    batch = user.open("Batch")
+    batch.settings.value, batch.images.value, batch.out.value = tmp_path / "a.json", plate, tmp_path / "out"
+    io.write_settings(tmp_path / "a.json", io.Settings(objects={}))
+    user.run(batch)
+    assert "0 to 1: choose a Channel in Segment" in batch.log.value
+    assert "px: set the scale and units" in batch.log.value and "--" not in batch.log.value
+    io.write_settings(tmp_path / "a.json", io.Settings(channels=[1], objects={}))
+    user.run(batch, error="(channel was None, now ['1']): give a tick in Replace other results")
+    user.viewer.open(plate / "A01.tif")
+    user.segment(channel=1)
+    split = user.open("Split objects")
+    split.measurements.fill({"cell_channel": "GFP"})
+    user.run(split, error="no channel 'GFP'")
+    assert split.status.value.endswith("the image has channels 0 to 1")

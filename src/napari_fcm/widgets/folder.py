@@ -1,6 +1,5 @@
 """Repeats what was done in the viewer on every image in a folder."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,24 +14,15 @@ from qtpy.QtGui import QDesktopServices
 from .. import batch, io
 from ..batch.bids import is_dataset
 from ..io.formats import identify
+from .advice import for_batch_widget
 from .fields import LayerChoice
-from .jobs import Progress, Work, announce
+from .jobs import Progress, Work, announce, describe
 from .outputs import published
 from .panel import Fold, Note, Panel, column, row
 from .provenance import provenance_of
 from .recipes import SETTINGS_FILES, recipe_of
 from .warmup import await_kernels, kernels_for
 
-_FIELDS = {
-    "--bids": "BIDS",
-    "--out": "folder for Results",
-    "--pattern": "a pattern in File names",
-    "--mask": "Masks",
-    "--no-mask": "tick Run without masks",
-    "--priors": "Prior maps",
-    "--recursive": "Search subfolders",
-    "--overwrite": "a tick in Replace other results",
-}
 _OUTPUTS = {
     "overlay": "Overlay",
     "memberships": "Memberships",
@@ -42,11 +32,6 @@ _OUTPUTS = {
     "rois": "ImageJ ROIs",
     "geojson": "GeoJSON",
 }
-
-
-def _in_our_words(message: str) -> str:
-    """A batch's advice names the command's options."""
-    return re.sub(r"(?<!\S)--[a-z-]+", lambda option: _FIELDS.get(option[0], option[0]), message)
 
 
 def _path_field(label: str, tooltip: str, mode: Any = "d", **options: Any) -> FileEdit:
@@ -115,9 +100,14 @@ class Folder(Panel):
         self.report_button.native.hide()
         self.report_button.changed.connect(self._open_report)
         self.source.changed.connect(self._source_changed)
-        published(self.viewer).connect(self.source.reset_choices)
+        published(self.viewer).connect(self._published)
         self.source.suggest(next(filter(recipe_of, reversed(self.viewer.layers)), None))
         self._source_changed(self.source.value)
+
+    def _published(self, event: Any) -> None:
+        self.source.reset_choices()
+        if event.value is self.source.value:  # A rerun gives the same layer another recipe.
+            self._source_changed(event.value)
 
     def _source_changed(self, layer: Layer | None) -> None:
         self.settings.visible = layer is None
@@ -130,7 +120,11 @@ class Folder(Panel):
             path = Path(file.path)
             self.images.value = path if path.is_dir() and not identify(path) else path.parent
         self.more.expanded |= recipe.settings.masked or recipe.settings.with_priors
-        self.status.say("\n".join(recipe.caveats))
+        lines, reading = list(recipe.caveats), recipe.reading
+        if reading.spacing:
+            size = " × ".join(f"{step:.4g}" for step in reading.spacing.values())
+            lines.append(f"Every image gets this layer's pixel size: {size} {reading.unit}.")
+        self.status.say("\n".join(lines))
 
     def prepare(self) -> Work:
         recipe, file = recipe_of(self.source.value), _path(self.settings)
@@ -142,6 +136,7 @@ class Folder(Panel):
         priors = [text.strip() for text in self.priors.line_edit.value.split(",") if text.strip()]
         options: dict[str, Any] = {
             "select": self._selection(images),
+            "reading": recipe.reading if recipe else None,
             "mask": masks or (False if self.no_mask.value else None),
             "priors": priors,
             "protected": [file] if file else [],
@@ -157,9 +152,9 @@ class Folder(Panel):
             problems: list[str] = []
 
             def say(level: str, line: str) -> None:
-                announce(line)
+                announce(line := for_batch_widget(line))
                 if level != "info":
-                    problems.append(_in_our_words(line))
+                    problems.append(line)
 
             outcome = batch.Batch([images], out, settings, **options).run(progress=progress, say=say)
             yield partial(self._finished, outcome, problems)
@@ -182,8 +177,7 @@ class Folder(Panel):
         self.report_button.native.setVisible(outcome.page is not None)
 
     def show_error(self, error: Exception) -> None:
-        super().show_error(error)
-        self.status.say(_in_our_words(self.status.value))
+        self.status.say(f"Error: {for_batch_widget(describe(error))}")
 
     def cancel(self) -> None:
         if self.worker.busy:

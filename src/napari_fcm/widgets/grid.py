@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from ..batch import Reading
 from ..io import units
 from .provenance import Provenance, grid_shape, provenance_of
 
@@ -177,6 +179,27 @@ class LayerGrid:
     @property
     def label_axes(self) -> str:
         return self.axes.replace("C", "")
+
+    @property
+    def reading(self) -> Reading:
+        """The axes and pixel size that a batch must be told, to take the layer's file as this grid does."""
+        file = self.file
+        if file is None or not (file.steps or Path(file.path).exists()):  # Split Stack leaves only a name.
+            return Reading()
+        is_whole = bool(file.steps) and len(file.letters) == len(self.axes)
+        moved = is_whole and ("C" in self.axes) != bool(set("CS") & set(file.letters))
+        axes = self.axes if moved else None
+        spatial = [axis for axis, role in enumerate(self.roles) if role == DEPTH]
+        if not units.is_known(self.length_unit):
+            return Reading(axes)
+        stored = file.spacing(spatial, len(self.axes)) if units.is_known(file.unit) else ()
+        if stored and np.allclose(
+            np.multiply(stored, units.factor(file.unit, self.unit)), self.spacing, 1e-4, 0
+        ):
+            return Reading(axes)
+        return Reading(
+            axes, dict(zip((self.axes[axis] for axis in spatial), self.spacing, strict=True)), self.unit
+        )
 
     def check(self, other: Layer) -> None:
         """Refuse a layer whose pixels are not this grid's. One without a transform is taken as is."""

@@ -1,6 +1,7 @@
 """The fields that choose what to segment."""
 
 import contextlib
+import weakref
 from dataclasses import replace
 from typing import Any
 
@@ -126,6 +127,7 @@ class SubjectForm:
         self.main = LayerAndAxes(viewer, self.image, self.channel, self.class_row, *others)
         self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * priors))
         self._count_chosen = False
+        self._loaded_names: weakref.WeakKeyDictionary[Layer, str] = weakref.WeakKeyDictionary()
         self.channel.changed.connect(self._show_channel)
         self.classes.changed.connect(self._choose_count, priority=1)
         self.main.changed.connect(self._follow_image, priority=1)
@@ -183,6 +185,7 @@ class SubjectForm:
     def show_channels(self, settings: Settings) -> None:
         """Choose the channels that loaded settings name, or raise if the layers do not have them."""
         wanted = list(settings.some_channels)
+        self._loaded_names.clear()
         if not wanted:
             self.channel.value = None
             return
@@ -208,6 +211,13 @@ class SubjectForm:
         first, *further = (ordered[_place(channel, names, numbers)] for channel in wanted)
         self.image.value = first
         self.channels.value = further
+        if len(settings.channel_names) == len(ordered):
+            self._loaded_names.update(zip(ordered, settings.channel_names, strict=True))
+
+    def loaded_names(self) -> list[str]:
+        """What the last loaded settings call the chosen layers, if they name them all."""
+        layers, names = [self.image.required(), *self.channels.chosen()], self._loaded_names
+        return [names[layer] for layer in layers] if all(layer in names for layer in layers) else []
 
 
 def _place(channel: str | int, names: Any, numbers: list[Any]) -> int:

@@ -14,6 +14,7 @@ from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
 from napari.utils.events import EventEmitter
 
+from ..batch import Reading
 from ..io import Settings
 from .grid import LayerGrid, placement, with_leading_axis
 from .provenance import grid_shape
@@ -49,6 +50,8 @@ class Recipe(NamedTuple):
         The file that Segment had loaded, if it holds objects or measurements for the next widget.
     bids : tuple of str
         The suffixes of the image's files, if they have BIDS names.
+    reading : Reading
+        What the user has said of the image in place of its file.
     """
 
     settings: Settings
@@ -58,6 +61,7 @@ class Recipe(NamedTuple):
     caveats: tuple[str, ...] = ()
     loaded: Settings | None = None
     bids: tuple[str, ...] = ()
+    reading: Reading = Reading()
 
     def with_caveat(self, text: str) -> "Recipe":
         return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))

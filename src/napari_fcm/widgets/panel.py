@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
 from . import opengl
+from .advice import without_options
 from .jobs import Work, Worker, describe
 from .warmup import compile_ahead
 
@@ -209,7 +210,7 @@ class Panel(Container):
             self.show_error(error)
 
     def show_error(self, error: Exception) -> None:
-        self.status.say(f"Error: {describe(error)}")
+        self.status.say(f"Error: {without_options(describe(error))}")
 
     def _set_running(self, running: bool) -> None:
         self.run_button.native.setVisible(not running)

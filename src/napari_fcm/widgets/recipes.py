@@ -5,6 +5,7 @@ from pathlib import Path
 
 from napari.layers import Layer
 
+from ..batch import Reading
 from ..io import write_settings
 from .jobs import Progress
 from .outputs import Recipe, origin_of
@@ -32,6 +33,18 @@ def caveats(subject: Subject) -> tuple[str, ...]:
     return tuple(found)
 
 
+def _options(reading: Reading) -> str:
+    words = ["--axes", reading.axes] if reading.axes else []
+    if reading.spacing and reading.unit:
+        words += [
+            "--spacing",
+            ",".join(f"{step:.9g}" for step in reading.spacing.values()),
+            "--unit",
+            reading.unit,
+        ]
+    return " ".join(words)
+
+
 def saving(
     path: str | Path, recipe: Recipe, say: Callable[[str], object], progress: Progress
 ) -> Iterator[Callable[[], object]]:
@@ -42,4 +55,6 @@ def saving(
     lines = [f"Saved {Path(path).name}: {held}.", *recipe.caveats]
     if recipe.pattern:
         lines.append(f'The command joins each image\'s files with --pattern "{recipe.pattern}".')
+    if options := _options(recipe.reading):
+        lines.append(f"Give the command what the image's file does not say: {options}")
     yield lambda: say("\n".join(lines))

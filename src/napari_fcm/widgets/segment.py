@@ -104,7 +104,8 @@ class Segment(Panel):
         further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
         pattern = pattern_for(subject.channels)
         recipe = Recipe(unaided, self.inputs.channel.value, further, pattern, caveats(subject), self._loaded)
-        return Order(subject, unaided, course, recipe._replace(bids=bids_suffixes(subject.channels)))
+        recipe = recipe._replace(bids=bids_suffixes(subject.channels), reading=subject.grid.reading)
+        return Order(subject, unaided, course, recipe)
 
     def _preview_request(self) -> Request:
         order = self._order()
@@ -211,7 +212,9 @@ class Segment(Panel):
         """Save what Run would use now, with the objects and measurements of this image's last result."""
         with self.reporting_errors():
             order, split = self._order(), recipe_of(latest(self.viewer, self._output(), "objects"))
-            rest = split or (Recipe(self._loaded) if self._loaded else None)
+            rest = split
+            if rest is None and (loaded := self._loaded) is not None:
+                rest = Recipe(replace(loaded, channels=self.inputs.loaded_names() or loaded.channels))
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 yield from saving(
@@ -231,8 +234,9 @@ class Segment(Panel):
                 raise ValueError(
                     f"these settings are for {parameters['method']}: load them in the Segment widget"
                 )
+            self.inputs.main.show_axes(parameters["axes"] or "")  # They may say which axis has the channels.
             self.inputs.show_channels(settings)
-            self.inputs.main.show_axes(parameters["axes"] or "")
+            self.inputs.main.show_axes(parameters["axes"] or "")  # The channel may be another layer.
             if settings.model is None:
                 self.method.fill(parameters)
                 self.inputs.n_clusters = parameters.get("n_clusters") or len(parameters["centers"])

@@ -22,10 +22,11 @@ from .arrays import Pixels, load_if_small, over_channels, store
 from .channels import bids_suffixes, pattern_for
 from .edits import Follower
 from .fields import ParameterForm
+from .grid import LayerGrid
 from .jobs import Progress, Work, part
 from .labelled import LabelledForm, LabelledLayers
 from .objects import Features, as_features, as_layer_data, go_to, measured_regions, region_output
-from .outputs import Output, Publisher, Recipe, latest, published
+from .outputs import RECORD, Output, Publisher, Recipe, latest, published
 from .panel import Fold, Panel, ask_path, column, row
 from .recipes import SETTINGS_FILES, recipe_of, saving
 from .table import ResultsTable
@@ -128,17 +129,21 @@ class SplitObjects(Panel):
         )
 
     def _recipe(self, chosen: LabelledLayers, settings: io.Settings) -> Recipe | None:
-        """A batch can repeat the objects if it can repeat their labels, on this very image."""
+        """A batch can repeat the objects if it can repeat their labels, with the same image and axes."""
         recipe, subject = recipe_of(chosen.grid.layer), chosen.subject
         if not (recipe and subject and chosen.origin and chosen.origin.source() is self.inputs.image.value):
             return None
         if any(layer() is None for layer in recipe.further):  # It is no longer known what was segmented.
+            return None
+        roles = chosen.grid.layer.metadata.get(RECORD, {}).get("roles", chosen.grid.roles)
+        if LayerGrid.of(chosen.grid.layer, roles).axes != chosen.grid.axes:
             return None
         whole = replace(recipe.settings, objects=settings.objects, measurements=settings.measurements)
         return recipe._replace(
             settings=subject.for_files(whole),
             pattern=pattern_for(subject.channels),
             bids=bids_suffixes(subject.channels),
+            reading=subject.grid.reading,
         )
 
     def prepare(self) -> Work:
@@ -240,9 +245,15 @@ class SplitObjects(Panel):
     def save_settings(self, path: str | Path) -> None:
         """Save everything that led to the table."""
         with self.reporting_errors():
-            if (recipe := recipe_of(self._layer())) is None or recipe.settings.objects is None:
-                raise ValueError("a batch can repeat only objects that were split from Segment's labels")
-            self.start(partial(saving, path, recipe, self.status.say))
+            self.start(partial(saving, path, self._shown_recipe(), self.status.say))
+
+    def _shown_recipe(self) -> Recipe:
+        if (recipe := recipe_of(self._layer())) is None or recipe.settings.objects is None:
+            raise ValueError(
+                "a batch can repeat only objects that were split from Segment's labels, "
+                "with the same image and axes"
+            )
+        return recipe
 
     def closed(self) -> None:
         super().closed()
@@ -258,6 +269,7 @@ class SplitObjects(Panel):
 
     def _open_batch(self) -> None:
         with self.reporting_errors():
+            self._shown_recipe()  # Or Batch would offer to repeat some other layer.
             self.open_beside("Batch").source.suggest(self._layer())
 
 

@@ -95,6 +95,8 @@ class Subject:
     def for_files(self, settings: Settings) -> Settings:
         """The same settings for this image as its files hold it, where channels may have other numbers."""
         names, layers = self.names, self.channels
+        if len(layers) == 1 and (axes := self.grid.reading.axes):  # Nothing else says where the channels are.
+            settings = replace(settings, parameters={**settings.parameters, "axes": axes})
         if in_one_file(layers) and not self.given_names:
             files = (layers[k].file for k in self.picked or range(len(layers)))
             return replace(settings, channels=tuple(file.channel_key for file in files if file))
