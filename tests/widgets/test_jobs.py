@@ -2,12 +2,15 @@ import gc
 import logging
 import sys
 import threading
+import weakref
 
 import napari
 import numpy as np
 import pytest
+from qtpy.QtCore import QObject
 
 from napari_fcm import engine
+from napari_fcm.widgets.jobs import Worker
 from napari_fcm.widgets.segment import Segment
 
 INTERPRETER = sys.getswitchinterval(), gc.get_threshold()
@@ -143,3 +146,24 @@ def test_closing_the_viewer_cancels(user, steps, gate):
     gate.opened.set()
     user.until(gate.left.is_set)
     assert not gate.finished and not viewer.layers
+
+
+def test_a_job_that_is_cancelled_between_steps_lets_go_of_its_results(qtbot):
+    owner, started, cancelled, made = QObject(), threading.Event(), threading.Event(), []
+
+    def work(progress):
+        result = np.zeros(3)
+        made.append(weakref.ref(result))
+        started.set()
+        assert cancelled.wait(60)
+        yield result.sum
+        made.append("went on")
+
+    worker = Worker(owner, lambda error: None)
+    worker.start(work)
+    assert started.wait(60)
+    worker.cancel()
+    cancelled.set()
+    qtbot.waitUntil(lambda: worker.idle, timeout=60_000)
+    qtbot.waitUntil(lambda: gc.collect() >= 0 and made[0]() is None, timeout=20_000)
+    assert len(made) == 1

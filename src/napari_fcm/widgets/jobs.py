@@ -52,13 +52,16 @@ class _Job(logging.Handler):
         self.fraction = 0.0
         self.notice = ""
         self.error: Exception | None = None
+        # Not `worker.quit`, which would leave `_run` suspended for good, with all that the work holds.
+        self.cancelled = False
         self.worker = GeneratorWorker(self._run, work)
         # Not a slot on `destroyed`: if a job's thread collects a closed dock, Qt calls a slot that is gone.
         self._owner = weakref.ref(owner)
 
     @property
     def wanted(self) -> bool:
-        return not self.worker.abort_requested and (owner := self._owner()) is not None and isalive(owner)
+        stopped = self.cancelled or self.worker.abort_requested  # napari aborts its workers when it quits.
+        return not stopped and (owner := self._owner()) is not None and isalive(owner)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Keep what the engine logs, such as why its first run waits."""
@@ -73,7 +76,10 @@ class _Job(logging.Handler):
         logger.addHandler(self)
         _running.job = self
         try:
-            yield from work(self._progress)
+            self._progress(0.0)
+            for step in work(self._progress):
+                yield step
+                self._progress(self.fraction)
         except Cancelled:
             pass
         except Exception as error:  # The worker would take a RuntimeError for its own deletion, and hang.
@@ -130,7 +136,7 @@ class Worker(QObject):
         """Drop the job's results at once. Its thread stops at its next progress report."""
         self._next = None
         if self._job is not None:
-            self._job.worker.quit()
+            self._job.cancelled = True
 
     def _advance(self) -> None:
         if self._next is not None and self._job is None:
@@ -145,7 +151,7 @@ class Worker(QObject):
             try:
                 step()
             except Exception as error:
-                job.worker.quit()
+                job.cancelled = True
                 self._on_end(error)
 
     def _report(self) -> None:
