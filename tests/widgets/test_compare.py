@@ -163,3 +163,15 @@ def test_noise_sweep(user, steps):
     np.testing.assert_array_equal(sweep.table.columns["accuracy"], expected["accuracy"])
     user.until(lambda: not sweep.plot.worker.busy)
     assert not sweep.plot.native.pixmap().isNull() and sweep.status.value == ""
+
+
+def test_the_clean_image_is_taken_in_the_channel_that_was_segmented(user, steps):
+    clean = np.stack([steps()[0] / 2, steps(seed=1)[0]])
+    user.viewer.add_image(clean, axis_labels=tuple("cyx"))
+    (noise := user.open("Add noise")).parameters.fill({"gaussian_var": 0.002})
+    user.run(noise)
+    noisy = user.viewer.layers[-1].data[1]
+    user.segment(channel=1)
+    user.run(evaluate := user.open("Evaluate"))
+    expected = engine.evaluate(engine.segment(noisy, 2), image=noisy, clean=clean[1])
+    assert scores(evaluate)["MAE"] == pytest.approx(expected["mae"])

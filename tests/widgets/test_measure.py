@@ -88,3 +88,15 @@ def test_touching_objects_are_split_and_tabulated(user, ndim):
     np.testing.assert_allclose(layer.features["mean_intensity"], 200, atol=5)
     split.classes.value = "7"
     user.run(split, error="class is 7")
+
+
+def test_labels_whose_image_is_gone_are_not_measured_on_another(user, steps):
+    first = user.viewer.add_image(steps()[0])
+    widget, labels = user.segment()
+    widget.inputs.image.value = user.viewer.add_image(3 * steps()[0])
+    user.run(widget)
+    measure = user.open("Measure")
+    user.viewer.layers.remove(first)
+    measure.inputs.labels.value = labels
+    user.run(measure)
+    assert "mean_intensity" not in measure.table.columns

@@ -1,6 +1,7 @@
 """Scores a labels layer, against any other or on its own, and shows where two disagree."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from .. import engine
 from ..engine._compute.progress import reporting
-from .arrays import Pixels, is_large, join_channels, load_if_small, over_channels, store
+from .arrays import Pixels, is_large, load_if_small, over_channels, store
 from .fields import LayerChoice, LayersChoice, narrow
 from .inputs import is_image, is_labels, mask_choice, reference_choice
 from .jobs import Progress, Work
@@ -135,6 +136,12 @@ class Evaluate(Panel):
                 if chosen.subject:
                     specimen = specimen.segmented(chosen.subject.settings())
                 image = specimen.data
+                clean = None
+                if noiseless and chosen.subject:
+                    own = replace(chosen.subject, channels=(noiseless,))
+                    # It has the image's channels, of which the same ones count, or only those.
+                    picked = own.picked if own.n_channels == chosen.subject.n_channels else ()
+                    clean = replace(own, picked=picked, given_names=()).segmented(progress).data
                 truths = [load_if_small(reference.labels(grid), progress) for reference in references]
                 mask = read_mask(masking, grid, progress)
                 memberships = chosen.read_memberships(progress)
@@ -150,7 +157,7 @@ class Evaluate(Panel):
                     mask=mask,
                     image=image,
                     memberships=memberships,
-                    clean=noiseless and load_if_small(join_channels([noiseless], grid), progress),
+                    clean=clean,
                     metrics=None if is_large(labels) else "all",
                     axes=specimen.axes,
                     spacing=grid.spacing,

@@ -174,11 +174,12 @@ class LabelledForm:
             self.labels.suggest(event.value)
 
     def _suggest_image(self) -> None:
-        source = source_of(self.labels.value)
-        while source is not None and not is_image(source):
+        if (source := self.labels.value) is None:
+            return
+        while source is not None and not is_image(source) and origin_of(source) is not None:
             source = source_of(source)
-        if source is not None:
-            self.image.suggest(source)
+        if source is None or is_image(source):  # If the image is gone, no other may stand in.
+            self.image.suggest(source if source in self.image.choices else None)
 
     def _suggest_channels(self) -> None:
         self.measured.value = [
