@@ -1,5 +1,11 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
+
+from napari_fcm import io
+from napari_fcm.widgets.outputs import source_of
 
 
 def test_a_rerun_updates_its_own_layer(user, steps):
@@ -76,3 +82,32 @@ def test_each_image_has_its_own_output_and_a_deleted_one_returns(user, steps):
     widget.inputs.image.value = first
     user.run(widget)
     assert [layer.name for layer in user.viewer.layers] == ["a", "b", "b labels", "a labels"]
+
+
+@pytest.mark.parametrize("name", ["Segment", "Split objects", "Measure", "Compare methods"])
+def test_deleted_layers_are_let_go(user, discs, name):
+    user.viewer.add_image(discs()[0])
+    widget = user.segment()[0]
+    if name == "Segment":
+        widget.folds["preview"].expanded = True
+        widget.teach.add_button.native.click()
+        widget.teach.layer.value.paint((16, 16), 2)
+        user.until(lambda: widget.preview.layer is not None and not widget.preview.busy)
+    user.run(user.open(name))
+    widget.folds["preview"].expanded = False
+    arrays = [weakref.ref(layer.data) for layer in user.viewer.layers]
+    user.viewer.layers.clear()
+    user.until(lambda: gc.collect() >= 0 and all(array() is None for array in arrays))
+
+
+def test_an_output_whose_source_is_gone_belongs_to_no_other_image(user, discs, tmp_path):
+    user.viewer.add_image(discs()[0])
+    widget = user.segment()[0]
+    user.close(user.split()[0])
+    user.widgets.pop()  # It holds the labels.
+    del user.viewer.layers[1]
+    user.until(lambda: gc.collect() >= 0 and source_of(user.viewer.layers[1]) is None)
+    widget.inputs.image.value = user.viewer.add_image(discs()[0])
+    widget.save_settings(tmp_path / "a.json")
+    user.wait(widget)
+    assert io.read_settings(tmp_path / "a.json").objects is None

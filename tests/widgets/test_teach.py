@@ -218,3 +218,70 @@ def test_the_unaided_start_follows_a_change_of_prior_maps(user, steps):
     np.testing.assert_array_equal(live(user, widget), truth)
     widget.inputs.priors.value = [second]
     np.testing.assert_array_equal(live(user, widget), 3 - truth)
+
+
+def test_a_model_has_the_channel_of_its_run(user, steps, tmp_path):
+    user.viewer.add_image(np.stack([steps()[0], 9 * steps()[0]]), axis_labels=tuple("cyx"))
+    widget, _ = user.segment(channel=1)
+    widget.inputs.channel.value = 0
+    widget.save_model(path := tmp_path / "model.json")
+    user.wait(widget)
+    assert io.load_model(path).channels == (1,)
+
+
+def test_an_image_keeps_its_axes_while_another_is_chosen(user):
+    first = user.viewer.add_image(np.stack([textures(seed)[0] for seed in range(3)]))
+    widget = user.open("Segment")
+    widget.inputs.main.role_fields[0].value = "time"
+    widget.inputs.image.value = user.viewer.add_image(first.data.copy())
+    assert widget.inputs.main.grid().axes == "ZYX"
+    widget.inputs.image.value = first
+    assert widget.inputs.main.grid().axes == "TYX"
+
+
+def test_strokes_stay_on_an_image_that_is_calibrated_or_renamed(user):
+    image = user.viewer.add_image(textures()[0])
+    widget, strokes = teach(user)
+    image.scale, image.translate = (0.3, 0.3), (5, 0)
+    user.assert_on(strokes, image)
+    user.close(widget)
+    image.name, image.scale = "renamed", (2, 2)
+    assert user.open("Segment").teach.layer.value is strokes
+    user.assert_on(strokes, image)
+
+
+def test_labels_that_are_opened_later_can_be_chosen_as_strokes(user):
+    user.viewer.add_image(textures()[0])
+    widget = user.open("Segment")
+    widget.folds["teach"].expanded = True
+    user.viewer.add_labels(np.zeros((80, 96), np.uint8))
+    user.qtbot.wait(20)
+    assert widget.teach.layer.visible
+
+
+def test_a_new_start_lists_as_many_classes_as_are_asked_for(user):
+    user.viewer.add_image(textures()[0])
+    widget, _ = teach(user)
+    user.viewer.layers.clear()
+    user.viewer.add_image(textures()[0])
+    widget.inputs.classes.value = 3
+    widget.teach.add_button.native.click()
+    assert list(widget.teach.classes.names) == [1, 2, 3]
+
+
+def test_closing_one_of_an_opened_models_images_leaves_the_model_as_it_is(user, tmp_path):
+    images = {name: textures(seed)[0] for seed, name in enumerate("ab")}
+    painted = np.zeros((2, 80, 96), np.uint8)
+    painted[:, 15:65, 20], painted[:, 15:65, 75] = 1, 2
+    model = engine.fit(list(images.values()), strokes=list(painted), sources=list(images))
+    io.save_model(path := tmp_path / "model.json", model)
+    for name, image in images.items():
+        user.viewer.add_image(image, name=name)
+    (widget := user.open("Segment")).open_model(path)
+    for name in "a strokes", "a":
+        user.viewer.layers.remove(name)
+    widget.save_model(again := tmp_path / "again.json")
+    user.wait(widget)
+    assert io.load_model(again).to_dict() == io.load_model(path).to_dict()
+    user.viewer.add_image(images["a"], name="a")
+    np.testing.assert_array_equal(user.viewer.layers["a strokes"].data, painted[0])

@@ -1,5 +1,6 @@
 """Asks what a stack's leading axes are, and shows what was taken from its file."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,19 @@ _HELP = (
     "time, slice by slice: each frame or plane is treated on its own.\n"
     "channels: the planes are features of one pixel."
 )
+
+#: For each layer, the roles that the user has chosen, and the defaults that they stand in for.
+_chosen: weakref.WeakKeyDictionary[Layer, tuple[list[str], list[str]]] = weakref.WeakKeyDictionary()
+
+
+def _as_chosen(layer: Layer, defaults: list[str]) -> list[str]:
+    roles, replaced = _chosen.get(layer, (defaults, defaults))
+    return roles if replaced == defaults else defaults
+
+
+def grid_of(layer: Layer, viewer: ViewerModel) -> LayerGrid:
+    """The grid of an image that no form has on show, with the roles that it last had in one."""
+    return LayerGrid.of(layer, _as_chosen(layer, default_roles(layer, viewer)))
 
 
 class LayerAndAxes(Container):
@@ -54,9 +68,15 @@ class LayerAndAxes(Container):
     def grid(self) -> LayerGrid:
         """A snapshot of the chosen layer's grid, with the roles on show."""
         layer = self._choice.required()
+        return LayerGrid.of(layer, self._on_show(), self._file(layer))
+
+    def _on_show(self) -> list[str]:
         fields = self.role_fields
-        roles = [fields[a].value if a in fields else role for a, role in enumerate(self._defaults)]
-        return LayerGrid.of(layer, roles, self._file(layer))
+        return [fields[a].value if a in fields else role for a, role in enumerate(self._defaults)]
+
+    def _remember(self) -> None:
+        if self._layer is not None:
+            _chosen[self._layer] = self._on_show(), self._defaults
 
     def refresh(self) -> None:
         """Ask the lender again."""
@@ -107,12 +127,13 @@ class LayerAndAxes(Container):
             for field in self.role_fields.values():
                 self.remove(field)
             self.role_fields = {
-                axis: narrow(ComboBox(choices=ROLES, value=role, tooltip=_HELP))
+                axis: narrow(ComboBox(choices=ROLES, value=_as_chosen(layer, roles)[axis], tooltip=_HELP))
                 for axis, role in enumerate(roles)
                 if axis < len(roles) - 2 or role != DEPTH
             }
             self._name_fields()
             for position, field in enumerate(self.role_fields.values(), 1):
+                field.changed.connect(self._remember, priority=1)
                 self.insert(position, field)
             self.changed.emit(self)
         self._name_fields()

@@ -86,6 +86,12 @@ class CompareMethods(Panel):
         self._image: Any = None
         self.arrange([self.inputs.main, self.methods], [self.table, self.side_by_side, self.inputs.more])
         self.side_by_side.changed.connect(self._lay_out)
+        self.viewer.layers.events.removed.connect(self._removed)
+
+    def _removed(self, event: Any) -> None:
+        self._shown = [layer for layer in self._shown if layer is not event.value]
+        if event.value is self._image:
+            self._image = None
 
     def prepare(self) -> Work:
         subject, methods, count = self.inputs.subject(), self.methods.required(), self.inputs.n_clusters
@@ -147,19 +153,19 @@ class CompareMethods(Panel):
         for layer in self._shown:  # Those of the last comparison would lie over the image's own tile.
             layer.visible = False
         found = (latest(self.viewer, image, method) for method in methods)
-        self._image, self._shown = image, [layer for layer in found if layer is not None]
+        self._shown = [layer for layer in found if layer is not None]
+        self._image = image if image in self.viewer.layers else None
         for layer in self._shown:
             layer.visible = True
         self._lay_out()
 
     def _lay_out(self) -> None:
         """Give each method's outlines a tile and a copy of the image, or go back to the single view."""
-        layers, image = self.viewer.layers, self._image
+        layers, image, shown = self.viewer.layers, self._image, self._shown
         self.viewer.canvas.grid.enabled = False
         for layer in list(filter(is_underlay, layers)):
             layers.remove(layer)
-        shown = [layer for layer in self._shown if layer in layers]
-        tiled = bool(self.side_by_side.value and shown and image in layers)
+        tiled = bool(self.side_by_side.value and shown and image is not None)
         for layer in layers:
             layer.name_overlay.visible = tiled and layer in (image, *shown)
         if tiled:

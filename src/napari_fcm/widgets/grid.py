@@ -66,6 +66,14 @@ def placement(layer: Layer) -> dict[str, Any]:
     }
 
 
+def move_to(layer: Layer, place: dict[str, Any]) -> None:
+    """Give a layer a `placement`. Each part that is set redraws it, so only those that differ are."""
+    current = placement(layer)
+    for name, value in place.items():
+        if not np.array_equal(value, current[name]):
+            setattr(layer, name, value)
+
+
 def with_leading_axis(place: dict[str, Any], label: str) -> dict[str, Any]:
     """A `placement` for data with one more axis in front."""
 

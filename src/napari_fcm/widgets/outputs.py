@@ -16,7 +16,7 @@ from napari.utils.events import EventEmitter
 
 from ..batch import Reading
 from ..io import Settings
-from .grid import LayerGrid, placement, with_leading_axis
+from .grid import LayerGrid, move_to, placement, with_leading_axis
 from .provenance import grid_shape
 
 #: The key in an output's ``metadata`` under which it records how it was made.
@@ -128,6 +128,8 @@ def is_map(layer: Layer) -> bool:
 
 def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None:
     """The newest output of this kind that was made from `source` and is still in the viewer."""
+    if source is None:  # That is what a deleted source reads as, too.
+        return None
     for layer, origin in reversed(list(_origins.items())):
         if origin.kind == kind and origin.source() is source and layer in viewer.layers:
             return layer
@@ -216,9 +218,8 @@ class Publisher:
             del _origins[layer]  # So that it counts as the newest.
             layer.data = output.data
             layer.metadata = layer.metadata | metadata
-            current = placement(layer)
-            moved = {name: value for name, value in place.items() if not np.array_equal(value, current[name])}
-            for name, value in (moved | output.state).items():
+            move_to(layer, place)
+            for name, value in output.state.items():
                 setattr(layer, name, value)
         else:
             options = {"name": f"{grid.name} {output.kind}", "metadata": metadata, "multiscale": multiscale}

@@ -54,6 +54,10 @@ class Plot(Label):
         self._draw = draw
         self._redraw()
 
+    def forget(self) -> None:
+        """Let go of the drawing, and so of the layers that it reads."""
+        self._draw = None
+
     def _redraw(self, *_: Any) -> None:
         if (draw := self._draw) is None:
             return

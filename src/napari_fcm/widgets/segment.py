@@ -186,7 +186,10 @@ class Segment(Panel):
         self._draw_histogram(previewed=True)
 
     def _draw_histogram(self, *_: Any, previewed: bool = False) -> None:
-        if not self.folds["preview"].expanded or (self.preview.busy and not previewed):
+        if not self.folds["preview"].expanded:
+            self.plot.forget()
+            return
+        if self.preview.busy and not previewed:
             return
         try:
             plane = Plane.visible(self.inputs.subject(), self.viewer)
@@ -260,10 +263,13 @@ class Segment(Panel):
             course, channels = order.course, order.subject.for_files(order.unaided).channels
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
-                model = (course and course.model(progress)) or (origin.result.model if origin else None)
-                if model is None:
+                if model := course and course.model(progress):
+                    used = channels
+                elif origin and origin.recipe:  # Another channel may have been chosen since.
+                    model, used = origin.result.model, origin.recipe.settings.channels
+                else:
                     raise ValueError("there is no model yet: paint strokes, or press Run")
-                io.save_model(path, replace(model, channels=tuple(channels)))
+                io.save_model(path, replace(model, channels=tuple(used)))
                 yield lambda: self.status.say(f"Saved {Path(path).name}.")
 
             self.start(work)

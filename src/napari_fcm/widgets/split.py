@@ -90,7 +90,13 @@ class SplitObjects(Panel):
         self.inputs.main.changed.connect(self._list_channels)
         self.inputs.names.changed.connect(self._list_channels)
         self.folds["measurements"].header.toggled.connect(self._list_channels)
+        self.viewer.layers.events.removed.connect(self._removed)
         self._fill_loaded()
+
+    def _removed(self, event: Any) -> None:
+        if self._shown is not None and event.value is self._shown.features.layer:
+            self._shown = None
+            self.follower.follow(None)
 
     def _list_channels(self, *_: Any) -> None:
         """Show what the channels are called, wherever one can be typed."""

@@ -1,6 +1,7 @@
 """The fields for teaching with strokes, and the strokes layers that go with them."""
 
 import math
+import weakref
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from psygnal import SignalInstance
 from ..batch.steps import class_names
 from ..io import Settings
 from .arrays import Pixels, over_channels
+from .axes import grid_of
 from .classes import ClassList
 from .colours import class_colormap
 from .edits import EditWatcher
 from .fields import LayerChoice
-from .grid import LayerGrid, default_roles, placement
+from .grid import LayerGrid, move_to, placement
 from .inputs import SubjectForm, is_image, is_labels
 from .lessons import Course, Memory, PaintedImage
 from .outputs import RECORD, is_preview, origin_of
@@ -28,6 +30,12 @@ from .subject import Subject
 #: napari paints only on a whole array, and sends a whole plane of it to the screen.
 _MOST_IN_A_PLANE = 2**28
 _FROM_UNAIDED = "Start from the unaided result"
+#: The image of each strokes layer that was made here, which outlasts the widget and a renaming.
+_images: weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]] = weakref.WeakKeyDictionary()
+
+
+def _is_ours(strokes: Layer) -> bool:
+    return strokes.metadata.get(RECORD, {}).get("output") == "strokes"
 
 
 def source_name(image: Layer) -> str:
@@ -80,6 +88,7 @@ class TeachForm(Container):
         self.painted = SignalInstance()
         self.opened: Any = None
         self._absent: list[Any] = []
+        self._restored: dict[Layer, Any] = {}
         self._strokes: dict[Layer, Labels] = {}
         self._subjects: dict[Layer, Subject] = {}
         self._memory = Memory()
@@ -93,17 +102,19 @@ class TeachForm(Container):
         self._viewer.layers.events.removed.connect(self._removed, position="first")
         self._viewer.layers.events.inserted.connect(self._inserted, position="last")
         self._viewer.layers.selection.events.active.connect(self._selected)
-        for layer in list(self._viewer.layers):  # Strokes from before this widget was last closed.
-            record = layer.metadata.get(RECORD, {})
-            if record.get("output") == "strokes" and record["source"] in self._viewer.layers:
-                image = self._viewer.layers[record["source"]]
-                if is_image(image) and grid_shape(image) == grid_shape(layer):
-                    self._attach(image, layer)
+        layers = self._viewer.layers
+        for layer in list(filter(_is_ours, layers)):  # Strokes from before this widget was last closed.
+            image, name = _images[layer]() if layer in _images else None, layer.metadata[RECORD]["source"]
+            if image not in layers:
+                image = next((each for each in layers if each.name == name), None)
+            if image is not None and is_image(image) and grid_shape(image) == grid_shape(layer):
+                self._attach(image, layer)
         self._update()
 
     def release(self) -> None:
         """Let go of the layers, which stay in the viewer."""
         self._strokes, self._subjects, self._absent, self._memory = {}, {}, [], Memory()
+        self._restored = {}
         self._image_changed()
 
     @property
@@ -122,8 +133,7 @@ class TeachForm(Container):
         lessons = []
         for image, strokes in self._strokes.items():
             if (own := self._subjects.get(image)) is None:
-                grid = LayerGrid.of(image, default_roles(image, self._viewer))
-                own = Subject.of(grid, [Pixels.whole(image)])
+                own = Subject.of(grid_of(image, self._viewer), [Pixels.whole(image)])
             own = replace(own, picked=subject.picked) if own.n_channels == subject.n_channels else own
             lessons.append(PaintedImage(source_name(image), own, Pixels.of(strokes, own.grid)))
         sources = [lesson.source for lesson in lessons]
@@ -142,8 +152,9 @@ class TeachForm(Container):
             grid = self._inputs.main.grid()
             if self.opened and not self.enabled_box.value and not self._strokes:  # A fresh start.
                 self.opened, self._absent, self.classes.names, self.keep.text = None, [], {}, _FROM_UNAIDED
+                self._restored = {}
             if grid.layer not in self._strokes:
-                if not self.classes.names:
+                if not (self._strokes or self.opened):
                     self.classes.include(*range(1, self._inputs.classes.value + 1))
                 self._attach(grid.layer, self._new_layer(grid))
             self.enabled_box.value = True
@@ -173,12 +184,23 @@ class TeachForm(Container):
 
     def _attach(self, image: Layer, strokes: Labels) -> None:
         self._strokes[image] = strokes
+        if _is_ours(strokes):
+            _images[strokes] = weakref.ref(image)
+            for name in placement(image):
+                image.events[name].connect(self._realign)
+            self._realign()
         if {"index", "class"} <= set(strokes.features):
             self.classes.names = self.classes.names | dict(
                 strokes.features[["index", "class"]].to_numpy().tolist()
             )
         self._name_classes()
         self._image_changed()
+
+    def _realign(self, *_: Any) -> None:
+        """Keep the strokes on their image when it is calibrated or moved, or the brush would miss."""
+        for image, strokes in self._strokes.items():
+            if _is_ours(strokes) and strokes.ndim == image.ndim:
+                move_to(strokes, placement(image))
 
     def add_class(self) -> None:
         number = max(self.classes.names, default=0) + 1
@@ -195,12 +217,12 @@ class TeachForm(Container):
     def _name_classes(self) -> None:
         names = self.classes.names
         for layer in self._strokes.values():
-            if layer.metadata.get(RECORD, {}).get("output") == "strokes":  # Others' features are their own.
+            if _is_ours(layer):  # Others' features are their own.
                 layer.features = {"index": list(names), "class": list(names.values())}
 
     def use_model(self, model: Any) -> None:
         """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
-        self.opened, self._strokes, self._subjects = model, {}, {}
+        self.opened, self._strokes, self._subjects, self._restored = model, {}, {}, {}
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
@@ -214,23 +236,32 @@ class TeachForm(Container):
         if image is None or not self._absent or not is_image(image) or image in self._strokes:
             return
         chosen = image is self._inputs.image.value
-        grid = self._inputs.main.grid() if chosen else LayerGrid.of(image, default_roles(image, self._viewer))
+        grid = self._inputs.main.grid() if chosen else grid_of(image, self._viewer)
         shape = tuple(n for n, letter in zip(grid.shape, grid.axes, strict=True) if letter != "C")
         for each in self._absent:
             if each.source in (source_name(image), image.name) and tuple(each.shape) == shape:
                 self._absent = [other for other in self._absent if other is not each]
+                self._restored[image] = each
                 self._attach(image, self._new_layer(grid, each.to_array()))
                 return
 
     def _inserted(self, event: Any) -> None:
         with self._panel.reporting_errors():
             self._restore(event.value)
+        self._update()
 
     def _removed(self, event: Any) -> None:
+        if is_image(event.value) and not is_preview(event.value):
+            self._memory = Memory()  # It may hold that image, and its features.
+        if event.value in self._restored:  # Closing an image takes nothing from the opened model.
+            self._absent.append(self._restored.pop(event.value))
+            self._update()
         for image, strokes in list(self._strokes.items()):
             if event.value in (image, strokes):
                 del self._strokes[image]
                 self._subjects.pop(image, None)
+                if strokes is self._watcher.layer:
+                    self._watch(None)
                 self._update()
                 self.changed.emit(self)
 
@@ -255,14 +286,17 @@ class TeachForm(Container):
         own = self._strokes.get(image)
         with self.layer.changed.blocked():
             self.layer.suggest(own)
-        if (before := self._watcher.layer) is not None:
-            before.events.selected_label.disconnect(self._label_changed)
-        if own is not None:
-            own.events.selected_label.connect(self._label_changed)
-        self._watcher.watch(own)
+        self._watch(own)
         if self._strokes and image is not None and image in self._viewer.layers:
             self._bring_forward(image, own)
         self._update()
+
+    def _watch(self, strokes: Labels | None) -> None:
+        if (before := self._watcher.layer) is not None:
+            before.events.selected_label.disconnect(self._label_changed)
+        if strokes is not None:
+            strokes.events.selected_label.connect(self._label_changed)
+        self._watcher.watch(strokes)
 
     def _bring_forward(self, image: Layer, own: Labels | None) -> None:
         """Show this image with its own strokes, so that none is painted while another image covers it."""
