@@ -7,6 +7,7 @@ from npe2 import PluginManifest
 from scipy.spatial.transform import Rotation
 
 from napari_fcm.engine import segment
+from napari_fcm.io import read_image
 from napari_fcm.widgets import nifti, reader
 from napari_fcm.widgets.grid import LayerGrid, default_roles, placement, with_leading_axis
 
@@ -114,3 +115,12 @@ def test_time_is_the_fourth_axis_and_channels_the_fifth(tmp_path, axes):
     expected = data.transpose([axes.index(letter) for letter in wanted if letter in axes])
     np.testing.assert_array_equal(np.squeeze(file.dataobj), expected)
     assert file.header.get_zooms()[:3] == (0.25, 0.5, 2 if "z" in axes else 1)
+
+
+def test_a_layer_has_the_voxel_size_that_a_batch_reads(tmp_path):
+    file = nib.MGHImage(np.ones((4, 5, 6), np.float32), None)
+    file.header["Mdc"] = 2 * np.eye(3)  # Directions that are not of length 1, beside voxels of 1 mm.
+    nib.MGHImage(file.dataobj, None, file.header).to_filename(path := tmp_path / "a.mgz")
+    (layer,) = ViewerModel().open(str(path), plugin="napari-fcm")
+    assert tuple(layer.scale[::-1]) == read_image(path).spacing
+    np.testing.assert_allclose(saved(layer, tmp_path / "out.nii").affine, nib.load(path).affine, atol=1e-4)

@@ -34,7 +34,9 @@ def scanner_placement(image: ImageFile) -> dict[str, Any]:
     """The options of a layer for an image with an affine, whose axes are in napari's order."""
     assert image.affine is not None
     turn, triangle = np.linalg.qr(image.affine[:3, :3])
-    world = np.diag([*(step or 1.0 for step in voxel_steps(image.affine).values()), 1.0])
+    # Where a header's voxel size and its affine disagree, the first counts, as in a batch.
+    stated, steps = {axis.letter: axis.step for axis in image.dims}, voxel_steps(image.affine)
+    world = np.diag([*(stated.get(letter) or steps[letter] or 1.0 for letter in "XYZ"), 1.0])
     world[:3, 3] = (turn * np.where(triangle.diagonal() < 0, -1, 1)).T @ image.affine[:3, 3]
     letters = image.letters.removesuffix("S")
     places = ["XYZ".find(letter) for letter in letters]
