@@ -226,11 +226,11 @@ class Publisher:
             layer = Layer.create(
                 output.data, options | place | output.style | output.state, output.layer_type
             )
-            if output.outlined:
-                layer.contour = 1
         _origins[layer] = origin
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)
+            if output.outlined:  # Only now, or napari would trace the outlines twice.
+                layer.contour = 1
         origin.remember(layer)
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:
