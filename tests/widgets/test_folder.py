@@ -281,3 +281,11 @@ def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
     split.measurements.fill({"cell_channel": "GFP"})
     user.run(split, error="no channel 'GFP'")
     assert split.status.value.endswith("the image has channels 0 to 1")
+
+
+def test_an_images_warning_is_in_the_log_and_not_raised_in_napari_too(user, discs, tmp_path, recwarn):
+    tifffile.imwrite(tmp_path / "empty.tif", discs(bright=0)[0])
+    user.viewer.open(tmp_path / "empty.tif")
+    user.segment()
+    assert "only noise" in run_batch(user, tmp_path).log.value
+    assert not [each for each in recwarn if each.category is engine.SegmentationWarning]

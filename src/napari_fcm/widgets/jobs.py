@@ -3,12 +3,15 @@
 import atexit
 import logging
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 
 from napari.qt.threading import GeneratorWorker
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, QTimer
+
+from .. import engine
 
 Progress = Callable[[float], None]
 #: Runs on a thread. It yields functions for the GUI thread, and must not touch a widget itself.
@@ -76,6 +79,8 @@ class _Job(logging.Handler):
         logger.addHandler(self)
         _running.job = self
         try:
+            # The widgets show these themselves, but napari's worker has just put "always" before all filters.
+            warnings.filterwarnings("ignore", "", engine.SegmentationWarning, r"napari_fcm\.(batch|widgets)")
             self._progress(0.0)
             for step in work(self._progress):
                 yield step
