@@ -160,3 +160,23 @@ def test_one_object_is_spoken_of_in_the_singular(user, discs):
     user.viewer.add_image(discs()[0][12:32, :32])
     user.segment()
     assert user.split()[0].status.value == "1 object of class 2; 1 touches the border."
+
+
+def test_a_row_of_a_single_slice_leads_to_its_object(user):
+    objects = np.zeros((1, 40, 50), np.uint8)
+    objects[0, 10:15, 30:35] = 4
+    layer = user.viewer.add_labels(objects, axis_labels=tuple("zyx"))
+    split = user.open("Split objects")
+    split.as_they_are.value = True
+    user.run(split)
+    split.table.view.selectRow(0)
+    assert layer.selected_label == 4 and user.viewer.scene.camera.center[-2:] == pytest.approx((12, 32))
+
+
+def test_objects_are_not_split_again_when_their_labels_are_deleted(user, discs):
+    user.viewer.add_image(discs()[0])
+    _, labels = user.segment()
+    split, objects = user.split()
+    user.viewer.layers.remove(labels)
+    user.run(split, error="holds objects")
+    assert user.viewer.layers[-1] is objects and len(split.table.columns["label"]) == 12

@@ -87,7 +87,7 @@ def go_to(viewer: ViewerModel, layer: Layer, grid: LayerGrid, row: Mapping[str, 
         if letter == "C"
         else next(frame)
         if letter == "T"
-        else row[f"centroid_{letter.lower()}"] / next(steps)
+        else row.get(f"centroid_{letter.lower()}", 0) / next(steps)  # A single slice has none in Z.
         for letter in grid.axes
     ]
     dims, first = viewer.dims, viewer.dims.ndim - layer.ndim

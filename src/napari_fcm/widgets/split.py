@@ -32,6 +32,7 @@ from .recipes import SETTINGS_FILES, recipe_of, saving
 from .table import ResultsTable
 from .warmup import await_kernels
 
+_AS_THEY_ARE = "The labels are objects already"
 _EXPORTS = {
     "rois": ("ImageJ ROIs…", "ImageJ ROI set (*.zip)", "RoiSet.zip"),
     "geojson": ("GeoJSON…", "GeoJSON for QuPath (*.geojson)", "objects.geojson"),
@@ -60,9 +61,7 @@ class SplitObjects(Panel):
         self.classes.native.setPlaceholderText("not the background")
         self.inputs = LabelledForm(self.viewer, self.classes, channels=True)
         self.parameters = ParameterForm(SPLIT_PARAMETERS, "no limit")
-        self.as_they_are = CheckBox(
-            text="The labels are objects already", tooltip="Measure them as they are, and split nothing."
-        )
+        self.as_they_are = CheckBox(text=_AS_THEY_ARE, tooltip="Measure them as they are, and split nothing.")
         self.measurements = ParameterForm(MEASURE_PARAMETERS, "none")
         self.follower = Follower(self)
         self._shown: _Shown | None = None
@@ -158,6 +157,8 @@ class SplitObjects(Panel):
         if self.as_they_are.value:
             self._follow(_Shown(Features(grid.layer), chosen, settings))
             return self._remeasure()
+        if chosen.origin and chosen.origin.kind == "objects" and not self.classes.value.strip():
+            raise ValueError(f"'{grid.name}' holds objects: choose Segment's labels, or tick {_AS_THEY_ARE}")
         recipe, publish = self._recipe(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
