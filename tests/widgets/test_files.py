@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+from napari.components import ViewerModel
 from npe2 import PluginManifest
 from PIL import Image
 
@@ -74,9 +75,10 @@ def test_stage_positions_are_not_depth(user, steps, tmp_path):
 
 
 def test_pixels_that_a_batch_reads_otherwise_are_pointed_out(user, discs, tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", discs()[0], photometric="miniswhite")
-    user.viewer.open(tmp_path / "a.tif")
-    assert "inverted" in user.open("Segment").inputs.main.note.value
+    (layer,) = ViewerModel().open(write(tmp_path / "a.tif", discs()[0], "YX"))
+    layer.data = layer.data // 2
+    user.viewer.add_layer(layer)
+    assert "A batch reads other pixels" in user.open("Segment").inputs.main.note.value
 
 
 def test_the_reader_claims_nothing_that_napari_opens(tmp_path):

@@ -189,6 +189,10 @@ class LayerGrid:
         return self.axes.replace("C", "")
 
     @property
+    def label_shape(self) -> tuple[int, ...]:
+        return tuple(n for n, letter in zip(self.shape, self.axes, strict=True) if letter != "C")
+
+    @property
     def reading(self) -> Reading:
         """The axes and pixel size that a batch must be told, to take the layer's file as this grid does."""
         file = self.file

@@ -167,9 +167,7 @@ class TeachForm(Container):
                 "napari cannot paint on planes this large: teach on a crop, and apply the model here"
             )
         if painted is None:  # Zeros take no memory until they are painted on.
-            painted = np.zeros(
-                [n for n, letter in zip(grid.shape, grid.axes, strict=True) if letter != "C"], "u1"
-            )
+            painted = np.zeros(grid.label_shape, "u1")
         record = {RECORD: {"output": "strokes", "source": grid.name, "roles": list(grid.roles)}}
         layer = Labels(
             over_channels(painted, grid),
@@ -237,9 +235,8 @@ class TeachForm(Container):
             return
         chosen = image is self._inputs.image.value
         grid = self._inputs.main.grid() if chosen else grid_of(image, self._viewer)
-        shape = tuple(n for n, letter in zip(grid.shape, grid.axes, strict=True) if letter != "C")
         for each in self._absent:
-            if each.source in (source_name(image), image.name) and tuple(each.shape) == shape:
+            if each.source in (source_name(image), image.name) and tuple(each.shape) == grid.label_shape:
                 self._absent = [other for other in self._absent if other is not each]
                 self._restored[image] = each
                 self._attach(image, self._new_layer(grid, each.to_array()))
