@@ -3,12 +3,15 @@
 import atexit
 import logging
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 
 from napari.qt.threading import GeneratorWorker
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, QTimer
+
+from .. import engine
 
 Progress = Callable[[float], None]
 #: Runs on a thread. It yields functions for the GUI thread, and must not touch a widget itself.
@@ -52,13 +55,16 @@ class _Job(logging.Handler):
         self.fraction = 0.0
         self.notice = ""
         self.error: Exception | None = None
+        # Not `worker.quit`, which would leave `_run` suspended for good, with all that the work holds.
+        self.cancelled = False
         self.worker = GeneratorWorker(self._run, work)
         # Not a slot on `destroyed`: if a job's thread collects a closed dock, Qt calls a slot that is gone.
         self._owner = weakref.ref(owner)
 
     @property
     def wanted(self) -> bool:
-        return not self.worker.abort_requested and (owner := self._owner()) is not None and isalive(owner)
+        stopped = self.cancelled or self.worker.abort_requested  # napari aborts its workers when it quits.
+        return not stopped and (owner := self._owner()) is not None and isalive(owner)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Keep what the engine logs, such as why its first run waits."""
@@ -73,7 +79,12 @@ class _Job(logging.Handler):
         logger.addHandler(self)
         _running.job = self
         try:
-            yield from work(self._progress)
+            # The widgets show these themselves, but napari's worker has just put "always" before all filters.
+            warnings.filterwarnings("ignore", "", engine.SegmentationWarning, r"napari_fcm\.(batch|widgets)")
+            self._progress(0.0)
+            for step in work(self._progress):
+                yield step
+                self._progress(self.fraction)
         except Cancelled:
             pass
         except Exception as error:  # The worker would take a RuntimeError for its own deletion, and hang.
@@ -130,7 +141,7 @@ class Worker(QObject):
         """Drop the job's results at once. Its thread stops at its next progress report."""
         self._next = None
         if self._job is not None:
-            self._job.worker.quit()
+            self._job.cancelled = True
 
     def _advance(self) -> None:
         if self._next is not None and self._job is None:
@@ -145,7 +156,7 @@ class Worker(QObject):
             try:
                 step()
             except Exception as error:
-                job.worker.quit()
+                job.cancelled = True
                 self._on_end(error)
 
     def _report(self) -> None:

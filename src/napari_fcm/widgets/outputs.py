@@ -14,8 +14,9 @@ from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
 from napari.utils.events import EventEmitter
 
+from ..batch import Reading
 from ..io import Settings
-from .grid import LayerGrid, placement, with_leading_axis
+from .grid import LayerGrid, move_to, placement, with_leading_axis
 from .provenance import grid_shape
 
 #: The key in an output's ``metadata`` under which it records how it was made.
@@ -49,6 +50,8 @@ class Recipe(NamedTuple):
         The file that Segment had loaded, if it holds objects or measurements for the next widget.
     bids : tuple of str
         The suffixes of the image's files, if they have BIDS names.
+    reading : Reading
+        What the user has said of the image in place of its file.
     """
 
     settings: Settings
@@ -58,6 +61,7 @@ class Recipe(NamedTuple):
     caveats: tuple[str, ...] = ()
     loaded: Settings | None = None
     bids: tuple[str, ...] = ()
+    reading: Reading = Reading()
 
     def with_caveat(self, text: str) -> "Recipe":
         return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))
@@ -124,6 +128,8 @@ def is_map(layer: Layer) -> bool:
 
 def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None:
     """The newest output of this kind that was made from `source` and is still in the viewer."""
+    if source is None:  # That is what a deleted source reads as, too.
+        return None
     for layer, origin in reversed(list(_origins.items())):
         if origin.kind == kind and origin.source() is source and layer in viewer.layers:
             return layer
@@ -212,20 +218,19 @@ class Publisher:
             del _origins[layer]  # So that it counts as the newest.
             layer.data = output.data
             layer.metadata = layer.metadata | metadata
-            current = placement(layer)
-            moved = {name: value for name, value in place.items() if not np.array_equal(value, current[name])}
-            for name, value in (moved | output.state).items():
+            move_to(layer, place)
+            for name, value in output.state.items():
                 setattr(layer, name, value)
         else:
             options = {"name": f"{grid.name} {output.kind}", "metadata": metadata, "multiscale": multiscale}
             layer = Layer.create(
                 output.data, options | place | output.style | output.state, output.layer_type
             )
-            if output.outlined:
-                layer.contour = 1
         _origins[layer] = origin
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)
+            if output.outlined:  # Only now, or napari would trace the outlines twice.
+                layer.contour = 1
         origin.remember(layer)
         for name in ("data", "paint", "labels_update"):
             if name in layer.events.emitters:

@@ -104,7 +104,8 @@ class Segment(Panel):
         further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
         pattern = pattern_for(subject.channels)
         recipe = Recipe(unaided, self.inputs.channel.value, further, pattern, caveats(subject), self._loaded)
-        return Order(subject, unaided, course, recipe._replace(bids=bids_suffixes(subject.channels)))
+        recipe = recipe._replace(bids=bids_suffixes(subject.channels), reading=subject.grid.reading)
+        return Order(subject, unaided, course, recipe)
 
     def _preview_request(self) -> Request:
         order = self._order()
@@ -185,7 +186,10 @@ class Segment(Panel):
         self._draw_histogram(previewed=True)
 
     def _draw_histogram(self, *_: Any, previewed: bool = False) -> None:
-        if not self.folds["preview"].expanded or (self.preview.busy and not previewed):
+        if not self.folds["preview"].expanded:
+            self.plot.forget()
+            return
+        if self.preview.busy and not previewed:
             return
         try:
             plane = Plane.visible(self.inputs.subject(), self.viewer)
@@ -211,7 +215,9 @@ class Segment(Panel):
         """Save what Run would use now, with the objects and measurements of this image's last result."""
         with self.reporting_errors():
             order, split = self._order(), recipe_of(latest(self.viewer, self._output(), "objects"))
-            rest = split or (Recipe(self._loaded) if self._loaded else None)
+            rest = split
+            if rest is None and (loaded := self._loaded) is not None:
+                rest = Recipe(replace(loaded, channels=self.inputs.loaded_names() or loaded.channels))
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 yield from saving(
@@ -231,8 +237,9 @@ class Segment(Panel):
                 raise ValueError(
                     f"these settings are for {parameters['method']}: load them in the Segment widget"
                 )
+            self.inputs.main.show_axes(parameters["axes"] or "")  # They may say which axis has the channels.
             self.inputs.show_channels(settings)
-            self.inputs.main.show_axes(parameters["axes"] or "")
+            self.inputs.main.show_axes(parameters["axes"] or "")  # The channel may be another layer.
             if settings.model is None:
                 self.method.fill(parameters)
                 self.inputs.n_clusters = parameters.get("n_clusters") or len(parameters["centers"])
@@ -256,10 +263,13 @@ class Segment(Panel):
             course, channels = order.course, order.subject.for_files(order.unaided).channels
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
-                model = (course and course.model(progress)) or (origin.result.model if origin else None)
-                if model is None:
+                if model := course and course.model(progress):
+                    used = channels
+                elif origin and origin.recipe:  # Another channel may have been chosen since.
+                    model, used = origin.result.model, origin.recipe.settings.channels
+                else:
                     raise ValueError("there is no model yet: paint strokes, or press Run")
-                io.save_model(path, replace(model, channels=tuple(channels)))
+                io.save_model(path, replace(model, channels=tuple(used)))
                 yield lambda: self.status.say(f"Saved {Path(path).name}.")
 
             self.start(work)

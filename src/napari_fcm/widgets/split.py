@@ -22,15 +22,17 @@ from .arrays import Pixels, load_if_small, over_channels, store
 from .channels import bids_suffixes, pattern_for
 from .edits import Follower
 from .fields import ParameterForm
+from .grid import LayerGrid
 from .jobs import Progress, Work, part
 from .labelled import LabelledForm, LabelledLayers
 from .objects import Features, as_features, as_layer_data, go_to, measured_regions, region_output
-from .outputs import Output, Publisher, Recipe, latest, published
+from .outputs import RECORD, Output, Publisher, Recipe, latest, published
 from .panel import Fold, Panel, ask_path, column, row
 from .recipes import SETTINGS_FILES, recipe_of, saving
 from .table import ResultsTable
 from .warmup import await_kernels
 
+_AS_THEY_ARE = "The labels are objects already"
 _EXPORTS = {
     "rois": ("ImageJ ROIs…", "ImageJ ROI set (*.zip)", "RoiSet.zip"),
     "geojson": ("GeoJSON…", "GeoJSON for QuPath (*.geojson)", "objects.geojson"),
@@ -59,9 +61,7 @@ class SplitObjects(Panel):
         self.classes.native.setPlaceholderText("not the background")
         self.inputs = LabelledForm(self.viewer, self.classes, channels=True)
         self.parameters = ParameterForm(SPLIT_PARAMETERS, "no limit")
-        self.as_they_are = CheckBox(
-            text="The labels are objects already", tooltip="Measure them as they are, and split nothing."
-        )
+        self.as_they_are = CheckBox(text=_AS_THEY_ARE, tooltip="Measure them as they are, and split nothing.")
         self.measurements = ParameterForm(MEASURE_PARAMETERS, "none")
         self.follower = Follower(self)
         self._shown: _Shown | None = None
@@ -89,7 +89,13 @@ class SplitObjects(Panel):
         self.inputs.main.changed.connect(self._list_channels)
         self.inputs.names.changed.connect(self._list_channels)
         self.folds["measurements"].header.toggled.connect(self._list_channels)
+        self.viewer.layers.events.removed.connect(self._removed)
         self._fill_loaded()
+
+    def _removed(self, event: Any) -> None:
+        if self._shown is not None and event.value is self._shown.features.layer:
+            self._shown = None
+            self.follower.follow(None)
 
     def _list_channels(self, *_: Any) -> None:
         """Show what the channels are called, wherever one can be typed."""
@@ -128,17 +134,21 @@ class SplitObjects(Panel):
         )
 
     def _recipe(self, chosen: LabelledLayers, settings: io.Settings) -> Recipe | None:
-        """A batch can repeat the objects if it can repeat their labels, on this very image."""
+        """A batch can repeat the objects if it can repeat their labels, with the same image and axes."""
         recipe, subject = recipe_of(chosen.grid.layer), chosen.subject
         if not (recipe and subject and chosen.origin and chosen.origin.source() is self.inputs.image.value):
             return None
         if any(layer() is None for layer in recipe.further):  # It is no longer known what was segmented.
+            return None
+        roles = chosen.grid.layer.metadata.get(RECORD, {}).get("roles", chosen.grid.roles)
+        if LayerGrid.of(chosen.grid.layer, roles).axes != chosen.grid.axes:
             return None
         whole = replace(recipe.settings, objects=settings.objects, measurements=settings.measurements)
         return recipe._replace(
             settings=subject.for_files(whole),
             pattern=pattern_for(subject.channels),
             bids=bids_suffixes(subject.channels),
+            reading=subject.grid.reading,
         )
 
     def prepare(self) -> Work:
@@ -147,6 +157,8 @@ class SplitObjects(Panel):
         if self.as_they_are.value:
             self._follow(_Shown(Features(grid.layer), chosen, settings))
             return self._remeasure()
+        if chosen.origin and chosen.origin.kind == "objects" and not self.classes.value.strip():
+            raise ValueError(f"'{grid.name}' holds objects: choose Segment's labels, or tick {_AS_THEY_ARE}")
         recipe, publish = self._recipe(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
@@ -240,9 +252,15 @@ class SplitObjects(Panel):
     def save_settings(self, path: str | Path) -> None:
         """Save everything that led to the table."""
         with self.reporting_errors():
-            if (recipe := recipe_of(self._layer())) is None or recipe.settings.objects is None:
-                raise ValueError("a batch can repeat only objects that were split from Segment's labels")
-            self.start(partial(saving, path, recipe, self.status.say))
+            self.start(partial(saving, path, self._shown_recipe(), self.status.say))
+
+    def _shown_recipe(self) -> Recipe:
+        if (recipe := recipe_of(self._layer())) is None or recipe.settings.objects is None:
+            raise ValueError(
+                "a batch can repeat only objects that were split from Segment's labels, "
+                "with the same image and axes"
+            )
+        return recipe
 
     def closed(self) -> None:
         super().closed()
@@ -258,6 +276,7 @@ class SplitObjects(Panel):
 
     def _open_batch(self) -> None:
         with self.reporting_errors():
+            self._shown_recipe()  # Or Batch would offer to repeat some other layer.
             self.open_beside("Batch").source.suggest(self._layer())
 
 
