@@ -190,12 +190,12 @@ def test_a_head_that_fades_into_zero_has_a_background(rng):
     assert (labels[r > 0.9] == 1).all() and (labels[r < 0.65] == 2).all()
 
 
-@pytest.mark.filterwarnings("ignore:the blank around")
 @pytest.mark.parametrize("share", [0.01, 0.03, 0.1])
 def test_a_black_class_under_impulses_is_no_fill(rng, share):
     truth = 1 + (radius((200, 200)) < 0.8) * regions(rng, (200, 200))
     image = np.where(rng.random(truth.shape) < share, rng.choice([0, 255], truth.shape), 60 * (truth - 1))
-    assert np.mean(segment(image.astype(np.uint8), 4).labels == truth) > 0.97
+    with pytest.warns(SegmentationWarning, match="takes a class"):
+        assert np.mean(segment(image.astype(np.uint8), 4).labels == truth) > 0.97
 
 
 @pytest.mark.parametrize("init", ["peaks", "fireworks"])

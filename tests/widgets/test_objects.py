@@ -30,6 +30,15 @@ def test_an_empty_well_has_no_objects(user, discs):
     assert split.status.value.startswith("0 objects") and not layer.data.any()
 
 
+def test_round_specks_are_mentioned(user):
+    y, x = np.ogrid[:200, :200]
+    mask = np.where(y < 100, np.hypot(y - 50, x % 100 - 50) < 35, np.hypot(y - 150, x % 40 - 20) < 5)
+    user.viewer.add_image(np.random.default_rng(0).normal(100 + 100 * mask, 5))
+    user.segment()
+    split, _ = user.split()
+    assert split.status.value.startswith("2 objects") and "5 well-formed objects" in split.status.value
+
+
 def test_sizes_and_the_border_filter_the_objects(user, discs):
     image = discs()[0][:, 14:]
     image[:32] = discs(radius=4)[0][:32, 14:]

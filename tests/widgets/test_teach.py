@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
@@ -285,3 +287,21 @@ def test_closing_one_of_an_opened_models_images_leaves_the_model_as_it_is(user, 
     assert io.load_model(again).to_dict() == io.load_model(path).to_dict()
     user.viewer.add_image(images["a"], name="a")
     np.testing.assert_array_equal(user.viewer.layers["a strokes"].data, painted[0])
+
+
+def test_the_preview_finds_a_models_channels_by_name(user, tmp_path):
+    (image, truth), other = textures(), textures(1, 20)[0]
+    painted = np.zeros(image.shape, np.uint8)
+    painted[15:65, [10, 35]], painted[15:65, [55, 75]] = 1, 2
+    model = engine.fit(np.stack([image, other]), strokes=painted, axes="CYX", sources=["elsewhere"])
+    io.save_model(path := tmp_path / "m.json", replace(model, described={"channel_names": ["actin", "DNA"]}))
+    second, first = user.viewer.add_image(image, name="actin"), user.viewer.add_image(other, name="DNA")
+    widget = user.open("Segment")
+    widget.inputs.image.value = first
+    widget.inputs.channels.value = [second]
+    widget.open_model(path)
+    widget.preview.checkbox.value = True
+    shown = live(user, widget).copy()
+    user.run(widget)
+    assert np.mean(shown == truth) > 0.9
+    np.testing.assert_array_equal(shown, user.viewer.layers["DNA labels"].data)

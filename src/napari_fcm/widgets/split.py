@@ -165,7 +165,10 @@ class SplitObjects(Panel):
             await_kernels(progress, self.kernels)
             labels, specimen, result = chosen.read(progress)
             names = chosen.names_in(labels, result)
-            objects, classes = find_objects(specimen, labels, settings, part(progress, 0, 2), names)
+            notes: list[str] = []
+            objects, classes = find_objects(
+                specimen, labels, settings, part(progress, 0, 2), names, notes.append
+            )
             levels = None
             if not isinstance(objects, np.ndarray):
                 levels = store(over_channels(objects, grid), progress, pyramid=bool(chosen.labels.levels))
@@ -193,7 +196,7 @@ class SplitObjects(Panel):
                 _Shown(Features(latest(self.viewer, grid.layer, "objects"), columns), chosen, settings)
             )
             yield lambda: self.table.display_measurements(columns, grid)
-            yield lambda: self.status.say(_summary(columns, classes, names))
+            yield lambda: self.status.say("\n".join([_summary(columns, classes, names), *notes]))
 
         return work
 

@@ -1,6 +1,7 @@
 """`grow_objects`: whole cells from their nuclei."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -99,9 +100,9 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     free = apply_tiled(outside, [labels], (0, 0, 0), bool)
     if not _varies(stain, free):
         return labels
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SegmentationWarning)  # Without a stain, cells are their nuclei.
-        result = segment(stain, 2, mask=free, axes="ZYX", spacing=steps.tolist())
+    # Without a stain, cells are their nuclei. `catch_warnings` would not be safe among threads.
+    warnings.filterwarnings("ignore", category=SegmentationWarning, module=re.escape(__name__))
+    result = segment(stain, 2, mask=free, axes="ZYX", spacing=steps.tolist())
     contrast = float(np.ptp(result.centers))
     if not contrast > 0:
         return labels
