@@ -160,6 +160,24 @@ def test_a_fill_is_outside_and_takes_no_class(rng, value, shape):
     np.testing.assert_array_equal(segment(da.from_array(filled, 90), 2).labels, result.labels)
 
 
+@pytest.mark.parametrize("gap", [np.s_[:80, :80], np.s_[80:160, 80:160]])
+@pytest.mark.parametrize(("offset", "value"), [(33_000, 0), (0, -9999)])
+def test_a_missing_tile_takes_no_class(rng, gap, offset, value):
+    image, truth = cells(rng)
+    image, inside = (image + offset).astype(np.float32), np.ones(image.shape, bool)
+    image[gap], inside[gap] = value, False
+    labels = segment(image, 2).labels
+    np.testing.assert_array_equal(labels > 0, inside)
+    assert dice(labels == 2, truth & inside) > 0.95
+    np.testing.assert_array_equal(segment(da.from_array(image, 90), 2).labels, labels)
+
+
+def test_an_exact_background_between_crowded_objects_is_a_class(rng):
+    truth = balls((240, 240), 30, 14)
+    labels = segment(truth * rng.normal(1000 + 100 * regions(rng, truth.shape), 10), 2).labels
+    np.testing.assert_array_equal(labels, 1 + truth)
+
+
 @pytest.mark.parametrize("pinholes", [0, 0.03])
 def test_a_stripped_volume_gives_three_tissues(rng, pinholes):
     shape = (48, 64, 64)

@@ -7,12 +7,42 @@ import numpy as np
 
 from ..._arrays.frame import Frame
 from ..._arrays.intensity import Scale
-from .constants import K
+from .constants import SAMPLES, K
 from .lattice import Lattice
 
 
 def find_fill(frame: Frame) -> np.ndarray | None:
     """The fill's (C,) value in the image's units, or None if there is none."""
+    value = _around(frame)
+    return _missing(frame) if value is None else value
+
+
+def _missing(frame: Frame) -> np.ndarray | None:
+    """A value of 0 or less in wide patches, further from the rest than that spans, as a mosaic's gaps."""
+    low, high = frame.scale.low, frame.scale.high
+    if low[0] > 0:
+        return None
+    lattice = Lattice.of(frame, SAMPLES[0], alike=True)
+    values = frame.data[0].take(lattice.index)
+    own = values < frame.scale.to_unit((low[0] + high[0]) / 2)
+    if not K.trim < np.count_nonzero(own) / len(own) < 1 / 2 or np.ptp(values[own]):
+        return None
+    filled = _marked(frame, low)
+    if not filled[0, lattice.index[own]].all():
+        return None
+    rim = (lattice.steps(frame, filled, frame.grid.geometry.plane, 4)[0][0] < 0).any(axis=0)
+    return low if np.count_nonzero(rim) < np.count_nonzero(own) / 4 else None
+
+
+def _marked(frame: Frame, value: np.ndarray) -> np.ndarray:
+    """(1, size): 1 where the image has a value."""
+    filled = frame.zeros(1)
+    frame.grid.view(filled)[0] = is_fill(frame, value)
+    return filled
+
+
+def _around(frame: Frame) -> np.ndarray | None:
+    """The value in which one subject lies."""
     border = _border(frame)
     length = border.shape[1]
     if length < 8:
@@ -27,9 +57,7 @@ def find_fill(frame: Frame) -> np.ndarray | None:
     value = ranked[:, np.argmax(shares)]
     if max(shares) < 1 / 4:
         return None
-    filled = frame.zeros(1)
-    frame.grid.view(filled)[0] = is_fill(frame, value)
-    lattice = Lattice.of(frame, 2**15, alike=True)
+    filled, lattice = _marked(frame, value), Lattice.of(frame, 2**15, alike=True)
     own = filled[0, lattice.index] > 0
     if own.all() or not own.any():
         return None
