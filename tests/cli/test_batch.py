@@ -256,6 +256,12 @@ def test_a_series_that_was_tried_alone_counts_once(run, scene, rows):
     assert "--overwrite" in run("segment a.ome.tif --out out --method fcm -c 2", status=1)
     run("segment a.ome.tif --out out --method fcm -c 2 --overwrite")
     assert [row["result"] for row in rows("out/images.csv")] == ["a_left", "a_right"]
+    for series in "1", "right":
+        assert "--overwrite" in run(
+            f"segment a.ome.tif --out out --method fcm -c 2 --series {series}", status=1
+        )
+    run("segment a.ome.tif --out out --method fcm -c 2 --series 1 --overwrite")
+    assert sorted(row["result"] for row in rows("out/images.csv")) == ["a", "a_left"]
 
 
 def test_rows_of_different_settings_are_pointed_out(run, truths):

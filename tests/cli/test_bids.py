@@ -100,3 +100,9 @@ def test_a_stray_quote_does_not_swallow_the_participants_after_it(run):
 def test_a_dataset_among_other_inputs_is_not_passed_over(run, scene):
     save("extra.nii", scene((6, 24, 32))[0])
     assert "study is a BIDS dataset" in run(f"{SEGMENT} extra.nii", status=1)
+
+
+def test_a_subject_without_the_image_is_mentioned(run, scene):
+    save("study/sub-03/anat/sub-03_FLAIR.nii.gz", scene((6, 24, 32))[0])
+    assert "1 subject with no T1w image, such as sub-03" in run(SEGMENT)
+    assert "sub-03" not in run(f"{SEGMENT} --exclude sub-03_*")

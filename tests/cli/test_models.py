@@ -9,7 +9,7 @@ import tifffile
 
 from napari_fcm.batch import fitting
 from napari_fcm.engine import segment
-from napari_fcm.io import load_model, read_image, write_image
+from napari_fcm.io import Settings, load_model, read_image, write_image, write_settings
 
 JOIN = "--pattern {well}_{channel}.tif"
 
@@ -160,3 +160,9 @@ def test_a_model_of_all_channels_finds_them_by_name(run, cells, how, fitted):
     run("segment in unnamed.tif --model m.json --out out")
     for stem in "a", "b", "unnamed":
         assert (tifffile.imread(f"out/{stem}_labels.tif") == truth).mean() > 0.99
+
+
+def test_a_fit_refuses_settings_that_need_priors(run, cells):
+    write_image("a.tif", cells()[0])
+    write_settings("s.json", Settings({"n_clusters": 2}, with_priors=True))
+    assert "prior maps" in run("fit a.tif --settings s.json --out m.json", status=1)

@@ -72,6 +72,21 @@ def find_items(
     return list(items.values())
 
 
+def subjects_without(
+    inputs: Sequence[Path], suffixes: Sequence[str], passes: Callable[[Path], bool]
+) -> list[str]:
+    """The subjects among the inputs who have none of these images, and so would go unnoticed."""
+    folders = [
+        each for path in inputs for each in (sorted(path.glob("sub-*")) if is_dataset(path) else [path])
+    ]
+    return [
+        folder.name
+        for folder in folders
+        if folder.is_dir() and passes(folder / "anat" / f"{folder.name}_{suffixes[0]}.nii.gz")
+        if not any(parse(source.stem)[1] in suffixes for source in _anatomical(folder))
+    ]
+
+
 def _item(
     leader: Source,
     session: list[Source],

@@ -42,6 +42,11 @@ class Fitting:
     ) -> None:
         if settings.model is not None:
             raise ValueError("the settings hold a model already: give them to `napari-fcm segment`")
+        if settings.with_priors:
+            raise ValueError(
+                "the settings were made with prior maps, which a fit does not take: "
+                "give them to `napari-fcm segment` with --priors"
+            )
         self._settings = settings.checked()
         # Strokes bring their own classes, unless a number of them is asked for.
         chosen = settings.parameters if strokes else self._settings.parameters

@@ -139,11 +139,15 @@ class Planner:
         """The results of an image's channels, planes or series, from before they were joined or parted."""
         files = _image_files(record)
         stems = {stem for file in files for stem in self._stems_by_file.get(file, ())}
-        return [
-            other
-            for other in map(self._results.records.__getitem__, sorted(stems))
-            if _image_files(other) <= files and other.series in ("", record.series)
-        ]
+        series = self._request.get("--series")
+
+        def overlaps(other: Record) -> bool:
+            chosen = series is not None and (
+                other.series == f"#{series}" or other.name.endswith(f" [{series}]")
+            )
+            return _image_files(other) <= files and (chosen or other.series in ("", record.series))
+
+        return list(filter(overlaps, map(self._results.records.__getitem__, sorted(stems))))
 
     def _allow_replacing(self, path: Path, why: str) -> None:
         if self._results.is_input(path):

@@ -118,7 +118,11 @@ def find_items(
     if select.bids or (len(datasets) == len(inputs) and not (recursive or pattern)):
         if pattern or select.stack:
             raise ValueError("BIDS names say which files belong together, so give no pattern and no stack")
-        found = Found(bids.find_items(inputs, select.bids or ["T1w"], is_wanted), [])
+        suffixes = select.bids or ["T1w"]
+        found = Found(bids.find_items(inputs, suffixes, is_wanted), [])
+        if absent := bids.subjects_without(inputs, suffixes, passes):
+            text = f"passing over {counted(len(absent), 'subject')} with no {suffixes[0]} image"
+            found.remarks.append(("warning", f"{text}, such as {absent[0]}"))
         found.datasets = list(dict.fromkeys(bids.dataset_of(path) for path in inputs))
         return found
 
