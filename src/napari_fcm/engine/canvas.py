@@ -59,8 +59,6 @@ class Canvas:
     ) -> None:
         self.axes, self.spacing = described(image, axes, spacing)
         self.given, mask = image, aligned(mask, image, "mask")
-        if np.ma.is_masked(image):
-            image = image.astype(np.result_type(image.dtype, np.float32)).filled(np.nan)
         self.image = check_array(image, "image")
         self.mask = None if mask is None else check_array(mask, "mask")
         self.layout = layout = Layout.of(self.image.shape, self.axes)

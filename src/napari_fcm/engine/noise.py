@@ -6,6 +6,7 @@ import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.geometry import slabs
+from ._arrays.inputs import is_masked
 from ._arrays.named import described
 from ._arrays.slabs import Index, as_array
 from ._compute.threads import map_threads
@@ -44,7 +45,7 @@ def add_noise(
     Parameters
     ----------
     image : array
-        Of any shape and real dtype. NaN, infinity and an alpha channel are kept as they are.
+        Of any shape and real dtype. NaN, infinity, masked entries and an alpha channel are kept as they are.
     gaussian_var : float
         Variance of added Gaussian noise.
     salt_pepper : float
@@ -77,6 +78,12 @@ def add_noise(
     named = {parameter.name: value for parameter, value in zip(NOISE_PARAMETERS, given, strict=True)}
     strength = check_parameters(NOISE_PARAMETERS, named, "add_noise")
     axes = described(image, axes, spacing=())[0]
+    if is_masked(image):
+        image = image.compute() if hasattr(image, "compute") else image
+        # What lies under the mask must not widen the range.
+        usable = np.ma.masked_invalid(image).compressed()
+        noisy = add_noise(image.filled(usable[0] if usable.size else 0), **strength, axes=axes, rng=rng)
+        return np.ma.masked_array(np.where(image.mask, image.data, noisy), image.mask, image.dtype, copy=True)
     noisy = np.array(as_array(image, "image"), order="C")
     if axes is None and not bias and noisy.squeeze().ndim > 3:
         axes = "T" * (noisy.ndim - 1) + "X"

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._arrays.axes import Layout
+from ._arrays.inputs import is_lazy
+from ._arrays.slabs import as_array
 from ._compute.watch import watched
 
 if TYPE_CHECKING:
@@ -148,13 +150,14 @@ class Segmentation:
 
     def corrected(self, image: Any) -> Any:
         """The segmented `image` with the bias field taken out, as float32."""
+        image = as_array(image, "image")
         if tuple(image.shape) != self._layout.shape:
             raise ValueError(
                 f"the image has shape {image.shape}, but one of {self._layout.shape} was segmented"
             )
         if not self._lazy:
             image = np.asarray(image)
-        elif not hasattr(image, "dask"):
+        elif not is_lazy(image):
             import dask.array
 
             image = dask.array.from_array(image)

@@ -7,6 +7,7 @@ import numpy as np
 from .axes import Layout
 
 MAX_CHANNELS = 256
+_INTENSITIES = "image", "clean"
 
 
 def is_lazy(array: Any) -> bool:
@@ -15,18 +16,30 @@ def is_lazy(array: Any) -> bool:
 
 
 def check_array(array: Any, name: str) -> Any:
-    """A NumPy or lazy array of real numbers."""
+    """A NumPy or lazy array of real numbers. Masked entries become NaN in an image, and 0 in any other."""
     if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
         array = array.data
     if not is_lazy(array):
-        array = np.asarray(array)
+        array = array if np.ma.is_masked(array) else np.asarray(array)
     if np.dtype(array.dtype).kind not in "buif":
         raise TypeError(f"{name} must be an array of real numbers, not of dtype {array.dtype}")
     if not array.shape or 0 in array.shape:
         raise ValueError(f"{name} is empty: it must be an array with pixels, but has shape {array.shape}")
     if any(length != length for length in array.shape):
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
-    return array
+    if not is_masked(array):
+        return array
+    if name in _INTENSITIES:
+        array = array.astype(np.result_type(array.dtype, np.float32))
+    blank = np.nan if name in _INTENSITIES else 0
+    if not is_lazy(array):
+        return array.filled(blank)
+    return array.map_blocks(np.ma.filled, blank, meta=np.empty((0,) * array.ndim, array.dtype))
+
+
+def is_masked(array: Any) -> bool:
+    """Whether it is a NumPy array with masked entries, or a dask array that may have some."""
+    return np.ma.is_masked(array) or isinstance(getattr(array, "_meta", None), np.ma.MaskedArray)
 
 
 def inside_mask(mask: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.axes import Layout
+from .._arrays.inputs import is_masked
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array
 from ..methods import get_method
@@ -81,7 +82,7 @@ def noise_sweep(
         raise ValueError("a sweep needs at least one method and one noise level")
     axes, spacing = described(image, axes, spacing)
     truth, mask = aligned(truth, image, "truth"), aligned(mask, image, "mask")
-    image = np.asarray(as_array(image, "image"))
+    image = image if is_masked(image) else np.asarray(as_array(image, "image"))
     truth = like_labels(truth, np.broadcast_to(0, Layout.of(image.shape, axes).label_shape), "truth")
     seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**63))
     rows: list[tuple[Any, ...]] = []

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import inside_mask, is_lazy
+from ..._arrays.inputs import inside_mask, is_lazy, is_masked
 from ..._arrays.named import aligned, described
 from ..._arrays.slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
 from ...parameters import Parameter
@@ -101,6 +101,10 @@ def is_segmentation(result: Any) -> bool:
 
 def like_labels(array: Any, labels: Any, name: str) -> Any:
     """View `array` in the labels' shape, from which it may differ by length-1 axes."""
+    if name == "truth" and is_masked(array):
+        raise ValueError(
+            "truth is a masked array: give truth.filled(0), and mask= if pixels are to be left out"
+        )
     array = as_array(array.labels if is_segmentation(array) else array, name)
     if [n for n in array.shape if n != 1] != [n for n in labels.shape if n != 1]:
         raise ValueError(f"{name} has shape {array.shape}, but the labels have shape {labels.shape}")
