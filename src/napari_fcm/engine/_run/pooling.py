@@ -59,12 +59,14 @@ class Pool:
             if sample := canvas.sample(t, canvas.geometry.steps):
                 frame = run.training_frame(t, canvas.geometry, 1, tiles)
                 assert frame is not None
+                if not np.any(frame.scale.high > frame.scale.low) and not frame.scale.clips:
+                    continue  # A blank frame has no scale, and its one value would become a class.
                 counts, inside = frame.grid.view(frame.weights), frame.grid.view(frame.valid) > 0
                 self._shares.append(_Share(frame.image, inside, counts, frame.origins, sample.looks))
 
     def model(self) -> Model:
         if not self._shares or self._plan is None:
-            raise ValueError("the masks are empty, or the images hold only NaN and infinity inside them")
+            raise ValueError("the masks are empty, or the images are constant or not finite inside them")
         scalings, reference = _match_unpainted([share.looks for share in self._shares])
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
         units, plan = scalings[0], self._plan
