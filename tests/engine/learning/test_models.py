@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, Model, fit, segment
+from napari_fcm.engine import METHODS, Model, evaluate, fit, segment
 from napari_fcm.engine._run import mosaic
 
 pytestmark = pytest.mark.filterwarnings("ignore::napari_fcm.engine.SegmentationWarning")
@@ -163,3 +163,25 @@ def test_bad_priors_name_their_cause(scenes):
     }.items():
         with pytest.raises(ValueError, match=message):
             segment(image, **options)
+
+
+@pytest.mark.parametrize("method", ["auto", "fcm"])
+@pytest.mark.parametrize("value", [0, 65535])
+def test_blank_frames_have_no_say_in_a_model(scenes, method, value):
+    image, truth = scenes.cells(0)
+    image, blank = image + 1000, np.full(image.shape, value)
+    series = segment(np.stack([blank, image]), 2, method, axes="TYX")
+    for model in fit([blank, image, blank], 2, method=method), series.model:
+        assert np.mean(segment(image, model=model).labels == truth) > 0.99
+    with pytest.raises(ValueError, match="constant"):
+        fit([blank, blank], 2, method=method)
+
+
+@pytest.mark.parametrize("numbers", [(2, 3), (3, 200)])
+def test_scores_follow_the_painted_numbers(scenes, numbers):
+    image, truth = scenes.cells(0)
+    result = segment(image, strokes=np.take([0, *numbers], scenes.paint(truth)))
+    plain = np.searchsorted(numbers, result.labels) + 1
+    given = {"image": image, "clean": 100 * truth}
+    expected = evaluate(plain, memberships=result.memberships, centers=result.centers, **given)
+    assert evaluate(result, **given) == pytest.approx(expected) and expected["mae"] < 2

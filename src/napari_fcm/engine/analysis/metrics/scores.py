@@ -161,7 +161,8 @@ def evaluate(
         if memberships is None and result is not None and any("memberships" in _NEEDS[n] for n in internal):
             memberships = result.memberships
         layout = labels_layout(labels, clean if image is None else image, axes)
-        frames = _frames(layout, labels, mask, image, clean, memberships, centers, result is not None)
+        classes = None if result is None else result.classes
+        frames = _frames(layout, labels, mask, image, clean, memberships, centers, classes)
         values = np.array([[getattr(frame, name)() for name in internal] for frame in frames])
         for name, column in zip(internal, values.T, strict=True):
             scores[name] = np.nan if np.isnan(column).all() else float(np.nanmean(column))
@@ -203,7 +204,7 @@ def _frames(
     clean: Any,
     memberships: Any,
     centers: Any,
-    segmented: bool,
+    classes: Sequence[int] | None,
 ) -> list[Validity]:
     if clean is not None and clean.shape != layout.shape:
         raise ValueError(f"clean has shape {clean.shape}, but the image has shape {layout.shape}")
@@ -218,8 +219,10 @@ def _frames(
     if mask is not None and not mask.any():
         raise ValueError("the mask is empty, so there is nothing to score")
     binary = (
-        not segmented and bool(labels.min() == 0) and not ((labels != 0) & (labels != labels.max())).any()
+        classes is None and bool(labels.min() == 0) and not ((labels != 0) & (labels != labels.max())).any()
     )
+    count = centers.shape[-2] if centers is not None else 0 if memberships is None else memberships.shape[-4]
+    numbers = np.array(classes) if classes and len(classes) == count else np.arange(count) + (not binary)
     arrays = (
         layout.label_frames(labels),
         None if mask is None else layout.label_frames(mask),
@@ -228,10 +231,8 @@ def _frames(
         memberships,
         centers,
     )
-    return [
-        Validity(binary, *(None if array is None else array[frame] for array in arrays))
-        for frame in np.ndindex(layout.series_shape)
-    ]
+    frames = ([a if a is None else a[frame] for a in arrays] for frame in np.ndindex(layout.series_shape))
+    return [Validity(binary, numbers, *frame) for frame in frames]
 
 
 def _center_frames(centers: Any, layout: Layout) -> np.ndarray:

@@ -19,14 +19,17 @@ class Validity:
     Attributes
     ----------
     zero_is_class : bool
+    numbers : ndarray
+        The label of each row of `centers` and `memberships`.
     labels, mask : (Z, Y, X) array
     image, clean : (channels, Z, Y, X) array or None
     memberships : (c, Z, Y, X) array or None
     centers : (c, channels) ndarray or None
-        Row k − 1 is the centre of label k. Without them, the classes' mean values are used.
+        Without them, the classes' mean values are used.
     """
 
     zero_is_class: bool
+    numbers: np.ndarray
     labels: Any
     mask: Any
     image: Any
@@ -42,8 +45,8 @@ class Validity:
 
         classes, centers = self._centers
         present = np.isfinite(centers).all(axis=1)
-        rows = classes[present] - (not self.zero_is_class)
-        if np.any((rows < 0) | (rows >= len(self.memberships))):
+        rows = np.searchsorted(self.numbers, classes[present])
+        if not np.isin(classes[present], self.numbers).all():
             raise ValueError(
                 f"memberships have {len(self.memberships)} classes, too few for labels {classes}"
             )
@@ -129,7 +132,7 @@ class Validity:
     def _centers(self) -> tuple[np.ndarray, np.ndarray]:
         if self.centers is None:
             return self._classes[0], self._classes[2].T
-        return np.arange(len(self.centers)) + (not self.zero_is_class), self.centers
+        return self.numbers, self.centers
 
     def _map(self, function: Callable[..., Any], *arrays: Any) -> list[Any]:
         """Apply ``function(index, labels, *values)`` to the labelled, finite pixels of each slab."""
