@@ -22,7 +22,8 @@ def test_classes_of_a_series(wrap):
         inside = labels[t] == k
         assert table["volume"][row] == 2 * inside.sum() == 2 * table["pixels"][row]
         assert table["fraction"][row] == pytest.approx(inside.sum() / np.count_nonzero(labels[t]))
-        assert table["weighted_volume"][row] == pytest.approx(2 * memberships[k - 1, t].sum(dtype=float))
+        shares = memberships[k - 1, t][labels[t] > 0]
+        assert table["weighted_volume"][row] == pytest.approx(2 * shares.sum(dtype=float))
         mean = np.nanmean(image[t, :, 1][inside]) if inside.any() else np.nan
         assert table["mean_intensity_1"][row] == pytest.approx(mean, nan_ok=True)
 
@@ -65,3 +66,20 @@ def test_bad_input():
         measure_objects(np.ones((4, 5), int), np.ones((5, 4)))
     with pytest.raises(ValueError, match="memberships have 2 classes"):
         measure_classes([[1, 3]], memberships=np.ones((2, 1, 2)))
+
+
+def test_memberships_follow_painted_numbers_or_the_call_asks_for_them():
+    shares = np.array([[[1, 0.75, 0.25]], [[0, 0.25, 0.75]], [[0, 0, 0]]])
+    assert measure_classes([[1, 1, 2]], memberships=shares)["weighted_area"].tolist() == [2, 1, 0]
+    for labels in [[1, 1, 3]], [[3, 3, 200]]:
+        with pytest.raises(ValueError, match="give classes"):
+            measure_classes(labels, memberships=shares)
+    table = measure_classes([[1, 1, 3]], memberships=shares, classes=(1, 3, 7))
+    assert table["label"].tolist() == [1, 3, 7] and table["weighted_area"].tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize("measure", [measure_classes, measure_objects])
+def test_huge_numbers_are_kept_or_refused(measure):
+    assert measure(np.array([[0, 2**63 - 1]], np.uint64))["label"].tolist() == [2**63 - 1]
+    with pytest.raises(ValueError, match=r"below 2\*\*63"):
+        measure(np.array([[0, 2**63]], np.uint64))

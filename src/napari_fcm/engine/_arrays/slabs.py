@@ -99,6 +99,8 @@ def whole_numbers(labels: np.ndarray, name: str = "labels") -> np.ndarray:
         whole = labels.astype(np.int64, order="C")
     if labels.dtype.kind == "f" and not np.array_equal(whole, labels):
         raise ValueError(f"{name} must hold whole numbers, but holds {labels[whole != labels][0]}")
+    if labels.dtype.name == "uint64" and whole.min(initial=0) < 0:
+        raise ValueError(f"{name} must be numbered below 2**63, but holds {labels.max()}")
     return whole.ravel()
 
 

@@ -35,8 +35,8 @@ def measure_classes(
     axes, spacing : optional
         The image's, as in `segment`.
     classes : sequence of int, optional
-        The labels to report, rising, even where they are absent. The default is those that occur, or 1..c
-        with `memberships`.
+        The labels to report, rising, even where they are absent: a result's ``classes``. The default is those
+        that occur, or 1..c with `memberships`.
     channel_names : sequence of str, optional
     times : sequence of float, optional
         One for each frame.
@@ -68,6 +68,8 @@ def measure_classes(
         each.append(merge_sums([sums for sums, _ in parts]))
         weights.append(np.sum([weight for _, weight in parts], axis=0))
     c = len(weights[0])
+    if classes is None and c:
+        _check_numbering(merge_sums(each), np.sum(weights, axis=0))
     expected = np.arange(1, c + 1) if classes is None else np.asarray(classes, np.int64)
     if not (np.diff(expected) > 0).all() or 0 in expected or (shares is not None and len(expected) != c):
         raise ValueError(f"classes must rise, without 0, and suit the memberships; they are {classes}")
@@ -93,10 +95,25 @@ def measure_classes(
     return table
 
 
+def _check_numbering(sums: Sums, weights: np.ndarray) -> None:
+    """Raise unless map k − 1 of the memberships can be that of label k."""
+    labels, sizes, c = sums[0][sums[0] != 0], sums[1][0, sums[0] != 0], len(weights)
+    # A class has at least an even share of its own pixels, so a map with far less is another's.
+    if np.any((labels < 1) | (labels > c)) or (
+        len(labels) < c and np.any(2 * c * weights[labels - 1] < sizes)
+    ):
+        raise ValueError(
+            f"memberships have {c} classes, and the labels run from {labels[0]} to {labels[-1]}: "
+            "give classes, the label of each"
+        )
+
+
 def _sum_classes(
     index: Index, labels: np.ndarray, values: np.ndarray | None, shares: np.ndarray | None
 ) -> tuple[Sums, np.ndarray]:
-    weights = np.zeros(0) if shares is None else np.nansum(shares, axis=(1, 2, 3), dtype=float)
+    weights = np.zeros(0)
+    if shares is not None:
+        weights = np.where((labels != 0) & (shares == shares), shares, 0).sum(axis=(1, 2, 3), dtype=float)
     if labels.dtype != np.uint8 or (
         values is not None and values.dtype.kind == "f" and not np.isfinite(values).all()
     ):
