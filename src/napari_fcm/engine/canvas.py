@@ -10,7 +10,7 @@ import numpy as np
 from ._arrays.axes import Layout
 from ._arrays.geometry import Box, Geometry, grow, relative
 from ._arrays.inputs import check_array, check_channels, is_lazy
-from ._arrays.intensity import spread_indices, usable_pixels
+from ._arrays.intensity import Fill, spread_indices, usable_pixels
 from ._arrays.named import aligned, described
 from .learning.hot_pixels import usual_range, without_hot_pixels
 from .learning.looks import looks_at, window_radii
@@ -28,7 +28,8 @@ class Glance(NamedTuple):
     """Usable pixels from all over a frame."""
 
     points: np.ndarray  # (3, n)
-    looks: np.ndarray  # (C, 2, m), of some of them.
+    looked: np.ndarray  # (3, m): some of them,
+    looks: np.ndarray  # (C, 2, m): and their looks.
     usual: np.ndarray  # Their `usual_range`.
 
 
@@ -128,20 +129,20 @@ class Canvas:
         mask = None if self.mask is None else self.layout.mask_frames(self.mask)[t]
         return [(image[:, *box], None if mask is None else mask[box]) for box in boxes]
 
-    def sample(self, t: Index, steps: tuple[float, ...]) -> Glance | None:
+    def sample(self, t: Index, steps: tuple[float, ...], fill: Fill = None) -> Glance | None:
         """None if the frame has no usable pixel."""
-        return self.remember(("sample", t, steps), lambda: self._sample(t, steps))
+        return self.remember(("sample", t, steps, fill), lambda: self._sample(t, steps, fill))
 
-    def _sample(self, t: Index, steps: tuple[float, ...]) -> Glance | None:
+    def _sample(self, t: Index, steps: tuple[float, ...], fill: Fill) -> Glance | None:
         if math.prod(self.geometry.shape) <= _WHOLE:
-            return self._sample_boxes(t, steps, [self.geometry.box])
-        found = self._sample_boxes(t, steps, self._patches(_scattered(self.geometry.shape)))
+            return self._sample_boxes(t, steps, fill, [self.geometry.box])
+        found = self._sample_boxes(t, steps, fill, self._patches(_scattered(self.geometry.shape)))
         # Where the mask is sparse, all must be searched.
         if found is None or found.points.shape[1] < _SAMPLE // 8:
             from ._run.opening import open_run
 
             mosaic = open_run(self, 2).training_frame(t, self.geometry, 1, _PATCHES)
-            found = self._sample_boxes(t, steps, self._patches(mosaic.origins)) if mosaic else None
+            found = self._sample_boxes(t, steps, fill, self._patches(mosaic.origins)) if mosaic else None
         return found
 
     def _patches(self, corners: np.ndarray) -> list[Box]:
@@ -152,11 +153,13 @@ class Canvas:
             for corner in corners.tolist()
         ]
 
-    def _sample_boxes(self, t: Index, steps: tuple[float, ...], boxes: list[Box]) -> Glance | None:
+    def _sample_boxes(
+        self, t: Index, steps: tuple[float, ...], fill: Fill, boxes: list[Box]
+    ) -> Glance | None:
         outer = [grow(box, window_radii(steps), self.geometry.shape)[0] for box in boxes]
         pieces, count = [], _SAMPLE // len(boxes)
         for box, read, (image, mask) in zip(boxes, outer, self.read_each(t, outer), strict=True):
-            inside, core = usable_pixels(image, mask), relative(box, read)
+            inside, core = usable_pixels(image, mask, fill), relative(box, read)
             shape = image[0][core].shape
             if inside is None:
                 flat = spread_indices(math.prod(shape), count)
@@ -164,8 +167,8 @@ class Canvas:
                 flat = np.flatnonzero(inside[core])
                 flat = flat[spread_indices(len(flat), count)]
             pieces.append((image, inside, np.array(np.unravel_index(flat, shape)) + corner(core)))
-        points = np.hstack([local + corner(read) for (_, _, local), read in zip(pieces, outer, strict=True)])
-        if not points.size:
+        each = [local + corner(read) for (_, _, local), read in zip(pieces, outer, strict=True)]
+        if not (points := np.hstack(each)).size:
             return None
         usual, every = (
             usual_range(np.hstack([image[:, *local] for image, _, local in pieces])),
@@ -175,7 +178,9 @@ class Canvas:
             looks_at(without_hot_pixels(image, inside, usual), inside, local[:, ::every], steps)
             for image, inside, local in pieces
         ]
-        return Glance(points, np.concatenate(looks, axis=2), usual)
+        return Glance(
+            points, np.hstack([own[:, ::every] for own in each]), np.concatenate(looks, axis=2), usual
+        )
 
 
 def corner(box: Box) -> np.ndarray:

@@ -200,8 +200,12 @@ def _unaided(lot: Lot, n_clusters: int | str, method: str, parameters: Any) -> M
         return pool.model()
 
 
-def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], Any]) -> Model:
+def _taught(
+    lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], Any], fills: bool = True
+) -> Model:
+    """`fills` is whether solid fills count as outside the mask."""
     from .features.bank import Bank
+    from .learning.fills import fill_of, is_flat_taught
     from .learning.lessons import lesson_of, strokes_by_frame
     from .learning.teaching import teach
 
@@ -209,7 +213,7 @@ def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], A
     used = [number for number in range(lot.count) if painted[number] is not None]
     used += [bare[i] for i in spread_indices(len(bare), _UNPAINTED_IMAGES)]
     kept: list[Strokes | None] = [None] * lot.count
-    lessons, size = [], None
+    lessons, size, has_outside = [], None, False
     for place, number in enumerate(used):
         with stage(0.6 * place / len(used), 0.6 * (place + 1) / len(used)), lot.open(number) as canvas:
             if canvas.layout.n_channels > MAX_PAINTED_CHANNELS:
@@ -226,7 +230,13 @@ def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], A
                 frames = strokes_by_frame(canvas, strokes)
             start = _start_frames(canvas, earlier(number, canvas))
             for t in frames or canvas.frames[len(canvas.frames) // 2 :][:1]:
-                lessons.append(lesson_of(canvas, t, bank, frames.get(t), None if start is None else start[t]))
+                given = frames.get(t), None if start is None else start[t]
+                fills = fills and not is_flat_taught(canvas, t, bank.steps, *given)
+                fill = fill_of(canvas, t, bank.steps) if fills else None
+                has_outside |= fill is not None or canvas.mask is not None
+                lessons.append(lesson_of(canvas, t, bank, *given, fill))
+        if not fills and any(each and each.extractor.fill for each in lessons):
+            return _taught(lot, painted, earlier, fills=False)
     if not any(lessons) or size is None:
         raise ValueError("the mask is empty, or the images hold only NaN and infinity inside it")
     with stage(0.6, 1):
@@ -249,6 +259,7 @@ def _taught(lot: Lot, painted: Sequence[Any], earlier: Callable[[int, Canvas], A
         strokes=tuple(kept),
         warnings=notes,
         classifier=classifier,
+        described={"fill": "class" if not fills else "outside" if has_outside else "unseen"},
     )
 
 

@@ -61,7 +61,8 @@ def segment(
         A key of `METHODS`.
     mask : array, optional
         Of the labels' shape, or of one frame's. Pixels where it is 0 or NaN get label 0 and influence
-        nothing. ``"auto"`` treats a solid fill around the subject, as from skull stripping, in the same way.
+        nothing. So does a solid fill around the subject, as from skull stripping, with ``"auto"`` and with
+        strokes that leave it unpainted.
     axes : str, optional
         Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature
         vector. See `resolve_axes` for the default.

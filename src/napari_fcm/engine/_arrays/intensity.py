@@ -13,6 +13,8 @@ from .inputs import inside_mask
 SPECK = 16
 _SAMPLE = 8192
 
+Fill = tuple[float, ...] | None  # Each channel's value on a solid fill around the subject.
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -56,9 +58,12 @@ class Scale:
 UNSCALED = Scale(0.0, 1.0, np.zeros(1), np.ones(1), False, 1.0)
 
 
-def usable_pixels(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
-    """Where a (C, Z, Y, X) image is finite and inside `mask`; None if that is everywhere."""
+def usable_pixels(image: np.ndarray, mask: np.ndarray | None, fill: Fill = None) -> np.ndarray | None:
+    """Where a (C, Z, Y, X) image is finite, inside `mask` and not `fill`; None if that is everywhere."""
     valid = None if mask is None else inside_mask(mask)
+    if fill is not None:
+        other = (image != np.array(fill, image.dtype)[:, None, None, None]).any(axis=0)
+        valid = other if valid is None else other & valid
     if image.dtype.kind == "f":
         for channel in image:
             finite = np.isfinite(channel)

@@ -12,6 +12,7 @@ from .._compute.progress import stage
 from .._compute.threads import map_threads
 from ..canvas import Canvas, Index
 from ..features.bank import Bank
+from ..learning.fills import fill_under
 from ..learning.labelling import TaughtLabeller, taught_block
 from ..learning.lessons import extractor_of, pyramid_for
 from ..model import Model
@@ -29,7 +30,8 @@ _FAINT = (
 def labeller_of(canvas: Canvas, t: Index, model: Model) -> TaughtLabeller | None:
     """None if the frame has no usable pixel."""
     assert model.classifier is not None
-    if not (found := extractor_of(canvas, t, Bank(model.steps(canvas)))):
+    bank = Bank(model.steps(canvas))
+    if not (found := extractor_of(canvas, t, bank, fill_under(model, canvas, t, bank.steps))):
         return None
     return TaughtLabeller(found[0], model.classifier, model.reference.match(found[2]))
 
@@ -94,7 +96,10 @@ class TaughtRun:
 
 
 def _fit(canvas: Canvas, t: Index, labeller: TaughtLabeller, model: Model) -> Fit:
-    scaling, sample = labeller.scaling, canvas.sample(t, labeller.extractor.bank.steps)
+    scaling, sample = (
+        labeller.scaling,
+        canvas.sample(t, labeller.extractor.bank.steps, labeller.extractor.fill),
+    )
     assert sample is not None
     return Fit(
         scaling.undo(model.centers),

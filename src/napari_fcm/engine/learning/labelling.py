@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.geometry import Box, grow, parts_within, relative, tile_boxes
-from .._arrays.intensity import usable_pixels
+from .._arrays.intensity import Fill, usable_pixels
 from .._arrays.priors import log_priors
 from .._compute.fastmath import f32
 from .._compute.progress import stage
@@ -36,6 +36,7 @@ class Extractor:
     bank: Bank
     scaling: Scaling  # The frame's own, which keeps an offset or a huge range out of float32.
     usual: np.ndarray  # Its `usual_range`.
+    fill: Fill = None  # It counts as outside the mask.
 
     @property
     def sigmas(self) -> list[float]:
@@ -64,7 +65,7 @@ class Extractor:
 
     def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:
         """Of a block that `around` gave."""
-        inside, data = usable_pixels(image, mask), np.empty(image.shape, f32)
+        inside, data = usable_pixels(image, mask, self.fill), np.empty(image.shape, f32)
         image = without_hot_pixels(image, inside, self.usual)
         real = f32 if np.can_cast(image.dtype, f32) and min(self.scaling.gain) > 1e-30 else np.float64
         with np.errstate(all="ignore"):  # Whatever lies outside the mask.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.geometry import Box
-from .._arrays.intensity import spread_indices
+from .._arrays.intensity import Fill, spread_indices
 from .._compute.progress import report
 from ..canvas import Canvas, Index, corner
 from ..features.bank import Bank
@@ -45,13 +45,15 @@ class Lesson:
     overruled: np.ndarray  # For each painted pixel, its number in the earlier result, or 0.
 
 
-def extractor_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Extractor, np.ndarray, np.ndarray] | None:
+def extractor_of(
+    canvas: Canvas, t: Index, bank: Bank, fill: Fill
+) -> tuple[Extractor, np.ndarray, np.ndarray] | None:
     """How a frame is read, and its sample's points and looks. None if it has no usable pixel."""
-    sample = canvas.sample(t, bank.steps)
+    sample = canvas.sample(t, bank.steps, fill)
     if sample is None:
         return None
     return (
-        Extractor(canvas.geometry.shape, bank, own_scaling(sample.looks), sample.usual),
+        Extractor(canvas.geometry.shape, bank, own_scaling(sample.looks), sample.usual, fill),
         sample.points,
         sample.looks,
     )
@@ -60,7 +62,9 @@ def extractor_of(canvas: Canvas, t: Index, bank: Bank) -> tuple[Extractor, np.nd
 def pyramid_for(canvas: Canvas, t: Index, extractor: Extractor, part: Box) -> tuple[Pyramid, Box]:
     """A pyramid that serves `part`, and where it lies. That of a whole frame serves the next call too."""
     outer = canvas.geometry.box if len(extractor.blocks) == 1 else extractor.around(part)
-    return canvas.hold((t, extractor.bank, outer), lambda: extractor.pyramid(*canvas.read(t, outer))), outer
+    return canvas.hold(
+        (t, extractor.bank, extractor.fill, outer), lambda: extractor.pyramid(*canvas.read(t, outer))
+    ), outer
 
 
 def strokes_by_frame(canvas: Canvas, strokes: Strokes) -> dict[Index, tuple[np.ndarray, np.ndarray]]:
@@ -73,10 +77,15 @@ def strokes_by_frame(canvas: Canvas, strokes: Strokes) -> dict[Index, tuple[np.n
 
 
 def lesson_of(
-    canvas: Canvas, t: Index, bank: Bank, painted: tuple[np.ndarray, np.ndarray] | None, start: Any
+    canvas: Canvas,
+    t: Index,
+    bank: Bank,
+    painted: tuple[np.ndarray, np.ndarray] | None,
+    start: Any,
+    fill: Fill,
 ) -> Lesson | None:
     """`start` is the frame's (Z, Y, X) labels in an earlier result, or None."""
-    if not (found := extractor_of(canvas, t, bank)):
+    if not (found := extractor_of(canvas, t, bank, fill)):
         return None
     extractor, spread, looks = found
     points, numbers = painted or (np.empty((3, 0), int), np.empty(0, np.uint8))
@@ -95,11 +104,11 @@ def lesson_of(
         canvas, t, extractor, points, numbers, weights, np.zeros(len(numbers), int), with_looks=True
     )
     unpainted = _pixels(canvas, t, extractor, *others, with_looks=False)
-    overruled = np.zeros_like(strokes.numbers) if start is None else _labels_at(start, strokes.points)
+    overruled = np.zeros_like(strokes.numbers) if start is None else labels_at(start, strokes.points)
     return Lesson(extractor, looks, strokes, unpainted, overruled)
 
 
-def _labels_at(labels: Any, points: np.ndarray) -> np.ndarray:
+def labels_at(labels: Any, points: np.ndarray) -> np.ndarray:
     """A NumPy or dask array's values at (3, n) points."""
     return np.asarray(getattr(labels, "vindex", labels)[*points] if points.size else [], np.uint8)
 
@@ -170,7 +179,7 @@ def _pixels(
         report()
         members = np.flatnonzero(blocks == block)
         own = points[:, members]
-        key = t, extractor.bank, with_looks, own.shape, zlib.crc32(own.tobytes())
+        key = t, extractor.bank, extractor.fill, with_looks, own.shape, zlib.crc32(own.tobytes())
         usable, values, seen = canvas.remember(key, lambda own=own: measure(own))  # type: ignore[misc]
         index.append(members[usable])
         features.append(values)
