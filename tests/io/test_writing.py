@@ -8,10 +8,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+import xarray as xr
+import zarr
 
 from napari_fcm.io import read_image, read_labels, write_csv, write_image
 from napari_fcm.io.colours import label_colours
 from napari_fcm.io.formats.tiff import writer
+from napari_fcm.io.image import Axis, ImageFile
 
 only_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and modes")
 NAMES = ["a.tif", "a.ome.tif", "a.png", "a.nii", "a.nii.gz", "a.nrrd", "a.zarr"]
@@ -109,3 +112,42 @@ def test_labels_of_a_slide_are_a_tiled_pyramid(tmp_path, monkeypatch, noise, sha
     assert image.spacing == (2, 2)
     np.testing.assert_array_equal(image.data, labels)
     np.testing.assert_array_equal(image.levels[0], labels[..., ::2, ::2])
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "a.png"])
+@pytest.mark.parametrize("kind", ["zarr", "xarray", "list"])
+def test_any_array_that_segment_takes_is_written(tmp_path, name, kind):
+    data = np.arange(30.0).reshape(5, 6)
+    given = {"zarr": zarr.create_array({}, data=data), "xarray": xr.DataArray(data, dims=("y", "x"))}
+    write_image(tmp_path / name, given.get(kind, data.tolist()), spacing=(3, 2), unit="mm")
+    image = read_image(tmp_path / name).ordered("YX")
+    np.testing.assert_array_equal(image.data, data)
+    assert image.spacing == (3, 2)
+
+
+def test_masked_entries_are_written_as_nan_or_label_0(tmp_path):
+    data = np.ma.masked_greater([[1, 2], [3, 4]], 2)
+    for name, blank in ("a.tif", np.nan), ("a_labels.tif", 0):
+        write_image(tmp_path / name, data)
+        np.testing.assert_array_equal(read_image(tmp_path / name).data, [[1, 2], [blank, blank]])
+
+
+def test_spacing_is_taken_as_segment_takes_it(tmp_path):
+    write_image(tmp_path / "a.tif", np.ones((1, 5, 6), np.uint8), spacing=(3, 2), unit="µm")
+    assert read_image(tmp_path / "a.tif").spacing == (3, 2)
+    for step in 0, -1, np.nan:
+        with pytest.raises(ValueError, match="spacing must be positive"):
+            write_image(tmp_path / "a.nii", np.ones((5, 6)), spacing=(step, 1))
+
+
+def test_a_section_along_z_keeps_its_step_in_nifti(tmp_path):
+    write_image(tmp_path / "a.nii", np.ones((5, 6)), axes="ZX", spacing=(3, 2), unit="mm")
+    image = read_image(tmp_path / "a.nii")
+    assert (image.data.shape, image.spacing) == ((6, 1, 5), (2, 1, 3))
+
+
+@pytest.mark.parametrize(("letters", "dtype"), [("YXC", np.uint16), ("CYX", np.int64), ("CYX", np.float16)])
+def test_a_plain_tiff_keeps_channel_names(tmp_path, letters, dtype):
+    source = ImageFile(np.ones((2, 2, 2), dtype), tuple(map(Axis, letters)), channel_names=("DAPI", "GFP"))
+    write_image(tmp_path / "a.tif", source.data, like=source)
+    assert read_image(tmp_path / "a.tif").channel_names == ("DAPI", "GFP")

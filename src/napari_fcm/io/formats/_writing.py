@@ -5,8 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...engine._arrays.axes import Layout
 from ...engine._arrays.inputs import is_lazy
 from ...engine._arrays.named import described
+from ...engine._arrays.slabs import as_array
 from .. import lazy
 from ..atomic import PathLike, atomic
 from ..image import SPATIAL, UNKNOWN, ImageFile
@@ -29,7 +33,8 @@ def write_image(
     ----------
     path : path-like
         Ends in ``.tif``, ``.ome.tif``, ``.png``, ``.nii``, ``.nii.gz``, ``.nrrd`` or ``.zarr``.
-    data : ndarray or dask array
+    data : array
+        NumPy, dask, zarr or xarray.
     like : ImageFile, optional
         The image whose geometry to keep. `data` has its shape, with or without channels.
     axes, spacing, unit : optional
@@ -45,15 +50,18 @@ def write_image(
     """
     if like is None:  # An xarray's coordinates have no certain unit, so they are no calibration.
         axes = described(data, axes, spacing=())[0]
+    is_named_so = split_name(path)[0].endswith(("_labels", "_objects"))
+    if type(data) is not np.ndarray:
+        data = as_array(data, "labels" if labels or (labels is None and is_named_so) else "image")
+    if labels is None:
+        labels = data.dtype.kind in "iu" and is_named_so
     image = like.like(data) if like else ImageFile.plain(data, UNKNOWN * data.ndim)
     image = (image.with_axes(axes) if axes else image).like(data)
     if spacing is not None:
-        spatial = [letter for letter in image.axes if letter in SPATIAL]
-        if len(spacing) != len(spatial):
-            raise ValueError(f"spacing needs one value for each of {', '.join(spatial)}, not {spacing!r}")
-        image = image.with_spacing(dict(zip(spatial, map(float, spacing), strict=True)), unit)
-    if labels is None:
-        labels = data.dtype.kind in "iu" and split_name(path)[0].endswith(("_labels", "_objects"))
+        steps = dict(zip("ZYX", Layout.of(data.shape, image.axes).volume_spacing(spacing), strict=True))
+        spatial = {a: n for a, n in zip(image.axes, data.shape, strict=True) if a in SPATIAL}
+        given = {a: steps[a] for a, n in spatial.items() if n > 1 or len(spacing) == len(spatial)}
+        image = image.with_spacing(given, unit)
     save(Path(path), image.as_labels() if labels else image)
 
 

@@ -95,7 +95,7 @@ def write(path: Path, image: ImageFile) -> None:
     is_colour = letters.endswith("S") and data.dtype == np.uint8
     # NIfTI's axes are space, then time, then channels. Tissue maps go fourth, where MR tools look for them.
     has_channels = bool(set(letters[: -1 if is_colour else None]) & set("CS")) and image.kind != "memberships"
-    if set(letters) - set("XYZ"):
+    if not "XYZ".startswith(letters):
         data = data[tuple(slice(None) if letter in letters else None for letter in "XYZ")]
     if has_channels and "T" not in letters:
         data = data[:, :, :, None]

@@ -31,6 +31,8 @@ def describe(tiff: Any, series: Any) -> Metadata:
         first = [label.partition("\n")[0] for label in labels]
         if first == first[:count] * (len(first) // count) and not any(map(_ORIGIN.search, first)):
             found.channel_names = first[:count]
+    elif tiff.is_shaped and isinstance(names := (tiff.shaped_metadata or [{}])[0].get("channel_names"), list):
+        found.channel_names = names
     for dialect, read in _DIALECTS.items():
         if getattr(tiff, f"is_{dialect}"):
             read(tiff, series.keyframe, found)

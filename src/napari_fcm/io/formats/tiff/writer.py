@@ -29,6 +29,8 @@ class _CheckedFile(io.BufferedWriter):
 
 
 def write(path: Path, image: ImageFile) -> None:
+    if image.data.ndim < 2:
+        raise ValueError("a TIFF needs at least two axes: use .zarr")
     if image.affine is not None:
         image = image.ordered("TZCYXS")
     options: dict[str, Any] = {}
@@ -57,7 +59,7 @@ def write(path: Path, image: ImageFile) -> None:
     ):
         kind["ome"], about = True, _for_ome(dims, image)
     else:
-        about = _for_imagej(dims)
+        about = _for_imagej(dims) | ({"channel_names": image.channel_names} if image.channel_names else {})
     if image.kind == "labels" and "S" not in letters:
         if (kind["imagej"] and dtype.kind == "u") or (kind.get("ome") and dtype == np.uint8):
             options["colormap"] = 257 * label_colours().T.astype(np.uint16)
