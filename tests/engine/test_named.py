@@ -100,3 +100,11 @@ def test_strokes_are_matched_by_name(image):
         xr.DataArray(image, dims=("c", "y", "x")), xr.DataArray(strokes.T, dims=("x", "y"))
     )
     np.testing.assert_array_equal(found, centers_from_strokes(image, strokes, axes="CYX"))
+
+
+def test_a_result_matches_other_arrays_to_its_image_by_name(image):
+    named = xr.DataArray(image[0], dims=("y", "x"))
+    result, truth = segment(named, 2, "fcm"), (named > 0.5).T
+    assert evaluate(result, truth)["accuracy"] == 1 and not disagreement(result, truth).any()
+    assert evaluate(result, image=named.T) == evaluate(result, image=image[0])
+    np.testing.assert_array_equal(result.corrected(named.T), result.corrected(image[0]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.inputs import is_lazy
+from ._arrays.named import aligned
 from ._arrays.slabs import as_array
 from ._compute.watch import watched
 
@@ -71,10 +72,12 @@ class Segmentation:
         warnings: tuple[str, ...],
         *,
         lazy: bool,
+        named: Any = None,
     ) -> None:
         from ._run.base import field_kind
 
         self._layout, self._run, self._lazy, fits = layout, run, lazy, run.fits
+        self._named = named if hasattr(named, "dims") else None  # Other xarrays are matched to the image's.
         self.n_clusters, self.parameters, self.warnings = len(classes), parameters, warnings
         self.classes, self.names, self._model = classes, names, model
         self.axes, self.bias_kind = layout.axes, field_kind(fits)
@@ -150,7 +153,7 @@ class Segmentation:
 
     def corrected(self, image: Any) -> Any:
         """The segmented `image` with the bias field taken out, as float32."""
-        image = as_array(image, "image")
+        image = as_array(aligned(image, self._named, "image"), "image")
         if tuple(image.shape) != self._layout.shape:
             raise ValueError(
                 f"the image has shape {image.shape}, but one of {self._layout.shape} was segmented"

@@ -213,7 +213,15 @@ def segment_unaided(
     }
     model = functools.partial(model_of_run, canvas, plan, run.fits, notes)
     return Segmentation(
-        layout, run, classes, names, model, request | settings, notes, lazy=is_lazy(canvas.image)
+        layout,
+        run,
+        classes,
+        names,
+        model,
+        request | settings,
+        notes,
+        lazy=is_lazy(canvas.image),
+        named=canvas.given,
     )
 
 
@@ -248,7 +256,15 @@ def apply_model(
         "centers": None,
     } | model.parameters
     return Segmentation(
-        layout, run, model.classes, model.names, model, request, notes, lazy=is_lazy(canvas.image)
+        layout,
+        run,
+        model.classes,
+        model.names,
+        model,
+        request,
+        notes,
+        lazy=is_lazy(canvas.image),
+        named=canvas.given,
     )
 
 

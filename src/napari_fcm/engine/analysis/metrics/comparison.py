@@ -150,10 +150,11 @@ def disagreement(
     >>> disagreement([[2, 2, 1, 1, 1]], [[1, 1, 1, 2, 2]]).tolist()
     [[0, 0, 1, 0, 0]]
     """
+    leader = labels
     if is_segmentation(labels):
-        labels, axes = labels.labels, axes or labels.axes
+        leader, labels, axes = getattr(labels, "_named", None), labels.labels, axes or labels.axes
     axes = described(labels, axes, spacing=())[0]
-    truth, mask = aligned(truth, labels, "truth"), aligned(mask, labels, "mask")
+    truth, mask = aligned(truth, leader, "truth"), aligned(mask, leader, "mask")
     labels = as_array(labels, "labels")
     arrays = [labels, like_labels(truth, labels, "truth"), full_mask(mask, labels, axes)]
     comparison = Comparison(arrays[0], arrays[1], arrays[2], IGNORE.check(ignore))

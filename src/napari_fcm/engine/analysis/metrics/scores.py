@@ -110,8 +110,14 @@ def evaluate(
     (0.8, [0.8, 0.8])
     """
     result = labels if is_segmentation(labels) else None
-    leader = next((each for each in (image, clean) if hasattr(each, "dims")), labels)
-    if hasattr(leader, "dims") and all(a is None or np.ndim(a) == leader.ndim for a in (image, clean)):
+    segmented = getattr(result, "_named", None)
+    leader = next((each for each in (segmented, image, clean) if hasattr(each, "dims")), labels)
+    image = aligned(image, leader, "image")
+    if (
+        segmented is None
+        and hasattr(leader, "dims")
+        and all(a is None or np.ndim(a) == leader.ndim for a in (image, clean))
+    ):
         axes, spacing = described(leader, axes, spacing)  # The labels do not say where channels are.
     if result is not None:
         labels = result.labels
