@@ -200,3 +200,44 @@ def test_a_tissue_with_round_holes_is_the_object():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         measure_objects(np.ones((4, 5), int), np.ones((2, 4, 5)), axes="CYX", **options)
+
+
+@pytest.fixture
+def row_of_cells():
+    """Four nuclei of 4 pixels, each in a cell of 36."""
+    nuclei = np.kron([[1, 2, 3, 4]], np.pad(np.ones((2, 2), int), 3))
+    return nuclei, np.kron([[1, 2, 3, 4]], np.pad(np.ones((6, 6), int), 1))
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 4, 3], [1, 1, 1, 1], [11, 12, 13, 14]])
+def test_cells_that_are_numbered_otherwise_are_refused(row_of_cells, numbers):
+    nuclei, cells = row_of_cells
+    with pytest.raises(ValueError, match="must have its object's number"):
+        measure_objects(nuclei, cells=np.take([0, *numbers], cells))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_a_cell_includes_its_object_and_no_object_is_background(row_of_cells, wrap):
+    nuclei, cells = row_of_cells
+    image = np.where(nuclei, 100.0, np.where(cells, 50, np.nan))
+    image[0, 0] = 10
+    cytoplasm = np.take([0, 1, 1, 3, 0], cells) * ~np.isin(nuclei, [1, 3])  # 2 shares a cell, and 4 has none.
+    image[(cells == 4) & (nuclei == 0)] = np.nan
+    table = measure_objects(wrap(nuclei), wrap(image), cells=wrap(cytoplasm))
+    assert table["cell_area"].tolist() == [72, 0, 36, 0] and table["net_intensity"].tolist() == [90] * 4
+    assert np.isnan(table["cell_mean_intensity"]).tolist() == [False, True, False, True]
+
+
+def test_a_mask_of_spots_is_not_one_spot(row_of_cells):
+    nuclei, cells = row_of_cells
+    with pytest.raises(ValueError, match="is a mask"):
+        measure_objects(cells, spots=np.uint8(255) * (nuclei > 0))
+    assert measure_objects(cells, spots=nuclei * (nuclei == 2))["spots"].tolist() == [0, 1, 0, 0]
+
+
+def test_a_number_that_is_also_another_channels_name_is_asked_about(row_of_cells):
+    nuclei, cells = row_of_cells
+    given = {"objects": nuclei, "image": np.stack([nuclei, cells]), "axes": "CYX"}
+    with pytest.raises(ValueError, match="give the name as text, '2' or '1'"):
+        measure_objects(**given, channel_names=["1", "2"], spot_channel=1)
+    assert "spots" in measure_objects(**given, channel_names=[405, 488], spot_channel=488)

@@ -181,3 +181,11 @@ def test_bad_input(arguments, message):
 def test_a_missing_score_says_how_to_get_it():
     with pytest.raises(KeyError, match=r"metrics=\['bde'\]"):
         evaluate([[1, 2]], [[1, 2]])["bde"]
+
+
+def test_a_mask_is_not_scored_as_one_object():
+    objects = np.array([[1, 0, 2, 0, 3]])
+    for name, pair in {"truth": (objects, 255 * (objects > 0)), "labels": (objects > 0, objects)}.items():
+        with pytest.raises(ValueError, match=f"{name} is a mask"):
+            evaluate(*pair, objects=True)
+    assert evaluate(objects, objects == 2, objects=True)["object_recall"] == 1

@@ -94,6 +94,13 @@ def read(array: Any, box: Box) -> np.ndarray:
     return np.asarray(piece.compute(scheduler=None if get_scheduler() else "synchronous"))
 
 
+def has_pieces(frame: Any, count: int) -> bool:
+    """Whether what is not 0 in some tile of a (Z, Y, X) frame falls into `count` pieces or more."""
+    from scipy import ndimage
+
+    return any(ndimage.label(read(frame, box) != 0, np.ones((3, 3, 3)))[1] >= count for box in tiles(frame))
+
+
 def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool) -> Any:
     """Zeros of shape (..., Z, Y, X), in which tiles can be written side by side.
 

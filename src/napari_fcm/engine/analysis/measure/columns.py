@@ -41,12 +41,18 @@ def channel_suffixes(frames: Frames, names: Sequence[str] | None) -> list[str]:
     return [f"_{name}" for name in names[:count]]
 
 
-def channel_number(channel: str, suffixes: Sequence[str], option: str) -> int:
+def channel_number(channel: str | int, suffixes: Sequence[str], option: str) -> int:
     """The channel of that name or, failing that, of that number."""
     if not suffixes:
         raise ValueError(f"{option} needs the image")
     names = [suffix[1:] or "0" for suffix in suffixes]
+    is_number, channel = not isinstance(channel, str), str(channel)
     if channel in names:
+        if is_number and names.index(channel) != int(channel) < len(names):
+            raise ValueError(
+                f"{option}={channel} is the channel named {names[int(channel)]!r} by its number from 0, and "
+                f"another by its name: give the name as text, {names[int(channel)]!r} or {channel!r}"
+            )
         return names.index(channel)
     if channel.isdecimal() and int(channel) < len(names):
         return int(channel)

@@ -10,10 +10,11 @@ from ...parameters import Parameter, check_parameters
 from ..frames import Frames
 from ..objects.growing import expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
-from ..tiles import apply_tiled, readable, settled, tile_shape
+from ..tiles import apply_tiled, has_pieces, readable, settled, tile_shape
 from .columns import Columns, channel_number, channel_suffixes, check_times, frame_columns
 
 if TYPE_CHECKING:
+    from ..metrics.contingency import Contingency
     from .tally import Tally
 
 MEASURE_PARAMETERS = (
@@ -69,7 +70,8 @@ def measure_objects(
     spot_size : float
         As in `find_spots`.
     cells, spots : array of int, optional
-        Labels made elsewhere, in place of those channels. A cell has the number of its object.
+        Labels made elsewhere, in place of those channels. A cell has the number of its object, and
+        includes it even if `cells` holds only the cytoplasm.
     progress : callable, optional
         Called with the fraction done. It may raise to cancel.
 
@@ -101,12 +103,15 @@ def measure_objects(
     ([20.0, 20.0], [5.0, 30.0])
     """
     named = {"cell_channel": cell_channel, "spot_channel": spot_channel}
-    named = {option: str(channel) for option, channel in named.items() if channel not in (None, "")}
     options = {"shape": shape, "ring": ring, "spot_size": spot_size}
     check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
     frames = Frames(objects, image, axes, spacing, "objects")
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
-    stains = {option[:4]: channel_number(str(channel), suffixes, option) for option, channel in named.items()}
+    stains = {
+        option[:4]: channel_number(channel, suffixes, option)
+        for option, channel in named.items()
+        if channel is not None and channel != ""
+    }
     given = {k: frames.beside(a, k + "s") for k, a in (("cell", cells), ("spot", spots)) if a is not None}
     for kind in given.keys() & stains.keys():
         raise ValueError(f"give {kind}s or {kind}_channel, not both")
@@ -116,6 +121,8 @@ def measure_objects(
             labels = settled(frames.labels[frame])
             values = None if frames.image is None else readable(frames.image[frame], tile_shape(labels))
             extras = {kind: settled(array[frame]) for kind, array in given.items()}
+            if "cell" in extras:
+                extras["cell"], extras["cellless"] = _whole_cells(extras["cell"], labels)
             if values is not None and "cell" in stains:
                 extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps)
             if values is not None and "spot" in stains:
@@ -186,7 +193,42 @@ def _measure_frame(
             table[kind + "spots"] = _along(table, found, "spots", 0).astype(np.int64)
         elif "spot" in extras:
             table[kind + "spots"] = _count_children(extras["spot"], region, table["label"])
+    if "cellless" in extras:
+        for name in [name for name in table if name.startswith("cell_")]:
+            table[name][np.isin(table["label"], extras["cellless"])] = (
+                np.nan if name.startswith("cell_mean") else 0
+            )
     return table
+
+
+def _whole_cells(cells: Any, objects: Any) -> tuple[Any, np.ndarray]:
+    """The cells with any part of an object that lies in none, and the objects that have no cell."""
+    from ..metrics.contingency import Contingency
+
+    table = Contingency.of(cells, objects)
+    inside = table.without(0)
+    homes = _homes(inside)
+    touching = inside.truth[inside.row][inside.truth[inside.row] == inside.labels[inside.column]]
+    # Two objects may share a cell, so one that lies in another's proves nothing unless its own is elsewhere.
+    astray = (homes != 0) & ~np.isin(inside.truth, touching)
+    if 2 * astray.sum() > len(astray) or np.isin(inside.truth[astray], table.labels).any():
+        raise ValueError(
+            f"each of cells must have its object's number, but object {inside.truth[astray][0]} lies in cell "
+            f"{homes[astray][0]}"
+        )
+    if 0 in inside.labels:
+        cells = apply_tiled(_either, [cells, objects], (0, 0, 0), np.int64)
+    return cells, np.setdiff1d(inside.truth, table.labels)
+
+
+def _either(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where(first, first.astype(np.int64), second.astype(np.int64))
+
+
+def _homes(table: "Contingency") -> np.ndarray:
+    """For each row, the label of the column that holds most of it."""
+    order = np.lexsort((table.count, table.row))
+    return table.labels[table.column[order[np.diff(table.row[order], append=-1) != 0]]]
 
 
 def _along(table: Columns, other: Columns, name: str, absent: float) -> np.ndarray:
@@ -249,10 +291,8 @@ def _count_children(spots: Any, parents: Any, labels: np.ndarray) -> np.ndarray:
     """For each of `labels`, the spots of which it holds more than any other parent, or the background."""
     from ..metrics.contingency import Contingency
 
-    if spots.dtype == bool:
-        raise ValueError("spots must number each spot, but is a mask: pass split_objects(spots, min_size=0)")
     table = Contingency.of(parents, spots).without(0)
-    order = np.lexsort((table.count, table.row))
-    last = np.diff(table.row[order], append=-1) != 0
-    homes = np.sort(table.labels[table.column[order[last]]])
+    if spots.dtype == bool or (len(table.truth) == 1 and has_pieces(spots, 2)):
+        raise ValueError("spots must number each spot, but is a mask: pass split_objects(spots, min_size=0)")
+    homes = np.sort(_homes(table))
     return np.searchsorted(homes, labels, "right") - np.searchsorted(homes, labels)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.axes import Layout
+from ..tiles import has_pieces
 from .contingency import Contingency
 
 OBJECT_SCORES = ("object_precision", "object_recall", "object_f1", "splits", "merges")
@@ -12,9 +13,18 @@ OBJECT_SCORES = ("object_precision", "object_recall", "object_f1", "splits", "me
 
 def object_scores(labels: Any, truth: Any, mask: Any, ignore: int | None, layout: Layout) -> dict[str, Any]:
     """`OBJECT_SCORES` and the two counts. Each frame has its own objects, since numbers may repeat."""
-    arrays = [None if array is None else layout.label_frames(array) for array in (labels, truth, mask)]
+    arrays: list[Any] = [None if array is None else layout.label_frames(array) for array in (labels, truth, mask)]
     frames = ([None if a is None else a[frame] for a in arrays] for frame in np.ndindex(layout.series_shape))
-    counts = np.sum([_count(Contingency.of(*frame).without(ignore)) for frame in frames], axis=0)
+    tables = [Contingency.of(*frame).without(ignore) for frame in frames]
+    for name, array in zip(("labels", "truth"), arrays, strict=False):
+        numbers = np.setdiff1d(np.concatenate([getattr(table, name) for table in tables]), 0)
+        # One object may well be cut in two.
+        if len(numbers) == 1 and any(has_pieces(array[t], 3) for t in np.ndindex(layout.series_shape)):
+            raise ValueError(
+                f"{name} is a mask, and does not number its objects: pass it through split_objects, "
+                "or score both sides as masks, with objects=False"
+            )
+    counts = np.sum([_count(table) for table in tables], axis=0)
     true, found, hits, splits, merges = counts.tolist()
     return {
         "object_precision": hits / found if found else np.nan,

@@ -111,7 +111,7 @@ def evaluate(
     """
     result = labels if is_segmentation(labels) else None
     segmented = getattr(result, "_named", None)
-    leader = next((each for each in (segmented, image, clean) if hasattr(each, "dims")), labels)
+    leader: Any = next((each for each in (segmented, image, clean) if hasattr(each, "dims")), labels)
     image = aligned(image, leader, "image")
     if (
         segmented is None
