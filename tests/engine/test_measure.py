@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from skimage.measure import regionprops_table
 
-from napari_fcm.engine import measure_classes, measure_objects
+from napari_fcm.engine import add_noise, measure_classes, measure_objects, segment
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda array: da.from_array(array, chunks=13)])
@@ -83,3 +83,15 @@ def test_huge_numbers_are_kept_or_refused(measure):
     assert measure(np.array([[0, 2**63 - 1]], np.uint64))["label"].tolist() == [2**63 - 1]
     with pytest.raises(ValueError, match=r"below 2\*\*63"):
         measure(np.array([[0, 2**63]], np.uint64))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_a_fourth_stain_is_not_dropped_as_alpha(wrap):
+    image = np.random.default_rng(0).poisson(100, (20, 30, 4)).astype(np.uint16)
+    labels = np.ones((20, 30), int)
+    for call in lambda a: segment(a, 2, "fcm"), lambda a: measure_objects(labels, a), add_noise:
+        with pytest.raises(ValueError, match="give axes, 'YXC' to use it or 'YXS' to ignore it"):
+            call(wrap(image))
+    assert "mean_intensity_3" in measure_classes(labels, wrap(image), axes="YXC")
+    image[..., 3] = np.clip(100 * (np.arange(30) - 20), 0, 255)  # A cut-out with a soft edge.
+    assert "mean_intensity_3" not in measure_classes(labels, wrap(image))

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays.axes import Layout
 from ._arrays.geometry import Box, Geometry, grow, relative
-from ._arrays.inputs import check_array, check_channels, is_lazy
+from ._arrays.inputs import check_array, check_channels, image_layout, is_lazy
 from ._arrays.intensity import Fill, spread_indices, usable_pixels
 from ._arrays.named import aligned, described
 from .learning.hot_pixels import usual_range, without_hot_pixels
@@ -62,7 +61,7 @@ class Canvas:
         self.given, mask = image, aligned(mask, image, "mask")
         self.image = check_array(image, "image")
         self.mask = None if mask is None else check_array(mask, "mask")
-        self.layout = layout = Layout.of(self.image.shape, self.axes)
+        self.layout = layout = image_layout(self.image, self.axes)
         check_channels(layout)
         self.geometry = Geometry(layout.volume_shape, layout.volume_spacing(self.spacing))
         if self.mask is not None and tuple(self.mask.shape) != layout.label_shape:

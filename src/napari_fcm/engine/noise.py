@@ -6,7 +6,7 @@ import numpy as np
 
 from ._arrays.axes import Layout
 from ._arrays.geometry import slabs
-from ._arrays.inputs import is_masked
+from ._arrays.inputs import image_layout, is_masked
 from ._arrays.named import described
 from ._arrays.slabs import Index, as_array
 from ._compute.threads import map_threads
@@ -87,7 +87,7 @@ def add_noise(
     noisy = np.array(as_array(image, "image"), order="C")
     if axes is None and not bias and noisy.squeeze().ndim > 3:
         axes = "T" * (noisy.ndim - 1) + "X"
-    layout = Layout.of(noisy.shape, axes)
+    layout = image_layout(noisy, axes)
     values = noisy[tuple(slice(layout.n_channels if letter == "C" else None) for letter in layout.axes)]
     generator = np.random.default_rng(rng)
     entropy = generator.integers(2**63, size=2).tolist()

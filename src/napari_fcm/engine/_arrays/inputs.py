@@ -7,6 +7,7 @@ import numpy as np
 from .axes import Layout
 
 MAX_CHANNELS = 256
+_OPAQUE = 0.25  # Of the pixels that alpha shows at all, at least this share have its greatest value.
 _INTENSITIES = "image", "clean"
 
 
@@ -46,6 +47,25 @@ def inside_mask(mask: np.ndarray) -> np.ndarray:
     """Where a mask of any dtype is finite and not 0."""
     inside = mask.astype(bool, copy=False)
     return inside & np.isfinite(mask) if mask.dtype.kind == "f" else inside
+
+
+def image_layout(image: Any, axes: str | None) -> Layout:
+    """An image's layout. Without `axes`, a fourth channel is alpha only in bytes, or if it looks like one."""
+    layout = Layout.of(image.shape, axes)
+    if axes is None and layout.has_alpha and image.dtype != np.uint8:
+        index = [
+            slice(max(n // 2 - 32, 0), n // 2 + 32) if is_lazy(image) else slice(None, None, n // 64 + 1)
+            for n in image.shape
+        ]
+        index[layout.axes.index("C")] = slice(3, 4)
+        fourth = np.asarray(image[tuple(index)])
+        shown = fourth[(fourth != 0) & np.isfinite(fourth)]
+        if shown.size and np.mean(shown == shown.max()) < _OPAQUE:
+            raise ValueError(
+                f"the last channel of shape {tuple(image.shape)} does not look like alpha: give axes, "
+                f"{layout.axes!r} to use it or {layout.axes.replace('C', 'S')!r} to ignore it"
+            )
+    return layout
 
 
 def check_channels(layout: Layout) -> None:

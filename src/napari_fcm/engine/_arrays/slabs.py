@@ -11,7 +11,7 @@ from .._compute.threads import map_threads
 from .._compute.watch import watched
 from .axes import Layout, resolve_axes
 from .geometry import slabs
-from .inputs import check_array, is_lazy
+from .inputs import check_array, image_layout, is_lazy
 
 R = TypeVar("R")
 Index = tuple[slice, ...]
@@ -32,7 +32,7 @@ def as_array(array: Any, name: str) -> Any:
 def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
     """The layout of `labels` and of their `image`, if any. `axes` are the image's or the labels'."""
     if image is not None and (image.shape != labels.shape or axes is not None):
-        layout = Layout.of(image.shape, axes)
+        layout = image_layout(image, axes)
         if layout.label_shape != labels.shape:
             raise ValueError(
                 f"labels have shape {labels.shape}, but an image of shape {image.shape} and axes "

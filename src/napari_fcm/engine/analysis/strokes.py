@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.axes import Layout
+from .._arrays.inputs import image_layout
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, whole_numbers
 from ..parameters import MAX_CLUSTERS
@@ -37,7 +37,7 @@ def centers_from_strokes(image: Any, strokes: Any, *, axes: str | None = None) -
     """
     axes, strokes = described(image, axes, spacing=())[0], aligned(strokes, image, "strokes")
     image = as_array(image, "image")
-    layout = Layout.of(image.shape, axes)
+    layout = image_layout(image, axes)
     strokes = as_array(strokes, "strokes")
     try:
         painted = layout.mask_frames(strokes)

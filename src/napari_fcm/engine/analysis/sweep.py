@@ -84,7 +84,7 @@ def noise_sweep(
     truth, mask = aligned(truth, image, "truth"), aligned(mask, image, "mask")
     image = image if is_masked(image) else np.asarray(as_array(image, "image"))
     truth = like_labels(truth, np.broadcast_to(0, Layout.of(image.shape, axes).label_shape), "truth")
-    seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**63))
+    seed = int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**63))
     rows: list[tuple[Any, ...]] = []
     runs = len(levels) * len(methods)
 

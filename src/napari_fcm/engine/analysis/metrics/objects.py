@@ -13,7 +13,9 @@ OBJECT_SCORES = ("object_precision", "object_recall", "object_f1", "splits", "me
 
 def object_scores(labels: Any, truth: Any, mask: Any, ignore: int | None, layout: Layout) -> dict[str, Any]:
     """`OBJECT_SCORES` and the two counts. Each frame has its own objects, since numbers may repeat."""
-    arrays: list[Any] = [None if array is None else layout.label_frames(array) for array in (labels, truth, mask)]
+    arrays: list[Any] = [
+        None if array is None else layout.label_frames(array) for array in (labels, truth, mask)
+    ]
     frames = ([None if a is None else a[frame] for a in arrays] for frame in np.ndindex(layout.series_shape))
     tables = [Contingency.of(*frame).without(ignore) for frame in frames]
     for name, array in zip(("labels", "truth"), arrays, strict=False):
