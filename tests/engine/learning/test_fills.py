@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import Canvas, fit, segment
+from napari_fcm.engine.samples import SAMPLES
 from napari_fcm.io import load_model, save_model
 
 
@@ -62,3 +63,20 @@ def test_a_fill_stands_for_the_class_that_the_subject_lacks(scenes):
     model = fit(image - 90, strokes=scenes.paint(truth))
     lone = np.pad(np.random.default_rng(0).normal(110, 10, (60, 60)), 30)
     assert np.mean(segment(lone, model=model).labels == 1 + (lone > 0)) > 0.98
+
+
+def test_unaided_models_take_no_scale_from_a_fill():
+    brain = SAMPLES["brain"]()
+    image, truth = brain.image[20] + 3000.0, brain.truth[20]
+    wide, narrow = np.pad(image * (truth > 0), 80), image * (truth > 0)
+    models = fit([wide, 2 * narrow], 3), segment(wide, 3).model, fit([image, image], 3, masks=[truth, truth])
+    for model in models:
+        for result in segment(narrow, model=model), segment(image, mask=truth, model=model):
+            check(result.labels, truth)
+        check(segment(0.3 * wide, model=model).labels, np.pad(truth, 80))
+
+
+def test_an_unaided_model_keeps_a_fill_that_is_the_class_which_the_subjects_lack():
+    lone = np.pad(np.random.default_rng(0).normal(110, 10, (2, 60, 60)), [(0, 0), (30, 30), (30, 30)])
+    for model in fit(list(lone), 2), segment(lone[0], 2).model:
+        assert np.mean(segment(lone[1], model=model).labels == 1 + (lone[1] > 0)) > 0.98

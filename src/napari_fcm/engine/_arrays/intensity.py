@@ -62,13 +62,17 @@ def usable_pixels(image: np.ndarray, mask: np.ndarray | None, fill: Fill = None)
     """Where a (C, Z, Y, X) image is finite, inside `mask` and not `fill`; None if that is everywhere."""
     valid = None if mask is None else inside_mask(mask)
     if fill is not None:
-        other = (image != np.array(fill, image.dtype)[:, None, None, None]).any(axis=0)
-        valid = other if valid is None else other & valid
+        valid = off_fill(image, fill) if valid is None else off_fill(image, fill) & valid
     if image.dtype.kind == "f":
         for channel in image:
             finite = np.isfinite(channel)
             valid = finite if valid is None else np.logical_and(finite, valid, out=finite)
     return None if valid is None or valid.all() else valid
+
+
+def off_fill(image: np.ndarray, fill: tuple[float, ...]) -> np.ndarray:
+    """Where a (C, Z, Y, X) image differs from the `fill`."""
+    return np.asarray((image != np.array(fill, image.dtype)[:, None, None, None]).any(axis=0))
 
 
 def spread_indices(size: int, count: int) -> np.ndarray:

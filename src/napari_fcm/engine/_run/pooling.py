@@ -1,15 +1,18 @@
 """Unaided models: the classes of one run, or of one fit to tiles from many images."""
 
+import operator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.intensity import spread_indices
-from ..canvas import Canvas
+from .._arrays.intensity import Fill, off_fill, spread_indices
+from ..canvas import Canvas, Index
+from ..learning.fills import fill_of, fill_under
 from ..learning.looks import Scaling
 from ..learning.matching import Reference, match_all
+from ..methods import DEFAULT_METHOD
 from ..methods.base import Method
 from ..model import Extent, Model, class_names
 from ..solvers.base import Fit
@@ -39,6 +42,8 @@ class Pool:
     ) -> None:
         self._request, self._n_clusters, self._images = (method, parameters), n_clusters, images
         self._shares: list[_Share] = []
+        self._subjects: list[_Share] = []  # The same without any solid fill.
+        self._has_mask = False
         self._plan: Plan | None = None
 
     def add(self, canvas: Canvas) -> None:
@@ -62,24 +67,41 @@ class Pool:
                 if not np.any(frame.scale.high > frame.scale.low) and not frame.scale.clips:
                     continue  # A blank frame has no scale, and its one value would become a class.
                 counts, inside = frame.grid.view(frame.weights), frame.grid.view(frame.valid) > 0
-                self._shares.append(_Share(frame.image, inside, counts, frame.origins, sample.looks))
+                self._shares.append(share := _Share(frame.image, inside, counts, frame.origins, sample.looks))
+                fill = _fill(canvas, t, self._plan)
+                if fill and (subject := canvas.sample(t, canvas.geometry.steps, fill)):
+                    inside = inside & off_fill(frame.image, fill)
+                    share = share._replace(inside=inside, looks=subject.looks)
+                self._subjects.append(share)
+        self._has_mask |= canvas.mask is not None
 
     def model(self) -> Model:
         if not self._shares or self._plan is None:
             raise ValueError("the masks are empty, or the images are constant or not finite inside them")
-        scalings, reference = _match_unpainted([share.looks for share in self._shares])
+        if all(map(operator.is_, self._shares, self._subjects)):
+            return self._fitted(self._plan, self._shares, "outside" if self._has_mask else "unseen")
+        try:
+            return self._fitted(self._plan, self._subjects, "outside")
+        except ValueError:  # As in a run on one image, the fill is the class that the subjects lack.
+            return self._fitted(self._plan, self._shares, "class")
+
+    def _fitted(self, plan: Plan, given: list[_Share], fill: str) -> Model:
+        scalings, reference = _match_unpainted([share.looks for share in given])
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
-        units, plan = scalings[0], self._plan
-        shares = [
-            _converted(share, scaling, units) for share, scaling in zip(self._shares, scalings, strict=True)
-        ]
+        units = scalings[0]
+        shares = [_converted(share, scaling, units) for share, scaling in zip(given, scalings, strict=True)]
         fit, solver = fit_frame(plan, _mosaic(shares, plan), None)
         if fit.distinct < plan.n_clusters:
             raise ValueError(f"the images have only {fit.distinct} distinct values, fewer than n_clusters")
         if solver and solver.estimates_shading and len(fit.centers) == plan.n_clusters:
             # Each image has its own shading, which can be estimated only now that there are classes.
             fit = fit_frame(plan, _mosaic([_levelled(share, plan, fit) for share in shares], plan), None)[0]
-        return model_of(plan, fit, units, reference, self._extent, fit.warnings)
+        return model_of(plan, fit, units, reference, self._extent, fit.warnings, fill)
+
+
+def _fill(canvas: Canvas, t: Index, plan: Plan) -> Fill:
+    """The published methods know no fill."""
+    return fill_of(canvas, t, canvas.geometry.steps) if plan.method.name == DEFAULT_METHOD else None
 
 
 def _match_unpainted(images: list[np.ndarray]) -> tuple[list[Scaling], Reference]:
@@ -136,8 +158,12 @@ def model_of(
     reference: Reference,
     extent: Extent,
     warnings: tuple[str, ...],
+    fill: str,
 ) -> Model:
-    """The model of a `fit` to an image that `scaling` brings to the units of `reference`."""
+    """The model of a `fit` to an image that `scaling` brings to the units of `reference`.
+
+    `fill` is what a solid fill was in that fit; see `fill_under`.
+    """
     if len(fit.centers) < plan.n_clusters:
         raise ValueError(
             f"only {len(fit.centers)} of {plan.n_clusters} classes were found, so there is no model: "
@@ -154,7 +180,7 @@ def model_of(
         dict(plan.parameters),
         **extent._asdict(),
         warnings=warnings,
-        described=fit.describe(),
+        described=(described := fit.describe()) and described | {"fill": fill},
     )
 
 
@@ -164,16 +190,21 @@ def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: t
         pool = Pool(plan.method, plan.parameters, plan.n_clusters, 1)
         pool.add(canvas)
         return pool.model()
-    sample, fit = canvas.sample(canvas.frames[0], canvas.geometry.steps), fits[0]
-    assert sample is not None and fit is not None
+    t, fit = canvas.frames[0], fits[0]
+    assert fit is not None
+    fill, kind = _fill(canvas, t, plan), "unseen" if canvas.mask is None else "outside"
+    if fill:
+        fill, kind = (None, "class") if fit.estimates.get("fill") is None else (fill, "outside")
+    sample = canvas.sample(t, canvas.geometry.steps, fill)
+    assert sample is not None
     scalings, reference = _match_unpainted([sample.looks])
-    return model_of(plan, fit, scalings[0], reference, Extent.of(canvas), warnings)
+    return model_of(plan, fit, scalings[0], reference, Extent.of(canvas), warnings, kind)
 
 
 def carried_centers(canvas: Canvas, model: Model) -> np.ndarray:
     """(T..., c, C): the model's centres in the units of each frame."""
     steps, centers = model.steps(canvas), np.zeros(canvas.layout.series_shape + model.centers.shape)
     for t in canvas.frames:
-        if sample := canvas.sample(t, steps):
+        if sample := canvas.sample(t, steps, fill_under(model, canvas, t, steps)):
             centers[t] = model.reference.match(sample.looks).undo(model.centers)
     return centers

@@ -1,4 +1,4 @@
-"""A solid fill around the subject, as from skull stripping, is outside unless strokes make it a class."""
+"""A solid fill around the subject, as from skull stripping, which must not set an image's scale."""
 
 from typing import Any
 
@@ -50,12 +50,15 @@ def fill_of(canvas: Canvas, t: Index, steps: tuple[float, ...]) -> Fill:
 
 
 def fill_under(model: Model, canvas: Canvas, t: Index, steps: tuple[float, ...]) -> Fill:
-    """A frame's fill, if it is outside for this model."""
+    """A frame's fill, if it is outside for this model.
+
+    In the model's own images a fill was a ``"class"``, ``"unseen"``, or ``"outside"``, as with any mask.
+    """
     taught = model.described.get("fill", "class")
     fill = None if taught == "class" else fill_of(canvas, t, steps)
     if fill is None or taught == "outside" or not (subject := canvas.sample(t, steps, fill)):
         return fill
-    # The painted images had no outside. So if the class most like the fill is absent, the fill is that class.
+    # The model's images had no outside. So if the class most like the fill is absent, the fill is that class.
     centers = model.reference.match(subject.looks).undo(model.centers)
     values = np.vstack([fill, subject.looks[:, 0].T])
     nearest = np.linalg.norm(values[:, None] - centers, axis=2).argmin(axis=1)
