@@ -61,7 +61,8 @@ def segment(
         A key of `METHODS`.
     mask : array, optional
         Of the labels' shape, or of one frame's. Pixels where it is 0 or NaN get label 0 and influence
-        nothing. ``"auto"`` treats a solid fill around the subject, as from skull stripping, in the same way.
+        nothing. So does a solid fill around the subject, as from skull stripping, with ``"auto"`` and with
+        strokes that leave it unpainted.
     axes : str, optional
         Such as ``"ZYX"``, ``"TYX"`` or ``"YXC"``. Each T frame is segmented on its own, and C is a feature
         vector. See `resolve_axes` for the default.
@@ -212,7 +213,15 @@ def segment_unaided(
     }
     model = functools.partial(model_of_run, canvas, plan, run.fits, notes)
     return Segmentation(
-        layout, run, classes, names, model, request | settings, notes, lazy=is_lazy(canvas.image)
+        layout,
+        run,
+        classes,
+        names,
+        model,
+        request | settings,
+        notes,
+        lazy=is_lazy(canvas.image),
+        named=canvas.given,
     )
 
 
@@ -247,7 +256,15 @@ def apply_model(
         "centers": None,
     } | model.parameters
     return Segmentation(
-        layout, run, model.classes, model.names, model, request, notes, lazy=is_lazy(canvas.image)
+        layout,
+        run,
+        model.classes,
+        model.names,
+        model,
+        request,
+        notes,
+        lazy=is_lazy(canvas.image),
+        named=canvas.given,
     )
 
 

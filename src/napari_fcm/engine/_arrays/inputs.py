@@ -7,6 +7,8 @@ import numpy as np
 from .axes import Layout
 
 MAX_CHANNELS = 256
+_OPAQUE = 0.25  # Of the pixels that alpha shows at all, at least this share have its greatest value.
+_INTENSITIES = "image", "clean"
 
 
 def is_lazy(array: Any) -> bool:
@@ -15,24 +17,55 @@ def is_lazy(array: Any) -> bool:
 
 
 def check_array(array: Any, name: str) -> Any:
-    """A NumPy or lazy array of real numbers."""
+    """A NumPy or lazy array of real numbers. Masked entries become NaN in an image, and 0 in any other."""
     if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
         array = array.data
     if not is_lazy(array):
-        array = np.asarray(array)
+        array = array if np.ma.is_masked(array) else np.asarray(array)
     if np.dtype(array.dtype).kind not in "buif":
         raise TypeError(f"{name} must be an array of real numbers, not of dtype {array.dtype}")
     if not array.shape or 0 in array.shape:
         raise ValueError(f"{name} is empty: it must be an array with pixels, but has shape {array.shape}")
     if any(length != length for length in array.shape):
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
-    return array
+    if not is_masked(array):
+        return array
+    if name in _INTENSITIES:
+        array = array.astype(np.result_type(array.dtype, np.float32))
+    blank = np.nan if name in _INTENSITIES else 0
+    if not is_lazy(array):
+        return array.filled(blank)
+    return array.map_blocks(np.ma.filled, blank, meta=np.empty((0,) * array.ndim, array.dtype))
+
+
+def is_masked(array: Any) -> bool:
+    """Whether it is a NumPy array with masked entries, or a dask array that may have some."""
+    return np.ma.is_masked(array) or isinstance(getattr(array, "_meta", None), np.ma.MaskedArray)
 
 
 def inside_mask(mask: np.ndarray) -> np.ndarray:
     """Where a mask of any dtype is finite and not 0."""
     inside = mask.astype(bool, copy=False)
     return inside & np.isfinite(mask) if mask.dtype.kind == "f" else inside
+
+
+def image_layout(image: Any, axes: str | None) -> Layout:
+    """An image's layout. Without `axes`, a fourth channel is alpha only in bytes, or if it looks like one."""
+    layout = Layout.of(image.shape, axes)
+    if axes is None and layout.has_alpha and image.dtype != np.uint8:
+        index = [
+            slice(max(n // 2 - 32, 0), n // 2 + 32) if is_lazy(image) else slice(None, None, n // 64 + 1)
+            for n in image.shape
+        ]
+        index[layout.axes.index("C")] = slice(3, 4)
+        fourth = np.asarray(image[tuple(index)])
+        shown = fourth[(fourth != 0) & np.isfinite(fourth)]
+        if shown.size and np.mean(shown == shown.max()) < _OPAQUE:
+            raise ValueError(
+                f"the last channel of shape {tuple(image.shape)} does not look like alpha: give axes, "
+                f"{layout.axes!r} to use it or {layout.axes.replace('C', 'S')!r} to ignore it"
+            )
+    return layout
 
 
 def check_channels(layout: Layout) -> None:
