@@ -160,6 +160,12 @@ def test_a_fill_is_outside_and_takes_no_class(rng, value, shape):
     np.testing.assert_array_equal(segment(da.from_array(filled, 90), 2).labels, result.labels)
 
 
+def test_padding_is_found_wherever_its_edge_lies(rng):
+    image = rng.normal(20 + 50 * balls((1500, 1500), 100, 30), 2).astype(np.uint8)
+    for width in range(200, 220, 2):
+        assert segment(np.pad(image, width), 2).estimates["fill"] == 0
+
+
 @pytest.mark.parametrize("gap", [np.s_[:80, :80], np.s_[80:160, 80:160]])
 @pytest.mark.parametrize(("offset", "value"), [(33_000, 0), (0, -9999)])
 def test_a_missing_tile_takes_no_class(rng, gap, offset, value):

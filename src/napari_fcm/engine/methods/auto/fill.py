@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.frame import Frame
-from ..._arrays.intensity import Scale
+from ..._arrays.intensity import Scale, off_fill
 from .constants import SAMPLES, K
 from .lattice import Lattice
+
+_LINES = 256  # Along each axis, on which the fill's edge is looked at.
 
 
 def find_fill(frame: Frame) -> np.ndarray | None:
@@ -37,7 +39,7 @@ def _missing(frame: Frame) -> np.ndarray | None:
 def _marked(frame: Frame, value: np.ndarray) -> np.ndarray:
     """(1, size): 1 where the image has a value."""
     filled = frame.zeros(1)
-    frame.grid.view(filled)[0] = is_fill(frame, value)
+    frame.grid.view(filled)[0] = ~off_fill(frame.image, tuple(value))
     return filled
 
 
@@ -91,15 +93,9 @@ def is_surrounded(frame: Frame) -> bool:
     return bool(own.any() and not own.all() and _is_one_subject(frame, lattice, own))
 
 
-def is_fill(frame: Frame, value: np.ndarray) -> np.ndarray:
-    return np.logical_and.reduce(
-        [channel == level for channel, level in zip(frame.image, value, strict=True)]
-    )
-
-
 def without_fill(frame: Frame, value: np.ndarray, scale: Scale | None) -> Frame | None:
     """The frame with the fill outside its mask, under `scale` or else its own; None if nothing is left."""
-    inside = ~is_fill(frame, value)
+    inside = off_fill(frame.image, tuple(value))
     if frame.inside is not None:
         inside &= frame.inside
     return frame.inside_of(inside, scale) if inside.any() else None
@@ -124,8 +120,24 @@ def _border(frame: Frame) -> np.ndarray:
 
 def _is_abrupt(frame: Frame, lattice: Lattice, filled: np.ndarray, own: np.ndarray, lag: int) -> bool:
     """Whether the subject starts with a step. Objects on a background that was clipped fade out instead."""
-    crossing = lattice.steps(frame, filled, frame.grid.geometry.plane, lag)[0][0] != 0
-    steps = np.abs(lattice.steps(frame, frame.data, frame.grid.geometry.plane, lag)[0][:, crossing])
+    # Along whole lines, since a straight edge can pass between the lattice's nodes.
+    data, marks, valid = (
+        x.reshape(len(x), len(frame.origins), -1, *x.shape[2:])
+        for x in map(frame.grid.view, (frame.data, filled, frame.valid[None]))
+    )
+    shape, found = marks.shape[2:], [np.zeros((len(data), 0), np.float32)]
+    for axis in frame.grid.geometry.plane:
+        every = max(round((marks.size / shape[axis] / _LINES) ** (1 / 2 if min(shape) > 1 else 1)), 1)
+        here, there = (
+            (
+                ...,
+                *(cut if k == axis else slice(min(every, n) // 2, None, every) for k, n in enumerate(shape)),
+            )
+            for cut in (slice(lag, None), slice(None, -lag))
+        )
+        crossing = ((marks[here] != marks[there]) & (valid[here] > 0) & (valid[there] > 0))[0]
+        found.append(data[here][:, crossing] - data[there][:, crossing])
+    steps = np.abs(np.concatenate(found, axis=1))
     low, high = np.quantile(frame.data[:, lattice.index[~own]], (K.trim, 1 - K.trim), axis=1)
     return bool(steps.size and (np.median(steps, axis=1) >= K.impulse_height * (high - low)).any())
 
