@@ -25,6 +25,11 @@ if TYPE_CHECKING:
     from ._run.base import Outputs
     from .solvers.base import Fit
 
+_FAINT = (
+    "the image has far less contrast than the model's, so dim objects may be missed; "
+    "unless it is empty, segment it without the model"
+)
+
 
 class _Default(int):
     """The default number of classes, which `centers` override without complaint."""
@@ -237,6 +242,7 @@ def apply_model(
         from ._run.taught import TaughtRun
 
         run = TaughtRun(canvas, model, priors)
+        fits = run.fits
     else:
         from ._run.opening import open_run
         from ._run.pipeline import Plan
@@ -247,8 +253,13 @@ def apply_model(
             method, model.parameters, model.n_clusters, canvas.geometry, layout.is_colour, model.described
         )
         run = open_run(canvas, model.n_clusters, priors)
-        run.fit(plan, carried_centers(canvas, model))
-    notes += _review(run.fits, 0, model.parameters, layout)
+        centers, faint = carried_centers(canvas, model)
+        run.fit(plan, centers)
+        fits = [
+            replace(fit, warnings=(*fit.warnings, _FAINT)) if fit and dim else fit
+            for fit, dim in zip(run.fits, faint, strict=True)
+        ]
+    notes += _review(fits, 0, model.parameters, layout)
     request = {
         "n_clusters": model.n_clusters,
         "method": model.method,

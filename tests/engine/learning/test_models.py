@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, Model, evaluate, fit, segment
+from napari_fcm.engine import METHODS, Canvas, Model, evaluate, fit, segment
 from napari_fcm.engine._run import mosaic
 
 pytestmark = pytest.mark.filterwarnings("ignore::napari_fcm.engine.SegmentationWarning")
@@ -185,3 +185,22 @@ def test_scores_follow_the_painted_numbers(scenes, numbers):
     given = {"image": image, "clean": 100 * truth}
     expected = evaluate(plain, memberships=result.memberships, centers=result.centers, **given)
     assert evaluate(result, **given) == pytest.approx(expected) and expected["mae"] < 2
+
+
+def test_a_model_reports_frames_that_are_too_faint_for_it(scenes):
+    truth = scenes.truth(0, cover=0.1)
+    series = np.random.default_rng(0).normal(100 + np.multiply.outer([3000, 12, 0], truth == 2), 2)
+    result = segment(series, axes="TYX", model=fit(series[0], 2))
+    faint = [note for note in result.warnings if "contrast" in note]
+    assert [note[:8] for note in faint] == ["frame 1:"]
+
+
+def test_more_classes_follow_a_smaller_drift(scenes):
+    image = np.random.default_rng(0).normal(100.0 * scenes.truth(0), 10)
+    canvas, reference = Canvas(image), fit(image, 2).reference
+    looks = canvas.sample((), canvas.geometry.steps).looks
+    followed = {}
+    for classes in 2, 3:
+        drifts = (reference.match(looks + [[drift], [0]], classes=classes) for drift in range(30))
+        followed[classes] = [each.offset[0] != pytest.approx(reference.scalings[0, 1, 0]) for each in drifts]
+    assert 0 < followed[3].index(True) < followed[2].index(True)

@@ -86,7 +86,7 @@ class Pool:
             return self._fitted(self._plan, self._shares, "class")
 
     def _fitted(self, plan: Plan, given: list[_Share], fill: str) -> Model:
-        scalings, reference = _match_unpainted([share.looks for share in given])
+        scalings, reference = _match_unpainted([share.looks for share in given], plan.n_clusters)
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
         units = scalings[0]
         shares = [_converted(share, scaling, units) for share, scaling in zip(given, scalings, strict=True)]
@@ -104,8 +104,8 @@ def _fill(canvas: Canvas, t: Index, plan: Plan) -> Fill:
     return fill_of(canvas, t, canvas.geometry.steps) if plan.method.name == DEFAULT_METHOD else None
 
 
-def _match_unpainted(images: list[np.ndarray]) -> tuple[list[Scaling], Reference]:
-    return match_all([(looks, np.zeros(looks.shape[2], int)) for looks in images])
+def _match_unpainted(images: list[np.ndarray], classes: int) -> tuple[list[Scaling], Reference]:
+    return match_all([(looks, np.zeros(looks.shape[2], int)) for looks in images], classes)
 
 
 def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
@@ -197,14 +197,17 @@ def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: t
         fill, kind = (None, "class") if fit.estimates.get("fill") is None else (fill, "outside")
     sample = canvas.sample(t, canvas.geometry.steps, fill)
     assert sample is not None
-    scalings, reference = _match_unpainted([sample.looks])
+    scalings, reference = _match_unpainted([sample.looks], plan.n_clusters)
     return model_of(plan, fit, scalings[0], reference, Extent.of(canvas), warnings, kind)
 
 
-def carried_centers(canvas: Canvas, model: Model) -> np.ndarray:
-    """(T..., c, C): the model's centres in the units of each frame."""
+def carried_centers(canvas: Canvas, model: Model) -> tuple[np.ndarray, list[bool]]:
+    """The model's (T..., c, C) centres in the units of each frame, and whether each is too faint for them."""
     steps, centers = model.steps(canvas), np.zeros(canvas.layout.series_shape + model.centers.shape)
-    for t in canvas.frames:
+    faint = [False] * len(canvas.frames)
+    for number, t in enumerate(canvas.frames):
         if sample := canvas.sample(t, steps, fill_under(model, canvas, t, steps)):
-            centers[t] = model.reference.match(sample.looks).undo(model.centers)
-    return centers
+            scaling = model.reference.match(sample.looks, classes=model.n_clusters)
+            centers[t] = scaling.undo(model.centers)
+            faint[number] = model.reference.is_faint(scaling(sample.looks), model.centers)
+    return centers, faint

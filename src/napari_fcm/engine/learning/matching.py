@@ -82,8 +82,11 @@ class Reference:
             np.ones(2),
         )
 
-    def match(self, looks: np.ndarray, groups: np.ndarray | None = None) -> Scaling:
-        """The scaling of an image, from its `looks`. If it has strokes, their `groups` decide."""
+    def match(self, looks: np.ndarray, groups: np.ndarray | None = None, classes: int = 2) -> Scaling:
+        """The scaling of an image, from its `looks`. If it has strokes, their `groups` decide.
+
+        The more `classes` intensity alone must tell apart, the less a scale may be off.
+        """
         marks, weights = landmarks(looks if groups is None else looks[..., groups == 0]), None
         if groups is not None and groups.any():
             shared = np.flatnonzero(np.isin(groups, self.groups) & (groups > 0))
@@ -110,7 +113,7 @@ class Reference:
             new.append(proposed[len(met) if usual else scores.argmax()])
             if proposals and weights is None and not featureless and model.structure > _FEATURELESS:
                 contrast.append(proposals[0][0] / met[:, 0])
-        if loss.min() > _LOYALTY:
+        if loss.min() * (classes - 1) > _LOYALTY:
             return Scaling(*np.transpose(new))
         # The likelihood follows the noise, and misses objects that are dimmer over the same noise.
         factor = 1.0
@@ -233,7 +236,9 @@ def _proposals(
     return [(gain, model[pin] - gain * own[pin]) for gain in gains if gain > 0 for pin in pins]
 
 
-def match_all(images: list[tuple[np.ndarray, np.ndarray]]) -> tuple[list[Scaling], Reference]:
+def match_all(
+    images: list[tuple[np.ndarray, np.ndarray]], classes: int = 2
+) -> tuple[list[Scaling], Reference]:
     """Common units for several images, from the looks and groups of each.
 
     The image with the most painted classes, and then the most levels of intensity, sets them.
@@ -251,6 +256,8 @@ def match_all(images: list[tuple[np.ndarray, np.ndarray]]) -> tuple[list[Scaling
     first = max(range(len(images)), key=merit)
     scaling = own_scaling(images[first][0][..., images[first][1] == 0])
     anchor = Reference.of([(scaling, *images[first])])
-    scalings = [scaling if number == first else anchor.match(*image) for number, image in enumerate(images)]
+    scalings = [
+        scaling if number == first else anchor.match(*image, classes) for number, image in enumerate(images)
+    ]
     order = np.roll(np.arange(len(images)), -first)
     return scalings, Reference.of([(scalings[i], *images[i]) for i in order]) if len(images) > 1 else anchor
