@@ -195,12 +195,12 @@ def test_a_model_reports_frames_that_are_too_faint_for_it(scenes):
     assert [note[:8] for note in faint] == ["frame 1:"]
 
 
-def test_more_classes_follow_a_smaller_drift(scenes):
+def test_an_image_with_every_class_follows_a_smaller_drift(scenes):
     image = np.random.default_rng(0).normal(100.0 * scenes.truth(0), 10)
     canvas, reference = Canvas(image), fit(image, 2).reference
     looks = canvas.sample((), canvas.geometry.steps).looks
     followed = {}
-    for classes in 2, 3:
-        drifts = (reference.match(looks + [[drift], [0]], classes=classes) for drift in range(30))
-        followed[classes] = [each.offset[0] != pytest.approx(reference.scalings[0, 1, 0]) for each in drifts]
-    assert 0 < followed[3].index(True) < followed[2].index(True)
+    for complete in False, True:
+        drifts = (reference.match(np.add(looks, [[drift], [0]]), complete=complete) for drift in range(30))
+        followed[complete] = [each.offset[0] != pytest.approx(reference.scalings[0, 1, 0]) for each in drifts]
+    assert 0 < followed[True].index(True) < followed[False].index(True)

@@ -86,7 +86,8 @@ class Pool:
             return self._fitted(self._plan, self._shares, "class")
 
     def _fitted(self, plan: Plan, given: list[_Share], fill: str) -> Model:
-        scalings, reference = _match_unpainted([share.looks for share in given], plan.n_clusters)
+        complete = _is_organ(self._extent.ndim, plan.n_clusters, outlined=fill == "outside")
+        scalings, reference = _match_unpainted([share.looks for share in given], complete)
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
         units = scalings[0]
         shares = [_converted(share, scaling, units) for share, scaling in zip(given, scalings, strict=True)]
@@ -104,8 +105,13 @@ def _fill(canvas: Canvas, t: Index, plan: Plan) -> Fill:
     return fill_of(canvas, t, canvas.geometry.steps) if plan.method.name == DEFAULT_METHOD else None
 
 
-def _match_unpainted(images: list[np.ndarray], classes: int) -> tuple[list[Scaling], Reference]:
-    return match_all([(looks, np.zeros(looks.shape[2], int)) for looks in images], classes)
+def _is_organ(ndim: int, classes: int, *, outlined: bool) -> bool:
+    """A volume of several tissues within a mask or a fill holds all of them, at whatever gain a scan has."""
+    return outlined and ndim == 3 and classes > 2
+
+
+def _match_unpainted(images: list[np.ndarray], complete: bool = False) -> tuple[list[Scaling], Reference]:
+    return match_all([(looks, np.zeros(looks.shape[2], int)) for looks in images], complete)
 
 
 def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
@@ -197,7 +203,7 @@ def model_of_run(canvas: Canvas, plan: Plan, fits: list[Fit | None], warnings: t
         fill, kind = (None, "class") if fit.estimates.get("fill") is None else (fill, "outside")
     sample = canvas.sample(t, canvas.geometry.steps, fill)
     assert sample is not None
-    scalings, reference = _match_unpainted([sample.looks], plan.n_clusters)
+    scalings, reference = _match_unpainted([sample.looks])
     return model_of(plan, fit, scalings[0], reference, Extent.of(canvas), warnings, kind)
 
 
@@ -206,8 +212,10 @@ def carried_centers(canvas: Canvas, model: Model) -> tuple[np.ndarray, list[bool
     steps, centers = model.steps(canvas), np.zeros(canvas.layout.series_shape + model.centers.shape)
     faint = [False] * len(canvas.frames)
     for number, t in enumerate(canvas.frames):
-        if sample := canvas.sample(t, steps, fill_under(model, canvas, t, steps)):
-            scaling = model.reference.match(sample.looks, classes=model.n_clusters)
+        fill = fill_under(model, canvas, t, steps)
+        if sample := canvas.sample(t, steps, fill):
+            complete = _is_organ(model.ndim, model.n_clusters, outlined=bool(fill) or canvas.mask is not None)
+            scaling = model.reference.match(sample.looks, complete=complete)
             centers[t] = scaling.undo(model.centers)
             faint[number] = model.reference.is_faint(scaling(sample.looks), model.centers)
     return centers, faint

@@ -82,10 +82,10 @@ class Reference:
             np.ones(2),
         )
 
-    def match(self, looks: np.ndarray, groups: np.ndarray | None = None, classes: int = 2) -> Scaling:
+    def match(self, looks: np.ndarray, groups: np.ndarray | None = None, complete: bool = False) -> Scaling:
         """The scaling of an image, from its `looks`. If it has strokes, their `groups` decide.
 
-        The more `classes` intensity alone must tell apart, the less a scale may be off.
+        An image that is `complete` surely holds every class, so less speaks for a scale that was met before.
         """
         marks, weights = landmarks(looks if groups is None else looks[..., groups == 0]), None
         if groups is not None and groups.any():
@@ -113,7 +113,7 @@ class Reference:
             new.append(proposed[len(met) if usual else scores.argmax()])
             if proposals and weights is None and not featureless and model.structure > _FEATURELESS:
                 contrast.append(proposals[0][0] / met[:, 0])
-        if loss.min() * (classes - 1) > _LOYALTY:
+        if loss.min() > _LOYALTY / (2 if complete else 1):
             return Scaling(*np.transpose(new))
         # The likelihood follows the noise, and misses objects that are dimmer over the same noise.
         factor = 1.0
@@ -237,7 +237,7 @@ def _proposals(
 
 
 def match_all(
-    images: list[tuple[np.ndarray, np.ndarray]], classes: int = 2
+    images: list[tuple[np.ndarray, np.ndarray]], complete: bool = False
 ) -> tuple[list[Scaling], Reference]:
     """Common units for several images, from the looks and groups of each.
 
@@ -257,7 +257,7 @@ def match_all(
     scaling = own_scaling(images[first][0][..., images[first][1] == 0])
     anchor = Reference.of([(scaling, *images[first])])
     scalings = [
-        scaling if number == first else anchor.match(*image, classes) for number, image in enumerate(images)
+        scaling if number == first else anchor.match(*image, complete) for number, image in enumerate(images)
     ]
     order = np.roll(np.arange(len(images)), -first)
     return scalings, Reference.of([(scalings[i], *images[i]) for i in order]) if len(images) > 1 else anchor
