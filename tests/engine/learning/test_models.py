@@ -204,3 +204,18 @@ def test_an_image_with_every_class_follows_a_smaller_drift(scenes):
         drifts = (reference.match(np.add(looks, [[drift], [0]]), complete=complete) for drift in range(30))
         followed[complete] = [each.offset[0] != pytest.approx(reference.scalings[0, 1, 0]) for each in drifts]
     assert 0 < followed[True].index(True) < followed[False].index(True)
+
+
+def test_one_model_serves_scans_under_different_coils():
+    rng, shape = np.random.default_rng(0), (48, 64, 64)
+    smooth = ndimage.gaussian_filter(rng.normal(size=shape), 2)
+    truth = 1 + np.digitize(smooth, np.quantile(smooth, [0.15, 0.6]))
+    z, y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij")
+    mask, clean = (
+        x * x + y * y + z * z < 1,
+        ndimage.gaussian_filter(np.array([45.0, 110, 145])[truth - 1], 0.6),
+    )
+    scans = [rng.normal(clean * np.exp(0.4 * slope), 4) for slope in (x, y, -z)]
+    model = fit(scans, 3, masks=[mask] * 3)
+    for scan in scans:
+        assert np.mean((segment(scan, mask=mask, model=model).labels == truth)[mask]) > 0.95

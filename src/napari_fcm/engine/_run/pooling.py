@@ -91,7 +91,10 @@ class Pool:
         # The first image's units, in which the channels weigh what they weigh in a run on that image.
         units = scalings[0]
         shares = [_converted(share, scaling, units) for share, scaling in zip(given, scalings, strict=True)]
-        fit, solver = fit_frame(plan, _mosaic(shares, plan), None)
+        # A coil's shading can merge the tissues of a pool, and each scan has enough of them to show its own.
+        alone = complete and len(shares) > 1 and plan.method.name == DEFAULT_METHOD
+        first = [_levelled(share, plan) for share in shares] if alone else shares
+        fit, solver = fit_frame(plan, _mosaic(first, plan), None)
         if fit.distinct < plan.n_clusters:
             raise ValueError(f"the images have only {fit.distinct} distinct values, fewer than n_clusters")
         if solver and solver.estimates_shading and len(fit.centers) == plan.n_clusters:
@@ -122,10 +125,11 @@ def _converted(share: _Share, scaling: Scaling, units: Scaling) -> _Share:
     return share._replace(image=(np.where(share.inside, share.image, 0).T * gain + offset).T)
 
 
-def _levelled(share: _Share, plan: Plan, pooled: Fit) -> _Share:
-    """Without the shading that it has under the `pooled` classes."""
-    frame, centers = _mosaic([share], plan), pooled.scale.to_image(pooled.centers[pooled.order])
-    fit = fit_frame(replace(plan, carried=pooled.describe()), frame, centers)[0]
+def _levelled(share: _Share, plan: Plan, pooled: Fit | None = None) -> _Share:
+    """Without the shading that it has under the `pooled` classes, or else under its own."""
+    frame = _mosaic([share], plan)
+    centers = None if pooled is None else pooled.scale.to_image(pooled.centers[pooled.order])
+    fit = fit_frame(replace(plan, carried=pooled.describe() if pooled else None), frame, centers)[0]
     if not fit.fields:
         return share
     fields = np.array([frame.grid.view(frame.evaluate(field)) for field in fit.fields], float)
