@@ -1,7 +1,6 @@
 """A picture of an image beside its labels, for a quick look at a result."""
 
 import threading
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from .image import ImageFile
 from .plane import MiddlePlane
+from .quiet import quietly
 
 _drawing = threading.Lock()  # matplotlib's fonts are shared between threads.
 
@@ -48,8 +48,7 @@ def save_figure(
         panels[name] = np.where(shown[..., None] > 0, tinted, picture)
 
     height = np.clip(picture.shape[0] * plane.aspect / picture.shape[1], 0.3, 1.6)
-    with _drawing, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The font lacks some scripts; the file's name has them.
+    with _drawing, quietly("Glyph"):  # The font lacks some scripts; the file's name has them.
         figure = Figure((4.5 * len(panels), 4.5 * height + 0.8), dpi=110, layout="constrained")
         FigureCanvasAgg(figure)
         for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):

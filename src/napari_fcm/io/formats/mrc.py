@@ -1,6 +1,5 @@
 """MRC2014 and CCP4 maps, tomograms and stacks of micrographs, through mrcfile."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from mrcfile import utils
 
 from ..image import Axis, ImageFile
+from ..quiet import quietly
 from ._flat import flat_pixels
 from ._query import Query
 from ._table import split_name
@@ -18,10 +18,9 @@ _STACKS, _VOLUMES = (".mrcs", ".st", ".ali"), (".rec", ".map", ".map.gz")
 
 
 def read(path: Path, query: Query) -> ImageFile:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Older programs leave out the stamps that MRC2014 asks for.
-        with mrcfile.open(path, permissive=True, header_only=True) as file:
-            header, packed = file.header, isinstance(file, mrcfile.gzipmrcfile.GzipMrcFile)
+    # Older programs leave out the stamps that MRC2014 asks for.
+    with quietly(), mrcfile.open(path, permissive=True, header_only=True) as file:
+        header, packed = file.header, isinstance(file, mrcfile.gzipmrcfile.GzipMrcFile)
     shape, dtype = tuple(map(int, utils.data_shape_from_header(header))), utils.data_dtype_from_header(header)
     if dtype.kind == "c":
         raise ValueError("it holds a Fourier transform, not an image")

@@ -1,7 +1,6 @@
 """Takes a DICOM file apart into planes, each with its place and its time."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pydicom
 from pydicom.valuerep import DA, DT, TM
 
+from ...quiet import quietly
 from .pixels import KEYWORDS, Encoding
 
 # The functional groups of an enhanced file that hold what a plain file has at its top level.
@@ -126,8 +126,7 @@ def planes_of(path: Path) -> list[Slice]:
     """A file's planes. One that is no image, such as an index or a report, has none."""
     dataset = pydicom.Dataset()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About values that bend the standard, as most files have.
+        with quietly():  # About values that bend the standard, as most files have.
             dataset = pydicom.dcmread(path, defer_size=1024, force=True)
             if _is_other(dataset):
                 return []
