@@ -4,7 +4,6 @@ Compiling makes so many Python objects that the collector walks all of napari's 
 thread while it does. So another process fills numba's cache, and a job waits for the kernels that it needs.
 """
 
-import atexit
 import contextlib
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 from .. import engine
 from ..batch import Specimen, class_table, find_objects, object_table
 from ..engine import DEFAULT_METHOD
+from ..engine._compute.processes import start_python
 from ..io import Settings
 
 _PATIENCE = 120  # Seconds. A process that takes longer is not waited for.
@@ -29,15 +29,7 @@ class Compiler:
     def __init__(self, first: str) -> None:
         self._ready = {kind: threading.Event() for kind in (first, *_REHEARSALS)}
         self._deadline = time.monotonic() + _PATIENCE
-        self.process = subprocess.Popen(
-            # -P keeps the current folder, which may hold anything, off the module path.
-            [sys.executable, "-P", "-m", __name__, *self._ready],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        atexit.register(self._end)
+        self.process = start_python("-m", __name__, *self._ready, stdout=subprocess.PIPE)
         threading.Thread(target=self._listen, name="napari-fcm-warmup", daemon=True).start()
 
     def _listen(self) -> None:
@@ -47,10 +39,6 @@ class Compiler:
                 if ready := self._ready.get(line.decode(errors="replace").strip()):
                     ready.set()
         self._deadline = 0  # However it ended, nothing more will come.
-        self.process.wait()
-
-    def _end(self) -> None:
-        self.process.terminate()
         self.process.wait()
 
     def wait(self, kind: str, meanwhile: Callable[[], object]) -> None:

@@ -15,6 +15,7 @@ from ...solvers.histogram import histogram
 from ...solvers.partition import Partition, StoredPartition
 from ...solvers.points import Points
 from . import given
+from .ahead import compiling_ahead
 from .classes import Classes, around
 from .constants import NOISE_SAMPLES, ROUNDS, SAMPLES, K
 from .estimate import Estimate, Estimator
@@ -77,7 +78,8 @@ class Adaptive(Solver):
         def fit_on(frame: Frame, fill: np.ndarray | None) -> Fit:
             self.frame = frame
             scaled = None if start is None else frame.scale.to_unit(start)
-            return self._fit(fill, count, scaled, stopping, model)
+            with compiling_ahead(count):
+                return self._fit(fill, count, scaled, stopping, model)
 
         if (fill := find_fill(whole)) is not None:
             # A centre that was given for the fill makes it a class. So does a subject that is short of one.
