@@ -31,20 +31,26 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-class _CompileNotice(event.Listener):
-    """Says once why the first run is slow."""
+class OnFirstCompile(event.Listener):
+    """Calls `action` with the first of our kernels that numba's cache does not have."""
 
-    said = False
+    def __init__(self, action: Callable[[Any], object]) -> None:
+        self._action, self._done = action, False
 
     def on_start(self, event: Any) -> None:
-        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("napari_fcm"):
-            self.said = True
-            logging.getLogger("napari_fcm").warning(
-                "napari-fcm is compiling its kernels for this machine. Later runs reuse them."
-            )
+        compiling = event.data["dispatcher"]
+        if not self._done and compiling.py_func.__module__.startswith("napari_fcm"):
+            self._done = True
+            self._action(compiling)
 
     def on_end(self, event: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+def _explain_the_wait(compiling: Any) -> None:
+    logging.getLogger("napari_fcm").warning(
+        "napari-fcm is compiling its kernels for this machine. Later runs reuse them."
+    )
+
+
+event.register("numba:compile", OnFirstCompile(_explain_the_wait))

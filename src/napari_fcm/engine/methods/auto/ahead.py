@@ -5,6 +5,7 @@ for it: whatever is not there in time, the run compiles itself.
 """
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
+from ..._compute.jit import OnFirstCompile
 from ..._compute.processes import start_python
 from ..._compute.threads import thread_count
 
@@ -26,26 +28,10 @@ _first = threading.Lock()  # The first fit takes it, for good.
 def compiling_ahead(count: int) -> Iterator[None]:
     """Around a fit of `count` classes. Only if the first one has to compile does anything happen."""
     if _first.acquire(blocking=False):
-        with event.install_listener("numba:compile", _Listener(count)):
+        with event.install_listener("numba:compile", OnFirstCompile(functools.partial(_start, count))):
             yield
     else:
         yield
-
-
-class _Listener(event.Listener):
-    def __init__(self, count: int) -> None:
-        self.count, self.started = count, False
-
-    def on_start(self, event: Any) -> None:
-        kernel = event.data["dispatcher"]
-        if not self.started and kernel.py_func.__module__.startswith("napari_fcm"):
-            self.started = True
-            if kernel.stats.cache_path and _may_start():
-                with contextlib.suppress(OSError):
-                    _start(self.count)
-
-    def on_end(self, event: Any) -> None:
-        pass
 
 
 def _may_start() -> bool:
@@ -54,10 +40,11 @@ def _may_start() -> bool:
     return is_python and thread_count() > 1 and multiprocessing.parent_process() is None
 
 
-def _start(count: int) -> None:
-    # With one thread, it starts no process in its turn.
-    env = os.environ | {"NUMBA_NUM_THREADS": "1"}
-    start_python("-c", f"from {__name__} import rehearse; rehearse({count:d})", env=env)
+def _start(count: int, compiling: Any) -> None:
+    if compiling.stats.cache_path and _may_start():
+        env = os.environ | {"NUMBA_NUM_THREADS": "1"}  # With one thread, it starts no process in its turn.
+        with contextlib.suppress(OSError):
+            start_python("-c", f"from {__name__} import rehearse; rehearse({count:d})", env=env)
 
 
 def rehearse(count: int) -> None:
