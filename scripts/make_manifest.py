@@ -14,14 +14,14 @@ NIFTI = [".nii", ".nii.gz"]
 METHODS_MENU = "napari-fcm.methods"
 #: Name in the menus, class, and the entry of napari's Layers menu that lists it.
 WIDGETS = [
-    ("Segment", "segment:Segment", "segment"),
-    ("Split objects", "split:SplitObjects", "segment"),
-    ("Measure", "measure:Measure", "measure"),
-    ("Batch", "folder:Folder", "segment"),
-    ("Evaluate", "evaluate:Evaluate", "measure"),
-    ("Compare methods", "compare:CompareMethods", "segment"),
-    ("Noise sweep", "sweep:NoiseSweep", "measure"),
-    ("Add noise", "noise:AddNoise", "filter"),
+    ("Segment", "panels.segment.panel:Segment", "segment"),
+    ("Split objects", "panels.split:SplitObjects", "segment"),
+    ("Measure", "panels.measure:Measure", "measure"),
+    ("Batch", "panels.batch:Batch", "segment"),
+    ("Evaluate", "panels.evaluate:Evaluate", "measure"),
+    ("Compare methods", "panels.compare:CompareMethods", "segment"),
+    ("Noise sweep", "panels.sweep:NoiseSweep", "measure"),
+    ("Add noise", "panels.noise:AddNoise", "filter"),
 ]
 
 
@@ -29,14 +29,18 @@ def manifest() -> str:
     commands: list[dict[str, str]] = []
 
     def command(target: str, title: str) -> str:
-        identifier = f"napari-fcm.{target.replace(':', '.')}"
+        module, name = target.removeprefix("panels.").split(":")
+        identifier = f"napari-fcm.{module.partition('.')[0]}.{name}"
         commands.append({"id": identifier, "title": title, "python_name": f"napari_fcm.widgets.{target}"})
         return identifier
 
     widgets: list[dict[str, Any]] = []
     menus: dict[str, list[dict[str, str]]] = {}
     entries = [(name, target, f"napari/layers/{menu}") for name, target, menu in WIDGETS]
-    entries += [(f"Segment with {method}", f"segment:Segment_{method}", METHODS_MENU) for method in METHODS]
+    entries += [
+        (f"Segment with {method}", f"panels.segment.panel:Segment_{method}", METHODS_MENU)
+        for method in METHODS
+    ]
     for name, target, menu in entries:
         identifier = command(target, name)
         widgets.append({"command": identifier, "display_name": name, "tabify": True})

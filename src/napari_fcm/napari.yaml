@@ -9,82 +9,82 @@ contributions:
   commands:
   - id: napari-fcm.segment.Segment
     title: Segment
-    python_name: napari_fcm.widgets.segment:Segment
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment
   - id: napari-fcm.split.SplitObjects
     title: Split objects
-    python_name: napari_fcm.widgets.split:SplitObjects
+    python_name: napari_fcm.widgets.panels.split:SplitObjects
   - id: napari-fcm.measure.Measure
     title: Measure
-    python_name: napari_fcm.widgets.measure:Measure
-  - id: napari-fcm.folder.Folder
+    python_name: napari_fcm.widgets.panels.measure:Measure
+  - id: napari-fcm.batch.Batch
     title: Batch
-    python_name: napari_fcm.widgets.folder:Folder
+    python_name: napari_fcm.widgets.panels.batch:Batch
   - id: napari-fcm.evaluate.Evaluate
     title: Evaluate
-    python_name: napari_fcm.widgets.evaluate:Evaluate
+    python_name: napari_fcm.widgets.panels.evaluate:Evaluate
   - id: napari-fcm.compare.CompareMethods
     title: Compare methods
-    python_name: napari_fcm.widgets.compare:CompareMethods
+    python_name: napari_fcm.widgets.panels.compare:CompareMethods
   - id: napari-fcm.sweep.NoiseSweep
     title: Noise sweep
-    python_name: napari_fcm.widgets.sweep:NoiseSweep
+    python_name: napari_fcm.widgets.panels.sweep:NoiseSweep
   - id: napari-fcm.noise.AddNoise
     title: Add noise
-    python_name: napari_fcm.widgets.noise:AddNoise
+    python_name: napari_fcm.widgets.panels.noise:AddNoise
   - id: napari-fcm.segment.Segment_auto
     title: Segment with auto
-    python_name: napari_fcm.widgets.segment:Segment_auto
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_auto
   - id: napari-fcm.segment.Segment_afwa_fcm
     title: Segment with afwa_fcm
-    python_name: napari_fcm.widgets.segment:Segment_afwa_fcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_afwa_fcm
   - id: napari-fcm.segment.Segment_asfcm
     title: Segment with asfcm
-    python_name: napari_fcm.widgets.segment:Segment_asfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_asfcm
   - id: napari-fcm.segment.Segment_bcfcm
     title: Segment with bcfcm
-    python_name: napari_fcm.widgets.segment:Segment_bcfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_bcfcm
   - id: napari-fcm.segment.Segment_enfcm
     title: Segment with enfcm
-    python_name: napari_fcm.widgets.segment:Segment_enfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_enfcm
   - id: napari-fcm.segment.Segment_fcm
     title: Segment with fcm
-    python_name: napari_fcm.widgets.segment:Segment_fcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm
   - id: napari-fcm.segment.Segment_fcm_nls
     title: Segment with fcm_nls
-    python_name: napari_fcm.widgets.segment:Segment_fcm_nls
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_nls
   - id: napari-fcm.segment.Segment_fcm_s
     title: Segment with fcm_s
-    python_name: napari_fcm.widgets.segment:Segment_fcm_s
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s
   - id: napari-fcm.segment.Segment_fcm_s1
     title: Segment with fcm_s1
-    python_name: napari_fcm.widgets.segment:Segment_fcm_s1
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s1
   - id: napari-fcm.segment.Segment_fcm_s2
     title: Segment with fcm_s2
-    python_name: napari_fcm.widgets.segment:Segment_fcm_s2
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s2
   - id: napari-fcm.segment.Segment_fcmkm
     title: Segment with fcmkm
-    python_name: napari_fcm.widgets.segment:Segment_fcmkm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcmkm
   - id: napari-fcm.segment.Segment_fgfcm
     title: Segment with fgfcm
-    python_name: napari_fcm.widgets.segment:Segment_fgfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fgfcm
   - id: napari-fcm.segment.Segment_fkmfcm
     title: Segment with fkmfcm
-    python_name: napari_fcm.widgets.segment:Segment_fkmfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fkmfcm
   - id: napari-fcm.segment.Segment_flicm
     title: Segment with flicm
-    python_name: napari_fcm.widgets.segment:Segment_flicm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_flicm
   - id: napari-fcm.segment.Segment_fndfcm_p
     title: Segment with fndfcm_p
-    python_name: napari_fcm.widgets.segment:Segment_fndfcm_p
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fndfcm_p
   - id: napari-fcm.segment.Segment_frfcm
     title: Segment with frfcm
-    python_name: napari_fcm.widgets.segment:Segment_frfcm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_frfcm
   - id: napari-fcm.segment.Segment_kwflicm
     title: Segment with kwflicm
-    python_name: napari_fcm.widgets.segment:Segment_kwflicm
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_kwflicm
   - id: napari-fcm.segment.Segment_ndfcm_p
     title: Segment with ndfcm_p
-    python_name: napari_fcm.widgets.segment:Segment_ndfcm_p
+    python_name: napari_fcm.widgets.panels.segment.panel:Segment_ndfcm_p
   - id: napari-fcm.samples.phantom
     title: Phantom
     python_name: napari_fcm.widgets.samples:phantom
@@ -122,7 +122,7 @@ contributions:
   - command: napari-fcm.measure.Measure
     display_name: Measure
     tabify: true
-  - command: napari-fcm.folder.Folder
+  - command: napari-fcm.batch.Batch
     display_name: Batch
     tabify: true
   - command: napari-fcm.evaluate.Evaluate
@@ -198,7 +198,7 @@ contributions:
     napari/layers/segment:
     - command: napari-fcm.segment.Segment
     - command: napari-fcm.split.SplitObjects
-    - command: napari-fcm.folder.Folder
+    - command: napari-fcm.batch.Batch
     - command: napari-fcm.compare.CompareMethods
     - submenu: napari-fcm.methods
     napari/layers/measure:

@@ -6,8 +6,8 @@ import pytest
 
 from napari_fcm.engine import measure_classes
 from napari_fcm.engine._compute.progress import report, reporting
-from napari_fcm.widgets.arrays import load, store
 from napari_fcm.widgets.jobs import Cancelled
+from napari_fcm.widgets.layers.arrays import load, store
 
 
 def measure(labels, progress):

@@ -4,7 +4,7 @@ from skimage.filters import threshold_multiotsu
 
 from napari_fcm import engine
 from napari_fcm.engine.analysis.metrics import METRICS
-from napari_fcm.widgets.evaluate import TITLES
+from napari_fcm.widgets.panels.evaluate import TITLES
 
 
 def scores(widget):

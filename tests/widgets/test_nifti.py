@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from napari_fcm.engine import segment
 from napari_fcm.io import read_image
 from napari_fcm.widgets import nifti, reader
-from napari_fcm.widgets.grid import LayerGrid, default_roles, placement, with_leading_axis
+from napari_fcm.widgets.layers.grid import LayerGrid, default_roles, placement, with_leading_axis
 
 TURN = Rotation.from_euler("xyz", [70, -10, 35], degrees=True).as_matrix()
 OBLIQUE = nib.affines.from_matvec(TURN * [-1, 1.5, 3], [40, -25, 7])

@@ -7,7 +7,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_fcm import engine
-from napari_fcm.widgets import arrays
+from napari_fcm.widgets.layers import arrays
 
 
 def followed(user, widget):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from napari_fcm import io
-from napari_fcm.widgets.outputs import source_of
+from napari_fcm.widgets.layers.outputs import source_of
 
 
 def test_a_rerun_updates_its_own_layer(user, steps):

@@ -96,7 +96,9 @@ import numpy as np
 from napari.components import ViewerModel
 from numba.core import event
 from qtpy.QtWidgets import QApplication
-from napari_fcm.widgets import segment, split, warmup
+from napari_fcm.widgets import warmup
+from napari_fcm.widgets.panels.segment.panel import Segment
+from napari_fcm.widgets.panels.split import SplitObjects
 application, viewer = QApplication([]), ViewerModel()
 image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
 image[50:90, 60:100] += 400
@@ -120,8 +122,8 @@ def first_run(script, cache):
 def test_a_first_run_compiles_nothing_in_the_viewers_process(tmp_path):
     script = """
 with event.install_recorder("numba:compile") as recorder:
-    run(segment.Segment(viewer))
-    run(split.SplitObjects(viewer))
+    run(Segment(viewer))
+    run(SplitObjects(viewer))
 compiled = [each.data["dispatcher"].py_func for _, each in recorder.buffer]
 assert len(viewer.layers) == 3 and not [f for f in compiled if f.__module__.startswith("napari_fcm")]
 """
@@ -130,7 +132,7 @@ assert len(viewer.layers) == 3 and not [f for f in compiled if f.__module__.star
 
 def test_a_run_that_waits_for_the_kernels_can_be_cancelled(tmp_path):
     script = """
-widget = segment.Segment(viewer)
+widget = Segment(viewer)
 widget.run()
 while "preparing" not in widget.status.value:
     application.processEvents()

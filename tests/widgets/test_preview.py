@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from napari_fcm import engine
-from napari_fcm.widgets import plane
+from napari_fcm.widgets.layers import plane
 
 
 def previewed(user, widget):

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 from napari_fcm import engine
 from napari_fcm.cli import main
 from napari_fcm.io.settings import load_settings
-from napari_fcm.widgets import arrays
+from napari_fcm.widgets.layers import arrays
 
 
 def replay(user, widget):

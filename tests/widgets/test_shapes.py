@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from napari.layers import Image, Shapes
 
-from napari_fcm.widgets import shapes
-from napari_fcm.widgets.shapes import shapes_mask
+from napari_fcm.widgets.layers import shapes
+from napari_fcm.widgets.layers.shapes import shapes_mask
 
 
 @pytest.mark.parametrize("block", [2048, 16])

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from napari_fcm import engine, io
-from napari_fcm.widgets import plane
+from napari_fcm.widgets.layers import plane
 
 
 def textures(seed=0, edge=48):

@@ -17,9 +17,9 @@ import numpy as np
 from ..io import units
 from ..io.formats import save, split_name
 from ..io.image import Axis, ImageFile, voxel_steps
-from .grid import CHANNELS, DEPTH, SLICES, roles_of
-from .outputs import RECORD
-from .provenance import carried, provenance_of
+from .layers.file_info import carried, provenance_of
+from .layers.grid import CHANNELS, DEPTH, SLICES, roles_of
+from .layers.outputs import RECORD
 
 #: The key in a layer's ``metadata`` for the matrix from world (x, y, z) to RAS, its unit and the header.
 SOURCE = "nifti"

@@ -13,9 +13,9 @@ import numpy as np
 from ..io import list_series, read_image, units
 from ..io.formats import FORMATS, identify, is_dicom, split_name
 from ..io.image import UNKNOWN, ImageFile
-from .arrays import is_large
+from .layers.arrays import is_large
+from .layers.file_info import Provenance
 from .nifti import scanner_placement
-from .provenance import Provenance
 
 #: napari claims DICOM too, but reads few such files, and may return the pixels of another in the folder.
 _OURS = ("NIfTI", "Analyze", "MGH", "DICOM", "CZI", "ND2", "LIF", "OIB", "Imaris", "MRC")

@@ -1,0 +1,1 @@
+"""The fields, forms, tables and plots that several panels share."""

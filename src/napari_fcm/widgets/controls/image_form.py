@@ -1,0 +1,228 @@
+"""The fields that choose what to segment."""
+
+import contextlib
+import weakref
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import CheckBox, ComboBox, SpinBox
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Shapes
+from qtpy.QtWidgets import QSizePolicy
+
+from ...engine.parameters import MAX_CLUSTERS, N_CLUSTERS
+from ...io import Settings
+from ..layers.arrays import Pixels
+from ..layers.file_info import grid_shape, provenance_of
+from ..layers.grid import LayerGrid
+from ..layers.outputs import is_map, is_underlay, origin_of
+from ..layers.subject import Subject
+from .axes import LayerAndAxes
+from .fields import LayerChoice, LayersChoice, narrow
+from .panel import Fold, column, row
+
+_COLOURS = ["red", "green", "blue"]
+
+
+def is_image(layer: Layer) -> bool:
+    return isinstance(layer, Image) and not is_map(layer) and not is_underlay(layer)
+
+
+def is_labels(layer: Layer) -> bool:
+    return isinstance(layer, Labels)
+
+
+def mask_choice(viewer: ViewerModel) -> LayerChoice:
+    return LayerChoice(
+        viewer,
+        lambda layer: isinstance(layer, Labels | Shapes) or (is_image(layer) and not layer.rgb),
+        "Mask",
+        "Only pixels inside these shapes, or where this layer is finite and not 0, are used.\n"
+        "For a series, one frame's mask will do. Shapes drawn on only one plane hold for every plane.",
+        "whole image",
+    )
+
+
+def reference_choice(viewer: ViewerModel, empty: str) -> LayerChoice:
+    tooltip = "The true labels, or any other segmentation. Numbering does not matter."
+    return LayerChoice(viewer, is_labels, "Reference", tooltip, empty)
+
+
+def other_channels(viewer: ViewerModel, image: LayerChoice, label: str, tooltip: str) -> LayersChoice:
+    """A choice among the layers that could be further channels of the chosen image."""
+
+    def fits(layer: Layer) -> bool:
+        first = image.value
+        return first not in (None, layer) and is_image(layer) and grid_shape(layer) == grid_shape(first)
+
+    choice = LayersChoice(viewer, fits, label, tooltip)
+    image.changed.connect(choice.reset_choices, priority=1)
+    return choice
+
+
+def siblings(viewer: ViewerModel, image: Layer | None) -> list[Layer]:
+    """The other layers that are channels of `image`'s file."""
+    file = None if image is None else provenance_of(image)
+    if file is None or file.channel is None:
+        return []
+    found = {
+        other.channel: layer
+        for layer in viewer.layers
+        if is_image(layer) and origin_of(layer) is None and (other := provenance_of(layer))
+        if (other.path, other.shape) == (file.path, file.shape) and other.channel not in (None, file.channel)
+    }
+    return list(found.values())
+
+
+def channel_titles(grid: LayerGrid) -> list[str]:
+    """What to call each channel of a layer."""
+    if getattr(grid.layer, "rgb", False):
+        return _COLOURS
+    count = grid.shape[grid.axes.index("C")] if "C" in grid.axes else 0
+    names = grid.file.channel_names if grid.file else ()
+    return list(names) if len(names) == count else list(map(str, range(count)))
+
+
+class SubjectForm:
+    """The fields that Segment, Compare and the noise sweep share."""
+
+    def __init__(self, viewer: ViewerModel, *others: Any, priors: bool = False) -> None:
+        self._viewer = viewer
+        self.image = LayerChoice(viewer, is_image, "Image", "The layer to segment.")
+        self._titles: list[str] = []
+        self.channel = narrow(
+            ComboBox(
+                label="Channel",
+                choices=lambda _: [("(all together)", None), *((t, k) for k, t in enumerate(self._titles))],
+                tooltip="The channel to segment. Split objects measures the others too.",
+            )
+        )
+        self.classes = SpinBox(
+            value=N_CLUSTERS.default,
+            min=int(N_CLUSTERS.minimum),
+            max=MAX_CLUSTERS,
+            tooltip="How many intensity classes, background included: 2 for nuclei, 3 for a masked brain.",
+        )
+        self.classes.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.count_classes = CheckBox(text="auto", tooltip="Count the peaks of the denoised histogram.")
+        self.count_classes.changed.connect(lambda on: self.classes.native.setEnabled(not on))
+        self.class_row = row(self.classes, self.count_classes)
+        self.class_row.label = "Classes"
+        self.mask = mask_choice(viewer)
+        self.channels = other_channels(
+            viewer,
+            self.image,
+            "Further<br>channels",
+            "Click the layers to cluster together with the image. Classes then differ in any channel.",
+        )
+        self.priors = LayersChoice(
+            viewer,
+            lambda layer: isinstance(layer, Image) and not layer.rgb and layer is not self.image.value,
+            "Prior<br>maps",
+            "Click a map of probabilities for each class. The lowest in the layer list is class 1.\n"
+            "One layer with the classes on its first axis will do.",
+        )
+        self.image.changed.connect(self.priors.reset_choices, priority=1)
+        self.main = LayerAndAxes(viewer, self.image, self.channel, self.class_row, *others)
+        self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * priors))
+        self._count_chosen = False
+        self._loaded_names: weakref.WeakKeyDictionary[Layer, str] = weakref.WeakKeyDictionary()
+        self.channel.changed.connect(self._show_channel)
+        self.classes.changed.connect(self._choose_count, priority=1)
+        self.main.changed.connect(self._follow_image, priority=1)
+        self._follow_image()
+
+    def _choose_count(self) -> None:
+        self._count_chosen = True
+
+    def _show_channel(self, channel: int | None) -> None:
+        """Move the slider to the chosen channel."""
+        with contextlib.suppress(ValueError):  # An RGB layer has no such slider.
+            grid, dims = self.main.grid(), self._viewer.dims
+            axis = grid.axes.index("C")
+            if channel is not None:
+                world = grid.layer.data_to_world(channel * np.eye(len(grid.shape))[axis])
+                dims.set_point(dims.ndim - len(grid.shape) + axis, world[axis])
+
+    def _follow_image(self) -> None:
+        try:
+            grid = self.main.grid()
+        except ValueError:  # Run says what is wrong.
+            grid = None
+        titles = channel_titles(grid) if grid else []
+        if titles != self._titles:
+            self._titles = titles
+            self.channel.reset_choices()
+        self.channel.visible = len(titles) > 1
+        if grid and not self._count_chosen:
+            # A scan has three tissues. Under a microscope, a third class would take the dim objects.
+            with self.classes.changed.blocked():
+                self.classes.value = N_CLUSTERS.default if grid.unit == "mm" else 2
+
+    @property
+    def n_clusters(self) -> int | str:
+        return "auto" if self.count_classes.value else self.classes.value
+
+    @n_clusters.setter
+    def n_clusters(self, value: int | str) -> None:
+        self.count_classes.value = value == "auto"
+        if isinstance(value, int):
+            self.classes.value, self._count_chosen = value, True
+
+    def subject(self) -> Subject:
+        grid = self.main.grid()
+        layers = [Pixels.of(layer, grid) for layer in [grid.layer, *self.channels.chosen()]]
+        mask = None if self.mask.value is None else Pixels.of(self.mask.value, grid, one_frame=True)
+        maps = self.priors.chosen()
+        if len(maps) == 1 and grid_shape(maps[0])[1:] != grid.shape:
+            raise ValueError(
+                f"choose a prior map for each class, or one layer of shape (classes, *{grid.shape})"
+            )
+        priors = tuple(Pixels.whole(layer) if len(maps) == 1 else Pixels.of(layer, grid) for layer in maps)
+        return replace(Subject.of(grid, layers, self.channel.value), mask=mask, priors=priors)
+
+    def show_channels(self, settings: Settings) -> None:
+        """Choose the channels that loaded settings name, or raise if the layers do not have them."""
+        wanted = list(settings.some_channels)
+        self._loaded_names.clear()
+        if not wanted:
+            self.channel.value = None
+            return
+        image = self.image.required()
+        if len(self._titles) > 1:
+            if len(wanted) > 1:
+                raise ValueError("these settings segment several channels: split the layer into its channels")
+            names = (
+                settings.channel_names if len(settings.channel_names) == len(self._titles) else self._titles
+            )
+            self.channel.value = _place(wanted[0], names, list(range(len(names))))
+            return
+        layers = [image, *(siblings(self._viewer, image) or self.channels.choices)]
+        grid, pixels = self.main.grid(), [Pixels.whole(layer) for layer in layers]
+        subject = Subject.of(grid, pixels)
+        by_id = {id(each): layer for each, layer in zip(pixels, layers, strict=True)}
+        ordered = [by_id[id(each)] for each in subject.channels]
+        names = (
+            settings.channel_names if len(settings.channel_names) == len(layers) else subject.names or [""]
+        )
+        own = [each.file.channel if each.file else None for each in subject.channels]
+        numbers = list(range(len(layers))) if None in own else own
+        first, *further = (ordered[_place(channel, names, numbers)] for channel in wanted)
+        self.image.value = first
+        self.channels.value = further
+        if len(settings.channel_names) == len(ordered):
+            self._loaded_names.update(zip(ordered, settings.channel_names, strict=True))
+
+    def loaded_names(self) -> list[str]:
+        """What the last loaded settings call the chosen layers, if they name them all."""
+        layers, names = [self.image.required(), *self.channels.chosen()], self._loaded_names
+        return [names[layer] for layer in layers] if all(layer in names for layer in layers) else []
+
+
+def _place(channel: str | int, names: Any, numbers: list[Any]) -> int:
+    if channel in names:
+        return list(names).index(channel)
+    if str(channel).isdecimal() and int(channel) in numbers:
+        return numbers.index(int(channel))
+    raise ValueError(f"these settings are for channel {channel}, which this image does not have")

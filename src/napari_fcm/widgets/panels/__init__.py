@@ -1,0 +1,1 @@
+"""The widgets in napari's menu."""

@@ -1,0 +1,108 @@
+"""A segmentation as output layers. Everything here computes, so it belongs in a job."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import engine
+from ...batch.steps import are_named, class_names
+from ...batch.wording import counted
+from ..controls.table import short
+from ..jobs import Progress
+from ..layers.arrays import over_channels, store
+from ..layers.colours import class_colormap
+from ..layers.outputs import Output, Recipe
+from ..layers.subject import Subject
+
+#: The optional outputs, with their tooltips.
+EXTRAS = {
+    "memberships": "How much each pixel belongs to each class, from 0 to 1. A new slider picks the class.",
+    "fractions": "Each class's share of each pixel's volume. Weighted sizes are sums of these.",
+    "uncertainty": "High where a pixel belongs to several classes about equally.",
+    "bias field": "The smooth gain or background, from the methods that estimate one.",
+    "corrected": "The image with that field removed.",
+}
+
+
+def record(subject: Subject, result: Any) -> dict[str, Any]:
+    """What an output's metadata says about the run."""
+    model = {"model": "a model"} if "model" in result.parameters else {}  # Metadata stays plain data.
+    return {
+        "parameters": result.parameters | model,
+        "channels": [channel.name for channel in subject.channels],
+        "mask": subject.mask and subject.mask.name,
+        "script": subject.script(result.parameters),
+    }
+
+
+def labels_output(
+    kind: str,
+    subject: Subject,
+    result: Any,
+    progress: Progress,
+    *,
+    transparent: bool = False,
+    keep_lazy: bool = False,
+    recipe: Recipe | None = None,
+) -> Output:
+    labels = over_channels(result.labels, subject.grid)
+    if not isinstance(labels, np.ndarray) and not keep_lazy:
+        labels = store(labels, progress, pyramid=bool(subject.channels[0].levels))
+    style = {"colormap": class_colormap(transparent), "opacity": 0.5}
+    named = are_named(class_names(result))
+    state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
+    return Output(kind, "labels", labels, record(subject, result), style, state, result=result, recipe=recipe)
+
+
+def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: Any) -> Output | None:
+    """One of `EXTRAS`, or None if it needs a bias field and the run has none."""
+    grid, leading_axis = subject.grid, ""
+    style: dict[str, Any] = {"rgb": False}
+    limits: tuple[float, float] | None = (0, 1)
+    if name in ("memberships", "fractions"):
+        data, leading_axis = over_channels(getattr(result, name), grid), "class"
+        style["colormap"] = "viridis"
+    elif name == "uncertainty":
+        data = over_channels(engine.uncertainty(result.memberships), grid)
+        style["colormap"] = "magma"
+    elif result.bias_field is None:
+        return None
+    else:
+        limits, axes = None, result.axes.replace("S", "C")
+        if name == "corrected":
+            data = (
+                np.moveaxis(result.corrected(image), axes.index("C"), 0)
+                if "C" in axes
+                else result.corrected(image)[None]
+            )
+        else:
+            data, style["colormap"] = result.bias_fields, "turbo"
+        if len(data) == 1:
+            data = over_channels(data[0], grid)
+        elif "C" in grid.axes and len(data) == grid.shape[grid.axes.index("C")]:
+            data = np.moveaxis(data, 0, grid.axes.index("C"))
+        else:
+            data, leading_axis = over_channels(data, grid), "channel"
+    if not isinstance(data, np.ndarray):
+        style["visible"] = False  # Showing it computes it.
+    state = {"contrast_limits": limits or _limits(data)}
+    return Output(prefix + name, "image", data, record(subject, result), style, state, leading_axis)
+
+
+def _limits(data: Any) -> tuple[float, float]:
+    """Contrast limits; of a lazy array, from its middle block."""
+    if not isinstance(data, np.ndarray):
+        data = np.asarray(data.blocks[tuple(count // 2 for count in data.numblocks)])
+    finite = np.isfinite(data)
+    low, high = (float(f(data, where=finite, initial=i)) for f, i in ((np.min, np.inf), (np.max, -np.inf)))
+    return (low, high) if low < high else (0.0, max(1.0, 2 * high))
+
+
+def summary(result: Any) -> str:
+    """One line on how the run went, then its warnings."""
+    classes = counted(np.max(result.n_clusters), "class", "classes")
+    if result.parameters.get("method") not in engine.METHODS:
+        return "\n".join([f"{classes}: {', '.join(result.names[:8])}.", *result.warnings[:3]])
+    centers = np.asarray(result.centers)
+    where = f" at {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
+    return "\n".join([f"{classes}{where}.", *result.warnings[:3]])

@@ -1,0 +1,1 @@
+"""The Segment widget, with its strokes, preview and histogram."""

@@ -1,0 +1,310 @@
+"""The Segment widget. `Segment_<method>` is the same widget with its method fixed."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from magicgui.widgets import CheckBox, PushButton
+from napari.components import ViewerModel
+from qtpy.QtGui import QClipboard
+from qtpy.QtWidgets import QApplication
+
+from .... import engine, io
+from ....batch import classify
+from ...controls.image_form import SubjectForm
+from ...controls.panel import Fold, Panel, ask_path, row, sentence
+from ...controls.plot import Plot
+from ...jobs import Progress, Work, part
+from ...layers.arrays import is_large
+from ...layers.channels import bids_suffixes, pattern_for
+from ...layers.colours import class_colormap
+from ...layers.file_info import full_resolution
+from ...layers.outputs import RECORD, Publisher, Recipe, latest, origin_of
+from ...layers.plane import Plane
+from ...layers.workflows import SETTINGS_FILES, caveats, recipe_of, saving
+from ..results import EXTRAS, extra_output, labels_output, summary
+from .histogram import histogram
+from .method_form import MethodForm
+from .preview import Preview, Previewed, Request
+from .strokes_form import TeachForm
+from .task import Order
+
+_MODEL_FILES = "Models (*.json)"
+
+
+class Segment(Panel):
+    """Segments an image layer."""
+
+    fixed_method: str | None = None
+
+    def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
+        super().__init__(napari_viewer)
+        self._prefix = f"{self.fixed_method} " if self.fixed_method else ""
+        self.inputs = SubjectForm(self.viewer, priors=True)
+        self.method = MethodForm(self.fixed_method)
+        self.teach = TeachForm(self, self.inputs)
+        self.preview = Preview(self, self._preview_request, self._previewed)
+        self._loaded: io.Settings | None = None
+        self._previewed_result: Any = None
+        self.plot = Plot(self, 150)
+        self.transparent = CheckBox(text="Darkest class transparent", tooltip="Only its colour changes.")
+        self.extras = {name: CheckBox(text=name.capitalize(), tooltip=text) for name, text in EXTRAS.items()}
+        self.keep_lazy = CheckBox(
+            text="Compute labels only as they are viewed",
+            tooltip="This layer is not loaded. Its labels are otherwise computed into a temporary folder,\n"
+            "which takes longer and makes browsing them quick.",
+        )
+        self.copy_button = PushButton(
+            text="Copy as Python", tooltip="A script that repeats an output exactly."
+        )
+        self.save_button = PushButton(text="Save…", tooltip="The command line reads this file too.")
+        self.load_button = PushButton(text="Load…")
+        extras = list(self.extras.values())
+        self.folds = {
+            "teach": Fold("Teach with strokes", self.teach),
+            "method": self.method.fold,
+            "inputs": self.inputs.more,
+            "preview": Fold("Preview and histogram", self.preview.checkbox, self.plot),
+            "outputs": Fold(
+                "Outputs", self.transparent, *(row(*extras[k : k + 2]) for k in (0, 2, 4)), self.keep_lazy
+            ),
+            "settings": Fold("Settings", row(self.copy_button, self.save_button, self.load_button)),
+        }
+        self.arrange([self.inputs.main], [self.preview.note, *self.folds.values()])
+        self._connect()
+        self._changed()
+
+    def _connect(self) -> None:
+        for fields in (
+            self.inputs.main,
+            self.inputs.more,
+            self.method.fold,
+            self.teach,
+            self.preview.checkbox,
+        ):
+            fields.changed.connect(self._changed)
+        self.teach.painted.connect(self._painted)
+        self.teach.save_button.changed.connect(self._ask_save_model)
+        self.teach.open_button.changed.connect(self._ask_open_model)
+        self.transparent.changed.connect(self._recolour)
+        self.copy_button.changed.connect(self.copy_as_python)
+        self.save_button.changed.connect(self._ask_save)
+        self.load_button.changed.connect(self._ask_load)
+        self.folds["preview"].header.toggled.connect(self._draw_histogram)
+        self.viewer.dims.events.point.connect(self._draw_histogram)
+
+    def _order(self) -> Order:
+        subject = self.inputs.subject()
+        unaided = subject.settings(parameters={"n_clusters": self.inputs.n_clusters} | self.method.values())
+        course = self.teach.course(subject, unaided) if self.teach.active else None
+        further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
+        pattern = pattern_for(subject.channels)
+        recipe = Recipe(unaided, self.inputs.channel.value, further, pattern, caveats(subject), self._loaded)
+        recipe = recipe._replace(bids=bids_suffixes(subject.channels), reading=subject.grid.reading)
+        return Order(subject, unaided, course, recipe)
+
+    def _preview_request(self) -> Request:
+        order = self._order()
+        return Request(
+            order.subject, partial(order.preview, self.teach.uncertainty.value), order.course is not None
+        )
+
+    def prepare(self) -> Work:
+        order = self._order()
+        subject, publish = order.subject, Publisher(self.viewer, order.subject.grid)
+        wanted = [name for name, box in self.extras.items() if box.value]
+        options = {"transparent": self.transparent.value, "keep_lazy": self.keep_lazy.value}
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            order.await_kernels(progress)
+            settings = order.settings(lambda fraction: progress(0.0))
+            specimen = subject.specimen(progress)
+            steps = 1 if isinstance(specimen.data, np.ndarray) or options["keep_lazy"] else 2
+            result = classify(specimen, settings, part(progress, 0, steps))
+            kind, recipe = f"{self._prefix}labels", order.recipe_with(settings)
+            labels = labels_output(kind, subject, result, part(progress, 1, 2), recipe=recipe, **options)
+            labels.state["visible"] = True  # Painting hides the last result.
+            lines = [summary(result)]
+            for name in wanted:
+                progress(1.0)
+                if output := extra_output(
+                    name, self._prefix, subject, result, specimen.segmented(settings).data
+                ):
+                    yield publish(output)
+                else:
+                    lines.append(
+                        f"No {name} layer: {result.parameters['method']} estimated no bias field here."
+                    )
+            yield lambda: setattr(self.preview.checkbox, "value", False)
+            yield publish(labels)
+            yield lambda: self._finished("\n".join(lines))
+
+        return work
+
+    def _painted(self) -> None:
+        """The preview takes the place of the last result, until the next Run."""
+        if self.teach.active:
+            if (layer := self._output()) is not None:
+                layer.visible = False
+            self.preview.checkbox.value = True
+            self.preview.refresh()
+
+    def _finished(self, message: str) -> None:
+        self.status.say(message)
+        self._draw_histogram()
+
+    def closed(self) -> None:
+        super().closed()
+        self.teach.release()
+        self.folds["preview"].expanded = self.preview.checkbox.value = False
+
+    def _output(self) -> Any:
+        return latest(self.viewer, self.inputs.image.value, f"{self._prefix}labels")
+
+    def _changed(self) -> None:
+        image = self.inputs.image.value
+        self.keep_lazy.native.setVisible(image is not None and is_large(full_resolution(image)))
+        unaided = not self.teach.active or self.teach.is_started_unaided
+        self.inputs.class_row.enabled = self.folds["method"].enabled = unaided
+        self._previewed_result = None
+        self.preview.refresh()
+        self._draw_histogram()
+
+    def _recolour(self, transparent: bool) -> None:
+        self.preview.transparent = transparent
+        for layer in (self._output(), self.preview.layer):
+            if layer is not None:
+                layer.colormap = class_colormap(transparent)
+
+    def _previewed(self, found: Previewed) -> None:
+        self._previewed_result = found.result
+        self.teach.raise_strokes()
+        self._draw_histogram(previewed=True)
+
+    def _draw_histogram(self, *_: Any, previewed: bool = False) -> None:
+        if not self.folds["preview"].expanded:
+            self.plot.forget()
+            return
+        if self.preview.busy and not previewed:
+            return
+        try:
+            plane = Plane.visible(self.inputs.subject(), self.viewer)
+        except ValueError:  # Run and the preview say what is wrong.
+            self.plot.display(lambda axes: axes.set_axis_off())
+            return
+        if self.preview.checkbox.value:
+            self.plot.display(histogram(plane, self._previewed_result, ()))
+        else:
+            origin = origin_of(self._output())
+            self.plot.display(histogram(plane, origin and origin.result, plane.frame))
+
+    def copy_as_python(self) -> None:
+        """Copy the script of the selected output, or else of this image's last one."""
+        for layer in (self.viewer.layers.selection.active, self._output()):
+            if layer is not None and (script := layer.metadata.get(RECORD, {}).get("script")):
+                cast(QClipboard, QApplication.clipboard()).setText(script)
+                self.status.say(f"Copied the script that made '{layer.name}'.")
+                return
+        self.status.say("Run first: the script repeats a finished run.")
+
+    def save_settings(self, path: str | Path) -> None:
+        """Save what Run would use now, with the objects and measurements of this image's last result."""
+        with self.reporting_errors():
+            order, split = self._order(), recipe_of(latest(self.viewer, self._output(), "objects"))
+            rest = split
+            if rest is None and (loaded := self._loaded) is not None:
+                rest = Recipe(replace(loaded, channels=self.inputs.loaded_names() or loaded.channels))
+
+            def work(progress: Progress) -> Iterator[Callable[[], object]]:
+                yield from saving(
+                    path, order.recipe_with(order.settings(progress), rest), self.status.say, progress
+                )
+
+            self.start(work)
+
+    def load_settings(self, path: str | Path) -> None:
+        """Show saved settings. The spacing always comes from the layer."""
+        with self.reporting_errors():
+            settings = io.read_settings(path)
+            if settings.model is None and self.fixed_method:
+                settings = replace(settings, parameters={"method": self.fixed_method, **settings.parameters})
+            parameters = settings.checked().parameters
+            if parameters.get("method", self.method.choice.value) not in self.method.choice.choices:
+                raise ValueError(
+                    f"these settings are for {parameters['method']}: load them in the Segment widget"
+                )
+            self.inputs.main.show_axes(parameters["axes"] or "")  # They may say which axis has the channels.
+            self.inputs.show_channels(settings)
+            self.inputs.main.show_axes(parameters["axes"] or "")  # The channel may be another layer.
+            if settings.model is None:
+                self.method.fill(parameters)
+                self.inputs.n_clusters = parameters.get("n_clusters") or len(parameters["centers"])
+                self.teach.enabled_box.value = False
+            else:
+                self._use_model(settings.model)
+            self._loaded = settings if settings.objects is not None else None
+            lines = [f"Loaded {Path(path).name}.", *map(sentence, settings.notes)]
+            if self._loaded is not None:
+                lines.append("After Run, Split objects has the rest of it.")
+            if settings.masked and self.inputs.mask.value is None:
+                lines.append("It was made with a mask: choose one under Mask and channels.")
+            if settings.with_priors and not self.inputs.priors.value:
+                lines.append("It was made with prior maps: choose them under Mask and channels.")
+            self.status.say("\n".join(lines))
+
+    def save_model(self, path: str | Path) -> None:
+        """Save what the strokes have taught or, without any, the classes of this image's last result."""
+        with self.reporting_errors():
+            order, origin = self._order(), origin_of(self._output())
+            course, channels = order.course, order.subject.for_files(order.unaided).channels
+
+            def work(progress: Progress) -> Iterator[Callable[[], object]]:
+                if model := course and course.model(progress):
+                    used = channels
+                elif origin and origin.recipe:  # Another channel may have been chosen since.
+                    model, used = origin.result.model, origin.recipe.settings.channels
+                else:
+                    raise ValueError("there is no model yet: paint strokes, or press Run")
+                io.save_model(path, replace(model, channels=tuple(used)))
+                yield lambda: self.status.say(f"Saved {Path(path).name}.")
+
+            self.start(work)
+
+    def open_model(self, path: str | Path) -> None:
+        with self.reporting_errors():
+            if (model := io.load_model(path)).channels:
+                self.inputs.show_channels(io.Settings(channels=model.channels))
+            self._use_model(model)
+            self.status.say(f"Opened {Path(path).name}: {', '.join(model.names[:8])}. Run applies it.")
+
+    def _use_model(self, model: Any) -> None:
+        self.teach.use_model(model)
+        self.folds["teach"].expanded = True
+
+    def _ask_save(self) -> None:
+        if path := ask_path(self, "Save settings", SETTINGS_FILES, "settings.json"):
+            self.save_settings(path)
+
+    def _ask_load(self) -> None:
+        if path := ask_path(self, "Load settings", SETTINGS_FILES):
+            self.load_settings(path)
+
+    def _ask_save_model(self) -> None:
+        if path := ask_path(self, "Save the model", _MODEL_FILES, "model.json"):
+            self.save_model(path)
+
+    def _ask_open_model(self) -> None:
+        if path := ask_path(self, "Open a model", _MODEL_FILES):
+            self.open_model(path)
+
+
+def __getattr__(name: str) -> type[Segment]:
+    """The per-method widgets, which the manifest names."""
+    method = name.removeprefix("Segment_")
+    if method == name or method not in engine.METHODS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return type(name, (Segment,), {"fixed_method": method, "__doc__": engine.METHODS[method]})

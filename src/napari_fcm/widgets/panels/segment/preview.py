@@ -1,0 +1,174 @@
+"""Segments the visible plane whenever a setting, a stroke or the plane changes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from magicgui.widgets import CheckBox
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from ...controls.panel import Note, Panel
+from ...jobs import Progress, Worker, describe
+from ...layers.colours import class_colormap
+from ...layers.outputs import RECORD, preload_labels
+from ...layers.plane import Plane
+from ...layers.subject import Subject
+
+
+class Previewed(NamedTuple):
+    """One plane's labels, and its uncertainty if that is wanted. `result` is for the histogram."""
+
+    labels: np.ndarray
+    uncertainty: np.ndarray | None = None
+    result: Any = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """`compute` is called in a job. With `full_resolution`, a large plane is cut down rather than shrunk."""
+
+    subject: Subject
+    compute: Callable[[Plane, Progress], Previewed]
+    full_resolution: bool = False
+
+
+class Preview:
+    """A checkbox, and the temporary layers that it keeps up to date.
+
+    `on_result` is called with what each plane gave.
+    """
+
+    def __init__(
+        self, panel: Panel, request: Callable[[], Request], on_result: Callable[[Previewed], object]
+    ) -> None:
+        self._viewer, self._request, self._on_result = panel.viewer, request, on_result
+        self.checkbox = CheckBox(
+            text="Preview the visible plane",
+            tooltip="Without strokes, classes are fitted to this plane alone,\n"
+            "so a run on the whole volume can differ.",
+        )
+        self.note = Note()
+        self.layers: dict[str, Layer] = {}
+        self.transparent = False
+        self.worker = Worker(panel.native, self._end, self._waiting)
+        self._partial = False
+        # Changes that come together, as from loading settings, start one job.
+        self._soon = QTimer(panel.native)
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._start)
+        self.checkbox.changed.connect(self._toggle)
+        for name in ("point", "order", "ndisplay"):
+            self._viewer.dims.events[name].connect(self.refresh)
+        self._viewer.scene.camera.events.center.connect(self._panned)
+        self._viewer.layers.events.removed.connect(self._removed)
+
+    @property
+    def layer(self) -> Any:
+        return self.layers.get("preview")
+
+    @property
+    def busy(self) -> bool:
+        return self._soon.isActive() or self.worker.busy
+
+    def refresh(self, *_: Any) -> None:
+        if self.checkbox.value:
+            self._soon.start(0)
+
+    def _panned(self, *_: Any) -> None:
+        if self.checkbox.value and self._partial:
+            self._soon.start(200)
+
+    def _toggle(self, on: bool) -> None:
+        self.refresh()
+        if not on:
+            self._soon.stop()
+            self.worker.cancel()
+            self.note.say("")
+            for name in list(self.layers):
+                self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        if (layer := self.layers.pop(name, None)) is not None and layer in self._viewer.layers:
+            selected = [each for each in self._viewer.layers.selection if each is not layer]
+            self._viewer.layers.remove(layer)
+            self._viewer.layers.selection = selected or self._viewer.layers.selection
+
+    def _removed(self, event: Any) -> None:
+        if event.value is self.layer:
+            del self.layers["preview"]
+            self.checkbox.value = False
+
+    def _start(self) -> None:
+        try:
+            if self._viewer.dims.ndisplay != 2:
+                raise ValueError("the preview needs the 2-D view")
+            request = self._request()
+            plane, grid = (
+                Plane.visible(request.subject, self._viewer, request.full_resolution),
+                request.subject.grid,
+            )
+            place = {"affine": plane.affine(), **{k: grid.place[k] for k in ("units", "axis_labels")}}
+            self._partial = plane.is_partial
+        except Exception as error:
+            self.worker.cancel()
+            self._end(error)
+            return
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            found = request.compute(plane, progress)
+            preload_labels()
+            doubt = None if found.uncertainty is None else plane.spread(found.uncertainty)
+            yield lambda: self._show("preview", plane.spread(found.labels), place)
+            yield lambda: self._show("where to paint", doubt, place)
+            yield lambda: self.note.say("\n".join(found.notes))
+            yield lambda: self._on_result(found)
+
+        self.worker.start(work)
+
+    def _show(self, name: str, data: np.ndarray | None, place: dict[str, Any]) -> None:
+        layer, layers = self.layers.get(name), self._viewer.layers
+        if data is None:
+            self._remove(name)
+            return
+        if (
+            layer is None
+            or layer not in layers
+            or (layer.ndim, tuple(layer.units)) != (data.ndim, place["units"])
+        ):
+            self._remove(name)
+            style: dict[str, Any] = {"colormap": class_colormap(self.transparent), "opacity": 0.3}
+            if name != "preview":
+                style = {
+                    "colormap": "gray",
+                    "blending": "additive",
+                    "contrast_limits": (0.3, 1),
+                    "opacity": 0.8,
+                    "rgb": False,
+                }
+            options = {"name": name, "metadata": {RECORD: {"output": "preview"}}, **style, **place}
+            layer = self.layers[name] = Layer.create(
+                data, options, "labels" if name == "preview" else "image"
+            )
+            selected = list(layers.selection)  # The user may be painting strokes.
+            layers.append(layer)
+            layers.selection = selected
+        else:
+            layer.data = data
+            if not np.array_equal(layer.affine.affine_matrix, place["affine"]):
+                layer.affine = place["affine"]
+        layer.editable = False
+
+    def _waiting(self, fraction: float, notice: str) -> None:
+        if notice:
+            self.note.say(notice)
+
+    def _end(self, error: Exception | None) -> None:
+        if error is None:
+            return
+        self.note.say(f"No preview: {describe(error)}")
+        for layer in self.layers.values():
+            layer.data = np.broadcast_to(layer.data.dtype.type(0), layer.data.shape)
+            layer.editable = False

@@ -1,0 +1,333 @@
+"""The fields for teaching with strokes, and the strokes layers that go with them."""
+
+import math
+import weakref
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import CheckBox, Container, PushButton
+from napari.layers import Image, Labels, Layer
+from psygnal import SignalInstance
+
+from ....batch.steps import class_names
+from ....io import Settings
+from ...controls.axes import grid_of
+from ...controls.edits import EditWatcher
+from ...controls.fields import LayerChoice
+from ...controls.image_form import SubjectForm, is_image, is_labels
+from ...controls.panel import Note, Panel, column, row
+from ...layers.arrays import Pixels, over_channels
+from ...layers.colours import class_colormap
+from ...layers.file_info import grid_shape, provenance_of
+from ...layers.grid import LayerGrid, move_to, placement
+from ...layers.outputs import RECORD, is_preview, origin_of
+from ...layers.subject import Subject
+from .class_list import ClassList
+from .training import Course, Memory, PaintedImage
+
+#: napari paints only on a whole array, and sends a whole plane of it to the screen.
+_MOST_IN_A_PLANE = 2**28
+_FROM_UNAIDED = "Start from the unaided result"
+#: The image of each strokes layer that was made here, which outlasts the widget and a renaming.
+_images: weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]] = weakref.WeakKeyDictionary()
+
+
+def _is_ours(strokes: Layer) -> bool:
+    return strokes.metadata.get(RECORD, {}).get("output") == "strokes"
+
+
+def source_name(image: Layer) -> str:
+    """What a model file calls an image. Its file's name outlasts a renaming of the layer."""
+    file = provenance_of(image)
+    return Path(file.path).name if file and origin_of(image) is None else image.name
+
+
+class TeachForm(Container):
+    """Emits `changed` with a setting, and `painted` with each stroke, undo and redo."""
+
+    def __init__(self, panel: Panel, inputs: SubjectForm) -> None:
+        self._panel, self._viewer, self._inputs = panel, panel.viewer, inputs
+        self.add_button = PushButton(
+            text="Paint strokes on this image",
+            tooltip="Adds a strokes layer. Paint where the result is wrong, and it follows.",
+        )
+        self.layer = LayerChoice(
+            self._viewer,
+            lambda layer: is_labels(layer) and origin_of(layer) is None,
+            "Strokes",
+            "This image's strokes. Any labels layer will do; 0 is unpainted.",
+            "none",
+        )
+        self.classes = ClassList()
+        self.class_button = PushButton(text="Add a class")
+        self.enabled_box = CheckBox(
+            value=True, text="Use what was taught", tooltip="Untick to segment unaided."
+        )
+        self.keep = CheckBox(
+            value=True,
+            text=_FROM_UNAIDED,
+            tooltip="It stands wherever the strokes do not contradict it, so one stroke is enough.\n"
+            "Untick it if that result is of no use, as for classes that differ in texture.",
+        )
+        self.uncertainty = CheckBox(
+            text="Show where to paint next", tooltip="Bright where the model is unsure."
+        )
+        self.note = Note()
+        self.save_button = PushButton(text="Save model…", tooltip="With its strokes and the classes' names.")
+        self.open_button = PushButton(text="Open model…")
+        self._details = column(
+            self.class_button, column(self.layer), self.keep, self.uncertainty, self.enabled_box, labels=False
+        )
+        self._details.native.layout().insertWidget(0, self.classes.native)
+        widgets = [self.add_button, self._details, self.note, row(self.save_button, self.open_button)]
+        super().__init__(widgets=widgets, labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self.painted = SignalInstance()
+        self.opened: Any = None
+        self._absent: list[Any] = []
+        self._restored: dict[Layer, Any] = {}
+        self._strokes: dict[Layer, Labels] = {}
+        self._subjects: dict[Layer, Subject] = {}
+        self._memory = Memory()
+        self._watcher = EditWatcher(panel.native, self._edited)
+        self.add_button.changed.connect(self.add_strokes)
+        self.class_button.changed.connect(self.add_class)
+        self.classes.chosen.connect(self.paint_with)
+        self.classes.renamed.connect(self._name_classes)
+        self.layer.changed.connect(self._assign, priority=1)
+        inputs.image.changed.connect(self._image_changed, priority=1)
+        self._viewer.layers.events.removed.connect(self._removed, position="first")
+        self._viewer.layers.events.inserted.connect(self._inserted, position="last")
+        self._viewer.layers.selection.events.active.connect(self._selected)
+        layers = self._viewer.layers
+        for layer in list(filter(_is_ours, layers)):  # Strokes from before this widget was last closed.
+            image, name = _images[layer]() if layer in _images else None, layer.metadata[RECORD]["source"]
+            if image not in layers:
+                image = next((each for each in layers if each.name == name), None)
+            if image is not None and is_image(image) and grid_shape(image) == grid_shape(layer):
+                self._attach(image, layer)
+        self._update()
+
+    def release(self) -> None:
+        """Let go of the layers, which stay in the viewer."""
+        self._strokes, self._subjects, self._absent, self._memory = {}, {}, [], Memory()
+        self._restored = {}
+        self._image_changed()
+
+    @property
+    def active(self) -> bool:
+        """Whether strokes or a model decide the classes."""
+        return self.enabled_box.value and bool(self._strokes or self.opened)
+
+    @property
+    def is_started_unaided(self) -> bool:
+        return self.keep.value and bool(self._strokes) and not self.opened
+
+    def course(self, subject: Subject, unaided: Settings) -> Course:
+        """A snapshot for a job. Every image is taken with the channel that `subject` has."""
+        if subject.grid.layer in self._strokes:
+            self._subjects[subject.grid.layer] = subject
+        lessons = []
+        for image, strokes in self._strokes.items():
+            if (own := self._subjects.get(image)) is None:
+                own = Subject.of(grid_of(image, self._viewer), [Pixels.whole(image)])
+            own = replace(own, picked=subject.picked) if own.n_channels == subject.n_channels else own
+            lessons.append(PaintedImage(source_name(image), own, Pixels.of(strokes, own.grid)))
+        sources = [lesson.source for lesson in lessons]
+        lessons = [  # Two images of one name must not share their strokes in a file.
+            replace(k, source=k.subject.grid.name) if sources.count(k.source) > 1 else k for k in lessons
+        ]
+        earlier = subject.settings(model=self.opened) if self.opened else unaided
+        start = earlier if self.keep.value and lessons else None
+        return Course(
+            tuple(lessons), self.classes.names, start, self.opened, tuple(self._absent), self._memory
+        )
+
+    def add_strokes(self) -> None:
+        """Give the chosen image a strokes layer, unless it has one, and take up the brush."""
+        with self._panel.reporting_errors():
+            grid = self._inputs.main.grid()
+            if self.opened and not self.enabled_box.value and not self._strokes:  # A fresh start.
+                self.opened, self._absent, self.classes.names, self.keep.text = None, [], {}, _FROM_UNAIDED
+                self._restored = {}
+            if grid.layer not in self._strokes:
+                if not (self._strokes or self.opened):
+                    self.classes.include(*range(1, self._inputs.classes.value + 1))
+                self._attach(grid.layer, self._new_layer(grid))
+            self.enabled_box.value = True
+            self.paint_with(min(self.classes.names, default=1))
+            self.painted.emit()
+
+    def _new_layer(self, grid: LayerGrid, painted: np.ndarray | None = None) -> Labels:
+        if math.prod(grid.shape[-2:]) > _MOST_IN_A_PLANE:
+            raise ValueError(
+                "napari cannot paint on planes this large: teach on a crop, and apply the model here"
+            )
+        if painted is None:  # Zeros take no memory until they are painted on.
+            painted = np.zeros(grid.label_shape, "u1")
+        record = {RECORD: {"output": "strokes", "source": grid.name, "roles": list(grid.roles)}}
+        layer = Labels(
+            over_channels(painted, grid),
+            name=f"{grid.name} strokes",
+            colormap=class_colormap(),
+            opacity=1,
+            metadata=grid.layer.metadata | record,
+            **placement(grid.layer),
+        )
+        layer.brush_size = min(max(3, max(grid.shape[-2:]) // 150), 15)
+        return self._viewer.add_layer(layer)
+
+    def _attach(self, image: Layer, strokes: Labels) -> None:
+        self._strokes[image] = strokes
+        if _is_ours(strokes):
+            _images[strokes] = weakref.ref(image)
+            for name in placement(image):
+                image.events[name].connect(self._realign)
+            self._realign()
+        if {"index", "class"} <= set(strokes.features):
+            self.classes.names = self.classes.names | dict(
+                strokes.features[["index", "class"]].to_numpy().tolist()
+            )
+        self._name_classes()
+        self._image_changed()
+
+    def _realign(self, *_: Any) -> None:
+        """Keep the strokes on their image when it is calibrated or moved, or the brush would miss."""
+        for image, strokes in self._strokes.items():
+            if _is_ours(strokes) and strokes.ndim == image.ndim:
+                move_to(strokes, placement(image))
+
+    def add_class(self) -> None:
+        number = max(self.classes.names, default=0) + 1
+        self.classes.include(number)
+        self._name_classes()
+        self.paint_with(number)
+
+    def paint_with(self, number: int) -> None:
+        if (layer := self.layer.value) is not None:
+            self._viewer.layers.selection.active = layer
+            layer.selected_label, layer.mode = number, "paint"
+        self.classes.highlight(number)
+
+    def _name_classes(self) -> None:
+        names = self.classes.names
+        for layer in self._strokes.values():
+            if _is_ours(layer):  # Others' features are their own.
+                layer.features = {"index": list(names), "class": list(names.values())}
+
+    def use_model(self, model: Any) -> None:
+        """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
+        self.opened, self._strokes, self._subjects, self._restored = model, {}, {}, {}
+        self._absent = [each for each in model.strokes if each is not None and each.values.size]
+        self.classes.names = class_names(model)
+        self.keep.text = "Start from the opened model"
+        self.keep.value = self.enabled_box.value = True
+        for layer in [self._inputs.image.value, *self._viewer.layers]:
+            self._restore(layer)
+        self._image_changed()
+        self.changed.emit(self)
+
+    def _restore(self, image: Layer | None) -> None:
+        if image is None or not self._absent or not is_image(image) or image in self._strokes:
+            return
+        chosen = image is self._inputs.image.value
+        grid = self._inputs.main.grid() if chosen else grid_of(image, self._viewer)
+        for each in self._absent:
+            if each.source in (source_name(image), image.name) and tuple(each.shape) == grid.label_shape:
+                self._absent = [other for other in self._absent if other is not each]
+                self._restored[image] = each
+                self._attach(image, self._new_layer(grid, each.to_array()))
+                return
+
+    def _inserted(self, event: Any) -> None:
+        with self._panel.reporting_errors():
+            self._restore(event.value)
+        self._update()
+
+    def _removed(self, event: Any) -> None:
+        if is_image(event.value) and not is_preview(event.value):
+            self._memory = Memory()  # It may hold that image, and its features.
+        if event.value in self._restored:  # Closing an image takes nothing from the opened model.
+            self._absent.append(self._restored.pop(event.value))
+            self._update()
+        for image, strokes in list(self._strokes.items()):
+            if event.value in (image, strokes):
+                del self._strokes[image]
+                self._subjects.pop(image, None)
+                if strokes is self._watcher.layer:
+                    self._watch(None)
+                self._update()
+                self.changed.emit(self)
+
+    def _selected(self, event: Any) -> None:
+        for image, strokes in self._strokes.items():
+            if event.value is strokes:
+                self._inputs.image.suggest(image)
+
+    def _assign(self, strokes: Labels | None) -> None:
+        if (image := self._inputs.image.value) is None or strokes is self._strokes.get(image):
+            return
+        self._strokes.pop(image, None)
+        if strokes is not None and grid_shape(strokes) != grid_shape(image):
+            self._panel.show_error(ValueError(f"'{strokes.name}' has another shape than '{image.name}'"))
+        elif strokes is not None:
+            self.classes.include(*np.unique(np.asarray(strokes.data)).tolist())
+            self._attach(image, strokes)
+        self._image_changed()
+
+    def _image_changed(self) -> None:
+        image = self._inputs.image.value
+        own = self._strokes.get(image)
+        with self.layer.changed.blocked():
+            self.layer.suggest(own)
+        self._watch(own)
+        if self._strokes and image is not None and image in self._viewer.layers:
+            self._bring_forward(image, own)
+        self._update()
+
+    def _watch(self, strokes: Labels | None) -> None:
+        if (before := self._watcher.layer) is not None:
+            before.events.selected_label.disconnect(self._label_changed)
+        if strokes is not None:
+            strokes.events.selected_label.connect(self._label_changed)
+        self._watcher.watch(strokes)
+
+    def _bring_forward(self, image: Layer, own: Labels | None) -> None:
+        """Show this image with its own strokes, so that none is painted while another image covers it."""
+        layers = self._viewer.layers
+        for layer in layers[layers.index(image) + 1 :]:
+            if isinstance(layer, Image) and layer.blending != "additive" and not is_preview(layer):
+                layer.visible = False
+        for strokes in self._strokes.values():
+            strokes.visible = strokes is own
+        image.visible = True
+
+    def raise_strokes(self) -> None:
+        layers = self._viewer.layers
+        if (own := self.layer.value) is not None and layers[-1] is not own:
+            layers.move(layers.index(own), len(layers))
+
+    def _label_changed(self, event: Any) -> None:
+        self.classes.highlight(event.source.selected_label)
+
+    def _edited(self) -> None:
+        if (layer := self._watcher.layer) is not None and layer.selected_label not in (
+            0,
+            *self.classes.names,
+        ):
+            self.classes.include(layer.selected_label)
+            self._name_classes()
+        self.painted.emit()
+
+    def _update(self) -> None:
+        self._details.native.setVisible(bool(self._strokes or self.opened) or len(self.layer.choices) > 1)
+        self.classes.native.setVisible(bool(self.classes.names))
+        self.save_button.enabled = self._inputs.image.value is not None
+        lines = [f"Strokes on {len(self._strokes)} images add up."] * (len(self._strokes) > 1)
+        if self._absent:
+            sources = ", ".join(each.source for each in self._absent[:3]) + ", …" * (len(self._absent) > 3)
+            lines.append(f"The model was also painted on {sources}. Open those to use their strokes.")
+        self.note.say("\n".join(lines))
