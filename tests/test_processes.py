@@ -64,35 +64,6 @@ tempfile.TemporaryFile = refuse
     assert done.stderr.count("compiling") == 1
 
 
-def test_a_second_process_compiles_the_late_kernels_of_a_first_run(tmp_path):
-    code = """
-from numba.core import event
-from napari_fcm.engine.methods.auto import ahead, cuts, potts
-started, start = [], ahead.start_python
-def finished(*arguments, **options):
-    started.append(start(*arguments, **options).wait())
-ahead.start_python = finished
-with event.install_recorder("numba:compile") as recorder:
-    segment(image[:64, 270:334], 3), segment(image[:64, 270:334], 3)
-here = {each.data["dispatcher"] for _, each in recorder.buffer}
-print(started, cuts._divide in here, potts._sweep in here, bool(potts._sweep.signatures))
-"""
-    for expected in "[0]", "[]":  # Once the cache is filled, none starts.
-        done = python("-c", JOB + code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_NUM_THREADS="2")
-        assert done.stdout.split() == [expected, "False", "False", "True"]
-
-
-@pytest.mark.parametrize(
-    ("executable", "threads", "may"), [("python3", 2, True), ("python3", 1, False), ("qgis", 2, False)]
-)
-def test_only_a_python_with_a_spare_core_starts_one(monkeypatch, executable, threads, may):
-    from napari_fcm.engine.methods.auto import ahead
-
-    monkeypatch.setattr(sys, "executable", f"/usr/bin/{executable}")
-    monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
-    assert ahead._may_start() == may
-
-
 def test_new_dtypes_and_shapes_compile_nothing():
     code = """
 from napari_fcm.engine import METHODS

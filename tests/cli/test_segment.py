@@ -154,3 +154,20 @@ def test_another_method_than_that_of_the_settings(run, scene, command):
     save_settings("s.json", {"method": "fcm_s1", "n_clusters": 2, "alpha": 1.5})
     assert "than fcm, which has no alpha" in run(f"{command} --settings s.json --method fcm", status=1)
     run(f"{command} --settings s.json --method fcm_s2")
+
+
+def test_centers_are_in_the_images_units_and_may_be_negative(run):
+    truth = 1 + np.arange(64) // 16 + np.zeros((32, 1), int)
+    levels = np.array([-800, -100, 40, 400])
+    write_image("ct.tif", np.random.default_rng(0).normal(levels[truth - 1], 10).astype(np.int16))
+    run("segment ct.tif --out out --centers -800,-100,40,400")
+    np.testing.assert_array_equal(tifffile.imread("out/ct_labels.tif"), truth)
+    assert "list of numbers" in run("segment ct.tif --out other --centers lung,fat", status=2)
+
+
+def test_hints_reach_the_method_and_the_saved_settings(run, cells):
+    write_image("a.tif", cells()[0])
+    run("segment a.tif --out out -c 2 --find bright --diameter 14 --sensitivity -0.3")
+    hints = {"find": "bright", "diameter": 14, "sensitivity": -0.3}
+    assert hints.items() <= load_settings("out/settings.json").items()
+    np.testing.assert_array_equal(tifffile.imread("out/a_labels.tif"), segment(cells()[0], 2, **hints).labels)

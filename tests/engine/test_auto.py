@@ -246,6 +246,31 @@ def test_every_estimated_parameter_is_reported(rng):
     assert estimated <= set(segment(nuclei(rng)[0], 2).estimates)
 
 
+def test_sensitivity_moves_the_result_steadily(rng):
+    tissues = ndimage.gaussian_filter(50.0 * regions(rng), 1.5) + rng.normal(0, 5, (192, 192))
+    for image, count in (nuclei(rng)[0], 2), (1000 - nuclei(rng)[0], 2), (tissues, 3):
+        results = [segment(image, count, sensitivity=value) for value in (-1, -0.5, 0, 0.5, 1)]
+        wanted = 1 if results[0].estimates["find"] == "dark" else count
+        areas = np.array([np.sum(result.labels == wanted) for result in results])
+        assert (areas[1:] > 1.01 * areas[:-1]).all()
+
+
+@pytest.mark.parametrize(("find", "wanted"), [("bright", 2), ("dark", 1)])
+def test_find_says_which_class_the_sensitivity_enlarges(rng, find, wanted):
+    image = ndimage.gaussian_filter(50.0 * regions(rng, classes=2), 1.5) + rng.normal(0, 3, (192, 192))
+    plain, more = (segment(image, 2, find=find, sensitivity=value) for value in (0, 0.5))
+    assert plain.estimates["find"] == find
+    assert np.sum(more.labels == wanted) > np.sum(plain.labels == wanted)
+
+
+def test_the_diameter_is_in_the_unit_of_the_spacing_and_may_be_wrong_by_half(rng):
+    image, truth = nuclei(rng)
+    in_pixels = segment(image, 2, diameter=18).labels
+    np.testing.assert_array_equal(segment(image, 2, diameter=4.5, spacing=(0.25, 0.25)).labels, in_pixels)
+    for diameter in 9, 18, 36:
+        assert dice(segment(image, 2, diameter=diameter).labels == 2, truth) > 0.95
+
+
 def test_given_centres_choose_between_two_readings(rng):
     truth = regions(rng)
     image = np.array([0, 45, 100])[truth - 1] + rng.normal(0, 3, truth.shape)

@@ -31,6 +31,7 @@ _OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", 
 @shared.SETTINGS
 @shared.CHANNEL
 @shared.CLUSTERS
+@shared.CENTERS
 @shared.METHOD
 @click.option(
     "--model",

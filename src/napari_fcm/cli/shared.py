@@ -77,6 +77,12 @@ CLUSTERS = click.option(
     callback=options.parse_clusters,
     help=f"Number of classes, 2 to {MAX_CLUSTERS}.  [default: {N_CLUSTERS.default}, or 2 for objects]",
 )
+CENTERS = click.option(
+    "--centers",
+    metavar="V,V,...",
+    callback=options.parse_centers,
+    help="The rough intensity of each class, in the image's units, such as -800,-100,40,400.",
+)
 CHANNEL = options.listing(
     "--channel",
     "channels",

@@ -15,6 +15,29 @@ _WIDEST_WINDOW = 3  # For the lines that are spared when impulses are removed.
 
 PARAMETERS = (
     Parameter(
+        "find",
+        str,
+        None,
+        "Whether the objects that you want are brighter or darker than their background.",
+        choices=("bright", "dark"),
+    ),
+    Parameter(
+        "diameter",
+        float,
+        None,
+        "Rough width of the objects, in the unit of the pixel size, or in pixels if there is none.",
+        0,
+        above=True,
+    ),
+    Parameter(
+        "sensitivity",
+        float,
+        0.0,
+        "Above 0 the objects grow and dimmer ones are found. Below 0 they shrink.",
+        -1,
+        1,
+    ),
+    Parameter(
         "noise_sigma",
         float,
         None,
@@ -35,7 +58,7 @@ PARAMETERS = (
         "glow",
         float,
         None,
-        "With two classes, the share of its own height at which an object ends. 0 uses one threshold.",
+        "The share of its own height at which an object ends; 0 uses one threshold. Try sensitivity first.",
         0,
         0.9,
     ),

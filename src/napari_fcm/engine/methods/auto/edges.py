@@ -11,6 +11,7 @@ from ..._compute.jit import kernel
 from ...filters.blur import blur, coverage
 from .classes import Classes
 from .constants import K
+from .hints import Hints
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,22 @@ class Edges:
     threshold: float  # The height of the classes' boundary, below which nothing is an object.
     share: float  # Of the local height of objects, at which they end if that is higher.
     reach: float  # The standard deviation of the window for that, in pixel sizes.
+    factor: float = 1.0  # Both the threshold and the share are multiplied by this, for the sensitivity.
 
     @classmethod
-    def of(cls, classes: Classes, share: float, reach: float) -> "Edges":
-        """The background is the class that is narrower and commoner."""
+    def of(cls, classes: Classes, share: float, reach: float, hints: Hints) -> "Edges":
+        """Unless the hints say which it is, the background is the class that is narrower and commoner."""
         variances, shares = classes.covariances.ravel().tolist(), classes.shares.tolist()
         background = int(variances[1] / shares[1] < variances[0] / shares[0])
+        if hints.polarity:
+            background = int(np.argmin(classes.levels * hints.polarity * np.sign(classes.axis.sum())))
         base = classes.levels.item(background)
         rise = classes.levels.item(1 - background) - base or 1e-9
         # Rare objects must stand further out, or the background's tail would outnumber them.
         odds = max(shares[background] / shares[1 - background], 1)
         tail = math.sqrt(2 * math.log(odds) * variances[background]) / abs(rise)
         threshold = max((classes.cuts[0] - base) / rise, min(tail, 2 / 3), K.minor)  # Below that it is haze.
-        return cls(background, base, rise, threshold, share, reach)
+        return cls(background, base, rise, threshold, share, reach, 2**-hints.sensitivity)
 
     def fullness(self, frame: Frame, height: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn a (size,) level into its `height` over twice the local boundary, which is ½ on an edge.
@@ -53,7 +57,8 @@ class Edges:
             trust = np.divide(count, np.maximum(whole, count + f32(1e-9), out=whole), out=whole)
             for _ in range(3):
                 trust *= trust
-        frame.run(_relate, height, count, sums, f32(self.threshold), f32(self.share), f32(K.sharpening))
+        threshold, share = f32(self.factor * self.threshold), f32(self.factor * self.share)
+        frame.run(_relate, height, count, sums, threshold, share, f32(K.sharpening))
         return height, trust
 
 

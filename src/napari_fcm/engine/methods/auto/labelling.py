@@ -14,6 +14,7 @@ from .classes import Classes, project
 from .constants import K
 from .edges import Edges
 from .guide import PASSES, smooth
+from .hints import Hints
 from .noise import Noise, remove_impulses
 from .partition import SoftPartition
 from .potts import Energy, relax
@@ -37,7 +38,7 @@ class Labeller:
     energy: Energy | None = None
 
     def with_classes(
-        self, classes: Classes, scale: float, texture: float, edge: float, prior: float, sweeps: int
+        self, classes: Classes, scale: float, texture: float, edge: float, prior: float, sweeps: int, hints: Hints
     ) -> "Labeller":
         if len(classes.means) > 2:
             # The sweeps weigh the pixels themselves, which are noisier than the guide.
@@ -47,9 +48,9 @@ class Labeller:
             reach = K.tissue_reach * math.sqrt(
                 scale / max(raw.separation, 1)
             )  # Further where classes overlap.
-            energy = Energy(raw.means, raw.whitening, raw.box, prior, reach, sweeps)
+            energy = Energy(_shifted(raw, hints), raw.whitening, raw.box, prior, reach, sweeps)
             return replace(self, classes=classes, energy=energy)
-        edges = Edges.of(classes, edge, K.edge_reach * scale**0.5)
+        edges = Edges.of(classes, edge, K.edge_reach * scale**0.5, hints)
         spreads = [math.sqrt(variance) for variance in classes.covariances.ravel().tolist()]
         precision = K.evidence * abs(edges.rise) / math.sqrt(texture * max(spreads))
         # Evidence is bounded, and that against an object the more so, the more objects vary.
@@ -94,3 +95,11 @@ class Labeller:
             metric, trust = np.linalg.inv(self.classes.pooled), ABSENT
         labels, u = relax(frame, self.energy, guide, values, trust, log_priors, u)
         return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid)
+
+
+def _shifted(classes: Classes, hints: Hints) -> np.ndarray:
+    """The means, with that of the brightest or darkest class moved by up to half the way to the next."""
+    means = classes.means.copy()
+    *_, other, wanted = np.argsort(means.sum(axis=1) * (hints.polarity or 1))
+    means[wanted] += hints.sensitivity / 2 * (means[other] - means[wanted])
+    return means

@@ -15,11 +15,11 @@ from ...solvers.histogram import histogram
 from ...solvers.partition import Partition, StoredPartition
 from ...solvers.points import Points
 from . import given
-from .ahead import compiling_ahead
 from .classes import Classes, around
 from .constants import NOISE_SAMPLES, ROUNDS, SAMPLES, K
 from .estimate import Estimate, Estimator
 from .fill import find_fill, is_surrounded, without_fill
+from .hints import Hints
 from .labelling import Filtered, Labeller
 from .lattice import Lattice
 from .noise import Noise, measure_noise
@@ -45,6 +45,9 @@ class Adaptive(Solver):
 
     frame: Frame
     m: float
+    find: str | None
+    diameter: float | None
+    sensitivity: float
     noise_sigma: float | None
     impulses: float | None
     field: str | None
@@ -59,6 +62,7 @@ class Adaptive(Solver):
     def __post_init__(self) -> None:
         self._whole = self.frame  # `frame` becomes the part of it without any fill.
         self._start_scale = self.frame.scale
+        self._hints = Hints.of(self.find, self.diameter, self.sensitivity, self.frame.grid.geometry)
         self._filtered: Filtered = []  # Kept from the fit, for labelling the same frame.
 
     def cells(self) -> Points:
@@ -78,8 +82,7 @@ class Adaptive(Solver):
         def fit_on(frame: Frame, fill: np.ndarray | None) -> Fit:
             self.frame = frame
             scaled = None if start is None else frame.scale.to_unit(start)
-            with compiling_ahead(count):
-                return self._fit(fill, count, scaled, stopping, model)
+            return self._fit(fill, count, scaled, stopping, model)
 
         if (fill := find_fill(whole)) is not None:
             # A centre that was given for the fill makes it a class. So does a subject that is short of one.
@@ -160,7 +163,8 @@ class Adaptive(Solver):
                 K.edge if self.glow is None else self.glow,
                 K.prior if self.prior is None else self.prior,
             )
-            labeller = labeller.with_classes(classes, found.scale, found.texture, edge, prior, self.sweeps)
+            scale = min(self._hints.scale or found.scale, K.longest)
+            labeller = labeller.with_classes(classes, scale, found.texture, edge, prior, self.sweeps, self._hints)
             warnings, objective = ((_RIVAL,) if found.rival else ()), classes.objective
             describe = functools.partial(given.described, classes, found.centers, stained=stained)
         estimates = self._estimates(labeller, found.scale)
@@ -190,7 +194,10 @@ class Adaptive(Solver):
                 if labeller.darks is not None
                 else self.field or ("background", "gain")[int(likeness > 0.5)]
             )
+        seen = labeller.edges and ("bright" if labeller.edges.rise > 0 else "dark")
         return {
+            "find": self.find or seen,
+            "diameter": self.diameter,
             "noise_sigma": math.sqrt(fmean([noise.sigma**2 for noise in noises])) * self.frame.scale.span,
             "impulses": fmean([noise.impulses for noise in noises]),
             "field": kind,
