@@ -27,6 +27,9 @@ MethodName = Literal[
 class Options(TypedDict, total=False):
     """Every keyword that some method takes. `get_method` tells which, and what they mean."""
 
+    find: Literal["bright", "dark"] | None
+    diameter: float | None
+    sensitivity: float
     noise_sigma: float | None
     impulses: float | None
     field: Literal["none", "gain", "background"] | None

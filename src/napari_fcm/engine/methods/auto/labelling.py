@@ -38,7 +38,14 @@ class Labeller:
     energy: Energy | None = None
 
     def with_classes(
-        self, classes: Classes, scale: float, texture: float, edge: float, prior: float, sweeps: int, hints: Hints
+        self,
+        classes: Classes,
+        scale: float,
+        texture: float,
+        edge: float,
+        prior: float,
+        sweeps: int,
+        hints: Hints,
     ) -> "Labeller":
         if len(classes.means) > 2:
             # The sweeps weigh the pixels themselves, which are noisier than the guide.

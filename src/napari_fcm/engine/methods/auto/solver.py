@@ -164,7 +164,9 @@ class Adaptive(Solver):
                 K.prior if self.prior is None else self.prior,
             )
             scale = min(self._hints.scale or found.scale, K.longest)
-            labeller = labeller.with_classes(classes, scale, found.texture, edge, prior, self.sweeps, self._hints)
+            labeller = labeller.with_classes(
+                classes, scale, found.texture, edge, prior, self.sweeps, self._hints
+            )
             warnings, objective = ((_RIVAL,) if found.rival else ()), classes.objective
             describe = functools.partial(given.described, classes, found.centers, stained=stained)
         estimates = self._estimates(labeller, found.scale)
