@@ -1,15 +1,13 @@
 """The one way in which kernels are compiled."""
 
-import contextlib
 import logging
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from ... import __version__
+from .cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,12 +20,8 @@ def kernel(function: F) -> F:
     ``parallel=True`` is avoided on purpose: beside napari's own parallel kernels it aborts the process on
     numba's workqueue layer, and hangs after a fork on OpenMP. `map_threads` spreads kernels over the cores.
     """
-    # numba keys its cache on the kernel's name and own file, and so would miss an upgrade that changed only a
-    # kernel that this one calls.
-    function.__qualname__ += "_" + re.sub(r"\W", "_", __version__)
     compiled = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in each process instead.
-        compiled.enable_caching()
+    compiled._cache = KernelCache(compiled)
     return cast(F, compiled)
 
 
