@@ -28,6 +28,10 @@ class Parameter:
         Inclusive limits, except that `above` excludes the minimum itself.
     choices : tuple
         If not empty, the only values allowed.
+    empty : str
+        What ``None`` stands for, in the few words that an empty field shows.
+    label : str
+        A plain name for a parameter that most users need. The Segment widget shows these above the others.
     """
 
     name: str
@@ -38,6 +42,8 @@ class Parameter:
     maximum: float = math.inf
     above: bool = False
     choices: tuple[Any, ...] = ()
+    empty: str = "automatic"
+    label: str = ""
 
     def with_default(self, default: Any) -> "Parameter":
         """The same parameter with another default."""

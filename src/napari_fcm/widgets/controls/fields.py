@@ -26,18 +26,18 @@ def narrow(combo: ComboBox) -> ComboBox:
     return combo
 
 
-def parameter_field(parameter: Parameter, empty: str) -> Widget:
-    """The field for one parameter. `empty` says what a value of None means.
+def parameter_field(parameter: Parameter) -> Widget:
+    """The field for one parameter.
 
     Real numbers are typed as text, because a spin box would round 1e-5, or a loaded setting, to its decimals.
     """
     field: Widget
     if parameter.choices:
         choices = [(str(choice), choice) for choice in parameter.choices]
-        automatic = [(empty, None)] if parameter.default is None else []
+        automatic = [(parameter.empty, None)] if parameter.default is None else []
         field = narrow(ComboBox(choices=automatic + choices))
     elif parameter.kind is bool and parameter.default is None:
-        field = narrow(ComboBox(choices=[(empty, None), ("yes", True), ("no", False)]))
+        field = narrow(ComboBox(choices=[(parameter.empty, None), ("yes", True), ("no", False)]))
     elif parameter.kind is bool:
         field = CheckBox()
         field.text = parameter.name  # The constructor would turn underscores into spaces.
@@ -48,7 +48,9 @@ def parameter_field(parameter: Parameter, empty: str) -> Widget:
         )
     else:
         field = LineEdit()
-        field.native.setPlaceholderText(empty if parameter.default is None else "")
+        field.native.setPlaceholderText(
+            parameter.empty if parameter.default is None else str(parameter.default)
+        )
     limited = math.isfinite(parameter.minimum) or math.isfinite(parameter.maximum)
     field.tooltip = parameter.help + (f" Must be {parameter.allowed}." if limited else "")
     field.name = field.label = parameter.name
@@ -74,9 +76,8 @@ def _read(field: Any, parameter: Parameter) -> Any:
 class ParameterForm(Container):
     """One field for each declared parameter."""
 
-    def __init__(self, parameters: Iterable[Parameter] = (), empty: str = "from the image") -> None:
+    def __init__(self, parameters: Iterable[Parameter] = ()) -> None:
         super().__init__()
-        self._empty = empty
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(2)
         self.declare(parameters)
@@ -85,7 +86,7 @@ class ParameterForm(Container):
         """Replace the fields by those of `parameters`, at their defaults."""
         self._declared = tuple(parameters)
         self.clear()
-        self.extend(parameter_field(parameter, self._empty) for parameter in self._declared)
+        self.extend(parameter_field(parameter) for parameter in self._declared)
         align_labels(self)
 
     def values(self) -> dict[str, Any]:

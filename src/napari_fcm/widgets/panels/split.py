@@ -60,9 +60,9 @@ class SplitObjects(Panel):
         )
         self.classes.native.setPlaceholderText("not the background")
         self.inputs = LabelledForm(self.viewer, self.classes, channels=True)
-        self.parameters = ParameterForm(SPLIT_PARAMETERS, "no limit")
+        self.parameters = ParameterForm(SPLIT_PARAMETERS)
         self.as_they_are = CheckBox(text=_AS_THEY_ARE, tooltip="Measure them as they are, and split nothing.")
-        self.measurements = ParameterForm(MEASURE_PARAMETERS, "none")
+        self.measurements = ParameterForm(MEASURE_PARAMETERS)
         self.follower = Follower(self)
         self._shown: _Shown | None = None
         self._loaded: io.Settings | None = None

@@ -21,9 +21,15 @@ MEASURE_PARAMETERS = (
     Parameter("shape", bool, True, "Measure the perimeter or surface, axes, eccentricity and solidity."),
     Parameter("ring", int, 0, "Also measure a ring this many pixels wide around each object.", 0, 256),
     Parameter(
-        "cell_channel", str, None, "Grow each object into a whole cell along the stain in this channel."
+        "cell_channel",
+        str,
+        None,
+        "Grow each object into a whole cell along the stain in this channel.",
+        empty="none",
     ),
-    Parameter("spot_channel", str, None, "Count the bright spots of this channel in each object."),
+    Parameter(
+        "spot_channel", str, None, "Count the bright spots of this channel in each object.", empty="none"
+    ),
     SPOT_SIZE,
 )
 

@@ -24,8 +24,17 @@ SPLIT_PARAMETERS = (
         0,
         1,
     ),
-    Parameter("min_size", int, None, "Objects of fewer pixels are removed. By default only specks are.", 0),
-    Parameter("max_size", int, None, "Objects of more pixels are removed. By default none are.", 1),
+    Parameter(
+        "min_size",
+        int,
+        None,
+        "Objects of fewer pixels are removed. By default only specks are.",
+        0,
+        empty="automatic: removes specks",
+    ),
+    Parameter(
+        "max_size", int, None, "Objects of more pixels are removed. By default none are.", 1, empty="no limit"
+    ),
     Parameter("fill_holes", bool, True, "Count the holes within an object as part of it."),
     Parameter("exclude_border", bool, False, "Remove the objects that the edge of the image cuts."),
 )

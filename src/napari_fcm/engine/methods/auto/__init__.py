@@ -20,6 +20,7 @@ PARAMETERS = (
         None,
         "Whether the objects that you want are brighter or darker than their background.",
         choices=("bright", "dark"),
+        label="Objects are",
     ),
     Parameter(
         "diameter",
@@ -28,6 +29,7 @@ PARAMETERS = (
         "Rough width of the objects, in the unit of the pixel size, or in pixels if there is none.",
         0,
         above=True,
+        label="Diameter",
     ),
     Parameter(
         "sensitivity",
@@ -36,6 +38,7 @@ PARAMETERS = (
         "Above 0 the objects grow and dimmer ones are found. Below 0 they shrink.",
         -1,
         1,
+        label="Sensitivity",
     ),
     Parameter(
         "noise_sigma",
