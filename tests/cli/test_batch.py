@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_fcm.batch import Reading, runner, turns
+from napari_fcm.batch import Reading, runner, scheduler
 from napari_fcm.io import read_image, write_image
 
 SEGMENT = "segment in --out out --method fcm -c 2"
@@ -140,7 +140,7 @@ def test_a_large_image_is_segmented_alone_while_only_the_next_is_read(run, truth
         assert item.stem != "a" or (read["b"].wait(30) and not read["c"].wait(0.2))
         return produce(item, *arguments)
 
-    monkeypatch.setattr(turns, "_SIDE_BY_SIDE", 0)
+    monkeypatch.setattr(scheduler, "_SIDE_BY_SIDE", 0)
     monkeypatch.setattr(Reading, "load", noting_load)
     monkeypatch.setattr(runner, "produce", waiting_produce)
     run(SEGMENT)
@@ -156,11 +156,11 @@ def test_small_images_are_segmented_side_by_side(run, truths, monkeypatch):
 # The process dies, with no chance to tidy up, at the second image's given moment.
 KILLED = """
 import os, pathlib, sys
-from napari_fcm.batch import results, turns
+from napari_fcm.batch import results, scheduler
 from napari_fcm.cli import main
 from napari_fcm.io.formats import tiff
 
-turns._MOST_WORKERS = 1
+scheduler._MOST_WORKERS = 1
 moment, imwrite, publish, calls = sys.argv.pop(1), tiff.write, results.publish, []
 
 def half_written(path, *arguments, **options):

@@ -253,7 +253,7 @@ def test_objects_need_to_be_told_their_channel(run, cells, rows):
     assert "2 segmented" in run("segment . --out again --settings out/settings.json")
     assert rows("again/objects.csv") == rows("out/objects.csv")
     printed = run("segment 0.tif --out out --objects --channel DAPI --overwrite --quiet")
-    assert "--channel is ['DAPI'] for 1 image, None for 1 image" in printed
+    assert "channel is ['DAPI'] for 1 image, None for 1 image" in printed
 
 
 def test_objects_are_one_class_throughout_a_batch(run, cells, rows):

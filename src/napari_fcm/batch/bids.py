@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from ..engine.messages import Message, Remedy
 from ..io.formats import split_name
 from ..io.sources import Source
-from .selection import Item
+from .items import Item
 
 _NAME = re.compile(r"sub-[^_]+(_[a-zA-Z]+-[^_]+)*_[a-zA-Z0-9]+")
 _COLUMNS = {"sub": "subject", "ses": "session"}
@@ -67,8 +68,10 @@ def find_items(
             for leader in leaders or sources[:1]:  # A session without the first is reported, not left out.
                 items.setdefault(leader.key, _item(leader, sources, suffixes, participants))
     if not items:
-        others = f"; it has {', '.join(sorted(seen - {''}))}, which --bids chooses" if seen - {""} else ""
-        raise ValueError(f"there is no anatomical {suffixes[0]} image in {inputs[0]}{others}")
+        problem = f"there is no anatomical {suffixes[0]} image in {inputs[0]}"
+        if others := sorted(seen - {""}):
+            problem = Message(f"{problem}; it has {', '.join(others)}", Remedy("bids", example=others[0]))
+        raise ValueError(problem)
     return list(items.values())
 
 

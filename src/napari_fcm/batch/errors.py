@@ -3,25 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..engine.messages import Message
+
 #: The errors that a user can put right.
 EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 
-def explain(error: BaseException) -> str:
-    """An error in one line, in the command's terms."""
+def explain(error: BaseException) -> Message:
+    """An error in one line, with its remedies."""
     from ..io.atomic import STAGING_PREFIX
-    from ..io.image import AmbiguousFileError
 
-    if isinstance(error, AmbiguousFileError):
-        return f"{error.problem}: give --{error.option}, such as --{error.option} {error.example}"
+    if error.args and isinstance(error.args[0], Message):
+        return error.args[0]
     if isinstance(error, OSError) and error.strerror:
         if not error.filename:  # As when a disk is full.
-            return f"cannot read or write: {error.strerror}"
+            return Message(f"cannot read or write: {error.strerror}")
         folder, is_draft, _ = str(error.filename).partition(STAGING_PREFIX)
         if is_draft:  # Its hidden name means nothing to the user.
-            return f"cannot write {error.filename2 or 'in ' + folder}: {error.strerror}"
+            return Message(f"cannot write {error.filename2 or 'in ' + folder}: {error.strerror}")
     text = " ".join(str(error).split())
-    return text if isinstance(error, EXPECTED) and text else f"{type(error).__name__} {text}".strip()
+    return Message(text if isinstance(error, EXPECTED) and text else f"{type(error).__name__} {text}".strip())
 
 
 @contextmanager
@@ -30,4 +31,4 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{subject}: {explain(error)}") from error
+        raise ValueError(explain(error).about(subject)) from error

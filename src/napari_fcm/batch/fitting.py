@@ -10,15 +10,17 @@ from typing import Any
 
 from .. import engine
 from ..engine._arrays.inputs import is_lazy
+from ..engine.messages import Message
 from ..io.settings import GEOMETRY, Settings
 from ..io.sources import Source
 from .companions import Companions
 from .errors import about
 from .inputs import Inputs
+from .items import Item
+from .naming import assign_stems
 from .reading import Loaded, Reading, labels_on, require_channel
-from .selection import Item, Selection
+from .selection import Selection
 from .specimen import FITTED_ON, Specimen
-from .stems import assign_stems
 from .steps import Progress, part
 from .summary import Say
 
@@ -45,7 +47,7 @@ class Fitting:
         if settings.with_priors:
             raise ValueError(
                 "the settings were made with prior maps, which a fit does not take: "
-                "give them to `napari-fcm segment` with --priors"
+                "use them with `napari-fcm segment`"
             )
         self._settings = settings.checked()
         # Strokes bring their own classes, unless a number of them is asked for.
@@ -99,7 +101,7 @@ class Fitting:
                 marks = labels_on(loaded.grid, painted, "strokes") if painted else None
                 strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
             for note in loaded.warnings:
-                say("warning", f"{item.name}: {note}")
+                say("warning", Message.of(note).about(item.name))
             order = order or loaded.specimen.channel_names or ()
             specimen = loaded.specimen.segmented(self._settings, order)
             axes.append(specimen.axes)

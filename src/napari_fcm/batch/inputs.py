@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..engine.messages import Message, Remedy
 from ..io.settings import Settings
 from ..io.sources import Source
 from .companions import Companions
+from .items import Item
 from .reading import Loaded, Reading
 from .records import read_records
-from .selection import Item, Selection, find_items
+from .selection import Selection, find_items
 
 
 class Inputs:
@@ -70,7 +72,8 @@ class Inputs:
 
     def require_mask(self, settings: Settings) -> None:
         if settings.masked and not self.masked and not self._unmasked:
-            raise ValueError("the settings were made with a mask: give --mask, or --no-mask to go without")
+            remedies = Remedy("mask"), Remedy("no_mask", "to go without")
+            raise ValueError(Message("the settings were made with a mask", *remedies))
 
     def sources(self, item: Item, stems: Sequence[str] = ()) -> dict[str, list[Source]]:
         """The image, the mask and the priors of an item, by role. `stems` are further names for it."""
@@ -102,10 +105,14 @@ class Inputs:
 
 
 def _masks_of(datasets: Sequence[Path]) -> Companions:
-    advice = "give --mask with the folder of masks, or --no-mask if the images hold only the brain"
+    remedies = (
+        Remedy("mask", "with the folder of masks"),
+        Remedy("no_mask", "for stripped brains"),
+    )
     if len(datasets) > 1:
-        raise ValueError(f"several BIDS datasets have their masks in several places: {advice}")
+        raise ValueError(Message("several BIDS datasets have their masks in several places", *remedies))
     try:
         return Companions(datasets[0] / "derivatives", "mask")
     except (ValueError, FileNotFoundError):
-        raise ValueError(f"{datasets[0] / 'derivatives'} holds no *_desc-brain_mask: {advice}") from None
+        problem = f"{datasets[0] / 'derivatives'} holds no *_desc-brain_mask"
+        raise ValueError(Message(problem, *remedies)) from None

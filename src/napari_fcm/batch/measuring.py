@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..engine.messages import Message, Remedy
 from ..io.grids import read_labels
 from ..io.image import CHANNELS, ImageFile
 from ..io.settings import Settings
@@ -18,10 +19,11 @@ from ..io.tables import Part, join_parts
 from .companions import Companions
 from .errors import explain
 from .inputs import Inputs
-from .products import OUTPUTS, output_name, write_objects
+from .items import Item
+from .outputs import OUTPUTS, output_name, write_objects
 from .reading import Reading, labels_on, size_notes
 from .records import read_records
-from .selection import Item, Selection
+from .selection import Selection
 from .specimen import Specimen
 from .steps import class_table, find_objects, object_table
 from .summary import Say
@@ -115,12 +117,12 @@ class Survey:
             try:
                 parts.append(self._measure(source, exports[source], say))
             except Exception as error:  # As in a batch, one bad file does not stop the others.
-                say("error", f"Error: {source.name}: {explain(error)}")
+                say("error", explain(error).about(f"Error: {source.name}"))
         return join_parts(parts), len(self._sources) - len(parts)
 
     def _measure(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
         def warn(note: str) -> None:
-            say("warning", f"{source.name}: {note}")
+            say("warning", Message.of(note).about(source.name))
 
         about, columns, settings = {"file": source.name}, {}, self._settings
         if self._inputs is None:
@@ -135,7 +137,7 @@ class Survey:
             item = self._item(source, self._inputs.items)
             loaded = self._inputs.load(item, settings)
             for note in loaded.warnings:
-                say("warning", f"{item.name}: {note}")
+                say("warning", Message.of(note).about(item.name))
             grid, specimen, columns = loaded.grid, loaded.specimen, dict(item.columns)
             labels, about["image"] = labels_on(grid, source, "file"), item.name
             if specimen.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
@@ -177,6 +179,5 @@ def _refuse_mask(labels: Any, table: Mapping[str, np.ndarray]) -> None:
 
         pieces = ndimage.label(labels, np.ones((3,) * labels.ndim))[1]
         if pieces > len(table["label"]):
-            raise ValueError(
-                f"its one label lies in {pieces} pieces: give --split to measure each, or --classes for all"
-            )
+            remedies = Remedy("split", "to measure each"), Remedy("classes", "to measure all together")
+            raise ValueError(Message(f"its one label lies in {pieces} pieces", *remedies))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.messages import Message, Remedy
 from .records import Record
 from .wording import counted
 
@@ -88,7 +89,7 @@ def mixtures(records: Mapping[str, Record]) -> list[tuple[str, str]]:
         if len(counts := Counter(own.values()).most_common()) > 1:
             listed = ", ".join(f"{answer} for {counted(n, 'image')}" for answer, n in counts)
             # Every row states its unit.
-            remarks.append(("info" if name == _UNIT else "warning", f"{name} is {listed}"))
+            remarks.append(("info" if name == _UNIT else "warning", f"{name.lstrip('-')} is {listed}"))
     return remarks
 
 
@@ -109,15 +110,15 @@ def disputed(records: Mapping[str, Record]) -> dict[str, str]:
         # Where each image counts its own classes, the brightest has no one number.
         sides = {stem: min(number, 2) if count == "auto" else number for stem, number in classes.items()}
         votes = Counter(sides.values())
-        usual, most = Counter(classes.values()).most_common(1)[0]
-        # --object-class alone would also change the default number of classes.
-        options = f"--clusters {count} " * isinstance(count, int)
-        options += f"--object-class {usual if 2 * most > len(classes) else 'N'} --overwrite"
+        usual = Counter(classes.values()).most_common(1)[0][0]
+        choose = Remedy("object_class", example=str(usual))
         for stem in (stem for stem, side in sides.items() if 2 * votes[side] <= len(sides)):
-            found[stem] = (
+            found[stem] = Message(
                 f"its objects seem to be class {classes[stem]}, unlike those of "
                 f"{counted(len(sides) - votes[sides[stem]], 'other image')}, and are left out of the "
-                f"tables: give {options}, or another --out for images of another kind"
+                "tables",
+                choose,
+                Remedy("out", "with another folder for images of another kind"),
             )
     return found
 
@@ -150,6 +151,6 @@ def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:
         usual = Counter(own.values()).most_common(1)[0][0]
         for stem in (stem for stem in own if own[stem] != usual):
             scores[stem] = math.inf
-            remarks[stem].append((math.inf, f"{words} is {own[stem]}, typically {usual}"))
+            remarks[stem].append((math.inf, f"{words.lstrip('-')} is {own[stem]}, typically {usual}"))
     order = sorted(records, key=lambda stem: -scores[stem])
     return [(stem, [text for _, text in sorted(remarks[stem], reverse=True)[:3]]) for stem in order]

@@ -9,14 +9,16 @@ from typing import Any
 
 from .. import __version__
 from ..engine import DEFAULT_METHOD
+from ..engine.messages import Message, Remedy
 from ..io.sources import Source, fingerprint
-from .products import OF_OBJECTS, output_name
+from .items import Item
+from .outputs import OF_OBJECTS, output_name
 from .records import Record, stamps
 from .results import Results
-from .selection import Item
 from .wording import counted
 
-_ADVICE = "give --overwrite to replace it, or another --out"
+_ELSEWHERE = Remedy("out", "with another folder")
+_REMEDIES = Remedy("overwrite", "to replace it"), _ELSEWHERE
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,19 @@ class Planner:
                 changes = _changes(record.request, self._request)
                 for role, given in companions.items():
                     if given != bool(record.inputs[role]):
-                        changes.append(f"--{role} was {'not ' * given}given")
+                        changes.append(f"{role} was {'not ' * given}given")
                 if output_name(stem, "objects", item) in present and self._objects:
                     changes += _changes(record.objects or {}, self._objects)
                 if changes:
-                    raise ValueError(
-                        f"{results.folder} has a result for {item.name} made with other settings "
-                        f"({', '.join(changes)}): {_ADVICE}"
-                    )
+                    problem = f"{results.folder} has a result for {item.name} made with other settings"
+                    raise ValueError(Message(f"{problem} ({', '.join(changes)})", *_REMEDIES))
         unlike = [record for record in results.whole().values() if not _is_comparable(record)]
         if unlike and unfinished and not self._overwrite:
-            raise ValueError(
+            problem = (
                 f"{results.folder} has {counted(len(unlike), 'result')} of napari-fcm {unlike[0].release}, "
-                f"and {__version__} gives other numbers: give --overwrite to start again, or another --out"
+                f"and {__version__} gives other numbers"
             )
+            raise ValueError(Message(problem, Remedy("overwrite", "to start again"), _ELSEWHERE))
 
     def _wanted(self, item: Item, stem: str) -> dict[str, str]:
         return {kind: output_name(stem, kind, item) for kind in self._kinds}
@@ -151,9 +152,9 @@ class Planner:
 
     def _allow_replacing(self, path: Path, why: str) -> None:
         if self._results.is_input(path):
-            raise ValueError(f"its result would replace the input {path.name}: give another --out")
+            raise ValueError(Message(f"its result would replace the input {path.name}", _ELSEWHERE))
         if not self._overwrite:
-            raise FileExistsError(f"{path} {why}: {_ADVICE}")
+            raise FileExistsError(Message(f"{path} {why}", *_REMEDIES))
 
 
 def _image_files(record: Record) -> set[str]:
@@ -182,7 +183,7 @@ def _objection(earlier: Record | None, record: Record, redo: bool) -> str:
 def _changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """The options that differ, in words. One that only one side has comes with another method or release."""
     changed = [name for name in now if earlier.get(name, now[name]) != now[name]]
-    return [f"{name} was {earlier[name]}, now {now[name]}" for name in changed]
+    return [f"{name.lstrip('-')} was {earlier[name]}, now {now[name]}" for name in changed]
 
 
 def _is_comparable(record: Record) -> bool:

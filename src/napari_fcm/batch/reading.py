@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..engine._arrays.inputs import is_lazy
+from ..engine.messages import Message, Remedy
 from ..io.grids import align, read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
 from ..io.settings import Settings
 from ..io.sources import Source
 from .errors import about
-from .selection import Item
+from .items import Item
 from .specimen import Specimen
 
 #: A zarr up to this size is loaded, which is faster than working on it block by block.
@@ -108,23 +109,20 @@ class Reading:
         """Saved axes show what the settings were made on: one channel or several, planes or volumes."""
         layout, had_channels = specimen.layout, bool(set(saved) & set(CHANNELS))
         if not settings.channels and not had_channels and layout.n_channels > 1:
-            raise ValueError(
-                f"the settings were made on one channel, but the image has {specimen.describe_channels()}: "
-                "give --channel"
+            problem = (
+                f"the settings were made on one channel, but the image has {specimen.describe_channels()}"
             )
+            raise ValueError(Message(problem, Remedy("channel")))
         if self.axes:
             return
         if not settings.channels and had_channels and "C" not in layout.axes:
-            raise ValueError(
-                "the settings were made on several channels, but the image has one: join files with "
-                f"--pattern, or give --axes {specimen.axes} to go on with one"
-            )
+            problem = "the settings were made on several channels, but the image has one"
+            go_on = Remedy("axes", "to go on with one", specimen.axes)
+            raise ValueError(Message(problem, Remedy("pattern", "to join files"), go_on))
         volume = layout.volume_shape[0] > 1
         if ("Z" not in layout.axes) if "Z" in saved else volume:
-            raise ValueError(
-                f"the settings were made on {saved}, but the image is {specimen.axes}: "
-                f"give --axes {specimen.axes} if they are meant for it"
-            )
+            problem = f"the settings were made on {saved}, but the image is {specimen.axes}"
+            raise ValueError(Message(problem, Remedy("axes", "if they are meant for it", specimen.axes)))
 
     def _saved_spacing(self, image: ImageFile, settings: Settings, notes: list[str]) -> list[float] | None:
         """The saved spacing in the order of the image's axes, if the image has none and it fits."""
@@ -141,7 +139,8 @@ class Reading:
                 return None
         elif len(set(saved)) == 1 and len(set(image.spacing or [1])) == 1:
             return None
-        notes.append(f"the saved spacing {saved} is not this file's, and was not used; --spacing would be")
+        problem = f"the saved spacing {saved} is not this file's, and was not used"
+        notes.append(Message(problem, Remedy("spacing", "to use it")))
         return None
 
 
@@ -152,17 +151,16 @@ def states_a_length(image: ImageFile) -> bool:
 
 def size_notes(image: ImageFile) -> list[str]:
     """A warning, if a file's calibration is too incomplete to be used."""
-    return [f"{PARTIAL_SIZE}: give --spacing"] if image.spacing is None and states_a_length(image) else []
+    is_partial = image.spacing is None and states_a_length(image)
+    return [Message(PARTIAL_SIZE, Remedy("spacing"))] if is_partial else []
 
 
 def require_channel(specimen: Specimen, settings: Settings, wanted: str) -> None:
     """Several stains, unlike colour, seldom show the same thing, so taking them together must be meant."""
     chosen = settings.channels or settings.model or settings.parameters["axes"]
     if "C" in specimen.axes and specimen.layout.n_channels > 1 and not chosen:
-        raise ValueError(
-            f"it has {specimen.describe_channels()}: give --channel with the one that shows the {wanted}, "
-            "or --channel all"
-        )
+        remedies = Remedy("channel", f"with the one that shows the {wanted}"), Remedy("channel", value="all")
+        raise ValueError(Message(f"it has {specimen.describe_channels()}", *remedies))
 
 
 def labels_on(grid: ImageFile, source: Source, role: str) -> Any:

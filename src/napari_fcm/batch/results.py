@@ -18,11 +18,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..engine.messages import Message, Remedy
 from ..io.atomic import discard, publish, staging, sweep
 from ..io.sources import fingerprint
+from .items import Item
+from .naming import assign_stems
 from .records import RECORDS, Record, read_record
-from .selection import Item
-from .stems import assign_stems
 
 _SUMMARIES = ("measurements*.csv", "objects*.csv", "images*.csv", "settings*.json", "report*.html")
 
@@ -71,10 +72,8 @@ class Results:
             with self.locked():
                 claimed = self._live_claims()
                 if busy := [item for item in items if item.key in claimed]:
-                    raise FileExistsError(
-                        f"another run is writing the result of {busy[0].name} into {self.folder}: "
-                        "wait for it, or give another --out"
-                    )
+                    problem = f"another run is writing the result of {busy[0].name} into {self.folder}"
+                    raise FileExistsError(Message(problem, Remedy("out", "with another folder, or wait")))
                 self.refresh()
                 self._follow(items)
                 taken = {stem.casefold() for stem in claimed.values()}

@@ -8,21 +8,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..engine.messages import Message, Remedy
 from ..engine.parameters import suggest
 from ..io.atomic import PathLike, staging
 from ..io.formats import identify
 from ..io.settings import Settings
 from .errors import explain
 from .inputs import Inputs
+from .items import Item
+from .outputs import KINDS, OF_OBJECTS, OUTPUTS, produce
 from .planning import Planner, Task
-from .products import KINDS, OF_OBJECTS, OUTPUTS, produce
 from .reading import Loaded, Reading
 from .records import labels_identity, objects_identity
 from .results import Results
-from .selection import Item, Selection
+from .scheduler import schedule
+from .selection import Selection
 from .steps import class_names, class_numbers
 from .summary import Say, summarise
-from .turns import take_turns
 from .wording import counted
 
 _REPEATS = 3  # One warning about more images is counted, so that it does not bury the others.
@@ -105,13 +107,13 @@ class Batch:
         self._inputs = Inputs(paths, select or Selection(), self._reading, mask, maps, passed_over=[out])
         self._inputs.require_mask(settings)
         if settings.with_priors and not maps:
-            raise ValueError("the settings were made with prior maps: give --priors")
+            raise ValueError(Message("the settings were made with prior maps", Remedy("priors")))
         self._settings = replace(settings, masked=self._inputs.masked, with_priors=bool(maps))
         self._companions = {"mask": self._inputs.masked, "priors": bool(priors)}
         files = self._inputs.files | {Path(path).resolve() for path in protected}
         for folder in out.resolve(), *out.resolve().parents:
             if folder in files and identify(folder):
-                raise ValueError(f"--out is inside the input {folder.name}")
+                raise ValueError(f"the folder for the results is inside the input {folder.name}")
         wanted = {"settings", "labels", *outputs, *["objects"] * (settings.objects is not None)}
         self._kinds = [kind for kind in KINDS if kind in wanted]
         self._results = Results(out, lambda path: path.resolve() in files)
@@ -121,7 +123,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self._inputs.items)
 
-    def run(self, progress: Callable[[float], object] | None = None, say: Say | None = None) -> Outcome:
+    def run(
+        self,
+        progress: Callable[[float], object] | None = None,
+        say: Say | None = None,
+        word: Callable[[Message], str] = str,
+    ) -> Outcome:
         """Segment every image, then write the tables, the settings and the page.
 
         Parameters
@@ -131,7 +138,13 @@ class Batch:
             finished images keep their results, and the same batch resumes from there.
         say : callable, optional
             Called on the calling thread with a level (``"info"``, ``"warning"`` or ``"error"``) and a line.
+        word : callable, optional
+            Turns each `Message` into text, for `say` and for the tables. It may name the options otherwise.
         """
+
+        def worded(text: str) -> str:
+            return word(Message.of(text))
+
         progress, say = progress or (lambda fraction: None), say or (lambda level, line: None)
         outcome, failures, total = Outcome(), {}, len(self)
         warned: Counter[str] = Counter()
@@ -139,16 +152,17 @@ class Batch:
         with self._results.claiming(self._inputs.items) as stems:
             self._planner.begin(stems, self._companions)
             for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
-                say(level, line)
-            turns = take_turns(stems, self._prepare, self._carry_out, lambda done: progress(done / total))
+                say(level, worded(line))
+            turns = schedule(stems, self._prepare, self._carry_out, lambda done: progress(done / total))
             with closing(turns):
                 for number, (item, done) in enumerate(turns, 1):
                     try:
                         written, notes = done.result()
+                        notes = list(map(worded, notes))
                     except Exception as error:  # Whatever one file does, the others deserve their turn.
-                        outcome.failed[item.name] = explain(error)
-                        failures[stems[item]] = (item, explain(error))
-                        say("error", f"[{number}/{total}] Error: {item.name}: {explain(error)}")
+                        outcome.failed[item.name] = why = worded(explain(error))
+                        failures[stems[item]] = (item, why)
+                        say("error", f"[{number}/{total}] Error: {item.name}: {why}")
                         continue
                     made[stems[item]] = bool(written)
                     warned.update(notes)
@@ -158,7 +172,7 @@ class Batch:
             for note in (note for note in warned if warned[note] > _REPEATS):
                 say("warning", f"{counted(warned[note] - _REPEATS, 'more image')}: {note}")
             saved = self._reading.saved_in(self._settings) if len(failures) < total else None
-            outcome.files, outcome.page, doubts = summarise(self._results, failures, saved, say)
+            outcome.files, outcome.page, doubts = summarise(self._results, failures, saved, say, worded)
         if "objects" in self._kinds:
             outcome.failed |= {
                 item.name: doubts[stem] for item, stem in stems.items() if stem in doubts and stem in made

@@ -1,56 +1,18 @@
 """Which files a job takes, and how they make up its images."""
 
-import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..engine.messages import Message, Remedy
 from ..io.formats import is_dicom, split_name
 from ..io.sources import Source, find_sources
+from . import bids
+from .items import Item
 from .patterns import Pattern
 from .wording import counted
-
-
-@dataclass(frozen=True, eq=False)
-class Item:
-    """One image of a job: a source, or one source for each of its channels.
-
-    Attributes
-    ----------
-    stem : str
-        What to name its results after.
-    channel_names : tuple of str
-        One for each source, if files were joined.
-    columns : mapping
-        What its path says about it, for the tables.
-    fault : str
-        Why it cannot be read, if that is plain from the names alone.
-    """
-
-    sources: tuple[Source, ...]
-    stem: str
-    channel_names: tuple[str, ...] = ()
-    columns: Mapping[str, str | None] = field(default_factory=dict)
-    fault: str = ""
-
-    @property
-    def first(self) -> Source:
-        return self.sources[0]
-
-    @functools.cached_property
-    def key(self) -> str:
-        return self.first.key
-
-    @property
-    def name(self) -> str:
-        return self.first.name
-
-    @property
-    def stems(self) -> list[str]:
-        """What its mask, its strokes and the like may be named after, the most particular first."""
-        return [self.stem, *(source.stem for source in self.sources), split_name(self.first.paths[0])[0]]
 
 
 @dataclass(frozen=True)
@@ -97,8 +59,6 @@ def find_items(
     axes: str | None = None,
 ) -> Found:
     """The images that `inputs` name or hold. With `split`, each position or scene of a file is one."""
-    from . import bids
-
     pattern = Pattern(select.pattern) if select.pattern else None
     include, exclude = ([Pattern(text) for text in texts] for texts in (select.include, select.exclude))
     recursive = select.recursive or any(each.has_folders for each in [*include, *filter(None, [pattern])])
@@ -130,17 +90,17 @@ def find_items(
         raise ValueError(f"{datasets[0]} is a BIDS dataset, and other inputs are not: give it on its own")
 
     sources, passed = find_sources(inputs, recursive, is_no_input, stack=select.stack)
-    remarks = []
+    remarks: list[tuple[str, str]] = []
+    deeper = Remedy("recursive", "to search subfolders")
     if foreign := [path for path in passed if not path.is_dir()]:
         text = f"passing over {counted(len(foreign), 'image')} in another format, such as {foreign[0]}"
         remarks.append(("warning", f"{text}: convert such files to OME-TIFF or NIfTI"))
     if folders := len(passed) - len(foreign):
-        remarks.append(("info", f"Passing over {counted(folders, 'subfolder')}; --recursive searches there."))
+        remarks.append(("info", Message(f"Passing over {counted(folders, 'subfolder')}", deeper)))
     named = ", ".join(map(str, inputs))
     if not sources:
-        advice = "; --recursive searches subfolders" if folders else ""
-        advice += f"; {remarks[0][1]}" if foreign else ""
-        raise ValueError(f"there is no image in {named}{advice}")
+        problem = f"there is no image in {named}" + (f"; {remarks[0][1]}" if foreign else "")
+        raise ValueError(Message(problem, deeper) if folders else problem)
     # A path that is not there is kept, to be reported.
     wanted = [source for source in sources if is_wanted(source) or not source.paths[0].exists()]
     if not wanted:

@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..engine.messages import Message, Remedy
 from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
+from .items import Item
 from .outliers import describe, disputed, mixtures, rank
 from .records import Columns, Record
 from .results import Results
-from .selection import Item
 from .wording import counted
 
 Say = Callable[[str, str], object]
+Word = Callable[[str], str]
 _Absent = Mapping[str, tuple[str, Any, str]]  # By stem: the name, the columns from the path, and the reason.
 
 
 def summarise(
-    results: Results, failures: Mapping[str, tuple[Item, str]], settings: Settings | None, say: Say
+    results: Results,
+    failures: Mapping[str, tuple[Item, str]],
+    settings: Settings | None,
+    say: Say,
+    word: Word,
 ) -> tuple[list[Path], Path | None, dict[str, str]]:
     """Write the summaries of every whole result, whichever run made it.
 
@@ -39,7 +45,7 @@ def summarise(
             for stem, (item, why) in failures.items()
             if stem not in whole
         }
-        doubts = disputed(current)
+        doubts = {stem: word(why) for stem, why in disputed(current).items()}
         agreed = {stem: record for stem, record in current.items() if stem not in doubts}
         remarks = _remarks(agreed, [whole[stem].name for stem in changed])
         remarks += [("error", f"Error: {current[stem].name}: {why}") for stem, why in doubts.items()]
@@ -51,7 +57,7 @@ def summarise(
             cards = _cards(results, current, absent, errors)
             title, notes = (
                 results.folder.resolve().name,
-                [line for level, line in remarks if level != "error"],
+                [word(line) for level, line in remarks if level != "error"],
             )
             writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
         if settings is not None:
@@ -63,7 +69,7 @@ def summarise(
                 remarks.append(("warning", f"{name} {why}, so the new one is {paths[name].name}"))
         results.withdraw_summaries([*paths.values(), *results.folder.glob("settings*.json")])
     for level, line in remarks:
-        say(level, line)
+        say(level, word(line))
     page = paths.pop("report.html", None)
     return list(paths.values()), page, doubts
 
@@ -94,10 +100,9 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[st
         )
     for release, number in Counter(record.release for record in current.values()).items():
         if release != __version__:
-            remarks.append(
-                f"{counted(number, 'result was', 'results were')} made by napari-fcm {release}, as the "
-                "tables' column 'release' says; --overwrite makes every such result again"
-            )
+            made = f"{counted(number, 'result was', 'results were')} made by napari-fcm {release}"
+            again = Remedy("overwrite", "to make every such result again")
+            remarks.append(Message(f"{made}, as the tables' column 'release' says", again))
     return [("warning", remark) for remark in remarks] + mixtures(current)
 
 

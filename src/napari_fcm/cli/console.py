@@ -11,6 +11,8 @@ from typing import Any
 import click
 
 from ..batch.errors import EXPECTED, explain
+from ..engine.messages import Message
+from .options import flag
 
 
 def tolerate_any_console() -> None:
@@ -25,13 +27,19 @@ def tolerate_any_console() -> None:
         sys.stdout.reconfigure(errors="napari-fcm-spell")
 
 
+def worded(text: str) -> str:
+    """A message, with its remedies as the command's options."""
+    return Message.of(text).worded(flag)
+
+
 @contextmanager
 def short_errors(about: object = None) -> Iterator[None]:
     """End the command with a message, and no traceback, on an error that the user can put right."""
     try:
         yield
     except EXPECTED as error:
-        raise click.ClickException(f"{about}: {explain(error)}" if about else explain(error)) from error
+        message = explain(error)
+        raise click.ClickException(worded(message.about(str(about)) if about else message)) from error
 
 
 def say(message: str) -> None:
@@ -47,7 +55,7 @@ def speaker(quiet: bool) -> Callable[[str, str], None]:
 
     def speak(level: str, line: str) -> None:
         if level != "info" or not quiet:
-            say(f"Warning: {line}" if level == "warning" else line)
+            say(f"Warning: {worded(line)}" if level == "warning" else worded(line))
 
     return speak
 

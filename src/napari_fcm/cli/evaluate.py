@@ -12,7 +12,7 @@ from .. import engine
 from ..batch.errors import explain
 from ..engine.parameters import MAX_CLUSTERS
 from . import options, shared
-from .console import say, short_errors
+from .console import say, short_errors, worded
 from .targets import claim
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def evaluate(
             others = {role: partner.of([source], stems) for role, partner in partners.items()}
             results[source.name] = _score(source, others, axes, metrics=names, ignore=ignore, objects=objects)
         except Exception as error:  # As in a batch, one bad file does not stop the others.
-            say(f"Error: {source.name}: {explain(error)}")
+            say(f"Error: {source.name}: {worded(explain(error))}")
     rows = [{"file": name, **flatten(scores)} for name, scores in results.items()]
     table = stack_tables({name: [value] for name, value in row.items()} for row in rows)
     if as_json:

@@ -7,7 +7,7 @@ import click
 
 from .. import engine
 from . import options
-from .console import say, short_errors
+from .console import say, short_errors, worded
 from .targets import claim
 
 
@@ -53,7 +53,7 @@ def noise(
     with short_errors(image):
         source = read_image(image, axes=axes, series=series)
         for note in source.notes:
-            say(f"Warning: {image}: {note}")
+            say(f"Warning: {image}: {worded(note)}")
         lazy.require_room(source.data.nbytes, "adding noise to this image")
         noisy = engine.add_noise(np.asarray(source.data), **strengths, axes=source.axes, rng=seed)
         write_image(out, noisy, like=source)

@@ -8,7 +8,7 @@ import click
 
 from ..engine.analysis.measure import MEASURE_PARAMETERS
 from . import options, shared
-from .console import progress_bar, say, short_errors, speaker
+from .console import progress_bar, say, short_errors, speaker, worded
 
 if TYPE_CHECKING:
     from ..io import Settings
@@ -111,7 +111,7 @@ def segment(
             protected=list(filter(None, [settings, model])),
         )
         with connected(scheduler), progress_bar(quiet) as progress:
-            outcome = batch.run(progress, speaker(quiet))
+            outcome = batch.run(progress, speaker(quiet), worded)
     if outcome.failed or not quiet:
         say(str(outcome))
     if outcome.page and not quiet:

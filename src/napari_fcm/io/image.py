@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..engine._arrays.axes import resolve_axes
+from ..engine.messages import Message, Remedy
 from . import units
 
 SPATIAL = "ZYX"
@@ -21,7 +22,7 @@ class AmbiguousFileError(ValueError):
     """The file can be read in several ways. `option` is the argument that settles it."""
 
     def __init__(self, problem: str, option: str, example: str) -> None:
-        super().__init__(f"{problem}: give {option}, such as {example}")
+        super().__init__(Message(problem, Remedy(option, example=example)))
         self.problem, self.option, self.example = problem, option, example
 
 

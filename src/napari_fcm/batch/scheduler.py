@@ -10,9 +10,9 @@ from typing import Any
 
 from ..engine._arrays.inputs import is_lazy
 from ..engine._compute.threads import serial, thread_count
+from .items import Item
 from .planning import Task
 from .reading import Loaded
-from .selection import Item
 
 #: An image of more values has the cores to itself. It keeps them busy, and several would fill the memory.
 _SIDE_BY_SIDE = 2**22
@@ -22,7 +22,7 @@ _PULSE = 0.1  # Seconds between two chances to cancel.
 Report = Callable[[float], object]
 
 
-def take_turns(
+def schedule(
     stems: Mapping[Item, str],
     prepare: Callable[[Item, str], tuple[Task, Loaded | None]],
     carry_out: Callable[[Item, Task, Loaded | None, Report], Any],

@@ -19,9 +19,9 @@ from ..io.formats._orientation import Turn
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
 from ..io.settings import as_json
+from .items import Item
 from .reading import Loaded
 from .records import Columns
-from .selection import Item
 from .specimen import Specimen
 from .steps import Analysis, class_names, classify, part, quantify
 from .wording import counted

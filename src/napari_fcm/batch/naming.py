@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from .selection import Item
+from .items import Item
 
 
 def assign_stems(items: Sequence[Item], earlier: Mapping[str, str], held: Collection[str]) -> dict[Item, str]:
