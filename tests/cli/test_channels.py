@@ -263,7 +263,7 @@ def test_objects_are_one_class_throughout_a_batch(run, cells, rows):
     for _ in range(2):  # A rerun asks again.
         printed = run("segment . --out out --objects", status=1)
         assert "0.tif: its objects seem to be class 1" in printed and "1 failed" in printed
-        assert "--clusters 2 --object-class 2 --overwrite" in printed
+        assert "--object-class 2 and --clusters 2 and --overwrite" in printed
     assert {row["result"] for row in rows("out/objects.csv")} == {"1", "2"}
     assert [(row["objects"], bool(row["error"])) for row in rows("out/images.csv")] == [
         ("", True),

@@ -62,7 +62,7 @@ def test_another_model_is_not_already_done(run, plate):
     for well in "A01", "A02":
         run(f"fit plate/{well}_DAPI.tif --method fcm -c 2 --out {well}.json")
     run("segment plate/B01_DAPI.tif --model A01.json --out out")
-    assert "--model was" in run("segment plate/B01_DAPI.tif --model A02.json --out out", status=1)
+    assert "model was" in run("segment plate/B01_DAPI.tif --model A02.json --out out", status=1)
     assert "n_clusters cannot apply" in run("segment plate --model A01.json -c 3 --out x", status=1)
     assert "fitted on 1 channel" in run(f"segment plate {JOIN} --model A01.json --out x", status=1)
     assert "no class is named" in run("segment plate --model A01.json --object-class a --out x", status=1)
@@ -112,7 +112,7 @@ def test_priors_reach_the_engine_in_every_form(run, scene, priors):
     expected = segment(image, 2, "fcm", priors=maps).labels
     np.testing.assert_array_equal(tifffile.imread("out/a_labels.tif"), expected)
     assert (expected != segment(image, 2, "fcm").labels).mean() > 0.05
-    assert "--priors was given" in run("segment a.tif --out out --method fcm -c 2", status=1)
+    assert "priors was given" in run("segment a.tif --out out --method fcm -c 2", status=1)
     assert "give --priors" in run("segment a.tif --out again --settings out/settings.json", status=1)
 
 

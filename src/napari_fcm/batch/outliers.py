@@ -104,14 +104,16 @@ def disputed(records: Mapping[str, Record]) -> dict[str, str]:
             channels = [name for name in record.tables["measurements"] if name.startswith("mean_intensity")]
             kind = str([*map(record.request.get, _DECISIVE), channels])
             kinds.setdefault(kind, {})[stem] = record.object_classes[0]
-    found = {}
+    found: dict[str, str] = {}
     for classes in kinds.values():
         count = records[next(iter(classes))].request.get("n_clusters")
         # Where each image counts its own classes, the brightest has no one number.
         sides = {stem: min(number, 2) if count == "auto" else number for stem, number in classes.items()}
         votes = Counter(sides.values())
-        usual = Counter(classes.values()).most_common(1)[0][0]
-        choose = Remedy("object_class", example=str(usual))
+        usual, most = Counter(classes.values()).most_common(1)[0]
+        # An object class alone would also change the default number of classes.
+        along = (*[Remedy("clusters", value=str(count))] * isinstance(count, int), Remedy("overwrite"))
+        choose = Remedy("object_class", value=str(usual) if 2 * most > len(classes) else "N", along=along)
         for stem in (stem for stem, side in sides.items() if 2 * votes[side] <= len(sides)):
             found[stem] = Message(
                 f"its objects seem to be class {classes[stem]}, unlike those of "

@@ -17,12 +17,15 @@ class Remedy(NamedTuple):
         The value to give, if only one is right.
     example : str
         A possible value, if the user must choose.
+    along : tuple of Remedy
+        Further options that must be given with it.
     """
 
     option: str
     purpose: str = ""
     value: str = ""
     example: str = ""
+    along: tuple["Remedy", ...] = ()
 
     def worded(self, name: str) -> str:
         """The remedy as a phrase, where the option is called `name`."""
@@ -68,5 +71,8 @@ class Message(str):
 
 
 def _sentence(problem: str, remedies: tuple[Remedy, ...], name_of: Callable[[str], str]) -> str:
-    advice = ", or ".join(remedy.worded(name_of(remedy.option)) for remedy in remedies)
+    advice = ", or ".join(
+        " and ".join(each.worded(name_of(each.option)) for each in (remedy, *remedy.along))
+        for remedy in remedies
+    )
     return f"{problem}: give {advice}" if advice else problem
