@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 FOR_THE_VIEWER = {"all", "test", "bench", "docs"}  # Extras that the engine's and the files' tests do not use.
-FOR_THE_TESTS = ["pytest", "scikit-learn", "shapely>=2.1", "xarray"]
+FOR_THE_TESTS = ["pytest", "pytest-xdist", "scikit-learn", "shapely>=2.1", "xarray"]
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
 extras = [names for extra, names in project["optional-dependencies"].items() if extra not in FOR_THE_VIEWER]

@@ -30,5 +30,5 @@ until install; do
 done
 "$python" -m pip install --quiet --no-deps --editable .
 echo "Testing the $kind versions on $("$python" --version)"
-[ $# -gt 0 ] || set -- tests/engine tests/io src/napari_fcm/engine src/napari_fcm/io
+[ $# -gt 0 ] || set -- --numprocesses logical tests/engine tests/io src/napari_fcm/engine src/napari_fcm/io
 NUMBA_CACHE_DIR=$prefix/kernels "$python" -m pytest -q "$@"

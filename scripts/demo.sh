@@ -1,7 +1,3 @@
 #!/usr/bin/env bash
-# Installs napari-fcm and napari into .venv, and runs the demo. Arguments go to `napari-fcm demo`.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-source scripts/setup.sh
-install_project all
-napari-fcm demo "$@"
+# Runs demo.py, with the Python that PYTHON names or else with python3.
+exec "${PYTHON:-python3}" "$(dirname "$0")/demo.py" "$@"
