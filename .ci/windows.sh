@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 command -v micromamba >/dev/null || { echo "$0 needs micromamba, to install Windows's Python." >&2; exit 1; }
-command -v wine >/dev/null || python3 scripts/environment.py wine wine64
+python3 scripts/environment.py wine wine64 binutils-mingw-w64-x86-64
 folder=${VERSIONS_DIR:-$(mktemp -d)}
 prefix=$folder/windows
 mkdir -p "$prefix"
@@ -25,6 +25,10 @@ if [ ! -f "$python" ]; then
         --override-channels --channel conda-forge python=3.11
     find "$prefix/python" -name 'api-ms-win-*.dll' -delete # Wine has its own.
     windows 3 winecfg -v win10
+    # Packages written in Rust, such as pydantic, take random bytes from a library that Wine 8 lacks.
+    # This one passes the call on to the older function that does the same.
+    echo "EXPORTS ProcessPrng = advapi32.SystemFunction036" >"$prefix/random.def"
+    x86_64-w64-mingw32-ld --shared --entry 0 "$prefix/random.def" -o "$prefix/python/bcryptprimitives.dll"
     windows 3 "$prefix/python/python.exe" -m venv "Z:$prefix/venv"
 fi
 python3 .ci/requirements.py newest >"$prefix/requirements.txt"

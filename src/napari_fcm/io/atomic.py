@@ -14,13 +14,23 @@ PathLike = str | os.PathLike[str]
 STAGING_PREFIX = ".napari-fcm-partial-"
 
 
+def long_path(path: Path) -> Path:
+    """The absolute path. On Windows it has the prefix that lifts the limit of 260 characters."""
+    if os.name != "nt":
+        return path.absolute()
+    text = os.path.abspath(path)  # noqa: PTH100  # After the prefix, Windows no longer understands "..".
+    if text.startswith(("\\\\?\\", "\\\\.\\")):
+        return Path(text)
+    return Path("\\\\?\\UNC" + text[1:] if text.startswith("\\\\") else "\\\\?\\" + text)
+
+
 @contextmanager
 def staging(folder: PathLike) -> Iterator[Path]:
     """A hidden folder inside `folder`, hence on its file system, that is removed afterwards."""
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"the folder {folder} does not exist")
     # Not by `tempfile`: its folders are private, and on Windows so is all that is ever made in them.
-    stage = Path(folder, f"{_own_prefix()}{os.getpid()}-{uuid.uuid4().hex[:12]}").absolute()
+    stage = long_path(Path(folder)) / f"{_own_prefix()}{os.getpid()}-{uuid.uuid4().hex[:12]}"
     stage.mkdir()
     try:
         yield stage
@@ -42,7 +52,7 @@ def sweep(folder: Path) -> None:
     """Remove the staging folders of killed runs. Those of live processes, and of other machines, stay."""
     import psutil
 
-    for stage in folder.glob(f"{_own_prefix()}*"):
+    for stage in long_path(folder).glob(f"{_own_prefix()}*"):
         process = stage.name.removeprefix(_own_prefix()).partition("-")[0]
         if process.isdigit() and not psutil.pid_exists(int(process)):
             shutil.rmtree(stage, ignore_errors=True)

@@ -94,7 +94,7 @@ def _lines(columns: list[list[str]]) -> str:
 def _cells(column: Any) -> list[str]:
     """`_cell` of each value. Measurements on a pixel grid repeat, so each distinct one is formatted once."""
     if isinstance(column, np.ndarray) and column.ndim == 1:
-        if column.dtype.kind in "buif" and column.itemsize <= 8:
+        if column.dtype.kind in "buif" and column.dtype.type is not np.longdouble:
             return _numbers(column)
         column = column.tolist() if column.dtype.kind == "U" else column
     kinds = set(map(type, column)) - {type(None)}

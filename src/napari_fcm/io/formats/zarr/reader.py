@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 
 from ... import lazy
+from ...atomic import long_path
 from ...image import UNKNOWN, Axis, ImageFile
 from .._axes import APART, joined, letter_of, places, with_channels
 from .._query import ANY_RATIO, Query, remembered
@@ -33,7 +34,9 @@ class Header:
 
 
 def _open(path: Path) -> Any:
-    return zarr.open(path.absolute(), mode="r")  # A cluster's workers have another working directory.
+    # A cluster's workers have another working directory. On Windows, zarr would take a chunk whose path is
+    # too long for a missing one, and give zeros.
+    return zarr.open(long_path(path), mode="r")
 
 
 def _ome(node: Any) -> Any:
