@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the engine's and the files' tests in a new environment. Further arguments replace pytest's.
 #   lowest: the oldest supported Python, with each dependency at the floor that pyproject.toml declares
-#   newest: conda-forge's newest Python for which every dependency has a wheel, with the newest packages
+#   newest: conda-forge's newest Python for which every dependency has a wheel, with the newest packages.
+#           It also checks the bounds of every kernel.
 # It needs micromamba. Set VERSIONS_DIR to keep the environments between runs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -30,5 +31,9 @@ until install; do
 done
 "$python" -m pip install --quiet --no-deps --editable .
 echo "Testing the $kind versions on $("$python" --version)"
-[ $# -gt 0 ] || set -- --numprocesses logical tests/engine tests/io src/napari_fcm/engine src/napari_fcm/io
+if [ $# -eq 0 ]; then
+    set -- --numprocesses logical tests/engine tests/io src/napari_fcm/engine src/napari_fcm/io
+    # A new environment compiles every kernel anyway, so checking bounds here needs no further compilation.
+    [ "$kind" = lowest ] || set -- --check-bounds "$@"
+fi
 NUMBA_CACHE_DIR=$prefix/kernels "$python" -m pytest -q "$@"

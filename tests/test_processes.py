@@ -1,6 +1,7 @@
-"""What only a fresh process can show: imports, forks, bounds checks and read-only installs."""
+"""What only a fresh process can show: imports, forks, read-only installs and the check of bounds."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,36 +57,43 @@ def refuse(*args, **kwargs):
     raise PermissionError
 tempfile.TemporaryFile = refuse
 """
-    check = (
-        "from napari_fcm.engine.solvers.histogram import _count; print(run('fcm'), _count.stats.cache_path)"
-    )
-    done = python("-c", code + JOB + check)
-    assert done.stdout.split() == ["1.5", "None"]
-    assert done.stderr.count("compiling") == 1
+    done = python("-c", code + JOB + "print(run('fcm'))")
+    assert done.stdout.split() == ["1.5"]
+    assert done.stderr.count("compiling") == 1 and "set NUMBA_CACHE_DIR" in done.stderr
 
 
-def test_new_dtypes_and_shapes_compile_nothing():
+def test_other_dtypes_and_memory_layouts_need_no_more_compiled_code():
     code = """
-from napari_fcm.engine import METHODS
 import gc, warnings
-from numba.core.registry import CPUDispatcher
+from numba.extending import is_jitted
+from napari_fcm.engine import METHODS
 warnings.simplefilter("ignore")
-small = (100 * image[:40, 280:320] + 50)
-images = small, small.astype(">u2").T, np.dstack([small] * 3), np.stack([small] * 5).astype("f4"), small[:1]
-for method in METHODS:
-    for x in images:
-        segment(x, 2, method, mask=None if x.ndim == 3 else x > 40, correction=True).memberships
-print(*[k.py_func.__name__ for k in gc.get_objects() if isinstance(k, CPUDispatcher) and len(k.signatures) > 1
-        and k.py_func.__name__.startswith("_") and k.py_func.__module__.startswith("napari_fcm")])
+small = np.rint(100 * image[:40, 280:320] + 80)
+def compiled_after(*conversions):
+    for method in METHODS:
+        for x in small, np.dstack([small] * 3), np.stack([small] * 5):
+            for convert in conversions:
+                mask = None if x.ndim == 3 else convert(x) > 70
+                segment(convert(x), 2, method, mask=mask, correction=True).memberships
+    return sum(len(each.signatures) for each in gc.get_objects() if is_jitted(each))
+print(compiled_after(np.uint16, np.float32), compiled_after(lambda x: x.astype(">i4", order="F"), np.float64))
 """
-    assert python("-c", JOB + code).stdout.split() == []
+    before, after = map(int, python("-c", JOB + code).stdout.split())
+    assert after == before > 0
 
 
-def test_kernels_stay_in_bounds(tmp_path):
-    tests = Path(__file__).parent / "engine"
-    chosen = "tiny or one_pixel or colour or volume or consistent or outside_the_mask or most_classes"
-    files = str(tests / "test_inputs.py"), str(tests / "test_properties.py")
-    done = python(
-        "-m", "pytest", "-q", *files, "-k", chosen, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path)
-    )
-    assert " passed" in done.stdout
+def test_checking_bounds_finds_a_wrong_index_and_names_the_kernels_that_no_test_runs(tmp_path):
+    shutil.copy(Path(__file__).with_name("conftest.py"), tmp_path)
+    (tmp_path / "test_one.py").write_text("""
+import numpy as np, pytest
+from napari_fcm.engine._compute import fastmath, ranks
+def test_one():
+    assert fastmath.exp(np.float32(0)) == 1
+    with pytest.raises(IndexError):
+        ranks.quantile(np.ones(9, "f4"), np.ones(9, "f4")[:8], 0.5)
+""")
+    command = [sys.executable, "-m", "pytest", "-q", "--check-bounds", "--numprocesses=1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    unused = {line.split(".", 3)[-1] for line in done.stdout.splitlines() if "no test runs" in line}
+    assert done.returncode == 1 and "1 passed" in done.stdout, done.stdout
+    assert "fastmath.log" in unused and not {"fastmath.exp", "fastmath.exp2", "ranks.quantile"} & unused

@@ -1,1 +1,1 @@
-"""How the engine runs: compilation, threads and progress. Nothing here knows about images."""
+"""Compilation, threads and progress. Nothing here is specific to images."""

@@ -14,6 +14,7 @@ R = TypeVar("R")
 
 # Not a power of two, so that the rows of a scratch array fall in different cache sets.
 BLOCK = 960
+# The fewest and the most pixels in one call: enough to be worth a thread, and few enough to cancel soon.
 _TASK_PIXELS = 2**15, 2**18
 
 
@@ -36,7 +37,7 @@ def clip_blocks(blocks: np.ndarray, start: int, stop: int) -> np.ndarray:
 def run_blocks(function: Callable[..., R], blocks: np.ndarray, *arguments: Any) -> list[R]:
     """Call ``function(some_blocks, *arguments)`` on all cores, and list the results in order.
 
-    How blocks are grouped depends on the blocks alone, so sums do not depend on the thread count.
+    The groups of blocks do not depend on the number of threads, so neither do sums over the results.
     """
     length = blocks.item(len(blocks) // 2, 1) if len(blocks) else BLOCK
     pixels = min(max(len(blocks) * length // 8, _TASK_PIXELS[0]), _TASK_PIXELS[1])

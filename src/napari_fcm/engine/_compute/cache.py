@@ -65,6 +65,7 @@ class KernelCache(caching.NullCache):
                 return CompileResult._rebuild(target_context, *pickle.loads(_read(path)))
         except Exception as error:
             _log.debug("%s was not loaded from the cache: %r", self._kernel.__name__, error)
+        _explain_the_wait()
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -83,6 +84,15 @@ class KernelCache(caching.NullCache):
         settings = tuple(repr(getattr(config, name, None)) for name in _SETTINGS)
         key = fingerprint((self._kernel, signature, context.codegen().magic_tuple(), versions, settings))
         return folder / f"{self._kernel.__name__}-{key[:32]}.kernel"
+
+
+@functools.cache  # Once in each process.
+def _explain_the_wait() -> None:
+    if cache_folder():
+        outlook = "Later runs reuse them."
+    else:
+        outlook = "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that you can write to."
+    _log.warning("napari-fcm is compiling its kernels for this machine. %s", outlook)
 
 
 def _prefix(path: Path, content: bytes) -> bytes:

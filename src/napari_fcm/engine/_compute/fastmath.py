@@ -1,6 +1,6 @@
-"""float32 exponentials and logarithms that LLVM can vectorise, good to a few parts in 10⁷.
+"""float32 exponentials and logarithms that LLVM can vectorise, accurate to a few parts in 10⁷.
 
-numba's own call libm once per element, which stops the whole enclosing loop from being vectorised.
+numba's own functions call the C library for each element, so a loop that uses them is not vectorised.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,8 @@ from numba.extending import intrinsic
 from .jit import kernel
 
 f32 = np.float32
-u64 = np.uint64  # An unsigned index needs no test for counting from the end, which stops vectorising.
+# A signed index may be negative, and the test for that keeps a loop from being vectorised.
+u64 = np.uint64
 # numba compiles a kernel again for each literal integer that it is passed, unless the literal is cast.
 i64 = cast(Callable[[int], int], np.int64)
 
@@ -44,14 +45,14 @@ def _stack_floats(typing_context: Any, count: Any) -> Any:
     return types.CPointer(types.float32)(count), generate
 
 
-# Room for a constant number of floats. LLVM knows that it overlaps no array, and so vectorises loops that
-# write to it without testing every pair of pointers first, which it refuses to do for more than a few.
+# A constant number of floats on the stack. LLVM knows that they overlap no array, so it can vectorise a loop
+# that writes to them and reads many arrays. Bounds checks do not cover them.
 stack_floats: Callable[[int], Any] = cast(Any, intrinsic(prefer_literal=True)(_stack_floats))
 
 
 @kernel
 def exp2(x: np.float32) -> np.float32:
-    """2**x, with x held to ±120."""
+    """2**x, with x clipped to ±120."""
     x = min(max(x, f32(-120)), f32(120))
     whole = np.floor(x + f32(0.5))
     t = x - whole

@@ -17,7 +17,8 @@ from numba.core.extending import _Intrinsic
 # A name is enough for what these define, because their versions are part of the cache's key.
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 
-_first_seen: dict[FunctionType, str] = {}
+#: The first hash of each function that this process has compiled or loaded, itself or as part of a caller.
+HASHED_FUNCTIONS: dict[FunctionType, str] = {}
 
 
 def fingerprint(value: object) -> str:
@@ -96,8 +97,8 @@ def _hash_function(function: FunctionType, callers: tuple[FunctionType, ...]) ->
         tuple((name, function.__globals__[name]) for name in names if name in function.__globals__),
     )
     found = _hash(_describe(parts, names, callers))
-    if _first_seen.setdefault(function, found) != found:
+    if HASHED_FUNCTIONS.setdefault(function, found) != found:
         # numba keeps the code that it compiled with the earlier value, so no hash describes that code now.
-        _first_seen[function] = "changed"
+        HASHED_FUNCTIONS[function] = "changed"
         raise ValueError(f"A value that {function.__qualname__} uses has changed since it was compiled.")
     return found

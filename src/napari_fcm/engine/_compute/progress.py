@@ -16,9 +16,9 @@ class _Reporter:
     start: float = 0.0
     width: float = 1.0
     done: float = 0.0
-    abandoned: bool = False
-    # dask copies the context into its threads. They must not call back, but they stop if the work is
-    # abandoned.
+    stopped: bool = False
+    # dask copies the context into its threads. They must not call `callback`, but they end when the work has
+    # been cancelled or has failed.
     thread: int = field(default_factory=threading.get_ident)
 
 
@@ -38,7 +38,7 @@ def reporting(callback: Callback | None) -> Iterator[None]:
         report(1.0)
     except BaseException:
         if reporter:
-            reporter.abandoned = True
+            reporter.stopped = True
         raise
     finally:
         _current.reset(token)
@@ -64,11 +64,11 @@ def _stage(reporter: _Reporter, start: float, stop: float) -> Iterator[None]:
 
 
 def report(fraction: float = 0.0) -> None:
-    """Report how far the stage is. Progress never falls, so ``report()`` is just a chance to cancel."""
+    """Report the finished fraction of the stage. ``report()`` only gives the caller a chance to cancel."""
     reporter = _current.get()
     if reporter is None:
         return
-    if reporter.abandoned:
+    if reporter.stopped:
         raise CancelledError
     if reporter.thread == threading.get_ident():
         reporter.done = min(1.0, max(reporter.done, reporter.start + fraction * reporter.width))

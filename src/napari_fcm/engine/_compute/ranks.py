@@ -1,4 +1,4 @@
-"""Quantiles that a kernel can take."""
+"""Weighted quantiles, for use inside kernels."""
 
 import numpy as np
 
@@ -10,15 +10,15 @@ _SIGN = 2**31
 
 @kernel
 def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> np.float32:
-    """The least of some float32 `values` up to which there is more than `share` (below 1) of the weight.
+    """The smallest of the float32 `values` whose cumulative weight is more than `share` (below 1) of all.
 
-    The float32 `weights` may be empty, for equal ones. It finds the answer's bits one by one, from the top.
-    Each takes a count without branches, which on thousands of values is quicker than partitioning them.
+    Empty `weights` mean equal weights. The bits of the answer are found one by one, the highest first. Each
+    needs one count without branches, which for thousands of values is quicker than partitioning them.
     """
     wanted, found, pivot = f32(0), 0, f32(3e38)
-    for bit in range(32, -2, -1):  # The first turn finds the total weight, and the last only decodes.
+    for bit in range(32, -2, -1):  # The first pass sums the weights, and the last gives the float.
         trial = found | (1 << bit if 0 <= bit < 32 else 0)
-        if bit < 32:  # These integers are in the order of the floats.
+        if bit < 32:  # Maps integers to floats in a way that keeps their order.
             pivot = np.uint32(trial - _SIGN if trial >= _SIGN else 2 * _SIGN - 1 - trial).view(f32)
         below = f32(0)
         if len(weights):

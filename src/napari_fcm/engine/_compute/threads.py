@@ -1,4 +1,4 @@
-"""Runs GIL-free work on all cores, with results in a fixed order."""
+"""Runs functions that release the GIL on all cores, and gives their results in a fixed order."""
 
 import functools
 import itertools
@@ -25,7 +25,7 @@ def thread_count() -> int:
 
 @functools.cache
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    # Keyed by process, because threads do not survive a fork.
+    # Each process needs its own pool, because threads do not survive a fork.
     return ThreadPoolExecutor(workers, thread_name_prefix="napari-fcm")
 
 
@@ -42,29 +42,30 @@ def serial() -> Iterator[None]:
 
 def map_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """``[function(item) for item in items]`` on all cores. The caller can cancel between items."""
-    helpers = 0 if len(items) < 2 or getattr(_local, "serial", False) else thread_count() - 1
+    other_threads = 0 if len(items) < 2 or getattr(_local, "serial", False) else thread_count() - 1
     results: list[Any] = [None] * len(items)
-    if not helpers:
+    if not other_threads:
         for index, item in enumerate(items):
             results[index] = function(item)
             report()
         return results
-    tickets = itertools.count()
+    indices = itertools.count()
     failed = threading.Event()
 
     def work() -> None:
         try:
-            while not failed.is_set() and (index := next(tickets)) < len(items):
+            while not failed.is_set() and (index := next(indices)) < len(items):
                 results[index] = function(items[index])
                 report()
         except BaseException:
             failed.set()
             raise
 
-    share = serial()(work)
-    futures = [_pool(os.getpid(), helpers).submit(share) for _ in range(min(helpers, len(items) - 1))]
+    serial_work = serial()(work)
+    pool = _pool(os.getpid(), other_threads)
+    futures = [pool.submit(serial_work) for _ in range(min(other_threads, len(items) - 1))]
     try:
-        share()
+        serial_work()
     finally:
         started = [future for future in futures if not future.cancel()]
         wait(started)

@@ -14,8 +14,8 @@ R = TypeVar("R")
 def watched(compute: Callable[..., R]) -> R:
     """Call ``compute(**options)``, a dask computation, and report the share of its tasks that are done.
 
-    It runs on another thread, so that this one can be cancelled while a long task is running. Callbacks are
-    passed as an argument because, as a context, they would catch other threads' computations too.
+    It runs on another thread, so that this one can be cancelled while a long task is running. The callbacks
+    are an argument, because dask's context manager would apply them to other threads' computations too.
     """
     import dask
 
@@ -28,7 +28,7 @@ def watched(compute: Callable[..., R]) -> R:
         done = len(state["finished"])
         fraction = done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
 
-    # Off the main thread dask would take four more threads than cores, each with a block's working arrays.
+    # Outside the main thread dask would start four more threads than cores, and each needs memory.
     workers = dask.config.get("num_workers", None) or thread_count()
     options = {"callbacks": [(None, None, None, after_task, None)], "num_workers": workers}
     pool = ThreadPoolExecutor(1)

@@ -1,0 +1,58 @@
+"""`pytest --check-bounds` checks every index in every kernel, and fails if no test runs some kernel."""
+
+import importlib
+import os
+import pkgutil
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--check-bounds", action="store_true", help=__doc__)
+
+
+def pytest_configure(config):
+    if config.getoption("check_bounds"):
+        os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Other processes inherit it.
+        importlib.import_module("numba").config.reload_config()
+        config.pluginmanager.register(KernelCoverage())
+
+
+def all_kernels():
+    """Each kernel of the engine, by its full name."""
+    from numba.extending import is_jitted
+
+    from napari_fcm import engine
+
+    modules = pkgutil.walk_packages(engine.__path__, f"{engine.__name__}.")
+    values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
+    return {f"{value.__module__}.{value.__name__}": value for value in values if is_jitted(value)}
+
+
+def used_kernels():
+    """The names of the kernels that this process has called, and of those that they call."""
+    from napari_fcm.engine._compute.fingerprint import HASHED_FUNCTIONS
+
+    # A kernel that comes from the cache does not load the kernels that it calls, but it does hash them.
+    return [name for name, kernel in all_kernels().items() if kernel.py_func in HASHED_FUNCTIONS]
+
+
+class KernelCoverage:
+    def __init__(self):
+        self.used, self.unused = set(), []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        self.used.update(getattr(node, "workeroutput", {}).get("kernels", []))
+
+    def pytest_sessionfinish(self, session):
+        if hasattr(session.config, "workeroutput"):  # One of the processes of pytest-xdist.
+            session.config.workeroutput["kernels"] = used_kernels()
+        elif session.exitstatus == pytest.ExitCode.OK:
+            self.unused = sorted(all_kernels().keys() - self.used - set(used_kernels()))
+            if self.unused:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter):
+        for name in self.unused:
+            terminalreporter.write_line(f"FAILED: no test runs the kernel {name}", red=True)
