@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -58,11 +59,27 @@ def sweep(folder: Path) -> None:
             shutil.rmtree(stage, ignore_errors=True)
 
 
+def _rename(source: Path, target: Path) -> None:
+    """Windows refuses while either is open, as it is for a moment in a virus scanner or in another run."""
+    if os.name != "nt":
+        source.replace(target)
+        return
+    for pause in 0.01, 0.03, 0.1, 0.3, 1.0, None:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if pause is None:
+                error.strerror = "It is open in another program, or it is read-only"
+                raise
+            time.sleep(pause)
+
+
 def discard(path: Path, stage: Path) -> Path:
     """Remove a file or folder in one step, by moving it into a staging folder. Returns where it went."""
     aside = stage / f"discarded-{uuid.uuid4().hex[:12]}"
     with suppress(FileNotFoundError):
-        path.rename(aside)
+        _rename(path, aside)
     return aside
 
 
@@ -71,11 +88,11 @@ def publish(draft: Path, path: Path) -> None:
     if draft.is_file():
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
-        draft.replace(path)
+        _rename(draft, path)
         return
     aside = discard(path, draft.parent)  # A folder cannot be renamed over another.
     try:
-        draft.replace(path)
+        _rename(draft, path)
     except BaseException:
         if os.path.lexists(aside):
             aside.rename(path)

@@ -1,11 +1,17 @@
-"""Windows refuses a path of 260 characters, unless the path has a prefix or the machine has been set up."""
+"""Writing files under the limits that only Windows has."""
 
 import subprocess
 import sys
+import time
 
 import pytest
 
-# The hook refuses what Windows would, so the result does not depend on that setting, which Wine ignores.
+from napari_fcm.io import write_csv
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="only Windows has these limits")
+
+# Windows refuses a path of 260 characters, unless it has a prefix or a setting lifts the limit. Wine has no
+# such limit, so the hook refuses what Windows would.
 WRITE_AND_READ = r"""
 import os, sys
 import dask.array as da
@@ -28,7 +34,6 @@ for path in sys.argv[1:] * 2:
 """
 
 
-@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has the limit")
 def test_an_image_whose_own_path_fits_is_written_replaced_and_read(tmp_path):
     folder = tmp_path / ("f" * (239 - len(str(tmp_path))))
     folder.mkdir()
@@ -37,3 +42,18 @@ def test_an_image_whose_own_path_fits_is_written_replaced_and_read(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert {path.name for path in folder.iterdir()} == set(names)
+
+
+def test_a_file_that_another_program_has_open_for_a_moment_is_replaced(tmp_path, monkeypatch):
+    write_csv(tmp_path / "t.csv", {"n": [1]})
+    with (tmp_path / "t.csv").open("rb") as scanner:
+        monkeypatch.setattr(time, "sleep", lambda seconds: scanner.close())
+        write_csv(tmp_path / "t.csv", {"n": [2]})
+    assert (tmp_path / "t.csv").read_text("utf-8-sig").split() == ["n", "2"]
+
+
+def test_a_file_that_stays_open_is_kept_and_the_error_says_why(tmp_path):
+    write_csv(tmp_path / "t.csv", {"n": [1]})
+    with (tmp_path / "t.csv").open("rb"), pytest.raises(PermissionError, match="open in another program"):
+        write_csv(tmp_path / "t.csv", {"n": [2]})
+    assert [path.read_text("utf-8-sig").split() for path in tmp_path.iterdir()] == [["n", "1"]]
