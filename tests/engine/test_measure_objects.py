@@ -9,7 +9,7 @@ from skimage.segmentation import expand_labels
 
 from napari_fcm.engine import find_spots, grow_objects, length_power, measure_objects, object_class
 from napari_fcm.engine.analysis import tiles
-from napari_fcm.engine.analysis.measure import tally
+from napari_fcm.engine.analysis.measure import sums
 
 NAMES = {
     "label": "label",
@@ -27,7 +27,7 @@ def wrap(request, monkeypatch):
     if request.param == "whole":
         return np.asarray
     monkeypatch.setattr(tiles, "TILE_PIXELS", 2048)
-    monkeypatch.setattr(tally, "_BATCH", 3)
+    monkeypatch.setattr(sums, "_BATCH", 3)
     return lambda array: da.from_array(array, chunks=23)
 
 
@@ -79,7 +79,7 @@ def test_only_the_table_grows_with_a_lazy_frame(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     y, x = np.ogrid[:1024, :1024]
     dots = da.from_array((y % 4 == 1) & (x % 4 == 1), chunks=256)
-    objects = tiles.settled((dots * (y * 1024 + x).astype(np.int32))[None])[0]
+    objects = tiles.materialised((dots * (y * 1024 + x).astype(np.int32))[None])[0]
     measure_objects(objects[:300, :300])
     tracemalloc.start()
     try:

@@ -87,7 +87,8 @@ def test_specks_and_pinholes_make_no_objects():
     assert_found(objects, truth)
     assert not split_objects(mask, fill_holes=False)[~mask].any()
     assert np.array_equal(split_objects(mask, min_size=0, fill_holes=False) > 0, mask)
-    assert not split_objects(mask, min_size=5000).any()
+    with pytest.warns(SegmentationWarning, match="the filters removed every object"):
+        assert not split_objects(mask, min_size=5000).any()
 
 
 def test_nucleoli_do_not_split_a_nucleus():
@@ -260,7 +261,7 @@ def test_tiles_are_joined_across_their_seams(shape, monkeypatch, tmp_path):
     gc.collect()
     assert isinstance(lazy, da.Array) and np.array_equal(lazy.compute(), tiled) and any(tmp_path.iterdir())
     view = lazy.T[None]
-    assert tiles.settled(view) is view  # It is not stored a second time.
+    assert tiles.materialised(view) is view  # It is not stored a second time.
     del lazy, view
     gc.collect()
     assert not any(tmp_path.iterdir())

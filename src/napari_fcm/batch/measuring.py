@@ -25,7 +25,7 @@ from .reading import Reading, labels_on, size_notes
 from .records import read_records
 from .selection import Selection
 from .specimen import Specimen
-from .steps import class_table, find_objects, object_table
+from .steps import class_table, find_objects, object_table, removed_in_words
 from .summary import Say
 
 # What this program, Cellpose, BIDS and people add to an image's name.
@@ -152,9 +152,13 @@ class Survey:
             values = engine.measure_classes(labels, axes=grid.label_axes)["label"].tolist()
             if not settings.objects["classes"] and len(set(values)) == 1:  # A binary mask.
                 settings = replace(settings, objects={**settings.objects, "classes": values[:1]})
-            objects = find_objects(specimen, labels, settings, warn=warn)[0]
-            table = object_table(specimen, objects, settings, labels=labels)
-            write_objects(objects, table, grid, exports)
+            found = find_objects(specimen, labels, settings)
+            table = found.table
+            for note in found.warnings:
+                warn(note)
+            if removed := removed_in_words(found.removed):
+                say("info", f"{source.name}: removed {removed}")
+            write_objects(found.labels, table, grid, exports)
         return Part(about, columns, {name: column.tolist() for name, column in table.items()}, {})
 
     def _item(self, source: Source, items: Sequence[Item]) -> Item:

@@ -13,6 +13,11 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..engine._compute.progress import reporting
+from ..engine.analysis.frames import Frames
+from ..engine.analysis.objects import filters
+from ..engine.analysis.objects.polarity import Vote
+from ..engine.analysis.objects.splitting import split_frames
 from ..engine.parameters import suggest
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
@@ -23,7 +28,10 @@ Table = dict[str, np.ndarray]
 
 #: What else can be measured around objects, and the option that names its channel.
 REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
+#: The parameters of `segment` that also guide the objects.
+HINTS = ("find", "diameter")
 _POWERS = {"length": "", "area": "²", "volume": "³"}
+_NO_VOTE = Vote(None, 0.0)
 
 # Callers show `result.warnings` beside the image's name. `catch_warnings` would not be safe among threads.
 warnings.filterwarnings("ignore", category=engine.SegmentationWarning, module=re.escape(__name__))
@@ -43,6 +51,8 @@ class Analysis:
         The columns of ``"measurements"``, ``"images"`` and, if there are objects, ``"objects"``.
     warnings : list of str
         Doubts about the objects. Those about the classes are the result's.
+    vote : Vote
+        The image's own choice of the objects' class, and its clarity, whichever class was split.
     """
 
     result: Any
@@ -50,6 +60,43 @@ class Analysis:
     object_classes: list[int]
     tables: dict[str, Table]
     warnings: list[str]
+    vote: Vote = _NO_VOTE
+
+    @property
+    def clarity(self) -> float:
+        """How clear the image's own choice of the objects' class is, from 0 to 1."""
+        return self.vote.clarity
+
+
+@dataclass(frozen=True, eq=False)
+class FoundObjects:
+    """What `find_objects` returns.
+
+    Attributes
+    ----------
+    labels : array
+        The objects that the filters kept.
+    classes, vote, warnings
+        As in `Analysis`.
+    table : dict
+        A row for each object.
+    removed : dict
+        Columns such as ``removed_specks``: how many objects each filter removed from each frame.
+    regions : dict
+        The ``"cells"`` and ``"spots"`` that were measured, if they were asked for.
+    removed_labels : dict
+        Then also the ``"objects"`` and ``"cells"`` that were filtered out, which `object_table` needs in
+        order to measure the others again.
+    """
+
+    labels: Any
+    classes: list[int]
+    vote: Vote
+    warnings: list[str]
+    table: Table
+    removed: Table
+    regions: dict[str, np.ndarray]
+    removed_labels: dict[str, np.ndarray]
 
 
 def analyse(specimen: Specimen, settings: Settings, progress: Progress = None) -> Analysis:
@@ -91,18 +138,20 @@ def quantify(
     labels: Any,
     shares: Any = None,
     progress: Progress = None,
+    object_class: int | None = None,
 ) -> Analysis:
-    """The steps after `classify`. `labels` and `shares` are the result's, or stored copies of them."""
+    """The steps after `classify`. `labels` and `shares` are the result's, or stored copies of them.
+
+    `object_class` is as for `find_objects`.
+    """
     names = class_names(result)
     tables = {"measurements": class_table(specimen.named(settings), labels, shares, names)}
-    objects, classes, notes = None, list[int](), list[str]()
-    if settings.objects is not None:
-        objects, classes = find_objects(
-            specimen, labels, settings, part(progress, 0, 0.5), names, notes.append
-        )
-        tables["objects"] = object_table(specimen, objects, settings, part(progress, 0.5, 1), labels, names)
-    tables["images"] = image_table(specimen, tables.get("objects"), [names[each] for each in classes])
-    return Analysis(result, objects, classes, tables, notes)
+    if settings.objects is None:
+        return Analysis(result, None, [], tables | {"images": image_table(specimen, None)}, [])
+    found = find_objects(specimen, labels, settings, progress, names, object_class)
+    images = image_table(specimen, found.table, [names[each] for each in found.classes]) | found.removed
+    tables |= {"objects": found.table, "images": images}
+    return Analysis(result, found.labels, found.classes, tables, found.warnings, found.vote)
 
 
 def class_names(result: Any) -> dict[int, str]:
@@ -115,29 +164,71 @@ def are_named(names: Mapping[int, str]) -> bool:
     return any(name != f"class {number}" for number, name in names.items())
 
 
+def object_vote(
+    specimen: Specimen, labels: Any, settings: Settings, names: Mapping[int, str] | None = None
+) -> Vote:
+    """The class that this image takes for its objects, and how clear that is, from 0 to 1.
+
+    The clarity is 1 if the settings, the hint ``find`` or the classes' names decide.
+    """
+    if classes := _chosen_classes(settings, names):
+        return Vote(classes[0], 1.0)
+    labels = in_chunks(labels, specimen.label_axes)
+    return engine.vote_object_class(labels, axes=specimen.label_axes, find=settings.parameters.get("find"))
+
+
 def find_objects(
     specimen: Specimen,
     labels: Any,
     settings: Settings,
     progress: Progress = None,
     names: Mapping[int, str] | None = None,
-    warn: Callable[[str], object] | None = None,
-) -> tuple[Any, list[int]]:
-    """Split the chosen classes into objects. Returns the objects, and the classes' numbers."""
+    object_class: int | None = None,
+    to_edit: bool = False,
+) -> FoundObjects:
+    """Split the chosen classes into objects, measure all of them, and only then apply the filters.
+
+    `object_class` is the experiment's decision, which overrules the image's own vote but not the settings: 1
+    for the darkest class, and any other number for the brightest. With `to_edit`, objects in memory come with
+    their `regions` and `removed_labels`.
+    """
     options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
+    limits = filters.Limits(*(options[name] for name in filters.Limits._fields)).checked("split_objects")
     chosen, labels = _for_tiles(specimen).segmented(settings), in_chunks(labels, specimen.label_axes)
-    if names is None and settings.model is not None:
-        names = class_names(settings.model)
-    del options["classes"]
-    if not (classes := _chosen_classes(settings, names)):
-        found = engine.object_class(labels, axes=specimen.label_axes)
-        classes = [] if found is None else [found]
-    mask = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
+    vote = used = object_vote(specimen, labels, settings, names)
+    if object_class not in (None, vote.object_class) and not settings.parameters.get("find"):
+        side = "dark" if object_class == min(names or [1]) else "bright"
+        used = engine.vote_object_class(labels, axes=specimen.label_axes, find=side)
+    classes = _chosen_classes(settings, names) or ([] if used.object_class is None else [used.object_class])
+    foreground = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
     spacing = _window_spacing(specimen, settings)
-    objects = engine.split_objects(
-        mask, chosen.data, axes=chosen.axes, spacing=spacing, progress=progress, warn=warn, **options
-    )
-    return objects, classes
+    frames = Frames(foreground, chosen.data, chosen.axes, spacing, "mask", chosen.mask)
+    with reporting(part(progress, 0, 0.5)):
+        split = split_frames(
+            frames, limits, options["neck"], options["fill_holes"], options["border_axes"], specks_only=True
+        )
+    to_edit &= isinstance(split.objects, np.ndarray)
+    with reporting(part(progress, 0.5, 0.5)):
+        regions = _regions(specimen.named(settings), split.objects, settings) if to_edit else {}
+    table = object_table(specimen, split.objects, settings, part(progress, 0.5, 1), labels, names, regions)
+    notes, removed_labels = list(split.warnings), {}
+    chosen_by = {"axes": specimen.label_axes, **limits._asdict()}
+    with reporting(part(progress, 1, 1)):
+        kept = engine.filter_objects(split.objects, table, warn=notes.append, **chosen_by)
+    if to_edit and kept.objects is not split.objects:
+        removed_labels["objects"] = split.objects * (kept.objects == 0)
+        if (cells := regions.get("cells")) is not None:
+            regions["cells"] = engine.filter_objects(
+                cells, table, warn=lambda note: None, **chosen_by
+            ).objects
+            removed_labels["cells"] = cells * (regions["cells"] == 0)
+    removed = {f"removed_{name}": n + kept.removed.get(name, 0) for name, n in split.removed.items()}
+    return FoundObjects(kept.objects, classes, vote, notes, kept.table, removed, regions, removed_labels)
+
+
+def removed_in_words(images: Mapping[str, Any]) -> str:
+    """Such as "5 as specks, 3 at the border", from the ``removed_`` columns. It is empty if all are 0."""
+    return filters.removed_in_words({name: images.get(f"removed_{name}", 0) for name in filters.FILTERS})
 
 
 def class_numbers(wanted: Sequence[int | str], names: Mapping[int, str] | None) -> list[int]:
@@ -175,11 +266,21 @@ def object_table(
     labels: Any = None,
     names: Mapping[int, str] | None = None,
     regions: Mapping[str, Any] = {},
+    removed_labels: Mapping[str, np.ndarray] = {},
 ) -> Table:
     """A row for each object. Where classes were joined, `labels` tell each object's own.
 
     `regions` are the ``"cells"`` and ``"spots"`` of the settings' channels, if they have been found already.
+    `removed_labels`, from `find_objects`, have no rows, but keep their share of the rings and cells.
     """
+    if removed_labels:
+        own = {**regions, "objects": objects}
+        highest = max(int(array.max()) for array in own.values())
+        for kind in own.keys() & removed_labels.keys():
+            others = np.where(removed_labels[kind], removed_labels[kind] + highest, 0)
+            own[kind] = np.where(own[kind], own[kind], others)
+        table = object_table(specimen, own.pop("objects"), settings, progress, labels, names, own)
+        return {name: column[table["label"] <= highest] for name, column in table.items()}
     specimen, options = _for_tiles(specimen).named(settings), dict(settings.measurements)
     objects, labels = (in_chunks(array, specimen.label_axes) for array in (objects, labels))
     for kind, region in regions.items():
@@ -188,11 +289,11 @@ def object_table(
         if name.endswith("_channel") and channel is not None:
             number = specimen.channel_number(channel)
             options[name] = specimen.channel_names[number] if specimen.channel_names else str(number)
+    options["border_axes"] = (settings.objects or {}).get("border_axes", filters.BORDER_AXES.default)
     table = engine.measure_objects(
-        objects, specimen.data, progress=progress, **_description(specimen), **options
+        objects, specimen.data, mask=specimen.mask, progress=progress, **_description(specimen), **options
     )
-    if names is None and settings.model is not None:
-        names = class_names(settings.model)
+    names = _known_names(settings, names)
     if labels is not None and len(classes := _chosen_classes(settings, names)) > 1:
         commonest = _commonest_class(specimen, objects, labels, classes)
         table = _inserted(table, "label", "class", [(names or {}).get(k, f"class {k}") for k in commonest])
@@ -217,6 +318,25 @@ def part(progress: Progress, start: float, stop: float) -> Progress:
     return None if progress is None else lambda fraction: progress(start + fraction * (stop - start))
 
 
+def _regions(specimen: Specimen, objects: np.ndarray, settings: Settings) -> dict[str, np.ndarray]:
+    """The cells and spots that the settings ask for, as labels."""
+    options, regions = Settings(measurements=settings.measurements).checked().measurements, {}
+    for kind, option in REGIONS.items():
+        if options[option] is not None:
+            stain = specimen.segmented(Settings(channels=[options[option]]))
+            geometry: dict[str, Any] = {"mask": stain.mask, "axes": stain.axes, "spacing": stain.spacing}
+            if kind == "cells":
+                labels = engine.grow_objects(objects, stain.data, **geometry)
+            else:
+                labels = engine.find_spots(stain.data, spot_size=options["spot_size"], **geometry)
+            regions[kind] = np.asarray(labels)
+    return regions
+
+
+def _known_names(settings: Settings, names: Mapping[int, str] | None) -> Mapping[int, str] | None:
+    return class_names(settings.model) if names is None and settings.model is not None else names
+
+
 def _for_tiles(specimen: Specimen) -> Specimen:
     return replace(specimen, data=in_chunks(specimen.data, specimen.axes))
 
@@ -238,6 +358,7 @@ def _description(specimen: Specimen) -> dict[str, Any]:
 
 def _chosen_classes(settings: Settings, names: Mapping[int, str] | None) -> list[int]:
     """The objects' classes, as far as the settings or the classes' names say. Otherwise the image must."""
+    names = _known_names(settings, names)
     if wanted := (settings.objects or {}).get("classes"):
         return class_numbers(wanted, names)
     others = [number for number, name in (names or {}).items() if name.casefold() != "background"]
@@ -247,7 +368,9 @@ def _chosen_classes(settings: Settings, names: Mapping[int, str] | None) -> list
 def _commonest_class(specimen: Specimen, objects: Any, labels: Any, classes: list[int]) -> list[int]:
     """For each object, the one of `classes` that most of its pixels have."""
     members = np.stack([labels == number for number in classes]).astype(np.uint8)
-    table = engine.measure_objects(objects, members, axes="C" + specimen.label_axes, shape=False)
+    table = engine.measure_objects(
+        objects, members, mask=specimen.mask, axes="C" + specimen.label_axes, shape=False
+    )
     votes = [table[f"sum_intensity_{index}"] for index in range(len(classes))]
     return [classes[index] for index in np.argmax(votes, axis=0)]
 

@@ -6,10 +6,12 @@ from .analysis.memberships import membership_curves as membership_curves
 from .analysis.memberships import uncertainty as uncertainty
 from .analysis.metrics import disagreement as disagreement
 from .analysis.metrics import evaluate as evaluate
+from .analysis.objects import filter_objects as filter_objects
 from .analysis.objects import find_spots as find_spots
 from .analysis.objects import grow_objects as grow_objects
 from .analysis.objects import object_class as object_class
 from .analysis.objects import split_objects as split_objects
+from .analysis.objects import vote_object_class as vote_object_class
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
 from .analysis.sweep import noise_sweep as noise_sweep
 from .canvas import Canvas as Canvas

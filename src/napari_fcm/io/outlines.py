@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine._compute.progress import report
-from ..engine.analysis.census import whole_objects
 from ..engine.analysis.frames import Frames
+from ..engine.analysis.label_tiles import whole_objects
 from ..engine.analysis.tracing import trace
 from .atomic import PathLike, atomic
 

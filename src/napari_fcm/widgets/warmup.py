@@ -112,8 +112,7 @@ def _objects() -> None:
         specimen, settings = Specimen(image, axes), Settings(objects={}).checked()
         labels = np.uint8(1) + ((image[..., 0] if "S" in axes else image) > 110)
         class_table(specimen, labels)
-        objects = find_objects(specimen, labels, settings)[0]
-        object_table(specimen, objects, settings)
+        objects = find_objects(specimen, labels, settings).labels
         object_table(specimen, objects.astype(np.uint16), settings)  # As they come back from their layer.
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, labels_layout
 from .._compute.progress import stage
+from .tiles import rechunked, tile_shape
 
 
 class Frames:
@@ -23,7 +24,13 @@ class Frames:
     """
 
     def __init__(
-        self, labels: Any, image: Any, axes: str | None, spacing: Sequence[float] | None, name: str = "labels"
+        self,
+        labels: Any,
+        image: Any,
+        axes: str | None,
+        spacing: Sequence[float] | None,
+        name: str = "labels",
+        mask: Any = None,
     ) -> None:
         self._named = labels if image is None or not hasattr(image, "dims") else image
         axes, spacing = described(self._named, axes, spacing)
@@ -33,6 +40,9 @@ class Frames:
         self.labels = layout.label_frames(labels)
         self.image = None if image is None else layout.frames(image)
         self.spacing = np.array(layout.volume_spacing(spacing))
+        self._mask = None
+        if mask is not None:
+            self._mask = layout.mask_frames(as_array(aligned(mask, self._named, "mask"), "mask"))
 
     def __len__(self) -> int:
         return math.prod(self.layout.series_shape)
@@ -42,6 +52,10 @@ class Frames:
         for number, frame in enumerate(np.ndindex(self.layout.series_shape)):
             with stage(number / len(self), (number + 1) / len(self)):
                 yield frame
+
+    def mask(self, frame: tuple[int, ...]) -> Any:
+        """The (Z, Y, X) mask of a frame, ready to be read in tiles, or None."""
+        return None if self._mask is None else rechunked(self._mask[frame], tile_shape(self.labels))
 
     def beside(self, labels: Any, name: str) -> Any:
         """Other labels of the same shape, as frames."""

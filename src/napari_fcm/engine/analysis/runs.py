@@ -70,14 +70,13 @@ class Runs(NamedTuple):
         return Runs(self.labels[kept], np.append(0, counts[kept].cumsum()), self.spans[kept.repeat(counts)])
 
 
-def on_border(runs: Runs, shape: tuple[int, ...]) -> np.ndarray:
-    """Which objects touch the edge of a frame, along an axis that is longer than 1."""
-    z, y, first, stop = runs.spans.T
-    touches = np.zeros(len(z), bool)
-    for low, high, length in zip((z, y, first), (z + 1, y + 1, stop), shape, strict=True):
-        if length > 1:
-            touches |= (low == 0) | (high == length)
-    return np.logical_or.reduceat(touches, runs.starts[:-1])
+def at_edges(runs: Runs, shape: tuple[int, ...]) -> np.ndarray:
+    """For each object and each of Z, Y and X, whether it touches an end of the frame along that axis.
+
+    An axis of length 1 has no ends.
+    """
+    touches = (runs.spans[:, :3] == 0) | (runs.spans[:, [0, 1, 3]] + (1, 1, 0) == shape)
+    return np.logical_or.reduceat(touches, runs.starts[:-1]) & (np.array(shape) > 1)
 
 
 def paint(canvas: np.ndarray, runs: Runs, values: Any) -> np.ndarray:

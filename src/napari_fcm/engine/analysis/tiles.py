@@ -4,23 +4,22 @@ Tiles are read one at a time on each core. A dask graph of overlapping blocks wo
 """
 
 import math
-import os
-import shutil
-import tempfile
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._arrays.axes import Layout
 from .._arrays.geometry import Box, grow, tile_boxes
-from .._arrays.inputs import is_lazy
+from .._arrays.inputs import inside_mask, is_lazy
 from .._compute.progress import report
 from .._compute.threads import map_threads, thread_count
 from .._run.memory import available_bytes
+from ..temporary import in_temporary_folder
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -101,6 +100,20 @@ def has_pieces(frame: Any, count: int) -> bool:
     return any(ndimage.label(read(frame, box) != 0, np.ones((3, 3, 3)))[1] >= count for box in tiles(frame))
 
 
+def value_range(frame: Any, mask: Any = None) -> tuple[float, float]:
+    """The least and the greatest finite value of a (Z, Y, X) frame within a mask. With none, (inf, -inf)."""
+
+    def of_tile(box: Box) -> tuple[float, float]:
+        values = read(frame, box) if mask is None else read(frame, box)[inside_mask(read(mask, box))]
+        if values.dtype.kind == "f":
+            values = values[np.isfinite(values)]
+        return (float(values.min()), float(values.max())) if values.size else (math.inf, -math.inf)
+
+    n_bytes = working_bytes(tile_shape(frame), (0, 0, 0), frame.shape)
+    lows, highs = zip(*map_tiles(of_tile, tiles(frame), n_bytes), strict=True)
+    return min(lows), max(highs)
+
+
 def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool) -> Any:
     """Zeros of shape (..., Z, Y, X), in which tiles can be written side by side.
 
@@ -108,19 +121,12 @@ def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool
     """
     if not lazy or math.prod(shape) <= TILE_PIXELS:
         return np.zeros(shape, dtype)
-    import dask
     import zarr
 
-    folder = tempfile.mkdtemp(prefix="napari-fcm-", dir=dask.config.get("temporary-directory", None))
     chunks = (1,) * (len(shape) - 3) + halved(tile, _STORED_PIXELS)
-    array = zarr.create_array(folder, shape=shape, dtype=dtype, chunks=chunks, fill_value=0)
-    weakref.finalize(array, _remove, folder, os.getpid())
-    return array
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # A forked worker must leave it to its parent.
-        shutil.rmtree(folder, ignore_errors=True)
+    return in_temporary_folder(
+        partial(zarr.create_array, shape=shape, dtype=dtype, chunks=chunks, fill_value=0)
+    )
 
 
 def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) -> Any:
@@ -148,7 +154,7 @@ def apply_tiled(
     """
     shape, tile = arrays[0].shape[-3:], tile_shape(arrays[0])
     out = output(shape, dtype, tile, is_lazy(arrays[0]))
-    arrays = [readable(array, tile, margin) for array in arrays]
+    arrays = [rechunked(array, tile, margin) for array in arrays]
 
     def fill(box: Box) -> None:
         window, core = grow(box, tuple(margin), shape)
@@ -158,19 +164,26 @@ def apply_tiled(
     return as_lazy(out, tile) if is_lazy(out) else out
 
 
-def settled(array: Any) -> Any:
+def materialised(array: Any) -> Any:
     """A (Z, Y, X) array that is cheap to read in any box. A lazy one may be the end of a long computation."""
-    array = readable(array, tile_shape(array))
+    array = rechunked(array, tile_shape(array))
     if not is_lazy(array) or _is_stored(array):
         return array
     return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype)
+
+
+def within(labels: Any, mask: Any) -> Any:
+    """(Z, Y, X) labels, set to 0 outside the mask if there is one, and cheap to read in any box."""
+    if mask is None:
+        return materialised(labels)
+    return apply_tiled(lambda own, inside: own * inside_mask(inside), [labels, mask], (0, 0, 0), labels.dtype)
 
 
 def _is_stored(array: Any) -> bool:
     return all(name.startswith(_VIEWS) for name in array.dask.layers)
 
 
-def readable(array: Any, tile: tuple[int, ...], margin: Sequence[int] = (0, 0, 0)) -> Any:
+def rechunked(array: Any, tile: tuple[int, ...], margin: Sequence[int] = (0, 0, 0)) -> Any:
     """A (..., Z, Y, X) array to read in such tiles: a copy, if each would decode far more than it needs.
 
     A stack that is stored plane by plane would be decoded once for each tile that a plane crosses.

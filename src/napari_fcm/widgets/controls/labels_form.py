@@ -63,6 +63,8 @@ class LabelledLayers:
             specimen = Specimen(None, grid.label_axes, grid.spacing, times=grid.times, unit=grid.length_unit)
         else:
             specimen = self.subject.specimen(progress)
+        if origin and origin.recipe:
+            specimen = replace(specimen, mask=origin.recipe.mask)
         intact = origin is not None and origin.result is not None and origin.describes(self.labels.data)
         # A copy, so that memberships built for one table do not stay in memory with the layer.
         result = (

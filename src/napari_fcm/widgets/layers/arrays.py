@@ -1,8 +1,6 @@
 """Layers' data as the engine's arrays, and back. The functions that take `progress` belong in a job."""
 
 import math
-import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +11,7 @@ from napari.layers import Layer, Shapes
 
 from ...engine._compute.progress import reporting
 from ...engine._compute.watch import watched
+from ...engine.temporary import in_temporary_folder
 from ...io import lazy
 from ..jobs import Progress
 from .file_info import Provenance, conversion, full_resolution, grid_shape, provenance_of
@@ -72,9 +71,7 @@ def store(data: Any, progress: Progress, *, pyramid: bool = False) -> Any:
     """
     import zarr
 
-    folder = tempfile.mkdtemp(prefix="napari-fcm-")
-    disk = zarr.storage.LocalStore(folder)
-    weakref.finalize(disk, shutil.rmtree, folder, ignore_errors=True)
+    disk = in_temporary_folder(zarr.storage.LocalStore)
     chunks = (*[1] * (data.ndim - 2), *(min(size, _TILE) for size in data.chunksize[-2:]))
     finest = zarr.create_array(disk, name="0", shape=data.shape, chunks=chunks, dtype=data.dtype)
     with reporting(progress):

@@ -8,8 +8,6 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from ... import engine
-from ...batch import Specimen
 from ...batch.steps import REGIONS
 from ...io import Settings
 from .arrays import over_channels
@@ -55,21 +53,6 @@ def as_features(columns: Mapping[str, Any]) -> dict[str, Any]:
 def as_layer_data(objects: np.ndarray, grid: LayerGrid) -> np.ndarray:
     """In 16 bits, if that leaves room to paint. To colour wider labels, napari compiles on the GUI thread."""
     return over_channels(objects.astype(np.uint16) if objects.max() < 2**15 else objects, grid)
-
-
-def measured_regions(specimen: Specimen, objects: np.ndarray, settings: Settings) -> dict[str, np.ndarray]:
-    """The cells and spots that the measurements are made in, to check by eye. This belongs in a job."""
-    options, regions = settings.measurements, {}
-    for kind, option in REGIONS.items():
-        if options[option] is not None:
-            stain = specimen.segmented(Settings(channels=[options[option]]))
-            geometry: dict[str, Any] = {"axes": stain.axes, "spacing": stain.spacing}
-            if kind == "cells":
-                labels = engine.grow_objects(objects, stain.data, **geometry)
-            else:
-                labels = engine.find_spots(stain.data, spot_size=options["spot_size"], **geometry)
-            regions[kind] = np.asarray(labels)
-    return regions
 
 
 def region_output(kind: str, labels: np.ndarray, settings: Settings, grid: LayerGrid) -> Output:

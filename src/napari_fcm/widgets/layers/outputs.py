@@ -52,6 +52,8 @@ class Recipe(NamedTuple):
         The suffixes of the image's files, if they have BIDS names.
     reading : Reading
         What the user has said of the image in place of its file.
+    mask : array, optional
+        The mask of the run, outside which nothing is measured.
     """
 
     settings: Settings
@@ -62,6 +64,7 @@ class Recipe(NamedTuple):
     loaded: Settings | None = None
     bids: tuple[str, ...] = ()
     reading: Reading = Reading()
+    mask: Any = None
 
     def with_caveat(self, text: str) -> "Recipe":
         return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))

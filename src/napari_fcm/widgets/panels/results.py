@@ -12,7 +12,7 @@ from ..jobs import Progress
 from ..layers.arrays import over_channels, store
 from ..layers.colours import class_colormap
 from ..layers.outputs import Output, Recipe
-from ..layers.subject import Subject
+from ..layers.subject import Subject, read_mask
 
 #: The optional outputs, with their tooltips.
 EXTRAS = {
@@ -51,6 +51,7 @@ def labels_output(
     style = {"colormap": class_colormap(transparent), "opacity": 0.5}
     named = are_named(class_names(result))
     state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
+    recipe = recipe and recipe._replace(mask=read_mask(subject.mask, subject.grid, progress))
     return Output(kind, "labels", labels, record(subject, result), style, state, result=result, recipe=recipe)
 
 

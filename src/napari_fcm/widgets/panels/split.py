@@ -14,8 +14,8 @@ from napari.layers import Layer
 
 from ... import io
 from ...batch import find_objects, object_table
+from ...batch.steps import HINTS, FoundObjects, removed_in_words
 from ...batch.wording import counted
-from ...engine._compute.progress import reporting
 from ...engine.analysis.measure import MEASURE_PARAMETERS
 from ...engine.analysis.objects import SPLIT_PARAMETERS
 from ..controls.edits import Follower
@@ -23,11 +23,11 @@ from ..controls.fields import ParameterForm
 from ..controls.labels_form import LabelledForm, LabelledLayers
 from ..controls.panel import Fold, Panel, ask_path, column, row
 from ..controls.table import ResultsTable
-from ..jobs import Progress, Work, part
+from ..jobs import Progress, Work
 from ..layers.arrays import Pixels, load_if_small, over_channels, store
 from ..layers.channels import bids_suffixes, pattern_for
 from ..layers.grid import LayerGrid
-from ..layers.objects import Features, as_features, as_layer_data, go_to, measured_regions, region_output
+from ..layers.objects import Features, as_features, as_layer_data, go_to, region_output
 from ..layers.outputs import RECORD, Output, Publisher, Recipe, latest, published
 from ..layers.workflows import SETTINGS_FILES, recipe_of, saving
 from ..warmup import await_kernels
@@ -46,6 +46,7 @@ class _Shown:
     features: Features
     chosen: LabelledLayers
     settings: io.Settings
+    found: FoundObjects | None = None
 
 
 class SplitObjects(Panel):
@@ -127,7 +128,10 @@ class SplitObjects(Panel):
         if all(each.isdecimal() for word in words for each in word.split()):
             words = " ".join(words).split()
         classes = [int(word) if word.isdecimal() else word for word in words if word]
+        recipe = recipe_of(chosen.grid.layer)
+        segmented = recipe.settings.parameters if recipe else {}
         return io.Settings(
+            {name: segmented[name] for name in HINTS if name in segmented},
             channels=chosen.subject.picked if chosen.subject else (),
             objects={"classes": classes or None, **self.parameters.values()},
             measurements=self.measurements.values(),
@@ -165,27 +169,19 @@ class SplitObjects(Panel):
             await_kernels(progress, self.kernels)
             labels, specimen, result = chosen.read(progress)
             names = chosen.names_in(labels, result)
-            notes: list[str] = []
-            objects, classes = find_objects(
-                specimen, labels, settings, part(progress, 0, 2), names, notes.append
-            )
-            levels = None
-            if not isinstance(objects, np.ndarray):
-                levels = store(over_channels(objects, grid), progress, pyramid=bool(chosen.labels.levels))
-                objects = replace(
-                    chosen.labels, data=levels[0] if isinstance(levels, list) else levels
-                ).labels(grid)
-            regions = {}
-            if levels is None:
-                levels = as_layer_data(objects, grid)
-                with reporting(lambda fraction: progress(0.5)):
-                    regions = measured_regions(specimen, objects, settings)
-            columns = object_table(specimen, objects, settings, part(progress, 1, 2), labels, names, regions)
+            found = find_objects(specimen, labels, settings, progress, names, to_edit=True)
+            classes, columns = found.classes, found.table
+            if isinstance(found.labels, np.ndarray):
+                levels = as_layer_data(found.labels, grid)
+            else:
+                levels = store(
+                    over_channels(found.labels, grid), progress, pyramid=bool(chosen.labels.levels)
+                )
             options = dict(settings.objects or {}) | {"axes": specimen.axes, "spacing": grid.spacing}
             record = {"classes": classes, "parameters": options, "unit": grid.unit}
             features = {"features": as_features(columns)}
             yield lambda: self.follower.follow(None)
-            for kind, region in regions.items():
+            for kind, region in found.regions.items():
                 yield publish(region_output(kind, region, settings, grid))
             if chosen.names:  # Segment's classes would tint the image around the objects.
                 yield lambda: setattr(grid.layer, "visible", False)
@@ -193,10 +189,10 @@ class SplitObjects(Panel):
                 Output("objects", "labels", levels, record, {"opacity": 0.7}, features, recipe=recipe)
             )
             yield lambda: self._follow(
-                _Shown(Features(latest(self.viewer, grid.layer, "objects"), columns), chosen, settings)
+                _Shown(Features(latest(self.viewer, grid.layer, "objects"), columns), chosen, settings, found)
             )
             yield lambda: self.table.display_measurements(columns, grid)
-            yield lambda: self.status.say("\n".join([_summary(columns, classes, names), *notes]))
+            yield lambda: self.status.say("\n".join([_summary(columns, found, names), *found.warnings]))
 
         return work
 
@@ -216,10 +212,11 @@ class SplitObjects(Panel):
             objects = load_if_small(edited.labels(chosen.grid), progress)
             classes = None if shown.features.layer is chosen.grid.layer else labels
             names = None if classes is None else chosen.names_in(labels, result)
-            columns = object_table(specimen, objects, shown.settings, progress, classes, names)
+            removed = shown.found.removed_labels if shown.found else {}
+            columns = object_table(specimen, objects, shown.settings, progress, classes, names, {}, removed)
             yield lambda: shown.features.update(columns)
             yield lambda: self.table.display_measurements(columns, chosen.grid, keep_view=True)
-            yield lambda: self.status.say(_summary(columns))
+            yield lambda: self.status.say(_summary(columns, shown.found, names))
 
         return work
 
@@ -283,10 +280,9 @@ class SplitObjects(Panel):
             self.open_beside("Batch").source.suggest(self._layer())
 
 
-def _summary(
-    columns: Mapping[str, Any], classes: list[int] | None = None, names: Mapping[int, str] | None = None
-) -> str:
-    if classes == []:
+def _summary(columns: Mapping[str, Any], found: FoundObjects | None, names: Mapping[int, str] | None) -> str:
+    classes = found.classes if found else None
+    if classes == [] and not len(columns["label"]):
         return "0 objects: the labels hold nothing but background."
     count = len(columns["label"])
     cut, named = int(np.count_nonzero(columns["on_border"])), ""
@@ -295,4 +291,6 @@ def _summary(
         named = ": " + ", ".join(f"{n} {kind} ({n / count:.1%})" for kind, n in kinds)
     elif classes:
         named = " of " + " and ".join((names or {}).get(number, f"class {number}") for number in classes)
-    return f"{counted(count, 'object')}{named}; {counted(cut, 'touches', 'touch')} the border."
+    summary = f"{counted(count, 'object')}{named}; {counted(cut, 'touches', 'touch')} the border."
+    removed = removed_in_words(found.removed) if found else ""
+    return f"{summary} Removed: {removed}." if removed else summary

@@ -7,15 +7,17 @@ import numpy as np
 
 from ..._compute.progress import reporting
 from ...parameters import Parameter, check_parameters
+from ..border import axis_flags
 from ..frames import Frames
+from ..objects.filters import BORDER_AXES
 from ..objects.growing import expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
-from ..tiles import apply_tiled, has_pieces, readable, settled, tile_shape
+from ..tiles import apply_tiled, has_pieces, rechunked, tile_shape, within
 from .columns import Columns, channel_number, channel_suffixes, check_times, frame_columns
 
 if TYPE_CHECKING:
     from ..metrics.contingency import Contingency
-    from .tally import Tally
+    from .sums import ObjectSums
 
 MEASURE_PARAMETERS = (
     Parameter("shape", bool, True, "Measure the perimeter or surface, axes, eccentricity and solidity."),
@@ -38,6 +40,7 @@ def measure_objects(
     objects: Any,
     image: Any = None,
     *,
+    mask: Any = None,
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     channel_names: Sequence[str] | None = None,
@@ -49,6 +52,7 @@ def measure_objects(
     spot_size: float = SPOT_SIZE.default,
     cells: Any = None,
     spots: Any = None,
+    border_axes: str = BORDER_AXES.default,
     progress: Callable[[float], object] | None = None,
 ) -> Columns:
     """Measure each object in each frame. Label 0 is the background.
@@ -59,6 +63,8 @@ def measure_objects(
         As from `split_objects`. NumPy, dask or zarr; lazy arrays are read tile by tile.
     image : array, optional
         With every channel that is to be measured. NaN and infinite values are left out.
+    mask : array, optional
+        As in `segment`. No object, ring, cell, spot or background has a pixel where it is 0.
     axes, spacing : optional
         The image's, as in `segment`.
     channel_names : sequence of str, optional
@@ -78,6 +84,8 @@ def measure_objects(
     cells, spots : array of int, optional
         Labels made elsewhere, in place of those channels. A cell has the number of its object, and
         includes it even if `cells` holds only the cytoplasm.
+    border_axes : str
+        The axes along which an edge counts for ``on_border``. With ``"YX"``, the ends of a stack do not.
     progress : callable, optional
         Called with the fraction done. It may raise to cancel.
 
@@ -89,13 +97,13 @@ def measure_objects(
         - ``frame``, ``time``, ``label``, ``pixels``, and ``area`` or ``volume``, as in `measure_classes`;
         - ``diameter``, of the disc or ball of that size;
         - ``centroid_z``, ``centroid_y`` and ``centroid_x``, from the first pixel's centre;
-        - ``on_border``, whether the edge of the image cuts the object;
+        - ``on_border``, whether the edge of the image or of the mask cuts the object;
         - ``mean_intensity``, ``sum_intensity``, ``max_intensity``, ``std_intensity``, and ``net_intensity``,
           the mean less the median outside all objects, rings and cells;
         - ``perimeter`` or ``surface``, ``axis_major_length``, ``axis_minor_length``, ``eccentricity`` (in
           2-D) and ``solidity``, as in scikit-image;
-        - ``ring_area`` or ``ring_volume``, ``ring_mean_intensity`` and ``ring_sum_intensity``; the same with
-          ``cell_``, for the whole cell with its object;
+        - ``ring_area`` or ``ring_volume``, ``ring_mean_intensity``, ``ring_sum_intensity`` and
+          ``ring_on_border``; the same with ``cell_``, for the whole cell with its object;
         - ``spots``, ``ring_spots`` and ``cell_spots``.
 
     See Also
@@ -111,7 +119,8 @@ def measure_objects(
     named = {"cell_channel": cell_channel, "spot_channel": spot_channel}
     options = {"shape": shape, "ring": ring, "spot_size": spot_size}
     check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
-    frames = Frames(objects, image, axes, spacing, "objects")
+    border = axis_flags(BORDER_AXES.check(border_axes))
+    frames = Frames(objects, image, axes, spacing, "objects", mask)
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
     stains = {
         option[:4]: channel_number(channel, suffixes, option)
@@ -124,16 +133,19 @@ def measure_objects(
     tables = []
     with reporting(progress):
         for frame in frames:
-            labels = settled(frames.labels[frame])
-            values = None if frames.image is None else readable(frames.image[frame], tile_shape(labels))
-            extras = {kind: settled(array[frame]) for kind, array in given.items()}
+            inside = frames.mask(frame)
+            labels = within(frames.labels[frame], inside)
+            values = None if frames.image is None else rechunked(frames.image[frame], tile_shape(labels))
+            extras = {kind: within(array[frame], inside) for kind, array in given.items()}
             if "cell" in extras:
                 extras["cell"], extras["cellless"] = _whole_cells(extras["cell"], labels)
             if values is not None and "cell" in stains:
-                extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps)
+                extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps, inside)
             if values is not None and "spot" in stains:
-                extras["peak"] = spot_peaks(values[stains["spot"]], frames.steps, spot_size)
-            tables.append(_measure_frame(frames, labels, values, suffixes, extras, shape, ring))
+                extras["peak"] = spot_peaks(values[stains["spot"]], frames.steps, spot_size, inside)
+            tables.append(
+                _measure_frame(frames, labels, values, inside, border, suffixes, extras, shape, ring)
+            )
     whole = frame_columns([len(table["label"]) for table in tables], moments)
     for name in list(tables[0]):  # A column at a time, so that the table is never held twice.
         whole[name] = np.concatenate([table.pop(name) for table in tables]) if tables[1:] else tables[0][name]
@@ -141,14 +153,22 @@ def measure_objects(
 
 
 def _measure_frame(
-    frames: Frames, labels: Any, image: Any, suffixes: list[str], extras: Columns, shape: bool, ring: int
+    frames: Frames,
+    labels: Any,
+    image: Any,
+    mask: Any,
+    border: np.ndarray,
+    suffixes: list[str],
+    extras: Columns,
+    shape: bool,
+    ring: int,
 ) -> Columns:
-    from .tally import tabulate
+    from .sums import tabulate
 
     regions = {"": labels}
     if ring:
         bounds = [extras["cell"]] if "cell" in extras else []
-        grown = expanded(labels, ring, frames.steps)
+        grown = within(expanded(labels, ring, frames.steps), mask)
         regions["ring_"] = apply_tiled(_ring, [labels, grown, *bounds], (0, 0, 0), labels.dtype)
     if "cell" in extras:
         regions["cell_"] = extras["cell"]
@@ -160,37 +180,40 @@ def _measure_frame(
     values = None if image is None else image.transpose([0, *(axis + 1 for axis in order)])
 
     def turned(frame: Any) -> Any:
-        return frame if order == [0, 1, 2] else frame.transpose(order)
+        return frame if frame is None or order == [0, 1, 2] else frame.transpose(order)
 
-    def describe(own: "Tally") -> Columns:
+    def on_border(sums: "ObjectSums") -> np.ndarray:
+        return sums.cut @ border[order]
+
+    def describe(own: "ObjectSums") -> Columns:
         size, centroids = own.places.n * frames.pixel_size, own.places.mean[:, -len(axes) :] * spacing
         columns = {
             "pixels": own.places.n.astype(np.int64),
             frames.size_name: size,
             "diameter": (size / (1, np.pi / 4, np.pi / 6)[len(axes) - 1]) ** (1 / len(axes)),
             **{f"centroid_{'zyx'[axis]}": column for axis, column in zip(axes, centroids.T, strict=True)},
-            "on_border": own.on_border,
+            "on_border": on_border(own),
         }
         return columns | _intensities(own, suffixes) | (_shapes(own, spacing) if shaped else {})
 
-    def describe_region(region: "Tally") -> Columns:
+    def describe_region(region: "ObjectSums") -> Columns:
         columns = {frames.size_name: region.places.n * frames.pixel_size}
         for suffix, sums in zip(suffixes, region.values, strict=True):
             columns |= {
                 "mean_intensity" + suffix: sums.mean[:, 0],
                 "sum_intensity" + suffix: sums.total[:, 0],
             }
-        return columns
+        return columns | {"on_border": on_border(region)}
 
-    table, background = tabulate(turned(labels), values, describe, shaped)
+    table, background = tabulate(turned(labels), values, describe, shaped, turned(mask))
     for kind, region in list(regions.items())[1:]:
-        other, outside = tabulate(turned(region), values, describe_region)
+        other, outside = tabulate(turned(region), values, describe_region, mask=turned(mask))
         for name in list(other)[1:]:
-            table[kind + name] = _along(table, other, name, np.nan if name.startswith("mean") else 0)
+            table[kind + name] = _along(table, other, name, np.nan if name.startswith("mean") else False)
         if kind == "cell_":  # Cells hold their objects and rings.
             background = outside
     if suffixes and ring and "cell" not in extras:
-        background = tabulate(turned(grown), values, lambda _: {})[1]
+        background = tabulate(turned(grown), values, lambda _: {}, mask=turned(mask))[1]
     for suffix, sample in zip(suffixes, background, strict=True):
         table["net_intensity" + suffix] -= _median(sample[np.isfinite(sample)].astype(float))
     for kind, region in regions.items():
@@ -256,7 +279,7 @@ def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None
     return grown * ((labels == 0) if cells is None else (labels == 0) & (cells == grown))
 
 
-def _intensities(own: "Tally", suffixes: list[str]) -> Columns:
+def _intensities(own: "ObjectSums", suffixes: list[str]) -> Columns:
     kinds = {
         "mean": [sums.mean[:, 0] for sums in own.values],
         "sum": [sums.total[:, 0] for sums in own.values],
@@ -271,7 +294,7 @@ def _intensities(own: "Tally", suffixes: list[str]) -> Columns:
     }
 
 
-def _shapes(own: "Tally", spacing: np.ndarray) -> Columns:
+def _shapes(own: "ObjectSums", spacing: np.ndarray) -> Columns:
     from .hull import hull_sizes
 
     ndim = len(spacing)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.inputs import inside_mask
 from ..._compute.progress import reporting
 from ...parameters import Parameter
 from ..frames import Frames
-from ..tiles import apply_tiled, read, readable, settled, stack_frames, tile_shape, tiles
+from ..tiles import apply_tiled, materialised, rechunked, stack_frames, tile_shape, value_range, within
 
 _DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
 _REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
@@ -24,6 +25,7 @@ def grow_objects(
     image: Any = None,
     *,
     distance: float | None = None,
+    mask: Any = None,
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     progress: Callable[[float], object] | None = None,
@@ -39,6 +41,8 @@ def grow_objects(
         the bright one among the objects.
     distance : float, optional
         The most to grow, in pixels of the finest axis.
+    mask : array, optional
+        As in `segment`. Nothing grows where it is 0.
     axes, spacing : optional
         The image's, as in `segment`.
     progress : callable, optional
@@ -56,15 +60,16 @@ def grow_objects(
     """
     if _DISTANCE.check(distance) is None and image is None:
         raise ValueError("give the image of a stain to grow along, or a distance")
-    frames = Frames(objects, image, axes, spacing, "objects")
+    frames = Frames(objects, image, axes, spacing, "objects", mask)
     if image is not None and frames.layout.n_channels > 1:
         raise ValueError(f"the image has {frames.layout.n_channels} channels: give the one that shows cells")
 
     def grown(frame: tuple[int, ...]) -> Any:
-        labels = settled(frames.labels[frame])
+        inside = frames.mask(frame)
+        labels = within(frames.labels[frame], inside)
         if frames.image is None:
-            return expanded(labels, distance or 0, frames.steps)
-        cells = flooded(labels, frames.image[frame][0], frames.steps)
+            return within(expanded(labels, distance or 0, frames.steps), inside)
+        cells = flooded(labels, frames.image[frame][0], frames.steps, inside)
         if distance is None:
             return cells
         near = expanded(labels, distance, frames.steps)
@@ -84,8 +89,8 @@ def expanded(labels: Any, distance: float, steps: np.ndarray) -> Any:
     )
 
 
-def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
-    """(Z, Y, X) labels, grown through the bright class of a stain."""
+def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None) -> Any:
+    """(Z, Y, X) labels, grown through the bright class of a stain. They must lie within the mask."""
     from scipy import ndimage
 
     from ...result import SegmentationWarning
@@ -93,12 +98,13 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
     from .flooding import flood
 
     # Nuclei are often much brighter or darker than the cytoplasm, and would take a class for themselves.
-    def outside(window: np.ndarray) -> np.ndarray:
-        return window == 0
+    def outside(nuclei: np.ndarray, inside: np.ndarray | None = None) -> np.ndarray:
+        return nuclei == 0 if inside is None else (nuclei == 0) & inside_mask(inside)
 
-    stain = readable(stain, tile_shape(labels))
-    free = apply_tiled(outside, [labels], (0, 0, 0), bool)
-    if not _varies(stain, free):
+    stain = rechunked(stain, tile_shape(labels))
+    free = apply_tiled(outside, [labels] if mask is None else [labels, mask], (0, 0, 0), bool)
+    low, high = value_range(stain, free)
+    if low >= high:
         return labels
     # Without a stain, cells are their nuclei. `catch_warnings` would not be safe among threads.
     warnings.filterwarnings("ignore", category=SegmentationWarning, module=re.escape(__name__))
@@ -109,23 +115,12 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray) -> Any:
 
     def grow(seeds: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
         relief = values.astype(np.float32)
-        if values.dtype.kind == "f":
-            relief[~np.isfinite(relief)] = 0
+        # The blur must not bring in what lies outside the mask, so that is given the background's value.
+        relief[~np.isfinite(relief) | ((classes == 0) & (seeds == 0))] = np.min(result.centers)
         ndimage.gaussian_filter(relief, _BLUR / steps * (np.array(seeds.shape) > 1), output=relief)
         relief /= -contrast
         return flood(relief, seeds, classes == 2, _COMPACTNESS)
 
     reach = _REACH[1 not in labels.shape]
     margin = [math.ceil(reach / step) for step in steps]
-    return apply_tiled(grow, [labels, settled(result.labels), stain], margin, labels.dtype)
-
-
-def _varies(stain: Any, where: Any) -> bool:
-    seen: set[float] = set()
-    for box in tiles(where):
-        values = read(stain, box)[read(where, box)]
-        if (values := values[np.isfinite(values)]).size:
-            seen |= {float(values.min()), float(values.max())}
-        if len(seen) > 1:
-            return True
-    return False
+    return apply_tiled(grow, [labels, materialised(result.labels), stain], margin, labels.dtype)

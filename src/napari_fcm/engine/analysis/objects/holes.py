@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runs import Runs, on_border, paint, place_moments
+from ..runs import Runs, at_edges, paint, place_moments
 from .constants import (
     CLUMP_SHARE,
     FEW_PORES,
@@ -25,7 +25,7 @@ def find_holes(mask: np.ndarray) -> Runs:
     """
     flat = 1 in mask.shape
     regions = connected_runs(~mask, diagonal=False, by_plane=not flat)
-    return regions.select(~on_border(regions, mask.shape if flat else (1, *mask.shape[1:])))
+    return regions.select(~at_edges(regions, mask.shape if flat else (1, *mask.shape[1:])).max(axis=1))
 
 
 def fill_pores(mask: np.ndarray, holes: Runs) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._compute.progress import report
 from ...features.separable import blur
-from ..runs import Moments, Runs, on_border, paint, place_moments
+from ..runs import Moments, Runs, at_edges, paint, place_moments
 from .basins import find_basins, merge_basins
 from .constants import BEND, BLUR, CLEAR_NECK, DEPTH, Weights
 from .dips import find_dips
@@ -96,7 +96,7 @@ def join(pieces: Pieces, shape: tuple[int, ...], steps: np.ndarray, weights: Wei
     long = np.array(shape) > 1
     junctions = are_junctions(pieces.moments.n, pieces.peaks, pieces.pairs, steps, long)
     if junctions.any():  # A piece that the image's edge cuts lacks part of its ball for that reason alone.
-        junctions[pieces.owner[on_border(pieces.runs, shape)]] = False
+        junctions[pieces.owner[at_edges(pieces.runs, shape).any(axis=1)]] = False
     real = ~junctions[pieces.pairs].any(axis=1)
     numbers = 1 + _parents(
         pieces._replace(pairs=pieces.pairs[real], saddles=pieces.saddles[real]), long, steps, weights

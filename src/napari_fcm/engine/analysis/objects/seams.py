@@ -17,7 +17,8 @@ import numpy as np
 from ..._arrays.geometry import Box, grow, relative, tile_boxes
 from ..._compute.threads import map_threads
 from ..._run.memory import available_bytes
-from ..runs import Moments, Runs, on_border, place_moments
+from ..border import cut_axes
+from ..runs import Moments, Runs, place_moments
 from ..tiles import halved, map_tiles, working_bytes
 from .lobes import sampled, widest_lobe
 from .shapes import fills
@@ -35,7 +36,7 @@ class Parts(NamedTuple):
     labels: np.ndarray
     sizes: np.ndarray
     fills: np.ndarray
-    on_border: np.ndarray
+    cut: np.ndarray
     at_seam: np.ndarray
     moments: Moments  # Only of those at a seam, since they are five times the size of all the rest.
     coarse: Runs  # Of those at a seam too, on a lattice.
@@ -64,6 +65,7 @@ def split_frame(
     select: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     steps: np.ndarray,
     neck: float,
+    mask: Any,
     out: Any,
     frame: tuple[int, ...],
     before: int,
@@ -71,7 +73,8 @@ def split_frame(
 ) -> int:
     """Write one frame's objects to ``out[frame]``, numbered from `before` + 1, and count them.
 
-    ``split(box)`` numbers the objects of a box, and ``select(sizes, fills, on_border)`` says which to keep.
+    ``split(box)`` numbers the objects of a box, and ``select(sizes, fills, cut)`` says which to keep, where
+    ``cut`` is what `cut_axes` gives for the frame's `mask`.
     """
     shape = out.shape[-3:]
     long = np.array(shape) > 1
@@ -107,9 +110,9 @@ def split_frame(
             held.append(own)
         else:
             out[(*frame, *box)] = own
-        runs = Runs.of(own).moved(box)
-        moments, shared = place_moments(runs), at_seam[runs.labels]
-        described = moments.n, fills(moments, long), on_border(runs, shape)
+        runs = Runs.of(own)
+        moments, shared = place_moments(runs.moved(box)), at_seam[runs.labels]
+        described = moments.n, fills(moments, long), cut_axes(runs, box, shape, mask)
         labels, coarse = runs.labels.astype(np.int32), sampled(own, box, strides, at_seam)
         return Parts(len(at_seam) - 1, labels, *described, shared, moments.take(shared), coarse)
 
@@ -137,7 +140,9 @@ def split_frame(
             view, -(-np.array(shape) // strides), steps * strides, neck, reach or tiling.reach / 2
         ):
             del parts, view, owners
-            return split_frame(split, select, steps, neck, out, frame, before, max(width, 2 * tiling.reach))
+            return split_frame(
+                split, select, steps, neck, mask, out, frame, before, max(width, 2 * tiling.reach)
+            )
     wholes = _wholes(parts, index, long)
     del parts
     kept = select(*wholes)
@@ -153,11 +158,12 @@ def split_frame(
 
 
 def _wholes(parts: list[Parts], index: np.ndarray, long: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The size and fill of each object, and whether it is on the border. Part i is of object ``index[i]``."""
+    """The size and fill of each object, and the axes that cut it. Part i is of object ``index[i]``."""
     sizes = np.bincount(index, np.concatenate([part.sizes for part in parts]))
-    fill, cut = np.empty(len(sizes)), np.zeros(len(sizes), bool)
+    fill, cut = np.empty(len(sizes)), np.zeros((len(sizes), 3), bool)
     fill[index] = np.concatenate([part.fills for part in parts])
-    cut[index[np.concatenate([part.on_border for part in parts])]] = True
+    rows, axes = np.nonzero(np.concatenate([part.cut for part in parts]))
+    cut[index[rows], axes] = True
     if (at_seam := np.concatenate([part.at_seam for part in parts])).any():
         joined, whole = np.unique(index[at_seam], return_inverse=True)
         moments = Moments.concatenate(part.moments for part in parts)

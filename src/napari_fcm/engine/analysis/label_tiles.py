@@ -9,10 +9,10 @@ from .._arrays.geometry import Box
 from .._compute.progress import stage
 from .._compute.threads import map_threads
 from .runs import Runs, plain_labels
-from .tiles import read, settled, tiles
+from .tiles import materialised, read, tiles
 
 
-class Census(NamedTuple):
+class LabelTiles(NamedTuple):
     """The labels of a frame, rising, and the numbers of the first and the last tile that hold each."""
 
     labels: np.ndarray
@@ -20,7 +20,7 @@ class Census(NamedTuple):
     last: np.ndarray
 
     @classmethod
-    def of(cls, labels: Any) -> "Census":
+    def of(cls, labels: Any) -> "LabelTiles":
         each = map_threads(lambda box: tile_runs(labels, box).labels, tiles(labels))
         found = np.sort(np.concatenate(each))
         found = found[np.append(True, found[1:] != found[:-1])[: len(found)]]
@@ -43,14 +43,14 @@ def whole_objects(labels: Any) -> Iterator[Runs]:
     if len(boxes) == 1:
         yield tile_runs(labels, boxes[0])
         return
-    labels = settled(labels)
-    census = Census.of(labels)
-    turns = np.maximum.accumulate(census.last)
+    labels = materialised(labels)
+    label_tiles = LabelTiles.of(labels)
+    turns = np.maximum.accumulate(label_tiles.last)
     waiting: dict[int, list[Runs]] = {}
     for number, box in enumerate(boxes):
         with stage(number / len(boxes), (number + 1) / len(boxes)):
             runs = tile_runs(labels, box)
-            own = turns[census.rows(runs.labels)]
+            own = turns[label_tiles.rows(runs.labels)]
             for turn in np.unique(own).tolist():
                 waiting.setdefault(turn, []).append(runs.select(own == turn))
             if number in waiting:

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays.geometry import Box, grow
-from ..census import Census
-from ..runs import Moments, Runs, on_border, place_moments, plain_labels, value_moments
+from ..._arrays.inputs import inside_mask
+from ..border import cut_axes
+from ..label_tiles import LabelTiles
+from ..runs import Moments, Runs, place_moments, plain_labels, value_moments
 from ..tiles import map_tiles, read, tile_shape, tiles, working_bytes
 from .columns import Columns
 from .outline import MARGIN, outline_sizes
@@ -21,18 +23,18 @@ _BATCH = 64  # Tiles whose shared objects are pooled at once. It is fixed, so th
 _BACKGROUND_PIXELS = 1 << 18  # Enough for a median that is good to 1% of the noise.
 
 
-class Tally(NamedTuple):
-    """For each of some objects: `values` and `peaks` have an entry for each channel."""
+class ObjectSums(NamedTuple):
+    """For each of some objects: `cut` is from `cut_axes`; `values` and `peaks` have an entry a channel."""
 
     runs: Runs
     places: Moments
-    on_border: np.ndarray
+    cut: np.ndarray
     outline: np.ndarray
     values: list[Moments]
     peaks: list[np.ndarray]
 
     @classmethod
-    def pooled(cls, parts: "Sequence[Tally]") -> "Tally":
+    def pooled(cls, parts: "Sequence[ObjectSums]") -> "ObjectSums":
         """Of the objects whose parts these are."""
         labels = np.concatenate([part.runs.labels for part in parts])
         found, index = np.unique(labels, return_inverse=True)
@@ -41,7 +43,7 @@ class Tally(NamedTuple):
             return Moments.concatenate(each).pooled(index, len(found))
 
         def combine(function: np.ufunc, each: Any, start: Any) -> np.ndarray:
-            whole = np.full(len(found), start)
+            whole = np.full((len(found), *each[0].shape[1:]), start)
             function.at(whole, index, np.concatenate(each))
             return whole
 
@@ -55,11 +57,11 @@ class Tally(NamedTuple):
             [combine(np.fmax, channel, np.nan) for channel in zip(*peaks, strict=True)],
         )
 
-    def select(self, kept: np.ndarray) -> "Tally":
-        return Tally(
+    def select(self, kept: np.ndarray) -> "ObjectSums":
+        return ObjectSums(
             self.runs.select(kept),
             self.places.take(kept),
-            self.on_border[kept],
+            self.cut[kept],
             self.outline[kept],
             [moments.take(kept) for moments in self.values],
             [peak[kept] for peak in self.peaks],
@@ -67,43 +69,48 @@ class Tally(NamedTuple):
 
 
 def tabulate(
-    labels: Any, image: Any, describe: Callable[[Tally], Columns], spacing: tuple[float, ...] | None = None
+    labels: Any,
+    image: Any,
+    describe: Callable[[ObjectSums], Columns],
+    spacing: tuple[float, ...] | None = None,
+    mask: Any = None,
 ) -> tuple[Columns, np.ndarray]:
     """A table with ``label`` and the columns that `describe` makes, and a sample of the unlabelled pixels.
 
     Labels are (Z, Y, X), the image (C, Z, Y, X) or None, and the sample (C, n). Outlines are measured if
-    `spacing` is given. That has three steps, or two for a frame whose Z has length 1.
+    `spacing` is given. That has three steps, or two for a frame whose Z has length 1. The labels must lie
+    within the `mask`, and the sample is taken there.
     """
     boxes = tiles(labels)
     if len(boxes) == 1:
-        whole, sample = _tally_tile(labels, image, spacing, boxes[0])
+        whole, sample = _sum_tile(labels, image, mask, spacing, boxes[0])
         return {"label": whole.runs.labels} | describe(whole), sample
-    census, lock = Census.of(labels), threading.Lock()
-    table = {"label": census.labels}
+    label_tiles, lock = LabelTiles.of(labels), threading.Lock()
+    table = {"label": label_tiles.labels}
 
-    def finish(tally: Tally, done: np.ndarray) -> Tally:
+    def finish(sums: ObjectSums, done: np.ndarray) -> ObjectSums:
         """Write the rows of the objects that are complete, and return the rest."""
-        rows, columns = census.rows(tally.runs.labels[done]), describe(tally.select(done))
+        rows, columns = label_tiles.rows(sums.runs.labels[done]), describe(sums.select(done))
         with lock:
             for name, column in columns.items():
                 if name not in table:
-                    table[name] = np.empty(len(census.labels), column.dtype)
+                    table[name] = np.empty(len(label_tiles.labels), column.dtype)
                 table[name][rows] = column
-        rest = tally.select(~done)
+        rest = sums.select(~done)
         return rest._replace(runs=_bounds(rest.runs))
 
-    def work(box: Box) -> tuple[Tally, np.ndarray]:
-        tally, sample = _tally_tile(labels, image, spacing, box)
-        rows = census.rows(tally.runs.labels)
-        return finish(tally, census.first[rows] == census.last[rows]), sample
+    def work(box: Box) -> tuple[ObjectSums, np.ndarray]:
+        sums, sample = _sum_tile(labels, image, mask, spacing, box)
+        rows = label_tiles.rows(sums.runs.labels)
+        return finish(sums, label_tiles.first[rows] == label_tiles.last[rows]), sample
 
-    waiting: list[Tally] = []
+    waiting: list[ObjectSums] = []
     samples: list[np.ndarray] = []
     n_bytes = working_bytes(tile_shape(labels), (MARGIN,) * 3, labels.shape)
     for start in range(0, len(boxes), _BATCH):
         parts, sampled = zip(*map_tiles(work, boxes[start : start + _BATCH], n_bytes), strict=True)
-        shared = Tally.pooled([*waiting, *parts])
-        waiting = [finish(shared, census.last[census.rows(shared.runs.labels)] < start + _BATCH)]
+        shared = ObjectSums.pooled([*waiting, *parts])
+        waiting = [finish(shared, label_tiles.last[label_tiles.rows(shared.runs.labels)] < start + _BATCH)]
         samples += sampled
     return table, np.concatenate(samples, axis=1)
 
@@ -113,9 +120,9 @@ def _bounds(runs: Runs) -> Runs:
     return runs.bridged(np.inf)
 
 
-def _tally_tile(
-    labels: Any, image: Any, spacing: tuple[float, ...] | None, box: Box
-) -> tuple[Tally, np.ndarray]:
+def _sum_tile(
+    labels: Any, image: Any, mask: Any, spacing: tuple[float, ...] | None, box: Box
+) -> tuple[ObjectSums, np.ndarray]:
     margin = (0,) * (3 - len(spacing or ())) + (MARGIN,) * len(spacing or ())
     window, core = grow(box, margin, labels.shape)
     around = plain_labels(read(labels, window))
@@ -131,7 +138,10 @@ def _tally_tile(
     long = sum(length > 1 for length in labels.shape)
     stride = math.ceil((labels.size / _BACKGROUND_PIXELS) ** (1 / max(long, 1))) | 1
     lattice: Any = tuple(slice(-cut.start % stride, None, stride) for cut in box)
-    background = channels[(..., *lattice)][:, own[lattice] == 0]
+    free = own[lattice] == 0
+    if mask is not None:
+        free &= inside_mask(read(mask, box)[lattice])
+    background = channels[(..., *lattice)][:, free]
     values, peaks = [moments for moments, _ in sums], [peak for _, peak in sums]
-    runs = runs.moved(box)
-    return Tally(runs, place_moments(runs), on_border(runs, labels.shape), outline, values, peaks), background
+    cut, runs = cut_axes(runs, box, labels.shape, mask), runs.moved(box)
+    return ObjectSums(runs, place_moments(runs), cut, outline, values, peaks), background
