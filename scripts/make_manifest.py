@@ -46,6 +46,8 @@ def manifest() -> str:
         widgets.append({"command": identifier, "display_name": name, "tabify": True})
         menus.setdefault(menu, []).append({"command": identifier})
     menus["napari/layers/segment"].append({"submenu": METHODS_MENU})
+    folder = command("reader:choose_folder", "Open DICOM folder or OME-Zarr…")
+    menus["napari/file/io_utilities"] = [{"command": folder}]
     contributions = {
         "commands": commands,
         "widgets": widgets,
@@ -60,7 +62,6 @@ def manifest() -> str:
             {
                 "command": command("reader:get_reader", "Open a scan or a microscope's file"),
                 "filename_patterns": [f"*{extension}" for extension in SUFFIXES],
-                "accepts_directories": True,  # A DICOM series.
             }
         ],
         "writers": [

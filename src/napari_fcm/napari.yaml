@@ -85,6 +85,9 @@ contributions:
   - id: napari-fcm.segment.Segment_ndfcm_p
     title: Segment with ndfcm_p
     python_name: napari_fcm.widgets.panels.segment.panel:Segment_ndfcm_p
+  - id: napari-fcm.reader.choose_folder
+    title: "Open DICOM folder or OME-Zarr\u2026"
+    python_name: napari_fcm.widgets.reader:choose_folder
   - id: napari-fcm.samples.phantom
     title: Phantom
     python_name: napari_fcm.widgets.samples:phantom
@@ -226,6 +229,8 @@ contributions:
     - command: napari-fcm.segment.Segment_frfcm
     - command: napari-fcm.segment.Segment_kwflicm
     - command: napari-fcm.segment.Segment_ndfcm_p
+    napari/file/io_utilities:
+    - command: napari-fcm.reader.choose_folder
   sample_data:
   - key: phantom
     display_name: Phantom
@@ -273,7 +278,6 @@ contributions:
     - '*.rec'
     - '*.st'
     - '*.ali'
-    accepts_directories: true
   writers:
   - command: napari-fcm.nifti.write_image
     display_name: NIfTI

@@ -1,4 +1,5 @@
 import itertools
+import json
 import struct
 
 import imagecodecs
@@ -6,12 +7,14 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+import roifile
 import SimpleITK as sitk
+import tifffile
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from napari_fcm.engine import segment
-from napari_fcm.io import list_series, read_image, write_image
+from napari_fcm.io import list_series, read_image, read_labels, save_geojson, save_rois, write_image
 from napari_fcm.io.sources import find_sources
 
 AXIAL = [1, 0, 0, 0, 1, 0]
@@ -60,13 +63,13 @@ def slices(folder, depths, own=lambda index: {}, **fields):
     return folder
 
 
-def enhanced(path, groups):
+def enhanced(path, groups, planes=PLANES, **more):
     shared = item(
         PlaneOrientationSequence=[item(ImageOrientationPatient=AXIAL)],
         PixelMeasuresSequence=[item(PixelSpacing=[0.5, 0.7], SliceThickness=9)],
     )
     fields = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": groups}
-    return save(path, PLANES[: len(groups)], uid.EnhancedMRImageStorage, **fields)
+    return save(path, planes[: len(groups)], uid.EnhancedMRImageStorage, **fields | more)
 
 
 def frame(z, t=1, slope=1, echo=10):
@@ -337,3 +340,116 @@ def test_a_last_slice_cut_before_its_uid_fails_its_series(tmp_path, length):
     (source,) = find_sources([tmp_path])[0]
     with pytest.raises(ValueError, match=r"3\.dcm"):
         source.read()
+
+
+@pytest.mark.parametrize(
+    ("group", "keyword", "values", "names"),
+    [
+        ("MRModifier", "InversionTimes", (700, 900), ["TI 700.0", "TI 900.0"]),
+        ("MRTimingAndRelatedParameters", "FlipAngle", (15, 3), ["flip 15.0", "flip 3.0"]),
+        ("MRImageFrameType", "FrameType", ("A\\B\\C\\FAT", "A\\B\\C\\WATER"), ["fat", "water"]),
+        ("MRImageFrameType", "FrameType", ("A\\B\\C\\ADC", "A\\B\\C\\ISOTROPIC"), ["adc", "isotropic"]),
+    ],
+)
+def test_contrasts_of_enhanced_frames_are_separate_images(tmp_path, read, group, keyword, values, names):
+    groups = [frame(i // 2) for i in range(6)]
+    for index, each in enumerate(groups):
+        each.update({f"{group}Sequence": [item(**{keyword: values[index % 2]})]})
+    path = enhanced(tmp_path / "a.dcm", groups)
+    assert list_series(path) == names
+    np.testing.assert_array_equal(read(path, series=1).data, PLANES[1:6:2].astype(int) - 1)
+
+
+@pytest.mark.parametrize("shift", [0, 0.7])
+def test_stations_side_by_side_are_separate_images(tmp_path, shift):
+    def own(i):
+        return {"ImagePositionPatient": [0, 5 * (i // 3), 2 * (i % 3) + shift * (i // 3)]}
+
+    folder = slices(tmp_path, range(6), own)
+    assert list_series(folder) == ["station 1", "station 2"]
+    first, second = (source.read() for source in find_sources([folder])[0])
+    assert (first.axes, second.affine[1, 3]) == ("ZYX", -5)
+    np.testing.assert_array_equal([first.data, second.data], PLANES[:6].reshape(2, 3, 6, 8))
+
+
+def concatenation(folder, groups, total=None):
+    for number, start in enumerate(range(0, len(groups), 3), 1):
+        fields = {"ConcatenationUID": "1.2.9", "InConcatenationNumber": number, "InstanceNumber": 1}
+        fields |= {"ConcatenationFrameOffsetNumber": start, "InConcatenationTotalNumber": total}
+        enhanced(folder / f"{number}.dcm", groups[start : start + 3], PLANES[start:], **fields)
+    return folder
+
+
+def test_a_concatenation_is_one_volume(tmp_path, read):
+    (source,) = find_sources([concatenation(tmp_path, [frame(z) for z in range(7)], total=3)])[0]
+    np.testing.assert_array_equal(read(source.paths).data, PLANES[:7].astype(int) - 1)
+    (tmp_path / "3.dcm").unlink()
+    with pytest.raises(ValueError, match="stored in 3 files, and this is only 2"):
+        read_image(tmp_path)
+
+
+def test_a_concatenation_may_hold_several_echoes(tmp_path):
+    concatenation(tmp_path, [frame(z, echo=echo) for echo in (10, 80) for z in range(4)])
+    (source,) = find_sources([tmp_path])[0]
+    echoes = [each.read().data for each in source.split()]
+    np.testing.assert_array_equal(echoes, PLANES[:8].reshape(2, 4, 6, 8).astype(int) - 1)
+    with pytest.raises(ValueError, match="at least 2 files"):
+        read_image(tmp_path / "1.dcm")
+
+
+@pytest.mark.parametrize(
+    ("depths", "echoes", "numbers"),
+    [
+        ([6, 4, 2, 0], [1] * 4, [1, 2, 3, 4]),  # From head to feet.
+        ([0, 2, 4, 6], [1] * 4, [3, 1, 4, 2]),
+        ([0, 0, 2, 2], [1] * 4, [1, 2, 3, 4]),  # Two time points.
+        ([0, 0, 2, 2], [2, 1, 2, 1], [1, 2, 3, 4]),
+    ],
+)
+def test_outlines_lie_on_the_slices_in_the_order_of_their_numbers(tmp_path, depths, echoes, numbers):
+    slices(tmp_path, depths, lambda i: {"InstanceNumber": numbers[i], "EchoNumbers": echoes[i]})
+    image = find_sources([tmp_path])[0][0].read()
+    # Each plane is one object, whose label is its file's number.
+    files = [
+        next(i for i in range(4) if (plane == PLANES[i]).all()) for plane in image.data.reshape(-1, 6, 8)
+    ]
+    objects = np.repeat(np.take(numbers, files), 48).reshape(image.data.shape)
+    save_rois(tmp_path / "a.zip", objects, like=image)
+    save_geojson(tmp_path / "a.geojson", objects, like=image)
+    rois = roifile.roiread(tmp_path / "a.zip")
+    assert sorted((roi.name, roi.z_position, roi.t_position) for roi in rois) == [
+        (f"{n}-z{n}", n, 1) for n in np.unique(objects)
+    ]
+    for feature in json.loads((tmp_path / "a.geojson").read_text())["features"]:
+        assert feature["geometry"].get("plane", {"z": 0})["z"] + 1 == int(feature["properties"]["name"])
+
+
+def test_outlines_lie_on_the_tiles_of_a_mosaic(tmp_path):
+    dataset = pydicom.dcmread(
+        save(
+            tmp_path / "a.dcm",
+            np.zeros((12, 16), "uint16"),
+            ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"],
+            ImagePositionPatient=[0, 0, 0],
+            ImageOrientationPatient=AXIAL,
+            PixelSpacing=[1, 1],
+            SliceThickness=2,
+        )
+    )
+    dataset.add_new((0x0019, 0x100A), "US", 4)
+    dataset.save_as(tmp_path / "a.dcm")
+    objects = np.zeros((4, 6, 8), int)
+    objects[3, 1:3, 2:5] = 1
+    save_rois(tmp_path / "a.zip", objects, like=read_image(tmp_path / "a.dcm"))
+    (roi,) = roifile.roiread(tmp_path / "a.zip")
+    assert (roi.left, roi.top, roi.right, roi.bottom, roi.z_position) == (10, 7, 13, 9, 0)
+
+
+def test_a_tiff_has_the_slices_in_imagejs_order(tmp_path):
+    image = read_image(slices(tmp_path, [8, 6, 4, 2, 0], lambda i: {"InstanceNumber": i + 1}))
+    write_image(tmp_path / "a.tif", image.data, like=image)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), PLANES[:5])
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.tif", like=image).data, image.data)
+    tifffile.imwrite(tmp_path / "b.tif", image.data)
+    with pytest.raises(ValueError, match="how it is oriented"):
+        read_labels(tmp_path / "b.tif", like=image)

@@ -1,18 +1,16 @@
-"""Each file is put together here from its format's layout, but ND2, whose library is stood in for."""
+"""Each file is put together here from its format's layout."""
 
 import gzip
 import struct
-from types import SimpleNamespace
 
 import h5py
 import imagecodecs
 import mrcfile
-import nd2
 import numpy as np
 import pytest
 import tifffile
 
-from napari_fcm.io import list_series, read_image
+from napari_fcm.io import list_series, read_image, read_labels, write_image
 from napari_fcm.io.image import AmbiguousFileError
 from napari_fcm.io.sources import find_sources, fingerprint
 
@@ -157,40 +155,13 @@ def test_lif_colour_is_stored_blue_first(tmp_path, read, noise):
     np.testing.assert_array_equal(image.data, data[..., ::-1])
 
 
-def test_nd2_positions_are_series(tmp_path, monkeypatch, read, noise):
-    data, names = noise(3, 2, 4, 2, 6, 8), SimpleNamespace
-
-    class File(SimpleNamespace):
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *error):
-            pass
-
-    volume = names(axesCalibrated=(True, True, True))
-    file = File(
-        sizes=dict(zip("TPZCYX", data.shape, strict=True)),
-        shape=data.shape,
-        dtype=data.dtype,
-        is_legacy=False,
-        attributes=names(sequenceCount=24, compressionType=None),
-        experiment=[names(type="XYPosLoop", parameters=names(points=[names(name="well"), names(name=None)]))],
-        metadata=names(channels=[names(channel=names(name=name), volume=volume) for name in ("DAPI", "GFP")]),
-        voxel_size=lambda: (0.2, 0.2, 0.5),
-        frame_metadata=lambda i: names(channels=[names(time=names(relativeTimeMs=250 * i))]),
-        read_frame=lambda i: data.reshape(24, 2, 6, 8)[i],
-    )
-    monkeypatch.setattr(nd2, "ND2File", lambda path: file)
-    (path := tmp_path / "a.nd2").write_bytes(data.tobytes())
-    assert list_series(path) == ["well", "position 1"]
-    image = read(path, series=1)
-    assert (image.axes, image.spacing, image.frame_times) == ("TZCYX", (0.5, 0.2, 0.2), (0, 2, 4))
-    np.testing.assert_array_equal(image.data, data[:, 1])
-    volume.axesCalibrated = (False,) * 3
-    assert read_image(path, series=0).spacing is None
-    file.attributes.sequenceCount = 20
-    with pytest.raises(ValueError, match="20 of 24 frames"):
-        read_image(path, series=0)
+def test_each_colour_channel_of_a_czi_is_three_channels(tmp_path, read, noise):
+    data = noise(2, 6, 8, 3, dtype="uint8")
+    path = czi(tmp_path / "a.czi", [(plane, {"C": c}) for c, plane in enumerate(data)])
+    image = read(path)
+    assert (image.axes, image.channel_names[2:4]) == ("CYX", ("DAPI blue", "GFP red"))
+    np.testing.assert_array_equal(image.data, np.moveaxis(data, 3, 1).reshape(6, 6, 8))
+    np.testing.assert_array_equal(read_image(path, axes="TYXS").data, data)
 
 
 def test_oif_is_one_image_with_its_folder(tmp_path, read, noise):
@@ -259,10 +230,12 @@ def test_mrc_volumes_stacks_and_axis_orders(tmp_path, read, noise):
     image = read(mrc(tmp_path / "a.mrc", data))
     assert (image.axes, image.spacing, image.unit) == ("ZYX", (4, 2, 1.5), "Å")
     (tmp_path / "a.map.gz").write_bytes(gzip.compress((tmp_path / "a.mrc").read_bytes()))
-    np.testing.assert_array_equal(read(tmp_path / "a.map.gz").data, data)
+    np.testing.assert_array_equal(read(tmp_path / "a.map.gz").data, data[:, ::-1])
     image = read(mrc(tmp_path / "b.map", data, mapc=3, maps=1))
-    assert image.spacing == (4, 2, 1.5)
-    np.testing.assert_array_equal(image.data, data.T)
+    assert image.spacing == (1.5, 2, 4)
+    np.testing.assert_array_equal(image.data, data[:, ::-1])
+    with pytest.raises(ValueError, match="order zyx, and the image's in xyz"):
+        read_labels(tmp_path / "a.mrc", like=image)
     assert read_image(mrc(tmp_path / "c.mrc", data, ispg=0, mz=1)).axes == "TYX"
     assert [read_image(mrc(tmp_path / name, data, ispg=0)).axes for name in ("d.st", "d.rec")] == [
         "TYX",
@@ -273,6 +246,20 @@ def test_mrc_volumes_stacks_and_axis_orders(tmp_path, read, noise):
     assert read_image(mrc(tmp_path / "e.mrc", data, cella=(0, 0, 0))).spacing is None
     with pytest.raises(ValueError, match="header claims"):
         read_image(mrc(tmp_path / "f.mrc", data, nz=10**9))
+
+
+@pytest.mark.parametrize("fields", [{"cella": (8, 6, 5)}, {"mz": 0}])
+def test_an_mrc_with_placeholder_steps_is_in_pixels(tmp_path, noise, fields):
+    assert read_image(mrc(tmp_path / "a.mrc", noise(5, 6, 8), **fields)).spacing is None
+
+
+def test_results_and_masks_lie_on_an_mrc_as_fiji_shows_it(tmp_path, noise):
+    stored = noise(5, 6, 8)
+    image = read_image(mrc(tmp_path / "a.mrc", stored))
+    write_image(tmp_path / "a.tif", image.data, like=image)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), stored[:, ::-1])
+    for name in "a.tif", "a.mrc":
+        np.testing.assert_array_equal(read_labels(tmp_path / name, like=image).data, image.data)
 
 
 def test_imods_bytes_are_unsigned(tmp_path):

@@ -61,7 +61,7 @@ def test_other_files_are_refused(model, tmp_path):
         (pickle.dumps(model), "not valid JSON"),
         (text[:-50].encode(), "not valid JSON"),
         (b"", "not valid JSON"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "more than 32 levels"),
         (b'{"version": 1}', "not a napari-fcm model"),
         (json.dumps(model.to_dict() | {"version": 2}).encode(), "format version 2.*upgrade"),
     ]:

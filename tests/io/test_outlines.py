@@ -1,16 +1,18 @@
 import json
 
 import dask.array as da
+import nibabel as nib
 import numpy as np
 import pytest
 import roifile
 import shapely
+from PIL import Image
 from shapely.geometry import shape
 from skimage.measure import points_in_poly
 
 from napari_fcm.engine import measure_objects
 from napari_fcm.engine.analysis import tiles
-from napari_fcm.io import save_geojson, save_rois
+from napari_fcm.io import read_image, save_geojson, save_rois, write_image
 
 
 def tangles(size, seed=0):
@@ -86,3 +88,31 @@ def test_what_imagej_cannot_open_is_refused(tmp_path):
     with pytest.raises(ValueError, match="use GeoJSON"):
         save_rois(tmp_path / "a.zip", np.ones((1, 70000), int))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.nii", "a.hdr"])
+def test_outlines_lie_on_the_file_as_each_program_shows_it(tmp_path, name):
+    stored = np.zeros((6, 9), "uint8")
+    stored[1:3, 2:5] = 1
+    if name in ("a.png", "a.tif"):
+        (picture := Image.fromarray(stored)).getexif()[274] = 6
+        picture.save(tmp_path / name, exif=picture.getexif())
+    else:
+        nib.save(nib.AnalyzeImage(stored.T[..., None], np.eye(4)), tmp_path / name)
+    image = read_image(tmp_path / name)
+    save_rois(tmp_path / "a.zip", image.data, like=image)
+    save_geojson(tmp_path / "a.geojson", image.data, like=image)
+    (roi,) = roifile.roiread(tmp_path / "a.zip")
+    assert (roi.left, roi.top) == (2, 3 if name == "a.hdr" else 1)  # Fiji turns Analyze upside down.
+    (feature,) = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    assert np.min(feature["geometry"]["coordinates"][0], axis=0).tolist() == [2, 1]
+
+
+def test_planes_that_were_segmented_as_time_points_are_still_planes_in_imagej(tmp_path):
+    write_image(tmp_path / "a.tif", np.ones((3, 2, 4, 5), "uint8"), axes="ZCYX")
+    save_rois(tmp_path / "a.zip", np.ones((3, 4, 5), int), like=read_image(tmp_path / "a.tif", axes="TCYX"))
+    assert [(r.z_position, r.t_position) for r in roifile.roiread(tmp_path / "a.zip")] == [
+        (1, 1),
+        (2, 1),
+        (3, 1),
+    ]

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 
 from napari_fcm.engine import METHODS, segment
-from napari_fcm.io import Settings, load_settings, read_settings, save_settings, write_settings
+from napari_fcm.io import (
+    Settings,
+    documents,
+    load_model,
+    load_settings,
+    read_settings,
+    save_settings,
+    write_settings,
+)
 from napari_fcm.io.settings import check_settings
 
 # Stored settings must open in every later release: never edit this file.
@@ -122,3 +130,24 @@ def test_faults_in_the_other_sections_are_named(tmp_path, section, message):
     (tmp_path / "s.json").write_text(json.dumps(Settings().document() | section))
     with pytest.raises(ValueError, match=message):
         read_settings(tmp_path / "s.json")
+
+
+@pytest.mark.parametrize("load", [read_settings, load_model])
+def test_deep_and_huge_files_are_refused(tmp_path, load):
+    start = '{"format": "napari-fcm-settings", "version": 2, "parameters": {"centers": '
+    for depth in 31, 900, 10**5:
+        (tmp_path / "a.json").write_text(start + "[" * depth + "]" * depth + "}}")
+        with pytest.raises(ValueError, match=r"a\.json: .* more than 32 levels"):
+            load(tmp_path / "a.json")
+    with (tmp_path / "a.json").open("wb") as file:
+        file.truncate(documents.MAX_BYTES + 1)
+    with pytest.raises(ValueError, match="limit of 256 MiB"):
+        load(tmp_path / "a.json")
+
+
+def test_an_error_quotes_little_of_a_long_value(tmp_path):
+    document = {"format": "napari-fcm-settings", "version": 2, "parameters": {"centers": ["x"] * 10**5}}
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="centers must be a list of numbers") as caught:
+        read_settings(tmp_path / "a.json")
+    assert len(str(caught.value)) < 1000

@@ -300,8 +300,10 @@ def test_pictures_are_upright(tmp_path, read, noise, name, tag):
         )
     write_image(tmp_path / "b.tif", image.data, like=image)
     np.testing.assert_array_equal(read_labels(tmp_path / "b.tif", like=image).data, image.data)
-    if name == "a.tif":  # So the two overlay in programs that ignore the tag.
-        np.testing.assert_array_equal(tifffile.imread(tmp_path / "b.tif"), noise(8, 16))
+    with Image.open(tmp_path / name) as saved:  # So the two overlay in programs that ignore the tag.
+        np.testing.assert_array_equal(
+            tifffile.imread(tmp_path / "b.tif"), picture if name == "a.tif" else saved
+        )
 
 
 def test_a_mask_for_a_turned_tiff_is_placed_by_its_shape_or_refused(tmp_path, noise):

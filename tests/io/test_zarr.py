@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -160,3 +162,33 @@ def test_a_mapped_file_becomes_lazy_without_being_copied(tmp_path, monkeypatch):
     mapped[:] = np.arange(30)
     assert blocks.npartitions == 12
     np.testing.assert_array_equal(blocks.compute(), mapped)
+
+
+@pytest.mark.parametrize("version", ["04", "05"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "bool"])
+def test_results_follow_the_specification(tmp_path, noise, version, dtype):
+    models = pytest.importorskip(f"ome_zarr_models.v{version}")
+    data = noise(2, 3, 4, 6, 8).astype(dtype)
+    axes = [
+        {"name": name, "type": kind} for name, kind in zip("tcz", ["time", "channel", "space"], strict=True)
+    ]
+    group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2 if version == "04" else 3)
+    fill(group, data, axes + PLANE, translation=[0, 0, 1, 2, 3])
+    image = replace(read_image(tmp_path / "a.zarr"), channel_names=("DAPI", "GFP", "RFP"))
+    write_image(tmp_path / "b.zarr", data, like=image)
+    models.Image.from_zarr(written := zarr.open_group(tmp_path / "b.zarr"))
+    # The model of version 0.5 does not look at `omero`, whose rules are those of 0.4.
+    omero = pytest.importorskip("ome_zarr_models.v04.omero").Omero
+    channels = omero.model_validate(written.attrs.get("ome", written.attrs)["omero"]).channels
+    assert len({channel.color for channel in channels}) == 3
+    assert (channels[1].window.start, channels[1].window.end) == (data[:, 1].min(), data[:, 1].max())
+    write_image(tmp_path / "b_labels.zarr", data[:, 0].astype("uint8"), like=image)
+    models.ImageLabel.from_zarr(zarr.open_group(tmp_path / "b_labels.zarr"))
+
+
+def test_a_folder_that_is_no_zarr_is_never_replaced(tmp_path, noise):
+    (folder := tmp_path / "a.zarr").mkdir()
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="other files"):
+        write_image(folder, noise(6, 8))
+    assert [path.name for path in folder.iterdir()] == ["notes.txt"]

@@ -1,11 +1,15 @@
 """The viewer agrees with the command on what a file holds."""
 
+import npe2
 import numpy as np
 import pytest
+import roifile
 import tifffile
+from napari._app_model import get_app_model
 from napari.components import ViewerModel
 from npe2 import PluginManifest
 from PIL import Image
+from qtpy.QtWidgets import QFileDialog
 
 from napari_fcm import io
 from napari_fcm.batch import Specimen, analyse
@@ -122,24 +126,44 @@ def test_channels_open_as_layers_with_their_names_and_scale(user, discs, monkeyp
 
 
 @pytest.mark.parametrize("how", ["folder", "stack"])
-def test_a_dicom_series_opens_as_one_calibrated_volume(tmp_path, how):
+def test_a_dicom_series_opens_as_one_calibrated_volume(user, monkeypatch, tmp_path, how):
     import SimpleITK as itk
 
-    volume = np.arange(3 * 8 * 10, dtype=np.int16).reshape(3, 8, 10)
+    volume = np.random.default_rng(0).integers(90, 110, (6, 32, 40), np.int16)
+    volume[:3, 10:22, 10:22] += 500
     writer = itk.ImageFileWriter()
     writer.KeepOriginalImageUIDOn()
     for z, plane in enumerate(volume):
         image = itk.GetImageFromArray(plane)
         image.SetSpacing((0.5, 0.5))
-        tags = {"0008|0060": "CT", "0020|000e": "1.2.3", "0020|000d": "1.2", "0020|0013": str(z)}
+        tags = {"0008|0060": "CT", "0020|000e": "1.2.3", "0020|000d": "1.2", "0020|0013": str(6 - z)}
         for tag, value in (tags | {"0020|0032": f"0\\0\\{2 * z}", "0020|0037": "1\\0\\0\\0\\1\\0"}).items():
             image.SetMetaData(tag, value)
         writer.SetFileName(str(tmp_path / f"{9 - z}.dcm"))
         writer.Execute(image)
-    path = str(tmp_path) if how == "folder" else sorted(map(str, tmp_path.iterdir()))
-    ((data, options, kind),) = reader.get_reader(path)(path)
-    np.testing.assert_array_equal(data, volume)
-    assert (kind, options["scale"], options["units"]) == ("image", [2, 0.5, 0.5], ("millimeter",) * 3)
+    if how == "folder":
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+        get_app_model().commands.execute_command("napari-fcm.reader.choose_folder").result()
+    else:
+        user.viewer.open(sorted(tmp_path.iterdir()), stack=True, plugin="napari-fcm")
+    (layer,) = user.viewer.layers
+    np.testing.assert_array_equal(layer.data, volume)
+    assert (list(layer.scale), str(layer.units[0])) == ([2, 0.5, 0.5], "millimeter")
+    user.segment()
+    split, _ = user.split()
+    split.export("rois", tmp_path / "a.zip")
+    user.wait(split)
+    # ImageJ sorts the slices by their numbers, which run against their positions.
+    assert sorted(roi.z_position for roi in roifile.roiread(tmp_path / "a.zip")) == [4, 5, 6]
+
+
+def test_napari_need_not_ask_how_to_open_a_folder(user, tmp_path):
+    io.write_image(path := tmp_path / "a.ome.zarr", np.ones((6, 8), "uint8"), spacing=(2, 2), unit="µm")
+    for folder in path, tmp_path:
+        readers = npe2.PluginManager.instance().iter_compatible_readers(str(folder))
+        assert [each.plugin_name for each in readers] == ["napari"]
+    reader.open_folder(user.viewer, path)
+    assert list(user.viewer.layers["a"].scale) == [2, 2]
 
 
 @pytest.mark.parametrize("kind", ["white is zero", "signed", "turned", "turned picture"])

@@ -13,12 +13,11 @@ from ..engine._arrays.inputs import is_lazy
 from ..engine._compute.progress import reporting
 from ..io import lazy
 from ..io.atomic import staging
+from ..io.documents import as_json
 from ..io.figure import save_figure
 from ..io.formats import write_drafts
-from ..io.formats._orientation import Turn
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
-from ..io.settings import as_json
 from .items import Item
 from .reading import Loaded
 from .records import Columns
@@ -142,13 +141,11 @@ def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, P
         narrow = objects.astype(np.uint16 if highest < 2**16 else np.uint32)
         with staging(drafts["objects"].parent) as scratch:  # Apart from that of the labels, which is in use.
             write_drafts({drafts["objects"]: grid.like(narrow).as_labels()}, scratch)
-    if isinstance(turn := grid.header, Turn) and turn.in_tiff:
-        objects = turn.undone(grid.like(objects)).data  # ImageJ shows a TIFF as it is stored.
     if "rois" in drafts:
-        io.save_rois(drafts["rois"], objects, axes=grid.axes)
+        io.save_rois(drafts["rois"], objects, like=grid)
     if "geojson" in drafts:
         numbers = {name: column for name, column in table.items() if column.dtype.kind != "O"}
-        io.save_geojson(drafts["geojson"], objects, axes=grid.label_axes, measurements=numbers)
+        io.save_geojson(drafts["geojson"], objects, like=grid, measurements=numbers)
 
 
 def _document(item: Item, loaded: Loaded, analysis: Analysis, notes: list[str]) -> dict[str, Any]:

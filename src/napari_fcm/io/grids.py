@@ -10,10 +10,12 @@ import numpy as np
 from . import units
 from .atomic import PathLike
 from .formats import read_image
-from .formats._orientation import Turn
+from .formats._orientation import MrcAxes, Turn
+from .formats._shown import is_in_another_order, reversed_as_in_imagej
 from .image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
 
 TOLERANCE = 0.1  # Voxels. Rounding in a header moves a corner far less; a mistake moves it far more.
+_NO_ORIENTATION = "it does not say how it is oriented: save it as NIfTI with the image's affine"
 
 
 def read_labels(
@@ -69,6 +71,13 @@ def align(other: ImageFile, image: ImageFile) -> Any:
         other = _reoriented(other, image)
     elif isinstance(image.header, Turn) and not isinstance(other.header, Turn):
         other = _upright(other, image)
+    elif image.affine is not None and other.header is None:
+        other = _from_imagej(other, image)
+    elif isinstance(other.header, MrcAxes) and isinstance(image.header, MrcAxes):
+        if other.header != image.header:
+            raise ValueError(
+                f"its axes are in the order {other.header.names}, and the image's in {image.header.names}"
+            )
     elif other.header is not None and type(other.header) is type(image.header):
         falling = {axis.letter for axis in image.dims if axis.descending}
         other = _flipped(
@@ -78,7 +87,7 @@ def align(other: ImageFile, image: ImageFile) -> Any:
         other = other.ordered(ours)  # Both name the same axes, perhaps in another order.
     elif other.letters.startswith("XY") != image.letters.startswith("XY"):  # NIfTI's order is the reverse.
         if image.affine is not None and UNKNOWN in other.letters:
-            raise ValueError("it does not say how it is oriented: save it as NIfTI with the image's affine")
+            raise ValueError(_NO_ORIENTATION)
         other = other.transposed(range(other.data.ndim)[::-1])
     frame = tuple(1 if letter == "T" else n for n, letter in zip(shape, image.label_axes, strict=True))
     if _long(other.data.shape) not in (_long(shape), _long(frame)):
@@ -146,6 +155,14 @@ def _upright(other: ImageFile, image: ImageFile) -> ImageFile:
             "none: give it the same tag, or remove the image's"
         )
     return fitting[0] if fitting else other
+
+
+def _from_imagej(other: ImageFile, image: ImageFile) -> ImageFile:
+    """A mask with no affine, for a scan. One that names its axes is taken to be as ImageJ shows the scan."""
+    turned = reversed_as_in_imagej(other, image)
+    if is_in_another_order(image) or (turned is not other and UNKNOWN in other.letters):
+        raise ValueError(_NO_ORIENTATION)
+    return turned
 
 
 def _compare_affines(other: ImageFile, image: ImageFile) -> None:

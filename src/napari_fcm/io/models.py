@@ -1,10 +1,10 @@
 """Model files: JSON with a format version, checked in full when it is read. Nothing in one is ever run."""
 
 import json
-from pathlib import Path
 
 from ..engine.model import Model
-from .atomic import PathLike, atomic
+from .atomic import PathLike
+from .documents import errors_about, read_json, write_json
 
 
 def save_model(path: PathLike, model: Model) -> None:
@@ -15,8 +15,7 @@ def save_model(path: PathLike, model: Model) -> None:
     entries = (
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in model.to_dict().items()
     )
-    with atomic(path) as draft:
-        draft.write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
+    write_json(path, "{\n" + ",\n".join(entries) + "\n}\n")
 
 
 def load_model(path: PathLike) -> Model:
@@ -27,11 +26,5 @@ def load_model(path: PathLike) -> Model:
     ValueError
         If the file is not a model, is damaged, or comes from a later release.
     """
-    try:
-        document = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not a model file, because it is not valid JSON: {error}") from None
-    try:
-        return Model.from_dict(document)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    with errors_about(path):
+        return Model.from_dict(read_json(path))

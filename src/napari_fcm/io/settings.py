@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .atomic import PathLike, atomic
+from .atomic import PathLike
+from .documents import as_json, errors_about, read_json, write_json
 from .migration import migrate
 
 FORMAT = "napari-fcm-settings"
@@ -120,7 +121,7 @@ class Settings:
         sections["model"] = self.model and self.model.to_dict()
         needed = ("parameters", *["objects"] * (self.objects is not None))
         said = {name: value for name, value in sections.items() if value or name in needed}
-        plain: dict[str, Any] = json.loads(json.dumps(said, default=_plain))
+        plain: dict[str, Any] = json.loads(as_json(said, indent=None))
         return {"format": FORMAT, "version": VERSION, **plain}
 
 
@@ -150,7 +151,7 @@ def write_settings(path: PathLike, settings: Settings) -> None:
     """Save the settings of a job, whole or not at all. Those that could not be read again are refused."""
     document = settings.document()
     settings.checked()
-    write_json(path, document)
+    write_json(path, as_json(document))
 
 
 def read_settings(path: PathLike) -> Settings:
@@ -171,41 +172,34 @@ def read_settings(path: PathLike) -> Settings:
     >>> settings.channels, settings.checked().parameters["n_clusters"]
     (('DAPI',), 2)
     """
-    name = Path(path).name
-    try:
-        document = json.loads(
-            Path(path).read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number
-        )
-    except ValueError as error:
-        raise ValueError(f"{name} is not valid JSON: {error}") from None
+    with errors_about(Path(path).name):
+        settings = _from_document(read_json(path, parse_float=_number))
+        settings.checked()
+    return replace(settings, channels=tuple(settings.channels), channel_names=tuple(settings.channel_names))
+
+
+def _from_document(document: Any) -> Settings:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f'{name} is not a settings file: it lacks "format": "{FORMAT}"')
+        raise ValueError(f'it is not a settings file, because it lacks "format": "{FORMAT}"')
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
-        raise ValueError(f"{name} has settings version {version}; upgrade napari-fcm to open it")
+        raise ValueError(f"it has settings version {version}; upgrade napari-fcm to open it")
     if version not in range(1, VERSION + 1):
-        raise ValueError(f'{name}: "version" must be the number {VERSION}, not {version!r}')
+        raise ValueError(f'"version" must be the number {VERSION}, not {version!r}')
     if not isinstance(document.get("parameters"), dict):
-        raise ValueError(f'{name} has no "parameters" object')
-    if misplaced := set(document) - {"format", "version", "run", *_SECTIONS}:
-        raise ValueError(
-            f'{name}: {", ".join(sorted(misplaced))} must be inside "parameters", "objects" or "measurements"'
-        )
+        raise ValueError('it has no "parameters" object')
+    if misplaced := ", ".join(sorted(set(document) - {"format", "version", "run", *_SECTIONS})):
+        raise ValueError(f'{misplaced} must be inside "parameters", "objects" or "measurements"')
     sections = {key: document[key] for key in _SECTIONS if document.get(key) is not None}
-    try:
-        if version == 1:
-            sections["parameters"], sections["notes"] = migrate(sections["parameters"])
-        if isinstance(sections.get("model"), str):
-            raise ValueError("it describes one result of a model: give the batch's settings.json instead")
-        if "model" in sections:
-            from ..engine import Model
+    if version == 1:
+        sections["parameters"], sections["notes"] = migrate(sections["parameters"])
+    if isinstance(sections.get("model"), str):
+        raise ValueError("it describes one result of a model: give the batch's settings.json instead")
+    if "model" in sections:
+        from ..engine import Model
 
-            sections["model"] = Model.from_dict(sections["model"])
-        settings = Settings(**sections)
-        settings.checked()
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name}: {error}") from None
-    return replace(settings, channels=tuple(settings.channels), channel_names=tuple(settings.channel_names))
+        sections["model"] = Model.from_dict(sections["model"])
+    return Settings(**sections)
 
 
 def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
@@ -276,33 +270,6 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return general | check_parameters(method.parameters, own, f"method {method.name!r}")
 
 
-def as_json(document: Any) -> str:
-    """NumPy arrays and numbers become lists and numbers."""
-    return json.dumps(document, indent=2, default=_plain) + "\n"
-
-
-def write_json(path: PathLike, document: Any) -> None:
-    """Write JSON, whole or not at all."""
-    text = as_json(document)
-    with atomic(path) as draft:
-        draft.write_text(text, encoding="utf-8")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise TypeError(f"a {type(value).__name__} cannot be saved as a setting")
-
-
 def _number(text: str) -> float:
     """JSON has one kind of number, and some programs write every whole one as 2.0."""
     return int(text[:-2]) if text.endswith(".0") else float(text)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"{key!r} is given twice")
-        found[key] = value
-    return found

@@ -87,10 +87,15 @@ class Source:
 
         Volumes that were appended to a TIFF are one image if `axes` has a letter for that.
         """
-        if self.series is not None or (len(self.paths) > 1 and not self.stack):
+        if self.series is not None:
             return [self]
         try:
-            names = list_series(self.paths[0])
+            if len(self.paths) > 1 and not self.stack:  # DICOM files, which were already sorted into images.
+                from .formats.dicom import is_concatenation
+
+                names = list_series(self.paths) if is_concatenation(self.paths[0]) else [""]
+            else:
+                names = list_series(self.paths[0])
         except (ValueError, OSError, ImportError, MemoryError):
             return [self]
         if len(names) == 1 or (axes and self._is_one_image(axes)):

@@ -25,7 +25,7 @@ _TIMES = {
 }
 _UNITS = _LENGTHS | _TIMES
 _SYMBOLS = {str(name).lower(): symbol for symbol, (_, *names) in _UNITS.items() for name in (symbol, *names)}
-_NO_UNIT = ("", "pixel", "pixels", "px", "voxel", "voxels", "unknown", "none", "reference frame")
+_NO_UNIT = ("", "pixel", "pixels", "px", "voxel", "voxels", "unknown", "none", "null", "reference frame")
 
 
 @functools.cache

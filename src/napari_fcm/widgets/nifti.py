@@ -15,7 +15,7 @@ import napari
 import numpy as np
 
 from ..io import units
-from ..io.formats import save, split_name
+from ..io.formats import has_every_step, save, split_name
 from ..io.image import Axis, ImageFile, voxel_steps
 from .layers.file_info import carried, provenance_of
 from .layers.grid import CHANNELS, DEPTH, SLICES, roles_of
@@ -36,11 +36,14 @@ def scanner_placement(image: ImageFile) -> dict[str, Any]:
     turn, triangle = np.linalg.qr(image.affine[:3, :3])
     # Where a header's voxel size and its affine disagree, the first counts, as in a batch.
     stated, steps = {axis.letter: axis.step for axis in image.dims}, voxel_steps(image.affine)
-    world = np.diag([*(stated.get(letter) or steps[letter] or 1.0 for letter in "XYZ"), 1.0])
+    known = has_every_step(image)  # Otherwise sizes are in pixels.
+    world = np.diag(
+        [*((stated.get(letter) or steps[letter] or 1.0) if known else 1.0 for letter in "XYZ"), 1.0]
+    )
     world[:3, 3] = (turn * np.where(triangle.diagonal() < 0, -1, 1)).T @ image.affine[:3, 3]
     letters = image.letters.removesuffix("S")
     places = ["XYZ".find(letter) for letter in letters]
-    unit = image.dims[letters.index("X")].unit
+    unit = image.dims[letters.index("X")].unit if known else None
     if "Z" not in letters:
         world[2] = 0, 0, 1, 0  # A plane has no axis to carry these, so they stay in the matrix to RAS.
     to_ras = image.affine @ np.linalg.inv(world)

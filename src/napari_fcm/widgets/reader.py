@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 
 from ..io import list_series, read_image, units
 from ..io.formats import FORMATS, identify, is_dicom, split_name
-from ..io.image import UNKNOWN, ImageFile
+from ..io.image import UNKNOWN, Axis, ImageFile
 from .layers.arrays import is_large
 from .layers.file_info import Provenance
-from .nifti import scanner_placement
+from .layers.grid import LayerGrid
+from .nifti import SOURCE, scanner_placement
 
 #: napari claims DICOM too, but reads few such files, and may return the pixels of another in the folder.
 _OURS = ("NIfTI", "Analyze", "MGH", "DICOM", "CZI", "ND2", "LIF", "OIB", "Imaris", "MRC")
@@ -31,19 +33,40 @@ _MOST_SERIES = 24
 
 
 def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
-    """The reader for these files, or for a folder of DICOM files. None for anything else."""
+    """The reader for these files, or None if they are of a format that napari opens itself."""
     paths = _listed(path)
-    return _read if paths and all(map(_is_ours, paths)) else None
+    return _read if paths and all(split_name(each)[1] in SUFFIXES for each in paths) else None
+
+
+def open_folder(viewer: ViewerModel, path: str | os.PathLike[str]) -> None:
+    """Open a folder of DICOM files, or an OME-Zarr with its calibration and channel names.
+
+    napari offers a reader either every folder or none. If this were a reader, napari would ask which one to
+    use for each folder that is dropped on it. So it is a command in the File menu.
+    """
+    for data, options, kind in _open(Path(path)):
+        getattr(viewer, f"add_{kind}")(data, **options)
+
+
+def choose_folder(viewer: ViewerModel) -> None:
+    from qtpy.QtWidgets import QFileDialog
+
+    if path := QFileDialog.getExistingDirectory(None, "Open a DICOM folder or an OME-Zarr"):
+        open_folder(viewer, path)
+
+
+def source_of(grid: LayerGrid) -> ImageFile:
+    """A layer's axes and its file's header, without pixels. `save_rois` places outlines by these."""
+    file = grid.file if grid.file and tuple(grid.file.shape) == grid.shape else None
+    letters, axes, shape = file.letters if file else grid.axes, grid.axes, grid.shape
+    if file and file.channel is not None and "C" not in axes:  # The layer is one of the file's channels.
+        letters, axes, shape = "C" + letters, "C" + axes, (1, *shape)
+    header = grid.layer.metadata.get(SOURCE, {}).get("header") if file else None
+    return ImageFile(np.broadcast_to(0, shape), tuple(map(Axis, letters)), header=header, meaning=axes)
 
 
 def _listed(path: Paths) -> list[Path]:
     return [Path(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
-
-
-def _is_ours(path: Path) -> bool:
-    if path.is_dir():
-        return not identify(path) and any(is_dicom(identify(file)) for file in path.iterdir())
-    return split_name(path)[1] in SUFFIXES
 
 
 def _read(path: Paths) -> list[LayerData]:

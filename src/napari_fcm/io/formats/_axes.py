@@ -11,7 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..image import UNKNOWN, ImageFile
+import numpy as np
+
+from ..image import SPATIAL, UNKNOWN, ImageFile, affine_of
 
 #: The letter of an axis along which a file holds separate images.
 APART = "P"
@@ -90,3 +92,24 @@ def with_channels(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile
         levels=(),
         channel_names=tuple(joined(*each) for each in itertools.product(*labels)),
     )
+
+
+def colours_as_channels(image: ImageFile) -> ImageFile:
+    """Give an image with several colour channels one channel for the red, green and blue of each."""
+    if not {"C", "S"} <= set(image.letters):
+        return image
+    axis = image.letters.index("S")
+    dims = (*image.dims[:axis], replace(image.dims[axis], letter="C"), *image.dims[axis + 1 :])
+    rgb = replace(image, data=image.data[(*[slice(None)] * axis, slice(3))], dims=dims, levels=())
+    names = {"C": image.channel_names if all(image.channel_names) else (), "S": ("red", "green", "blue")}
+    return with_channels(rgb, [names[letter] for letter in image.letters if letter in names])
+
+
+def whole_affine(image: ImageFile) -> tuple[np.ndarray, str | None]:
+    """The affine and unit for a format that needs every step. If one is not known, there is no unit."""
+    return affine_of(image if has_every_step(image) else image.without_steps())
+
+
+def has_every_step(image: ImageFile) -> bool:
+    axes = zip(image.dims, image.data.shape, strict=True)
+    return all(axis.step or length == 1 for axis, length in axes if axis.letter in SPATIAL)

@@ -43,3 +43,10 @@ class Turn:
     def undone(self, image: ImageFile) -> ImageFile:
         """Each turn undoes itself, except the two quarter turns, which undo each other."""
         return Turn({6: 8, 8: 6}.get(self.tag, self.tag)).applied(image)
+
+
+@dataclass(frozen=True)
+class MrcAxes:
+    """The axes of the unit cell along an MRC file's planes, rows and columns, such as ``"zyx"``."""
+
+    names: str

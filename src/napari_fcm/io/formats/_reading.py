@@ -13,6 +13,7 @@ from typing import Any
 from ..atomic import PathLike
 from ..image import AmbiguousFileError, ImageFile
 from . import numbered
+from ._axes import colours_as_channels
 from ._query import Query
 from ._table import FORMATS, identify, is_dicom, module_of
 
@@ -71,6 +72,8 @@ def read_image(
         image = numbered.read(_members(_listed(path)), stack, query, _read)
     else:
         image = _read(_listed(path), query)
+    if len(axes or "") != image.data.ndim:  # Otherwise the caller says what each stored axis is.
+        image = colours_as_channels(image)
     image = replace(image, channel_names=_channel_names(image), time_stamps=_time_stamps(image))
     return image.with_axes(axes) if axes else image
 

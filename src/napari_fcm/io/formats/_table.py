@@ -66,8 +66,7 @@ def identify(path: Path) -> str:
     if path.is_dir():
         if extension.endswith(".zarr"):
             return extension
-        marks = (path / name for name in ("zarr.json", ".zgroup", ".zarray"))
-        return ".zarr" if any(map(os.path.lexists, marks)) else ""  # `exists` raises in a locked folder.
+        return ".zarr" if is_zarr(path) else ""
     if not path.is_file():
         return extension
     if extension in (".map", ".map.gz", ".rec", ".st", ".ali"):
@@ -82,6 +81,11 @@ def identify(path: Path) -> str:
     # Old scanners and some anonymisers leave out the preamble, and start with a tag of group 2 or 8.
     bare = start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0" and not path.suffix[1:].isalpha()
     return ".dcm" if start[128:] == b"DICM" or bare else ""
+
+
+def is_zarr(folder: Path) -> bool:
+    # `exists` would raise an error in a folder that may not be read.
+    return any(os.path.lexists(folder / name) for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def _start(path: Path, n_bytes: int) -> bytes:

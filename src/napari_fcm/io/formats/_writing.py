@@ -14,7 +14,7 @@ from ...engine._arrays.slabs import as_array
 from .. import lazy
 from ..atomic import PathLike, atomic
 from ..image import SPATIAL, UNKNOWN, ImageFile
-from ._table import FORMATS, module_of, split_name
+from ._table import FORMATS, is_zarr, module_of, split_name
 
 
 def write_image(
@@ -46,7 +46,8 @@ def write_image(
     Raises
     ------
     OSError
-        If any part cannot be written, as on a full disk. What was at `path` stays.
+        If any part cannot be written, as on a full disk. What was at `path` stays. Also if `path` is a
+        folder that holds anything but a zarr.
     """
     if like is None:  # An xarray's coordinates have no certain unit, so they are no calibration.
         axes = described(data, axes, spacing=())[0]
@@ -67,6 +68,8 @@ def write_image(
 
 def save(path: Path, image: ImageFile) -> None:
     """Write one image, whole or not at all."""
+    if path.is_dir() and any(path.iterdir()) and not is_zarr(path):
+        raise FileExistsError(f"{path} is a folder with other files in it, so it was not replaced")
     with atomic(path) as draft:
         write_drafts({draft: image}, draft.parent)
 

@@ -1,4 +1,4 @@
-"""Nikon ND2, through nd2."""
+"""Nikon ND2, through nd2. Colour is stored as blue, green and red, and nd2 gives it in that order."""
 
 import math
 from functools import partial
@@ -9,6 +9,7 @@ import nd2
 import numpy as np
 
 from ..image import Axis, ImageFile
+from ..quiet import quietly
 from ._axes import places
 from ._query import ANY_RATIO, Box, Query, from_planes, require_stored
 
@@ -48,14 +49,17 @@ def read(path: Path, query: Query) -> ImageFile:
         calibrated = (
             channels[0].volume.axesCalibrated if channels else [step != 1 for step in file.voxel_size()]
         )
+        kinds = channels[0].volume.axesInterpretation if channels else ["distance"] * 3
         steps = {
-            a: step for a, step, known in zip("XYZ", file.voxel_size(), calibrated, strict=True) if known
+            a: step
+            for a, step, known, kind in zip("XYZ", file.voxel_size(), calibrated, kinds, strict=True)
+            if known and kind == "distance"  # In a line scan, Y is time.
         }
         stamps = _stamps(file, letters, loops, at) if "T" in letters and channels else ()
-    data = query.pixels(
-        partial(_read_box, path.absolute(), shape, len(loops)), shape, dtype, shape[len(loops) :], at
-    )
-    interval = (stamps[-1] - stamps[0]) / (len(stamps) - 1) if len(stamps) > 1 else None
+        interval = (stamps[-1] - stamps[0]) / (len(stamps) - 1) if stamps else _planned_interval(file)
+        blue_first = "S" in letters and not file.is_legacy
+    reader = partial(_read_box, path.absolute(), shape, len(loops), blue_first)
+    data = query.pixels(reader, shape, dtype, shape[len(loops) :], at)
     dims = tuple(
         Axis.of(a, interval, "s") if a == "T" else Axis.of(a, steps.get(a), "µm")
         for axis, a in enumerate(letters)
@@ -67,17 +71,26 @@ def read(path: Path, query: Query) -> ImageFile:
 
 
 def _stamps(file: Any, letters: str, loops: tuple[int, ...], at: dict[int, int]) -> tuple[float, ...]:
+    """Each time point's stamp in seconds, or nothing if the file has no table of them."""
     place = tuple(slice(None) if letters[axis] == "T" else at.get(axis, 0) for axis in range(len(loops)))
     frames = np.arange(math.prod(loops)).reshape(loops)[place].tolist()
-    return tuple(file.frame_metadata(frame).channels[0].time.relativeTimeMs / 1e3 for frame in frames)
+    try:
+        with quietly():
+            return tuple(file.frame_metadata(frame).channels[0].time.relativeTimeMs / 1e3 for frame in frames)
+    except IndexError:
+        return ()
 
 
-def _read_box(path: Path, shape: tuple[int, ...], n_loops: int, box: Box) -> np.ndarray:
+def _planned_interval(file: Any) -> float | None:
+    return next((loop.parameters.periodMs / 1e3 for loop in file.experiment if loop.type == "TimeLoop"), None)
+
+
+def _read_box(path: Path, shape: tuple[int, ...], n_loops: int, blue_first: bool, box: Box) -> np.ndarray:
     with nd2.ND2File(path) as file:
 
         def frame(place: tuple[int, ...]) -> np.ndarray:
-            return file.read_frame(np.ravel_multi_index(place, shape[:n_loops]) if place else 0).reshape(
-                shape[n_loops:]
-            )
+            index = np.ravel_multi_index(place, shape[:n_loops]) if place else 0
+            stored = file.read_frame(index).reshape(shape[n_loops:])
+            return stored[..., ::-1] if blue_first else stored
 
         return from_planes(box, n_loops, file.dtype, frame)

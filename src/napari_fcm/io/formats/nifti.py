@@ -11,7 +11,8 @@ from nibabel.openers import ImageOpener
 from numpy.lib import recfunctions
 
 from .. import units
-from ..image import UNKNOWN, Axis, ImageFile, affine_of, voxel_steps
+from ..image import UNKNOWN, Axis, ImageFile, voxel_steps
+from ._axes import whole_affine
 from ._flat import flat_pixels
 from ._query import Query
 from ._table import partner, split_name
@@ -54,7 +55,20 @@ def read(path: Path, query: Query) -> ImageFile:
         image = replace(image, dims=(*steps, *image.dims[3:]))
     elif unit is None and set(voxel_steps(file.affine).values()) == {1}:
         image = image.without_steps()
-    return replace(image, header=header)
+    return replace(image.without_steps(_axes_without_step(path, header)), header=header)
+
+
+def _axes_without_step(path: Path, header: Any) -> str:
+    """Where the file gives no step, nibabel puts 1 in its header. So this looks at the file's own bytes."""
+    files = list_files(path)
+    if len(files) > 2 or (isinstance(header, nib.Nifti1Header) and header["sform_code"]):
+        return ""  # The steps come from a matrix.
+    with ImageOpener(str(files[0])) as file:
+        stored = np.frombuffer(file.read(len(header.binaryblock)), np.uint8)
+    if isinstance(header, MGHHeader):
+        return "" if stored[28:30].any() else "XYZ"  # FreeSurfer's goodRASFlag.
+    steps = stored.view(header.structarr.dtype)["pixdim"][0, 1:4]
+    return "".join(letter for letter, step in zip("XYZ", steps, strict=True) if step == 0)
 
 
 def _load(path: Path) -> Any:
@@ -104,7 +118,7 @@ def write(path: Path, image: ImageFile) -> None:
         data = recfunctions.unstructured_to_structured(np.ascontiguousarray(data), colour)
     elif data.dtype in (bool, np.float16):
         data = data.astype(np.uint8 if data.dtype == bool else np.float32)
-    affine, unit = affine_of(image)
+    affine, unit = whole_affine(image)
     if units.is_length(unit) and unit not in _UNIT_NAMES:
         affine, unit = np.diag([units.factor(unit, "mm")] * 3 + [1]) @ affine, "mm"
     source = image.header if isinstance(image.header, nib.Nifti1Header) else None

@@ -10,8 +10,8 @@ import nrrd
 import numpy as np
 
 from .. import units
-from ..image import CHANNELS, LPS, SPATIAL, UNKNOWN, Axis, ImageFile, affine_of
-from ._axes import letter_of
+from ..image import CHANNELS, LPS, SPATIAL, UNKNOWN, Axis, ImageFile
+from ._axes import letter_of, whole_affine
 from ._flat import data_files, flat_pixels
 from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, require_stored
 
@@ -145,7 +145,8 @@ def _described(data: Any, header: dict[str, Any]) -> ImageFile:
     # ITK takes a space that is not anatomical for LPS.
     signs = [1 if re.match("right|ras", space) else -1, 1 if re.match(".*anterior|.as", space) else -1, 1, 1]
     image = ImageFile.located(data, letters[::-1], np.diag(signs) @ affine, unit, time)
-    stated = placed or all(axis.step for axis in own if axis.letter in SPATIAL)
+    with_step = dict(placed) or {axis.letter for axis in own if axis.step}
+    stated = all(letter in with_step for letter in letters if letter in SPATIAL)
     if alike and stated and (unit or {axis.step for axis in image.dims if axis.letter in SPATIAL} != {1}):
         return image
     return image.without_steps()
@@ -156,7 +157,7 @@ def write(path: Path, image: ImageFile) -> None:
     letters = image.letters[::-1]
     if not re.fullmatch("[CS]?XYZ?", letters):
         raise ValueError(f"NRRD is written for 2-D and 3-D images, not {image.letters}: use .nii.gz")
-    affine, unit = affine_of(image)
+    affine, unit = whole_affine(image)
     n = 3 if "Z" in letters or affine[2, [0, 1, 3]].any() else 2
     if units.is_length(unit):
         affine, unit = affine * units.factor(unit, "mm"), "mm"

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..image import UNKNOWN, Axis, ImageFile
 from ._query import Box, Query, from_planes
+from ._shown import DicomStack
 from ._table import split_name
 
 Reader = Callable[[Sequence[Path], Query], ImageFile]
@@ -128,7 +129,8 @@ def read(paths: Sequence[Path], letters: str, query: Query, read_one: Reader) ->
     own = {axis.letter: axis for axis in first.dims if axis.letter in letters and axis.letter != "T"}
     dims = (*(own.get(a, Axis(a)) for a in letters), *(replace(first.dims[i], letter=named[i]) for i in kept))
     names = () if "C" in letters else first.channel_names
-    return ImageFile(data, dims, first.affine, first.header, channel_names=names, notes=tuple(notes))
+    header = None if isinstance(first.header, DicomStack) else first.header  # That describes one file only.
+    return ImageFile(data, dims, first.affine, header, channel_names=names, notes=tuple(notes))
 
 
 def _read_box(

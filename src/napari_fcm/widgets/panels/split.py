@@ -30,6 +30,7 @@ from ..layers.grid import LayerGrid
 from ..layers.objects import Features, as_features, as_layer_data, go_to, region_output
 from ..layers.outputs import RECORD, Output, Publisher, Recipe, latest, published
 from ..layers.workflows import SETTINGS_FILES, recipe_of, saving
+from ..reader import source_of
 from ..warmup import await_kernels
 
 _AS_THEY_ARE = "The labels are objects already"
@@ -237,14 +238,14 @@ class SplitObjects(Panel):
             layer = self._layer()
             assert self._shown is not None
             grid, columns = self._shown.chosen.grid, self.table.columns
-            pixels = Pixels.of(layer, grid)
+            pixels, source = Pixels.of(layer, grid), source_of(grid)
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 objects = load_if_small(pixels.labels(grid), progress)
                 if kind == "rois":
-                    io.save_rois(path, objects, axes=grid.axes)
+                    io.save_rois(path, objects, like=source)
                 else:
-                    io.save_geojson(path, objects, axes=grid.label_axes, measurements=columns)
+                    io.save_geojson(path, objects, like=source, measurements=columns)
                 yield lambda: self.status.say(f"Saved {Path(path).name}.")
 
             self.start(work)

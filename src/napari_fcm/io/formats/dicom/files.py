@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
@@ -21,7 +21,14 @@ _GROUPS = (
     "FrameContentSequence",
     "PixelValueTransformationSequence",
     "MREchoSequence",
+    "MRModifierSequence",
+    "MRTimingAndRelatedParametersSequence",
     "MRImageFrameTypeSequence",
+    "CTImageFrameTypeSequence",
+    "PETFrameTypeSequence",
+    "ParametricMapFrameTypeSequence",
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
     "CardiacSynchronizationSequence",
 )
 _PARTS = {
@@ -32,7 +39,7 @@ _PARTS = {
     "I": "imaginary",
     "IMAGINARY": "imaginary",
 }
-_WEIGHTINGS = {"TE": "EchoTime", "TI": "InversionTime", "flip": "FlipAngle"}
+_WEIGHTINGS = {"TE": ["EchoTime"], "TI": ["InversionTimes", "InversionTime"], "flip": ["FlipAngle"]}
 _DIXON = {
     **dict.fromkeys(("W", "WATER"), "water"),
     **dict.fromkeys(("F", "FAT"), "fat"),
@@ -48,6 +55,14 @@ class DamagedError(ValueError):
         text = " ".join(str(cause).split()).removeprefix("the file is truncated or damaged: ")
         super().__init__(f"{path.name} is truncated or damaged ({text or type(cause).__name__})")
         self.series = series
+
+
+class Part(NamedTuple):
+    """A file's place in a concatenation, which is one enhanced image stored in several files."""
+
+    uid: str
+    number: int
+    total: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +85,14 @@ class Slice:
     depth : float, optional
         Its place along the normal, by what is left where positions were removed.
     contrast : tuple of str
-        The names of its echo time, inversion time, flip angle and Dixon part.
+        The names of its echo time, inversion time, flip angle, and Dixon part or image type.
     order : tuple
         Sorts the planes of one position in time.
     times : (float, float)
         In seconds by the clock, and since a trigger. NaN if not known.
+    number : int
+        Its file's instance number.
+    part : Part, optional
     """
 
     pixels: Encoding
@@ -93,6 +111,8 @@ class Slice:
     contrast: tuple[str, ...]
     order: tuple[Any, ...]
     times: tuple[float, float]
+    number: int
+    part: Part | None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -191,7 +211,7 @@ def _plane(get: _Fields, pixels: Encoding, frame: int) -> Slice:
         depth = get("SliceLocation", default=counted)
         if position is None and depth is not None:
             position = float(depth) * np.cross(*directions)
-    steps, types = _steps(get), get("ImageType", default=[])
+    steps, types = _steps(get), np.atleast_1d(get("FrameType", "ImageType", default=[])).tolist()
     part = get("ComplexImageComponent") or next((each for each in types[2:4] if each in _PARTS), "")
     echo = get("EffectiveEchoTime", "EchoNumbers", default="")
     names = (
@@ -200,15 +220,13 @@ def _plane(get: _Fields, pixels: Encoding, frame: int) -> Slice:
         _PARTS.get(part, "magnitude"),
         f"stack {get('StackID', default='')}",
     )
-    contrast = [f"{name} {get(keyword, default='')}" for name, keyword in _WEIGHTINGS.items()]
-    contrast.append(next((_DIXON[each] for each in types[2:] if each in _DIXON), ""))
     rows, columns = pixels.options["rows"], pixels.options["columns"]
     kind = (*names, str(get("SeriesDescription")), rows, columns, steps and tuple(f"{s:.4g}" for s in steps))
     trigger = float(get("NominalCardiacTriggerDelayTime", "TriggerTime", default="nan")) / 1e3
     times = _clock(get), trigger
     indices = np.array(get("DimensionIndexValues", default=[]), int, ndmin=1).tolist()
     phase = int(get("TemporalPositionIndex", "TemporalPositionIdentifier", default=0))
-    order = (phase, *(0 if time != time else time for time in times), number, indices, frame)
+    order = (phase, *(0 if time != time else time for time in times), number, indices, _offset(get) + frame)
     return Slice(
         pixels,
         frame,
@@ -223,10 +241,32 @@ def _plane(get: _Fields, pixels: Encoding, frame: int) -> Slice:
         thickness,
         position,
         None if depth is None else float(depth),
-        tuple(contrast),
+        _contrast(get, types),
         order,
         times,
+        number,
+        _part(get),
     )
+
+
+def _contrast(get: _Fields, types: list[str]) -> tuple[str, ...]:
+    """Always nine names, so that those of two planes can be compared one by one."""
+    weightings = [f"{name} {get(*keywords, default='')}" for name, keywords in _WEIGHTINGS.items()]
+    dixon = [_DIXON[each] for each in types[2:] if each in _DIXON][:1]
+    # Magnitude and phase have their names in `Slice.kind`.
+    words = dixon or ["" if each in (*_PARTS, "M", "MAGNITUDE") else each.lower() for each in types]
+    return (*weightings, *words, *[""] * 6)[:9]
+
+
+def _part(get: _Fields) -> Part | None:
+    if uid := get("ConcatenationUID"):
+        return Part(str(uid), get("InConcatenationNumber", default=1), get("InConcatenationTotalNumber"))
+    return None
+
+
+def _offset(get: _Fields) -> int:
+    """The number of frames in the earlier files of a concatenation."""
+    return int(get("ConcatenationFrameOffsetNumber", default=0))
 
 
 def _steps(get: _Fields) -> tuple[float, float] | None:
@@ -283,11 +323,10 @@ def _sequence(planes: list[Slice], get: _Fields) -> Iterator[Slice]:
         get(f"{name}Vector") is not None
         for name in ("EnergyWindow", "Detector", "Phase", "TimeSlot", "AngularView")
     )
+    numbers = _offset(get) + np.arange(count) if slices is None else slices
     if offsets is None and (slices is not None or (delays is None and not other)):
         backwards = float(get("SpacingBetweenSlices") or 0) < 0
-        offsets = (
-            (np.arange(count) if slices is None else slices) * (first.thickness or np.nan) * (-1) ** backwards
-        )
+        offsets = numbers * (first.thickness or np.nan) * (-1) ** backwards
     start = np.zeros(3) if first.position is None else first.position
     if offsets is None:
         times = itertools.repeat(np.nan) if delays is None else np.cumsum(delays) / 1e3
@@ -295,16 +334,13 @@ def _sequence(planes: list[Slice], get: _Fields) -> Iterator[Slice]:
             replace(p, position=start, times=(np.nan, t)) for p, t in zip(planes, times, strict=False)
         )
     elif np.isnan(offsets).any():  # Depth, of no known step.
-        steps = np.arange(count) if slices is None else slices
         yield from (
             replace(p, position=start + i * p.normal, thickness=np.nan)
-            for p, i in zip(planes, steps, strict=True)
+            for p, i in zip(planes, numbers, strict=True)
         )
     else:
-        yield from (
-            replace(p, position=start + (z - offsets[0]) * p.normal)
-            for p, z in zip(planes, offsets, strict=True)
-        )
+        offsets = offsets if first.part else offsets - offsets[0]  # The parts share one origin.
+        yield from (replace(p, position=start + z * p.normal) for p, z in zip(planes, offsets, strict=True))
 
 
 def _mosaic(plane: Slice, dataset: Any) -> Iterator[Slice]:

@@ -14,7 +14,8 @@ import numpy as np
 from ...image import LPS, Axis, ImageFile
 from .._axes import distinguishing
 from .._query import Box, Query, shape_of
-from .files import DamagedError, Slice, planes_of
+from .._shown import DicomFile, DicomStack
+from .files import DamagedError, Part, Slice, planes_of
 
 _ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
 
@@ -22,12 +23,17 @@ Volume = list[Slice]
 
 
 def _volumes(planes: Sequence[Slice]) -> list[Volume]:
-    """Sort planes by series, kind and orientation. A file of several frames, or of no place, is apart."""
+    """Sort planes by series, kind and orientation.
+
+    A file of several frames, or with no position, is an image of its own. So is a concatenation.
+    """
     groups: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for plane in planes:
         apart = plane.position is None or plane.pixels.options["number_of_frames"] > 1
-        _add(plane, groups[plane.pixels.path if apart else None, plane.series, plane.kind])
-    volumes = [each for group in groups.values() for volume in group for each in _contrasts(volume)]
+        home = plane.part.uid if plane.part else plane.pixels.path if apart else None
+        _add(plane, groups[home, plane.series, plane.kind])
+    stations = [each for group in groups.values() for volume in group for each in _stations(volume)]
+    volumes = [each for volume in stations for each in _contrasts(volume)]
     # Some anonymisers give each slice a series of its own. Slices that line up evenly are one all the same.
     lone: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for volume in volumes:
@@ -38,6 +44,37 @@ def _volumes(planes: Sequence[Slice]) -> list[Volume]:
             members = set(stack)
             volumes = [volume for volume in volumes if volume[0] not in members] + [stack]
     return list(map(_placed, volumes))
+
+
+def _stations(volume: Volume) -> list[Volume]:
+    """Split stacks that lie side by side, such as the coronal stations of a whole-body scan.
+
+    Their planes are at the same depths, like those of a time series, but over a tenth of the field of view
+    apart. The planes of a tilted gantry also move sideways, but each is at another depth.
+    """
+    first, positions = volume[0], [plane.position for plane in volume if plane.position is not None]
+    if len(positions) < len(volume):
+        return [volume]
+    along = np.array(positions) @ np.array([*first.directions, first.normal]).T
+    field_of_view = np.multiply(first.shape[1::-1], first.steps or 1)
+    groups = [np.arange(len(volume))]
+    for axis in 0, 1:
+        groups = [
+            each[part] for each in groups for part in _runs(along[each, axis], field_of_view[axis] / 10)
+        ]
+    ranges = sorted((along[each, 2].min(), along[each, 2].max()) for each in groups)
+    if not any(start <= end + _ROUNDING for (_, end), (start, _) in itertools.pairwise(ranges)):
+        return [volume]
+    return [
+        [replace(volume[i], kind=(*first.kind[:3], f"station {n}", *first.kind[4:])) for i in np.sort(each)]
+        for n, each in enumerate(sorted(groups, key=min), 1)
+    ]
+
+
+def _runs(values: np.ndarray, gap: float) -> list[np.ndarray]:
+    """The indices that sort `values`, split wherever two neighbours are more than `gap` apart."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order]) > gap) + 1)
 
 
 def _contrasts(volume: Volume) -> list[Volume]:
@@ -100,8 +137,13 @@ def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
             damaged[path] = getattr(error, "series", "")
     given = {path.absolute(): path for path in paths}
     found: dict[tuple[Path, ...], str] = {}
+    concatenations = defaultdict(set)
+    for plane in planes:
+        if plane.part:
+            concatenations[plane.part.uid].add(plane.pixels.path)
     for volume in _volumes(planes):
-        files = sorted({given[plane.pixels.path] for plane in volume})
+        own = concatenations[volume[0].part.uid] if volume[0].part else {p.pixels.path for p in volume}
+        files = sorted(given[path] for path in own)
         if len(files) > 1 and len(_without_copies(volume)) == 1:
             found |= {(file,): "" for file in files}
             continue
@@ -130,8 +172,12 @@ def list_series(paths: Sequence[Path]) -> list[str]:
 
 def read(paths: Sequence[Path], query: Query) -> ImageFile:
     """Planes are stacked by position. Positions that all repeat equally often make a time series."""
-    volumes = _volumes([plane for path in paths for plane in planes_of(path)])
-    frames = _frames(volumes[query.choose(_names(volumes))])
+    found = [plane for path in paths for plane in planes_of(path)]
+    volumes = _volumes(found)
+    chosen = volumes[query.choose(_names(volumes))]
+    if chosen[0].part:
+        _require_every_part(chosen[0].part, found)
+    frames = _frames(chosen)
     planes, first = np.array(frames, object), frames[0][0]
     affine = _affine(frames[0])
     scalings = {(plane.pixels, plane.slope, plane.intercept) for plane in planes.flat}
@@ -144,7 +190,8 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     clocks = np.array([frame[0].times for frame in frames]).T
     stamps = next((times - times[0] for times in clocks if (np.diff(times) > 0).all()), np.zeros(1)).round(4)
     time = Axis.of("T", stamps[-1] / max(len(stamps) - 1, 1), "s")
-    image = replace(ImageFile.located(data, letters, affine, "mm", time), time_stamps=tuple(stamps))
+    image = ImageFile.located(data, letters, affine, "mm", time)
+    image = replace(image, time_stamps=tuple(stamps), header=_stack(frames))
     unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
     image = image.without_steps(unknown)
     lean = np.degrees(
@@ -154,6 +201,32 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
         note = f"the gantry was tilted by {lean:.3g}°: ITK and ITK-SNAP show the results without that shear"
         return replace(image, notes=(note,))
     return image
+
+
+def is_concatenation(path: Path) -> bool:
+    """Whether a file is one part of an enhanced image, whose files together may hold several images."""
+    return any(plane.part for plane in planes_of(path)[:1])
+
+
+def _require_every_part(part: Part, planes: Sequence[Slice]) -> None:
+    numbers = {plane.part.number for plane in planes if plane.part and plane.part.uid == part.uid}
+    total = part.total or max(*numbers, 2)  # A concatenation has at least two parts.
+    if len(numbers) < total:
+        raise ValueError(
+            f"the image is stored in {'' if part.total else 'at least '}{total} files, and this is only "
+            f"{len(numbers)} of them: give the folder that holds them all"
+        )
+
+
+def _stack(frames: Sequence[Sequence[Slice]]) -> DicomStack:
+    files: dict[DicomFile, int] = {}
+
+    def place(plane: Slice) -> list[int]:
+        file = DicomFile(plane.pixels.path, plane.number, plane.pixels.options["number_of_frames"])
+        return [files.setdefault(file, len(files)), plane.frame, plane.tile[1].start, plane.tile[0].start]
+
+    places = np.array([list(map(place, frame)) for frame in frames])
+    return DicomStack(frames[0][0].series, tuple(files), places)
 
 
 def _without_copies(planes: Volume) -> Volume:
@@ -169,11 +242,10 @@ def _frames(planes: Volume) -> list[tuple[Slice, ...]]:
     """The planes by time, and then by depth."""
     planes, normal = _without_copies(planes), planes[0].normal
     depths = np.array([0 if plane.position is None else plane.position @ normal for plane in planes])
-    order = np.argsort(depths, kind="stable")
-    gaps = np.diff(depths[order])
+    gaps = np.diff(np.sort(depths))
     # One position, taken again, comes back a little different: far less than a slice, or than a pixel.
     jitter = max(min(0.1 * gaps.max(initial=0), 0.01), min(1e-3 * min(planes[0].steps or [1]), 1e-3))
-    places = [[planes[i] for i in each] for each in np.split(order, np.flatnonzero(gaps > jitter) + 1)]
+    places = [[planes[i] for i in each] for each in _runs(depths, jitter)]
     if len(set(map(len, places))) > 1:
         raise ValueError("the series has more images at some positions than at others: is a file missing?")
     return list(zip(*(sorted(place, key=_when) for place in places), strict=True))

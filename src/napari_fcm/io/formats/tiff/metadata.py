@@ -42,29 +42,35 @@ def describe(tiff: Any, series: Any) -> Metadata:
 def _imagej(tiff: Any) -> dict[str, Any]:
     """ImageJ's keys, which scripts also give to tifffile without asking for its format."""
     if tiff.is_imagej:
-        return dict(tiff.imagej_metadata or {})
+        keys = dict(tiff.imagej_metadata or {})
+        # ImageJ leaves out a z step of 1. Programs that imitate it leave out a step that they do not know.
+        by_imagej = keys.get("ImageJ") and not tiff.pages.first.software
+        return {"spacing": 1} | keys if by_imagej and units.symbol(keys.get("unit")) else keys
     shaped = tiff.shaped_metadata[0] if tiff.is_shaped and tiff.shaped_metadata else {}
     plain = {key: value for key, value in shaped.items() if isinstance(value, str | int | float)}
-    return {"spacing": None} | plain if "unit" in plain else {}
+    return plain if "unit" in plain else {}
 
 
 def _tag_steps(imagej: dict[str, Any], page: Any) -> dict[str, tuple[Any, ...]]:
     """The calibration in ImageJ's description, or else in the resolution tags."""
     steps: dict[str, tuple[Any, ...]] = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
+    if imagej.get("unit") == "null":  # SCIFIO's word for an image that is not calibrated.
+        return steps
     x, y = (1 / count if count else None for count in page.resolution)
     tagged = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
     unit = units.symbol(imagej["unit"]) if "unit" in imagej else tagged
     if _is_for_print(page.resolution, unit, "unit" in imagej):
-        x, y, unit = 1, 1, None
-        if not imagej.get("spacing"):
+        if not imagej.get("spacing") or (unit and "unit" in imagej):
             return steps
+        x, y, unit = 1, 1, None  # The z step is in pixels.
     elif tagged == "cm" and x and y and (unit == "µm" or ("unit" not in imagej and x <= 1e-3)):
         # TIFF itself has no smaller unit, so Micro-Manager counts pixels per cm whatever it tells ImageJ.
         x, y, unit = x * 1e4, y * 1e4, "µm"
     elif unit == "inch" and x and y and x <= 1e-3 and "unit" not in imagej:
         x, y, unit = x * 25400, y * 25400, "µm"
-    # ImageJ leaves out a z step of 1.
-    for letter, step in ("X", x), ("Y", y), ("Z", imagej.get("spacing", 1 if imagej else None)):
+    # The tags' unit is for X and Y alone.
+    z = imagej.get("spacing") if unit is None or "unit" in imagej or "zunit" in imagej else None
+    for letter, step in ("X", x), ("Y", y), ("Z", z):
         steps[letter] = step, imagej.get(f"{letter.lower()}unit", unit)
         if step and f"{letter.lower()}origin" in imagej:
             steps[letter] += (-step * imagej[f"{letter.lower()}origin"],)

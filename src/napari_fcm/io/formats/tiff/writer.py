@@ -15,6 +15,7 @@ from ... import units
 from ...colours import label_colours
 from ...image import SPATIAL, Axis, ImageFile
 from .._orientation import Turn
+from .._shown import reversed_as_in_imagej
 
 #: A plane of more pixels is written in compressed tiles with a pyramid, as slide viewers need.
 SLIDE_PIXELS = 2**28
@@ -32,9 +33,9 @@ def write(path: Path, image: ImageFile) -> None:
     if image.data.ndim < 2:
         raise ValueError("a TIFF needs at least two axes: use .zarr")
     if image.affine is not None:
-        image = image.ordered("TZCYXS")
+        image = reversed_as_in_imagej(image.ordered("TZCYXS"), image)
     options: dict[str, Any] = {}
-    if isinstance(turn := image.header, Turn) and turn.in_tiff:
+    if isinstance(turn := image.header, Turn):
         # Stored as its source is, it lies over it whether or not a viewer honours the tag.
         image, options = turn.undone(image), {"extratags": [(274, "H", 1, turn.tag, False)]}
     data = image.data.view(np.uint8) if image.data.dtype == bool else image.data

@@ -108,7 +108,8 @@ def read(path: Path, query: Query) -> ImageFile:
             header = _with_systems(header, scales, axes)
         else:
             moves = moves + scales.get("coordinateTransformations", [])
-        scale, origin = _composed(moves, np.ones(array.ndim), origin)
+        if moves:
+            scale, origin = _composed(moves, np.ones(array.ndim), origin)
         arrays += [node[each["path"]] for each in scales["datasets"][1:] if query.lazy]
         names = [channel.get("label") for channel in _ome(node).get("omero", {}).get("channels", [])]
     letters = _letters(axes)

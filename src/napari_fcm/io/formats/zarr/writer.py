@@ -1,5 +1,6 @@
 """Writes OME-Zarr, in the version and with the levels of an image's source."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -25,9 +26,10 @@ def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
     lazy.store([image.data for image in stored.values()], list(finest.values()))
     written = {}
     for path, image in stored.items():
-        written[path] = lazy.write_pyramid(finest[path], _header(image).levels, _plane(image))[0]
+        levels = lazy.write_pyramid(finest[path], _header(image).levels, _plane(image))
+        written[path] = levels[0]
         # Last, so that a store whose writing was cut short is no image.
-        zarr.open_group(path, mode="r+").attrs.update(_describe(image))
+        zarr.open_group(path, mode="r+").attrs.update(_describe(image, levels[-1]))
     return {
         path: lazy.in_blocks(written[path], stored[path].data.chunksize).transpose(
             np.argsort(orders[path]).tolist()
@@ -80,7 +82,7 @@ def _create(path: Path, image: ImageFile) -> Any:
     return group.create_array("0", shape=image.data.shape, chunks=lazy.chunks_to_store(image.data), **options)
 
 
-def _describe(image: ImageFile) -> dict[str, Any]:
+def _describe(image: ImageFile, coarsest: Any) -> dict[str, Any]:
     """The attributes that make a group of arrays an OME-Zarr image."""
     header, plane = _header(image), _plane(image)
     origin = [axis.origin for axis in image.dims]
@@ -109,8 +111,37 @@ def _describe(image: ImageFile) -> dict[str, Any]:
     if image.kind == "labels":
         attributes["image-label"] = version | _colours(image)
     elif image.channel_names and "C" in image.letters:
-        attributes["omero"] = {"channels": [{"label": name} for name in image.channel_names]}
+        attributes["omero"] = {"channels": _channels(image, coarsest)}
     return attributes if version else {"ome": {"version": "0.6" if header.system else "0.5", **attributes}}
+
+
+def _channels(image: ImageFile, coarsest: Any) -> list[dict[str, Any]]:
+    """The specification requires a colour and a display range for each channel that is named."""
+    dtype, channels = coarsest.dtype, []
+    # A class's map has the colour of its label.
+    colours = itertools.cycle(label_colours()[1:] if len(image.channel_names) > 1 else [[255] * 3])
+    ranges = [(0, 1)] * len(image.channel_names)
+    if image.kind != "memberships" and dtype.kind != "b":
+        ranges = _ranges(coarsest, image.letters.index("C"))
+    for name, colour, (start, end) in zip(image.channel_names, colours, ranges, strict=False):
+        low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (start, end)
+        window = {"min": low, "max": high, "start": start, "end": end}
+        channels.append(
+            {"label": name, "color": bytes(colour).hex().upper(), "window": window, "active": True}
+        )
+    return channels
+
+
+def _ranges(data: Any, channel_axis: int) -> list[tuple[Any, Any]]:
+    """Each channel's lowest and highest finite value."""
+    import dask.array as da
+
+    others = tuple(axis for axis in range(data.ndim) if axis != channel_axis)
+    finite = da.isfinite(data)
+    low, high = da.compute(
+        da.where(finite, data, np.inf).min(others), da.where(finite, data, -np.inf).max(others)
+    )
+    return [(a, b) if a <= b else (0, 1) for a, b in zip(low.tolist(), high.tolist(), strict=True)]
 
 
 def _colours(image: ImageFile) -> dict[str, Any]:
