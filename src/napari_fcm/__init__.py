@@ -1,3 +1,7 @@
-"""Noise-robust fuzzy c-means segmentation. Scripts use `napari_fcm.engine`."""
+"""Noise-robust fuzzy c-means segmentation. Names load on first use, so importing the package is quick."""
+
+import lazy_loader
 
 __version__ = "0.2.1"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -277,7 +277,7 @@ def test_objects_are_one_class_throughout_a_batch(run, cells, rows):
 def test_a_dark_stain_in_colour_may_lie_beside_bright_nuclei(run, cells, rows):
     image = cells()[0]
     tifffile.imwrite("a.tif", image)
-    tifffile.imwrite("b.tif", np.dstack([250 - image // 5] * 3).astype(np.uint8))
+    tifffile.imwrite("b.tif", np.dstack([250 - image // dimmed for dimmed in (5, 6, 7)]).astype(np.uint8))
     run("segment . --out out --objects")
     assert [row["objects"] for row in rows("out/images.csv")] == ["4", "4"]
 

@@ -8,8 +8,8 @@ import pytest
 import zarr
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, Canvas, segment
-from napari_fcm.engine._run import memory, mosaic
+from napari_fcm.engine import METHODS, as_image, segment
+from napari_fcm.engine._run import backends, memory, mosaic
 from napari_fcm.engine._run.lazy import blocking
 
 
@@ -76,7 +76,7 @@ def test_boxes_are_read_with_one_decoding_of_each_chunk_that_they_touch():
     stored = zarr.create_array(Counting(), data=image, chunks=(2, 32, 32))
     boxes = [np.s_[0:1, 20:40, 20:40], np.s_[0:1, 30:50, 0:10], np.s_[0:1, 100:128, 100:101]]
     asked.clear()
-    pieces = Canvas(stored, mask=image[0] > 1200, axes="CYX").read_each((), boxes)
+    pieces = backends.read_boxes(as_image(stored, mask=image[0] > 1200, axes="CYX"), (), boxes)
     for box, (values, mask) in zip(boxes, pieces, strict=True):
         np.testing.assert_array_equal(values, image[:, None][:, *box])
         np.testing.assert_array_equal(mask, image[:1][box] > 1200)
@@ -144,4 +144,4 @@ def test_runs_on_a_cluster(tmp_path, monkeypatch):
     ):
         labels = segment(stored, 3, "fndfcm_p").labels.compute()
     np.testing.assert_array_equal(labels, expected)
-    assert any("fcm-survey" in str(task["key"]) for task in stream.data)
+    assert any("fcm-tile-statistics" in str(task["key"]) for task in stream.data)

@@ -31,8 +31,8 @@ def test_classes_of_a_series(wrap):
 def test_axes_are_inferred_from_the_image_not_the_labels():
     assert measure_classes(np.ones((5, 6, 3), int))["volume"].tolist() == [90]
     assert measure_classes(np.ones((1, 5, 6), int), spacing=(9, 2, 2))["area"].tolist() == [120]
-    table = measure_classes(np.ones((5, 6), int), np.full((5, 6, 4), 250, np.uint8))
-    assert [table[name][0] for name in table if "intensity" in name] == [250] * 3
+    table = measure_classes(np.ones((5, 6), int), np.full((5, 6, 4), [250, 90, 9, 255], np.uint8))
+    assert [table[name][0] for name in table if "intensity" in name] == [250, 90, 9]
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda array: da.from_array(array, chunks=40)])

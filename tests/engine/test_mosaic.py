@@ -9,7 +9,7 @@ from napari_fcm.engine import segment
 from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._run import mosaic
 from napari_fcm.engine._run.lazy import blocking
-from napari_fcm.engine._run.survey import survey
+from napari_fcm.engine._run.tile_statistics import tile_statistics
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_the_search_does_not_depend_on_the_chunking(on_tiles, monkeypatch):
 def test_contrast_is_that_of_the_most_unusual_cell(shape, spacing, tile, cell, dtype):
     rng = np.random.default_rng(0)
     image, mask = rng.integers(0, 2 if dtype is bool else 256, (2, *shape)), rng.random(shape) > 0.01
-    found = survey(image.astype(dtype), mask, Geometry(shape, spacing), True)[-2:]
+    found = tile_statistics(image.astype(dtype), mask, Geometry(shape, spacing), True)[-2:]
     for channel, *index in np.ndindex(found.shape):
         box = tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, tile, strict=True))
         values, cells = np.where(mask, image[channel], np.nan)[box], []

@@ -1,7 +1,7 @@
 import pint
 import pytest
 
-from napari_fcm.io import units
+from napari_fcm.engine import units
 
 
 def test_the_usual_units_are_as_pint_has_them():

@@ -151,7 +151,7 @@ def test_a_large_lazy_layer_takes_the_dask_path(user, steps, monkeypatch, keep_l
     widget.keep_lazy.value, widget.extras["uncertainty"].value = keep_lazy, True
     user.run(widget)
     labels, doubt = user.viewer.layers["big labels"], user.viewer.layers["big uncertainty"]
-    assert all(isinstance(array, da.Array) for array in (*given, labels.data, doubt.data))
+    assert all(isinstance(array, da.Array) for array in (given[0].data, labels.data, doubt.data))
     assert not doubt.visible
     assert np.mean(np.asarray(labels.data) == truth) > 0.99
     np.testing.assert_array_equal(replay(user, widget), labels.data)

@@ -1,6 +1,5 @@
 """Fits one model to the images of several files."""
 
-import functools
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import engine
-from ..engine._arrays.inputs import is_lazy
+from ..engine.arrays import is_lazy
 from ..engine.messages import Message
 from ..io.settings import GEOMETRY, Settings
 from ..io.sources import Source
@@ -20,7 +19,7 @@ from .items import Item
 from .naming import assign_stems
 from .reading import Loaded, Reading, labels_on, require_channel
 from .selection import Selection
-from .specimen import FITTED_ON, Specimen
+from .specimen import Specimen
 from .steps import Progress, part
 from .summary import Say
 
@@ -90,8 +89,7 @@ class Fitting:
             if source.key not in used:
                 say("warning", f"{source.name} belongs to none of the images, and was not used")
         kept: dict[int, Specimen] = {}
-        order: Sequence[str] = ()  # The first names that an image gives its channels.
-        axes, spacing, strokes, room = [], [], [], _KEPT_BYTES
+        strokes, room = [], _KEPT_BYTES
         for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
             with about(item.name):
                 loaded = self._load(item)
@@ -102,34 +100,25 @@ class Fitting:
                 strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
             for note in loaded.warnings:
                 say("warning", Message.of(note).about(item.name))
-            order = order or loaded.specimen.channel_names or ()
-            specimen = loaded.specimen.segmented(self._settings, order)
-            axes.append(specimen.axes)
-            spacing.append(specimen.model_spacing)
+            specimen = loaded.specimen.segmented(self._settings)
             if (room := room - (0 if is_lazy(specimen.data) else specimen.data.nbytes)) >= 0:
                 kept[index] = specimen
             if reading:
                 reading((index + 1) / len(items))
 
-        @functools.lru_cache(maxsize=1)
         def specimen_at(index: int) -> Specimen:
-            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings, order)
+            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings)
 
         model = engine.fit(
-            _OnDemand(lambda index: specimen_at(index).data, len(items)),
-            masks=_OnDemand(lambda index: specimen_at(index).mask, len(items)),
+            _OnDemand(specimen_at, len(items)),
             strokes=strokes if self._strokes else None,
             names=list(names) or None,
-            axes=axes,
-            spacing=spacing,
             sources=[item.stem for item in items],
             progress=part(progress, 0.2, 1),
             **self._arguments,
         )
         for note in model.warnings:
             say("warning", note)
-        if len(order) > 1 and not self._settings.some_channels:
-            return replace(model, described={**model.described, FITTED_ON: list(order)})
         return replace(model, channels=self._settings.some_channels)
 
 

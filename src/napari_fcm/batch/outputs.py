@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import __version__, io
 from ..engine import DEFAULT_METHOD
-from ..engine._arrays.inputs import is_lazy
-from ..engine._compute.progress import reporting
+from ..engine.arrays import is_lazy
+from ..engine.compute import reporting
 from ..io import lazy
 from ..io.atomic import staging
 from ..io.documents import as_json

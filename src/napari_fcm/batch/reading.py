@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine._arrays.inputs import is_lazy
+from ..engine.arrays import is_lazy
 from ..engine.messages import Message, Remedy
 from ..io.grids import align, read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile

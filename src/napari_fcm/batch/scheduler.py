@@ -8,8 +8,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from ..engine._arrays.inputs import is_lazy
-from ..engine._compute.threads import serial, thread_count
+from ..engine.arrays import is_lazy
+from ..engine.compute import serial, thread_count
 from .items import Item
 from .planning import Task
 from .reading import Loaded

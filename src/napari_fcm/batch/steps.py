@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from .. import engine
-from ..engine._compute.progress import reporting
 from ..engine.analysis.frames import Frames
 from ..engine.analysis.objects import filters
 from ..engine.analysis.objects.polarity import Vote
 from ..engine.analysis.objects.splitting import split_frames
+from ..engine.compute import reporting
 from ..engine.parameters import suggest
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
@@ -121,14 +121,9 @@ def classify(specimen: Specimen, settings: Settings, progress: Progress = None) 
     settings = settings.checked()
     chosen = specimen.segmented(settings)
     arguments = {name: value for name, value in settings.parameters.items() if name not in GEOMETRY}
-    spacing = _window_spacing(specimen, settings)
-    if settings.model is not None:
-        arguments["model"], spacing = settings.model, specimen.model_spacing
-    if specimen.priors is not None:
-        arguments["priors"] = specimen.priors
-    return engine.segment(
-        chosen.data, mask=specimen.mask, axes=chosen.axes, spacing=spacing, progress=progress, **arguments
-    )
+    if settings.model is None:
+        chosen = replace(chosen, spacing=_window_spacing(specimen, settings))
+    return engine.segment(chosen, model=settings.model, progress=progress, **arguments)
 
 
 def quantify(

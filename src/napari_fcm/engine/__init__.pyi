@@ -16,6 +16,8 @@ from .analysis.strokes import centers_from_strokes as centers_from_strokes
 from .analysis.sweep import noise_sweep as noise_sweep
 from .canvas import Canvas as Canvas
 from .fitting import fit as fit
+from .image import Image as Image
+from .image import as_image as as_image
 from .methods import DEFAULT_METHOD as DEFAULT_METHOD
 from .methods import METHODS as METHODS
 from .methods import get_method as get_method

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ._documents import entry, numbers
+from .image import Image
 from .learning.matching import Reference
 from .methods import get_method
 from .parameters import MAX_CLUSTERS, check_parameters
 from .strokes import LARGEST_NUMBER, Strokes
 
 if TYPE_CHECKING:
-    from .canvas import Canvas
     from .learning.classifier import Classifier
 
 Names = Sequence[str] | Mapping[int, str] | None
 
 FORMAT, VERSION = "napari-fcm model", 1
 STROKES = "strokes"  # The method of a painted model.
+CHANNEL_NAMES = "channel_names"  # An entry of `Model.described`.
 # A model's features are computed at their physical size on pixels from this much finer to this much coarser.
 FINEST, COARSEST = 0.25, 2.0
 _SAME_SIZE = 0.02  # Pixel sizes that differ by less are one, rounded differently.
@@ -42,11 +43,13 @@ class Model:
     parameters : dict
         The method's own.
     spacing : tuple of float or None
-        Along Z, Y and X, of the first image that it was fitted on.
+        Along Z, Y and X, of the first image that it was fitted on. It is in µm if that image had a unit.
     ndim : int
         2 if that image was a plane, and 3 if it was a volume.
     channels : tuple of str or int
         Which channels of a file it was fitted on, where a batch or the viewer picked some.
+    channel_names : tuple of str
+        The names by which it finds its channels in another image, if they had names.
     strokes : tuple of Strokes or None
         What was painted on each image.
     warnings : tuple of str
@@ -76,20 +79,31 @@ class Model:
     def n_channels(self) -> int:
         return int(self.centers.shape[1])
 
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The names of the channels that it was fitted on, if they had any."""
+        picked = [channel for channel in self.channels if isinstance(channel, str)]
+        return tuple(self.described.get(CHANNEL_NAMES, picked if len(picked) == self.n_channels else ()))
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether it was fitted on grey images. Release 0.2 gave three channels to grey saved as RGB."""
+        return self.n_channels == 1 or (
+            self.n_channels == 3 and np.allclose(self.centers.T, self.centers[:, 0])
+        )
+
+    @property
+    def calibration(self) -> "Calibration":
+        return Calibration(self.ndim, self.spacing, self.pixel_size)
+
     def named(self, names: Names) -> "Model":
         """A copy with other `names`: a list in the order of `classes`, or a mapping from their numbers."""
         return replace(self, names=class_names(names, self.classes, self.names))
 
-    def steps(self, canvas: "Canvas") -> tuple[float, ...]:
-        """An image's steps in the model's pixels. Raises ValueError if the model does not fit the image."""
-        if canvas.layout.n_channels != self.n_channels:
-            raise ValueError(
-                f"the model was fitted on {self.n_channels} channel{'s' * (self.n_channels > 1)}, but this "
-                f"image has {canvas.layout.n_channels} (axes {canvas.layout.axes})"
-            )
-        if self.method != STROKES:
-            return canvas.geometry.steps
-        return feature_steps(canvas, Extent(self.ndim, self.spacing, self.pixel_size))
+    def with_channel_names(self, names: Sequence[str]) -> "Model":
+        """A copy that finds its channels by these names or, if there are none, by their positions."""
+        described = {key: value for key, value in self.described.items() if key != CHANNEL_NAMES}
+        return replace(self, described=described | ({CHANNEL_NAMES: list(names)} if names else {}))
 
     def to_dict(self) -> dict[str, Any]:
         """The model as numbers, text, lists and dicts, as JSON holds them."""
@@ -151,7 +165,7 @@ def class_names(names: Names, classes: Sequence[int], defaults: Sequence[str] = 
     return tuple(map(str, found))
 
 
-class Extent(NamedTuple):
+class Calibration(NamedTuple):
     """An image's number of dimensions, and its spacing and pixel size if it is calibrated."""
 
     ndim: int
@@ -159,26 +173,27 @@ class Extent(NamedTuple):
     pixel_size: float | None = None
 
     @classmethod
-    def of(cls, canvas: "Canvas") -> "Extent":
-        geometry = canvas.geometry
+    def of(cls, image: Image) -> "Calibration":
+        geometry = image.geometry
         ndim = max(2, sum(length > 1 for length in geometry.shape))
-        if canvas.spacing is None:
+        if (spacing := image.model_spacing) is None:
             return cls(ndim)
+        geometry = replace(geometry, spacing=image.layout.volume_spacing(spacing))
         sizes = [size / step for size, step in zip(geometry.spacing, geometry.steps, strict=True)]
         return cls(ndim, geometry.spacing, max(sizes) or 1.0)
 
 
-def feature_steps(canvas: "Canvas", painted: Extent) -> tuple[float, ...]:
+def feature_steps(image: Image, painted: Calibration) -> tuple[float, ...]:
     """An image's steps in the pixels of the `painted` one."""
     ndim, spacing, pixel_size = painted
-    own_ndim, _, own_size = Extent.of(canvas)
+    own_ndim, _, own_size = Calibration.of(image)
     if own_ndim != ndim:
         hint = "; to label it plane by plane, call its Z axis T in axes" * (ndim == 2)
         raise ValueError(f"the strokes were painted on a {ndim}-D image, but this one is {own_ndim}-D{hint}")
     if spacing is None or pixel_size is None:
-        return canvas.geometry.steps
+        return image.geometry.steps
     if own_size is None:  # Taken to be acquired like the painted image.
-        return replace(canvas.geometry, spacing=spacing).steps
+        return replace(image.geometry, spacing=spacing).steps
     ratio = own_size / pixel_size
     if not FINEST * (1 - _SAME_SIZE) <= ratio <= COARSEST * (1 + _SAME_SIZE):
         raise ValueError(
@@ -186,7 +201,7 @@ def feature_steps(canvas: "Canvas", painted: Extent) -> tuple[float, ...]:
             f"a model adapts to between {FINEST:g} and {COARSEST:g} times its own. Check spacing and its unit"
         )
     ratio = 1.0 if math.isclose(ratio, 1, rel_tol=_SAME_SIZE) else ratio
-    return tuple(step * ratio for step in canvas.geometry.steps)
+    return tuple(step * ratio for step in image.geometry.steps)
 
 
 def _read(document: dict[str, Any]) -> Model:
@@ -218,6 +233,14 @@ def _read(document: dict[str, Any]) -> Model:
 
         count = centers.shape[1] * len(Bank((math.inf, 1.0, 1.0) if ndim == 2 else (1.0,) * 3).features)
         classifier = Classifier.from_dict(entry(document, "classifier", dict), count, len(classes))
+    described = copy.deepcopy(entry(document, "described", dict))
+    if CHANNEL_NAMES in described:
+        names = entry(described, CHANNEL_NAMES, list)
+        if (
+            not all(type(name) is str for name in names)
+            or not len(set(names)) == len(names) == centers.shape[1]
+        ):
+            raise ValueError("its 'channel_names' must be a different name for each channel")
     return Model(
         method,
         tuple(classes.tolist()),
@@ -232,5 +255,5 @@ def _read(document: dict[str, Any]) -> Model:
         tuple(None if each is None else Strokes.from_dict(each) for each in entry(document, "strokes", list)),
         tuple(warnings),
         classifier,
-        copy.deepcopy(entry(document, "described", dict)),
+        described,
     )

@@ -2,16 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays.axes import Layout
 from ._arrays.inputs import is_lazy
 from ._arrays.named import aligned
 from ._arrays.slabs import as_array
 from ._compute.watch import watched
+from .image import Image
+from .types import Array, ImageLike
 
 if TYPE_CHECKING:
     from ._run.base import Outputs
@@ -63,21 +64,26 @@ class Segmentation:
 
     def __init__(
         self,
-        layout: Layout,
+        image: Image,
+        channels: Sequence[int],
         run: "Outputs",
         classes: tuple[int, ...],
         names: tuple[str, ...],
         model: "Model | Callable[[], Model]",
         parameters: dict[str, Any],
         warnings: tuple[str, ...],
-        *,
-        lazy: bool,
-        named: Any = None,
     ) -> None:
+        """`channels` are those of the `image` on which the `run` worked, in its order."""
         from ._run.base import field_kind
 
-        self._layout, self._run, self._lazy, fits = layout, run, lazy, run.fits
-        self._named = named if hasattr(named, "dims") else None  # Other xarrays are matched to the image's.
+        layout, fits = image.layout, run.fits
+        self._layout, self._run, self._lazy = layout, run, is_lazy(image.data)
+        self._named = image.source  # Other arrays are matched to the axes of an xarray.
+        # Outputs follow the image's own channels. The first of a grey RGB picture stands for all three.
+        self._channels = [channels.index(c) if c in channels else 0 for c in range(layout.n_channels)]
+        spacing = None if image.spacing is None else np.asarray(image.spacing, float).tolist()
+        first = {name: parameters[name] for name in ("n_clusters", "method")}
+        parameters = first | {"axes": image.axes or None, "spacing": spacing} | parameters
         self.n_clusters, self.parameters, self.warnings = len(classes), parameters, warnings
         self.classes, self.names, self._model = classes, names, model
         self.axes, self.bias_kind = layout.axes, field_kind(fits)
@@ -97,7 +103,7 @@ class Segmentation:
         estimates = [fit.estimates if fit else {} for fit in fits]
         self.estimates: Any = estimates if layout.is_series else estimates[0]
 
-    def _output(self, frames: Any) -> Any:
+    def _output(self, frames: Array) -> Array:
         """An array of the run's, in the image's order of axes, and lazy only if the image is."""
         if not self._lazy and not isinstance(frames, np.ndarray):
             out = np.empty(frames.shape, frames.dtype)
@@ -110,6 +116,7 @@ class Segmentation:
             centers = np.full((self.n_clusters, self._layout.n_channels), np.nan)
         else:
             centers = fit.scale.to_image(fit.centers[fit.order.take(range(self.n_clusters), mode="clip")])
+            centers = centers[:, self._channels]
         return centers if "C" in self.axes else centers[:, 0]
 
     def _per_frame(self, values: list[Any]) -> Any:
@@ -123,12 +130,12 @@ class Segmentation:
         return self._model().named(self.names) if callable(self._model) else self._model
 
     @functools.cached_property
-    def memberships(self) -> Any:
+    def memberships(self) -> Array:
         """float32, (c, *labels.shape), built on first use. They sum to 1 in the mask and to 0 outside."""
         return self._output(self._run.maps("memberships"))
 
     @functools.cached_property
-    def fractions(self) -> Any:
+    def fractions(self) -> Array:
         """Like `memberships`: each class's share of each pixel's volume.
 
         ``auto`` estimates partial volumes. The other methods give their memberships.
@@ -136,22 +143,22 @@ class Segmentation:
         return self._output(self._run.maps("fractions"))
 
     @functools.cached_property
-    def bias_field(self) -> Any:
+    def bias_field(self) -> Array:
         """float32, of the labels' shape: a gain around 1, a background in the image's units, or None.
 
         With several channels it is the first one's; see `bias_fields`.
         """
-        return self._output(self._run.field(0)) if self.bias_kind else None
+        return self._output(self._run.field(self._channels[0])) if self.bias_kind else None
 
     @functools.cached_property
-    def bias_fields(self) -> Any:
+    def bias_fields(self) -> Array:
         """Each channel's field, (channels, *labels.shape), or None."""
         if self.bias_kind is None:
             return None
-        others = (self._output(self._run.field(channel)) for channel in range(1, self._layout.n_channels))
+        others = (self._output(self._run.field(channel)) for channel in self._channels[1:])
         return np.stack([self.bias_field, *others])
 
-    def corrected(self, image: Any) -> Any:
+    def corrected(self, image: ImageLike) -> Array:
         """The segmented `image` with the bias field taken out, as float32."""
         image = as_array(aligned(image, self._named, "image"), "image")
         if tuple(image.shape) != self._layout.shape:

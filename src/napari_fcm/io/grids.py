@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import units
+from ..engine import units
 from .atomic import PathLike
 from .formats import read_image
 from .formats._orientation import MrcAxes, Turn

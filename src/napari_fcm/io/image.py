@@ -7,15 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..engine._arrays.axes import resolve_axes
+from ..engine import units
+from ..engine.arrays import LPS as LPS
+from ..engine.arrays import resolve_axes, voxel_steps
+from ..engine.image import Image
 from ..engine.messages import Message, Remedy
-from . import units
+from ..engine.types import Array, ArrayLike, LazyArray
 
 SPATIAL = "ZYX"
 CHANNELS = "CS"
 UNKNOWN = "Q"
-#: From the LPS coordinates of DICOM and ITK to the RAS ones of an `affine`, and back.
-LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class AmbiguousFileError(ValueError):
@@ -89,7 +90,7 @@ class ImageFile:
         What the values are. Some formats record it, so that viewers show them suitably.
     """
 
-    data: Any
+    data: ArrayLike
     dims: tuple[Axis, ...]
     affine: np.ndarray | None = None
     header: Any = None
@@ -97,18 +98,18 @@ class ImageFile:
     readings: tuple[str, ...] = ()
     channel_names: tuple[str, ...] = ()
     time_stamps: tuple[float, ...] = ()
-    levels: tuple[Any, ...] = ()
+    levels: tuple[LazyArray, ...] = ()
     notes: tuple[str, ...] = ()
     kind: Literal["image", "labels", "memberships"] = "image"
 
     @classmethod
-    def plain(cls, data: Any, letters: str) -> "ImageFile":
+    def plain(cls, data: Array, letters: str) -> "ImageFile":
         """An image with no calibration."""
         return cls(data, tuple(map(Axis, letters)))
 
     @classmethod
     def located(
-        cls, data: Any, letters: str, affine: np.ndarray, unit: str | None, time: Axis | None = None
+        cls, data: Array, letters: str, affine: np.ndarray, unit: str | None, time: Axis | None = None
     ) -> "ImageFile":
         """An image whose steps follow from its affine."""
         steps = voxel_steps(affine)
@@ -181,6 +182,12 @@ class ImageFile:
             return tuple(index * axis.step * units.factor(axis.unit, "s") for index in range(count))
         return None
 
+    def to_image(self, axes: str | None = None) -> Image:
+        """The engine's record of this image, with its axes, spacing, unit, channel names and times."""
+        file = self if axes is None else self.with_axes(axes)
+        names = file.channel_names if "C" in file.axes or len(file.channel_names) == 1 else ()
+        return Image(file.data, file.axes, file.spacing, names or None, file.frame_times, unit=file.unit)
+
     def _unit(self) -> str | None:
         """That of the last spatial axis that is more than one sample long."""
         return sorted(self._spatial(), key=lambda each: each[1] > 1)[-1][0].unit
@@ -244,7 +251,7 @@ class ImageFile:
         """The same image with no calibration along some axes, whose steps were only placeholders."""
         return replace(self, dims=tuple(Axis(a.letter) if a.letter in letters else a for a in self.dims))
 
-    def like(self, data: Any) -> "ImageFile":
+    def like(self, data: Array) -> "ImageFile":
         """Other data on this grid: an array of the image's shape, or of the labels' shape."""
         kept = [index for index, letter in enumerate(self.axes) if letter not in CHANNELS]
         if data.shape == self.data.shape:
@@ -267,7 +274,7 @@ class ImageFile:
         """The same data, marked so that other programs open it as labels."""
         return replace(self, kind="labels")
 
-    def like_channels(self, stack: Any) -> "ImageFile":
+    def like_channels(self, stack: Array) -> "ImageFile":
         """A stack of shape (n, *labels.shape), such as memberships, as channels on this grid."""
         one = self.like(stack[0])
         image = replace(
@@ -293,13 +300,6 @@ class ImageFile:
 
 def _channel_axes(letters: str) -> list[int]:
     return [index for index, letter in enumerate(letters) if letter in CHANNELS]
-
-
-def voxel_steps(affine: np.ndarray) -> dict[str, float]:
-    """The distances between columns, rows and planes. Their product is a voxel's volume even under shear."""
-    distances = np.abs(np.linalg.qr(affine[:3, :3]).R.diagonal())
-    # Seven digits are all that a NIfTI header holds; the rest would make cubic voxels slightly oblong.
-    return {letter: float(f"{step:.7g}") for letter, step in zip("XYZ", distances, strict=True)}
 
 
 def affine_of(image: ImageFile) -> tuple[np.ndarray, str | None]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine._compute.watch import watched
-from ..engine._run.memory import available_bytes
+from ..engine.arrays import zarr_behind
+from ..engine.compute import available_bytes, watched
 
 BLOCK_BYTES = 32 * 2**20
 _CHUNK_BYTES = 2 * 2**20
@@ -57,8 +57,6 @@ def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
     """A lazy array in other blocks. A store is read anew for each, so none waits in memory for another."""
     import dask.array as da
 
-    from ..engine._run.lazy.graph import zarr_behind
-
     source = zarr_behind(array)
     if source is array:
         return array.rechunk(tuple(blocks))
@@ -69,8 +67,6 @@ def in_chunks(array: Any, axes: str) -> Any:
     """An array for reading in small boxes: one that wraps a store gets blocks as small as its chunks."""
     if not hasattr(array, "dask"):
         return array
-    from ..engine._run.lazy.graph import zarr_behind
-
     source = zarr_behind(array)
     return array if source is array else as_dask(source, source.chunks, axes, _CHUNK_BYTES)
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine._compute.progress import report
 from ..engine.analysis.frames import Frames
 from ..engine.analysis.label_tiles import whole_objects
 from ..engine.analysis.tracing import trace
+from ..engine.compute import report
 from .atomic import PathLike, atomic
 from .formats._shown import Program, as_shown
 from .image import ImageFile

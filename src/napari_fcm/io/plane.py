@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine._arrays.axes import Layout
+from ..engine.arrays import Layout
 from .image import ImageFile
 
 _LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.

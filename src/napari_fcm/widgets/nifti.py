@@ -14,7 +14,7 @@ from typing import Any
 import napari
 import numpy as np
 
-from ..io import units
+from ..engine import units
 from ..io.formats import has_every_step, save, split_name
 from ..io.image import Axis, ImageFile, voxel_steps
 from .layers.file_info import carried, provenance_of

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 
-from ..io import list_series, read_image, units
+from ..engine import units
+from ..io import list_series, read_image
 from ..io.formats import FORMATS, identify, is_dicom, split_name
 from ..io.image import UNKNOWN, Axis, ImageFile
 from .layers.arrays import is_large

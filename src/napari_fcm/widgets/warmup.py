@@ -17,7 +17,7 @@ import numpy as np
 from .. import engine
 from ..batch import Specimen, class_table, find_objects, object_table
 from ..engine import DEFAULT_METHOD
-from ..engine._compute.processes import start_python
+from ..engine.compute import start_python
 from ..io import Settings
 
 _PATIENCE = 120  # Seconds. A process that takes longer is not waited for.

@@ -7,10 +7,10 @@ from scipy import ndimage
 from napari_fcm.engine.features import separable
 from napari_fcm.engine.features.bank import Bank, Feature
 from napari_fcm.engine.features.pyramid import Pyramid
+from napari_fcm.engine.filters.hot_pixels import without_hot_pixels
 from napari_fcm.engine.learning.classifier import Classifier
-from napari_fcm.engine.learning.hot_pixels import without_hot_pixels
 from napari_fcm.engine.learning.labelling import Extractor
-from napari_fcm.engine.learning.looks import Scaling
+from napari_fcm.engine.learning.local_statistics import Scaling
 from napari_fcm.engine.learning.training import logistic, softmax
 
 INF = np.inf

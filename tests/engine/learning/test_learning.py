@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import Canvas, SegmentationWarning, Strokes, canvas, fit, segment
-from napari_fcm.engine.learning import labelling
+from napari_fcm.engine import Canvas, SegmentationWarning, Strokes, fit, segment
+from napari_fcm.engine.learning import labelling, sampling
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +178,7 @@ def every_fourth_row(truth):
 def test_a_model_that_does_not_fit_is_refused(scenes, model):
     image, truth = scenes.cells(0)
     with pytest.raises(ValueError, match="fitted on 1 channel, but this image has 3"):
-        segment(np.stack([image] * 3, -1), model=model)
+        segment(np.stack([image, image, -image], axis=-1), model=model)
     with pytest.raises(ValueError, match="2-D image, but this one is 3-D; to label it plane by plane"):
         segment(np.stack([image] * 5), model=model)
     calibrated = fit(image, strokes=scenes.paint(truth), spacing=(0.5, 0.5))
@@ -240,8 +240,8 @@ def test_lazy_blocks_have_no_seams(scenes, model, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_large_lazy_image_is_read_only_in_part(scenes, monkeypatch, sparse):
-    monkeypatch.setattr(canvas, "_WHOLE", 2**10)
-    monkeypatch.setattr(canvas, "_PATCHES", 8)
+    monkeypatch.setattr(sampling, "_WHOLE", 2**10)
+    monkeypatch.setattr(sampling, "_PATCHES", 8)
     monkeypatch.setattr(labelling, "_WORKING_BYTES", 2**20)
     tile, truth = scenes.cells(0, (100, 200))
     read = set()
@@ -333,6 +333,6 @@ def test_bad_requests_name_their_cause(scenes, model):
     with pytest.raises(ValueError, match="strokes has 1 entries for 2 images"):
         fit([image, image], strokes=[painted])
     with pytest.raises(ValueError, match=r"b\.tif: it has 3 channels"):
-        fit([image, np.stack([image] * 3, -1)], strokes=[painted] * 2, sources=["a.tif", "b.tif"])
+        fit([image, np.dstack([image, image, -image])], strokes=[painted] * 2, sources=["a.tif", "b.tif"])
     with pytest.raises(TypeError, match="must be a Model"):
         segment(image, model="model.json")

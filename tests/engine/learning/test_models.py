@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_fcm.engine import METHODS, Canvas, Model, evaluate, fit, segment
+from napari_fcm.engine import METHODS, Model, as_image, evaluate, fit, segment
 from napari_fcm.engine._run import mosaic
+from napari_fcm.engine.learning.sampling import FrameSampler
 
 pytestmark = pytest.mark.filterwarnings("ignore::napari_fcm.engine.SegmentationWarning")
 
@@ -197,11 +198,13 @@ def test_a_model_reports_frames_that_are_too_faint_for_it(scenes):
 
 def test_an_image_with_every_class_follows_a_smaller_drift(scenes):
     image = np.random.default_rng(0).normal(100.0 * scenes.truth(0), 10)
-    canvas, reference = Canvas(image), fit(image, 2).reference
-    looks = canvas.sample((), canvas.geometry.steps).looks
+    record, reference = as_image(image), fit(image, 2).reference
+    statistics = FrameSampler(record, (), record.geometry.steps).whole.statistics
     followed = {}
     for complete in False, True:
-        drifts = (reference.match(np.add(looks, [[drift], [0]]), complete=complete) for drift in range(30))
+        drifts = (
+            reference.match(np.add(statistics, [[drift], [0]]), complete=complete) for drift in range(30)
+        )
         followed[complete] = [each.offset[0] != pytest.approx(reference.scalings[0, 1, 0]) for each in drifts]
     assert 0 < followed[True].index(True) < followed[False].index(True)
 

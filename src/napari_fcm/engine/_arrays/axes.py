@@ -4,9 +4,10 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from ..types import Array, Spacing
 
 
 def resolve_axes(shape: Sequence[int], axes: str | None = None) -> str:
@@ -60,6 +61,32 @@ def _infer_axes(shape: tuple[int, ...]) -> str:
         spatial = sorted((long + short)[:3])
         named = dict(zip(reversed(spatial), "XYZ", strict=False))
     return "".join(named.get(axis, "T") for axis in range(len(shape)))
+
+
+def label_axes_of(shape: Sequence[int]) -> str:
+    """The axes of an array that has no channels, however short its last axis is."""
+    return resolve_axes([1 if length == 1 else max(length, 5) for length in shape])
+
+
+def with_channel_axis(shape: Sequence[int], channel_axis: int, known: str | None = None) -> str:
+    """Axes in which `channel_axis` is C. The others are those that are `known`, or else are inferred."""
+    if isinstance(channel_axis, bool) or not isinstance(channel_axis, int | np.integer):
+        raise TypeError(f"channel_axis must be an integer, not {channel_axis!r}")
+    if len(shape) < 2 or not -len(shape) <= channel_axis < len(shape):
+        raise ValueError(f"channel_axis is {channel_axis}, but the image has shape {tuple(shape)}")
+    at = channel_axis % len(shape)
+    others = known[:at] + known[at + 1 :] if known else label_axes_of([*shape[:at], *shape[at + 1 :]])
+    return others[:at] + "C" + others[at:]
+
+
+def spacing_under(axes: str, old_axes: str, spacing: Spacing | None) -> Spacing | None:
+    """The steps of the axes that are still spatial. None if an axis that had no step has become spatial."""
+    old, new = (
+        [at for at, letter in enumerate(each.upper()) if letter in "ZYX"] for each in (old_axes, axes)
+    )
+    if spacing is None or old == new or len(spacing) != len(old):
+        return spacing
+    return [spacing[old.index(at)] for at in new] if set(new) <= set(old) else None
 
 
 @dataclass(frozen=True)
@@ -119,21 +146,21 @@ class Layout:
     def _lengths(self, letters: str) -> tuple[int, ...]:
         return tuple(n for n, letter in zip(self.shape, self.axes, strict=True) if letter in letters)
 
-    def frames(self, image: Any) -> Any:
+    def frames(self, image: Array) -> Array:
         """View the image as (T..., C, Z, Y, X), without alpha."""
         return _arrange(image, self.axes, "CZYX")[..., : self.n_channels, :, :, :]
 
-    def label_frames(self, labels: Any) -> Any:
+    def label_frames(self, labels: Array) -> Array:
         """View an array of the labels' shape as (T..., Z, Y, X)."""
         return _arrange(labels, self.label_axes, "ZYX")
 
-    def restore(self, frames: Any) -> Any:
+    def restore(self, frames: Array) -> Array:
         """Undo `label_frames`. Extra leading axes stay in front."""
         frames = frames[(..., *[slice(None) if letter in self.axes else 0 for letter in "ZYX"])]
         extra, order = frames.ndim - len(self.label_axes), _order(self.label_axes)
         return frames.transpose([*range(extra), *[extra + order.index(axis) for axis in range(len(order))]])
 
-    def mask_frames(self, mask: Any) -> Any:
+    def mask_frames(self, mask: Array) -> Array:
         """View a mask, of the labels' shape or of one frame's, as (T..., Z, Y, X)."""
         if mask.shape == self.label_shape:
             return self.label_frames(mask)
@@ -172,7 +199,7 @@ def _order(axes: str) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=lambda axis: "TCZYX".index(axes[axis])))
 
 
-def _arrange(array: Any, axes: str, wanted: str) -> Any:
+def _arrange(array: Array, axes: str, wanted: str) -> Array:
     return array.transpose(_order(axes))[
         (..., *(slice(None) if letter in axes else None for letter in wanted))
     ]

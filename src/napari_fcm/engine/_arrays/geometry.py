@@ -189,3 +189,8 @@ def bounding_box(mask: np.ndarray) -> Box:
     rows = np.asarray(mask.any(axis=2))
     used = map(np.flatnonzero, (rows.any(axis=1), rows.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(int(index[0]), int(index[-1]) + 1) for index in used)
+
+
+def corner(box: Box) -> np.ndarray:
+    """(3, 1): where a box starts."""
+    return np.array([[part.start] for part in box])

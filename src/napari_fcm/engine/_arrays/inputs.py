@@ -1,25 +1,38 @@
 """Checks arguments that are arrays."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
+from ..types import Array, ArrayLike, LazyArray
 from .axes import Layout
+from .wrappers import pixels_of
 
 MAX_CHANNELS = 256
 _OPAQUE = 0.25  # Of the pixels that alpha shows at all, at least this share have its greatest value.
 _INTENSITIES = "image", "clean"
 
 
-def is_lazy(array: Any) -> bool:
+def is_lazy(array: object) -> TypeGuard[LazyArray]:
     """Whether an array is chunked and read on demand, as dask's and zarr's are."""
     return getattr(array, "chunks", None) is not None and hasattr(array, "shape")
 
 
-def check_array(array: Any, name: str) -> Any:
+def zarr_behind(array: LazyArray) -> LazyArray:
+    """The zarr array that a dask array merely wraps, or else the dask array."""
+    layers, source = array.dask.layers, f"original-{array.name}"
+    if len(layers) == 2 and source in layers:
+        store = layers[source][source]
+        is_zarr = type(store).__module__.startswith("zarr.")
+        if is_zarr and (store.shape, store.dtype) == (array.shape, array.dtype):
+            return store
+    return array
+
+
+def check_array(array: ArrayLike, name: str) -> Array:
     """A NumPy or lazy array of real numbers. Masked entries become NaN in an image, and 0 in any other."""
-    if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
-        array = array.data
+    array = pixels_of(array)
     if not is_lazy(array):
         array = array if np.ma.is_masked(array) else np.asarray(array)
     if np.dtype(array.dtype).kind not in "buif":
@@ -38,7 +51,7 @@ def check_array(array: Any, name: str) -> Any:
     return array.map_blocks(np.ma.filled, blank, meta=np.empty((0,) * array.ndim, array.dtype))
 
 
-def is_masked(array: Any) -> bool:
+def is_masked(array: ArrayLike) -> bool:
     """Whether it is a NumPy array with masked entries, or a dask array that may have some."""
     return np.ma.is_masked(array) or isinstance(getattr(array, "_meta", None), np.ma.MaskedArray)
 
@@ -49,7 +62,7 @@ def inside_mask(mask: np.ndarray) -> np.ndarray:
     return inside & np.isfinite(mask) if mask.dtype.kind == "f" else inside
 
 
-def image_layout(image: Any, axes: str | None) -> Layout:
+def image_layout(image: Array, axes: str | None) -> Layout:
     """An image's layout. Without `axes`, a fourth channel is alpha only in bytes, or if it looks like one."""
     layout = Layout.of(image.shape, axes)
     if axes is None and layout.has_alpha and image.dtype != np.uint8:
@@ -68,14 +81,21 @@ def image_layout(image: Any, axes: str | None) -> Layout:
     return layout
 
 
-def check_channels(layout: Layout) -> None:
+def check_channels(layout: Layout, names: Sequence[str] | None) -> None:
+    count = layout.n_channels
+    if names and (
+        isinstance(names, str)
+        or len(names) not in (count, count + layout.has_alpha)
+        or len(set(names)) < len(names)
+    ):
+        raise ValueError(f"channel_names needs {count} different names, one for each channel, not {names!r}")
     if layout.n_channels > MAX_CHANNELS:
         raise ValueError(
             f"the image has {layout.n_channels} channels; the limit is {MAX_CHANNELS}. Check axes."
         )
 
 
-def check_centers(centers: Any, layout: Layout) -> np.ndarray:
+def check_centers(centers: ArrayLike, layout: Layout) -> np.ndarray:
     """(c,) or (c, C) centres, or a set of them for each frame, as (T..., c, C)."""
     try:
         array = np.array(centers, float)

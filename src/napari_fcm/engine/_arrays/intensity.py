@@ -95,7 +95,7 @@ def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: b
     """
     limits, bulk, clips = [], 0.0, False
     for channel in image:
-        low, high, sample = _survey(channel, valid)
+        low, high, sample = _extremes_and_sample(channel, valid)
         trim = max(len(sample) // 100, min(SPECK, len(sample) // 20))
         ranked = sample.astype(np.promote_types(sample.dtype, np.float32))  # These sort fastest.
         ranked.sort()
@@ -116,18 +116,18 @@ def measure_scale(image: np.ndarray, valid: np.ndarray | None, *, keep_specks: b
     return Scale(min(limits)[0], span, lows, highs, clips, bulk / span)
 
 
-def _survey(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, float, np.ndarray]:
+def _extremes_and_sample(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, float, np.ndarray]:
     """The extremes of the valid values, and a sample of them."""
     stride = max(1, (channel.size if valid is None else int(np.count_nonzero(valid))) // _SAMPLE)
 
-    def survey(box: tuple[slice, ...]) -> tuple[float, float, np.ndarray]:
+    def summarise(box: tuple[slice, ...]) -> tuple[float, float, np.ndarray]:
         values = channel[box].ravel() if valid is None else channel[box][valid[box]]
         if not values.size:
             return np.inf, -np.inf, values
         sample = values if stride == 1 else values.take(_sampled(values.size, -(-values.size // stride)))
         return float(values.min()), float(values.max()), sample
 
-    lows, highs, samples = zip(*map_threads(survey, slabs(channel.shape, 2**20)), strict=True)
+    lows, highs, samples = zip(*map_threads(summarise, slabs(channel.shape, 2**20)), strict=True)
     return min(lows), max(highs), np.concatenate(samples)
 
 

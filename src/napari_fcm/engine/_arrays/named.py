@@ -1,9 +1,12 @@
-"""Takes axes and spacing from an xarray's dimension names and coordinates."""
+"""Takes axes and spacing from images that state them, and matches other arrays to such an image."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
+
+from ..types import ArrayLike, ImageLike, Spacing
+from .axes import spacing_under
+from .wrappers import header_of, is_record, placement_of
 
 _NAMES = {
     "T": "t time frame frames timepoint p position scene series well tile",
@@ -17,9 +20,15 @@ _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.s
 
 
 def described(
-    image: Any, axes: str | None, spacing: Sequence[float] | None
-) -> tuple[str | None, Sequence[float] | None]:
-    """`axes` and `spacing` as given or, where they are None and the image is an xarray, as it states them."""
+    image: ImageLike, axes: str | None, spacing: Spacing | None
+) -> tuple[str | None, Spacing | None]:
+    """`axes` and `spacing` as given or, where they are None, as the image states them."""
+    if is_record(image):
+        record = image.to_image(axes)
+        return record.axes or None, record.spacing if spacing is None else spacing
+    if header := header_of(image):
+        axes = header.axes if axes is None else axes
+        return axes, spacing_under(axes, header.axes, header.spacing) if spacing is None else spacing
     if not _is_named(image):
         return axes, spacing
     if axes is None:
@@ -36,8 +45,26 @@ def described(
     return axes, spacing
 
 
-def aligned(other: Any, image: Any, name: str) -> Any:
-    """`other` with its dimensions in the image's order, if both are xarrays."""
+def channel_coordinates(image: ImageLike, axes: str | None) -> list[str] | None:
+    """The names that an xarray gives its channels, if they are text and all differ."""
+    if not _is_named(image) or not isinstance(axes, str) or not 0 <= axes.upper().find("C") < image.ndim:
+        return None
+    names = image[image.dims[axes.upper().index("C")]].values.tolist()
+    return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else None
+
+
+def aligned(other: ArrayLike, image: ImageLike, name: str) -> ArrayLike:
+    """`other` with its dimensions in the image's order, if both are xarrays.
+
+    If both state where their voxels lie, as medical images do, the places must be the same.
+    """
+    if (theirs := placement_of(other)) is not None and (ours := placement_of(image)) is not None:
+        margin = 0.01 * np.linalg.norm(ours[:, :-1], axis=0).min()
+        if ours.shape == theirs.shape and not np.allclose(ours, theirs, rtol=0, atol=margin):
+            raise ValueError(
+                f"{name} and the image differ in orientation, position or voxel size: "
+                "read it with napari_fcm.io.read_labels(path, like=image), or resample it"
+            )
     if not (_is_named(other) and _is_named(image)):
         return other
     if not set(other.dims) <= set(image.dims):
@@ -50,12 +77,12 @@ def aligned(other: Any, image: Any, name: str) -> Any:
     return other.transpose(*(dim for dim in image.dims if dim in other.dims))
 
 
-def _is_named(array: Any) -> bool:
+def _is_named(array: ArrayLike) -> bool:
     """Whether it is an xarray with names of its own; xarray's defaults are dim_0, dim_1 and so on."""
     return hasattr(array, "coords") and not all(str(name).startswith("dim_") for name in array.dims)
 
 
-def _steps(image: Any, dims: list[Any]) -> list[float] | None:
+def _steps(image: ImageLike, dims: list[Hashable]) -> list[float] | None:
     known = [dim for dim in dims if dim in image.coords and image[dim].dtype.kind in "iuf"]
     if not known:
         return None

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._compute.threads import map_threads
 from .._compute.watch import watched
-from .axes import Layout, resolve_axes
+from ..types import Array
+from .axes import Layout, label_axes_of
 from .geometry import slabs
 from .inputs import check_array, image_layout, is_lazy
 
@@ -29,6 +30,24 @@ def as_array(array: Any, name: str) -> Any:
     return array
 
 
+def channels_are_equal(frames: Array) -> bool:
+    """Whether all channels of a (T..., C, Z, Y, X) image hold the same values."""
+    *series, _, depth, height, width = frames.shape
+
+    def are_equal(part: np.ndarray) -> bool:
+        first, *others = np.moveaxis(part, -4, 0)
+        return all(np.array_equal(first, other, equal_nan=part.dtype.kind == "f") for other in others)
+
+    # A colour image nearly always shows it in the middle, so a large one need not be read.
+    y, x = (slice(max(length // 2 - 32, 0), length // 2 + 32) for length in (height, width))
+    if not are_equal(np.asarray(frames[(0,) * len(series)][:, depth // 2, None, y, x])):
+        return False
+    channels = np.moveaxis(frames, -4, 0)
+    return all(
+        map_slabs(lambda index, first, every: are_equal(np.moveaxis(every, 0, -4)), channels[0], channels)
+    )
+
+
 def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
     """The layout of `labels` and of their `image`, if any. `axes` are the image's or the labels'."""
     if image is not None and (image.shape != labels.shape or axes is not None):
@@ -40,8 +59,7 @@ def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
             )
         return layout
     if axes is None:
-        # Labels have no colour, however short their last axis is.
-        axes = resolve_axes([1 if length == 1 else max(length, 5) for length in labels.shape])
+        axes = label_axes_of(labels.shape)
     elif isinstance(axes, str):
         axes = axes.upper().replace("S", "").replace("C", "")
     return Layout.of(labels.shape, axes)

@@ -1,12 +1,14 @@
 """What the in-memory run and the lazy one both do."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Box, Geometry
+from .._arrays.geometry import Box
+from ..image import FrameIndex
 from ..solvers.base import Fit
+from ..types import Array
 from .pipeline import Maps, Plan
 
 
@@ -15,21 +17,19 @@ class Outputs(Protocol):
 
     fits: list[Fit | None]  # One for each frame; None where a frame has no usable pixel.
 
-    def labels(self) -> Any: ...
+    def labels(self) -> Array: ...
 
-    def maps(self, name: Maps) -> Any:
+    def maps(self, name: Maps) -> Array:
         """With the class axis first."""
 
-    def field(self, channel: int) -> Any: ...
+    def field(self, channel: int) -> Array: ...
 
 
 class Run(Outputs, Protocol):
     """An image with its mask and priors, which has its `Outputs` once it is fitted."""
 
-    series_shape: tuple[int, ...]
-
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
+        self, t: FrameIndex, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
         """Frame `t` or, given `tiles`, its mosaic (see `Method.faint`). None if it has no usable pixel."""
 

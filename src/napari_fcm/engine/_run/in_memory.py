@@ -1,19 +1,17 @@
 """The `Run` on NumPy arrays."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from .._arrays.axes import Layout
 from .._arrays.frame import Frame
-from .._arrays.geometry import Geometry
 from .._arrays.priors import prior_frames
 from .._compute.progress import stage
 from .._compute.threads import map_threads
+from ..image import FrameIndex, Image
 from ..solvers.base import Fit
 from .base import field_kind, field_values
-from .mosaic import mosaic_of
+from .mosaic import Piece, mosaic_of
 from .pipeline import Labelled, Maps, Plan, fit_frame, label_block, label_frame
 
 SMALL_FRAME = 2**19  # Below this many pixels, whole frames share the cores better than their blocks do.
@@ -24,18 +22,23 @@ class MemoryRun:
 
     fits: list[Fit | None]
 
-    def __init__(self, image: np.ndarray, mask: Any, layout: Layout, priors: Any = None) -> None:
-        self._frames, self.series_shape = layout.frames(image), layout.series_shape
-        self._masks = None if mask is None else layout.mask_frames(np.asarray(mask))
-        self._priors = None if priors is None else prior_frames(priors, layout)
+    def __init__(self, image: Image) -> None:
+        layout = image.layout
+        self._frames, self._geometry, self.series_shape = (
+            layout.frames(image.data),
+            image.geometry,
+            layout.series_shape,
+        )
+        self._masks = None if image.mask is None else layout.mask_frames(np.asarray(image.mask))
+        self._priors = None if image.priors is None else prior_frames(image.priors, layout)
 
-    def _pixels(self, t: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | None]:
+    def _pixels(self, t: FrameIndex) -> Piece:
         return self._frames[t], None if self._masks is None else self._masks[t]
 
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
+        self, t: FrameIndex, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
-        pixels, priors = self._pixels(t), self._priors
+        pixels, priors, geometry = self._pixels(t), self._priors, self._geometry
         frame = (
             mosaic_of(*pixels, geometry, radius, tiles, faint)
             if tiles
@@ -58,9 +61,9 @@ class MemoryRun:
         )
         self.fits, self._labelled = map(list, zip(*each(run, range(len(indices))), strict=True))
 
-    def _segment(self, t: tuple[int, ...], centers: np.ndarray | None) -> tuple[Fit | None, Labelled | None]:
+    def _segment(self, t: FrameIndex, centers: np.ndarray | None) -> tuple[Fit | None, Labelled | None]:
         plan = self._plan
-        frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles, plan.method.faint)
+        frame = self.training_frame(t, plan.radius, plan.tiles, plan.method.faint)
         if frame is None:
             return None, None
         split = 0.4 if plan.tiles else 0.8

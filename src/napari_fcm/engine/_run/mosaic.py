@@ -14,7 +14,7 @@ from .._arrays.frame import Frame
 from .._arrays.geometry import Box, Geometry, grow
 from .._arrays.inputs import inside_mask
 from .._arrays.intensity import usable_pixels
-from .survey import survey, tile_shape
+from .tile_statistics import tile_shape, tile_statistics
 
 _WHOLE = 2**24  # No larger frame is fitted whole, which bounds the memory of a lazy run.
 _MOSAIC = 2**22  # It is fitted on tiles that hold at most this many pixels.
@@ -45,7 +45,7 @@ def mosaic_of(
     image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, radius: int, tiles: int, faint: bool
 ) -> Frame | None:
     """The mosaic of a (C, Z, Y, X) image, or None if it has no usable pixel."""
-    table = survey(image, mask, geometry, faint)
+    table = tile_statistics(image, mask, geometry, faint)
     if not table[0].any():
         return None
     chosen = choose_tiles(table, geometry, tiles, faint)
@@ -58,7 +58,7 @@ def cut_tiles(image: np.ndarray, mask: np.ndarray | None, boxes: list[Box]) -> l
 
 
 def choose_tiles(table: np.ndarray, geometry: Geometry, count: int, faint: bool) -> Tiles:
-    """About `count` tiles from a `survey`."""
+    """About `count` tiles from a table of `tile_statistics`."""
     used = np.flatnonzero(table[0])
     rows = table.reshape(len(table), -1)[:, used]
     chosen, weights = np.arange(len(used)), np.ones(len(used))

@@ -8,12 +8,16 @@ import numpy as np
 
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, labels_layout
+from .._arrays.wrappers import is_record, is_wrapper
 from .._compute.progress import stage
+from ..image import Image
 from .tiles import rechunked, tile_shape
 
 
 class Frames:
     """Checks labels against their image, and views both in the order (T..., C, Z, Y, X).
+
+    A grey picture that was saved as RGB has one channel, unless the caller says `keep_colour`.
 
     Attributes
     ----------
@@ -21,6 +25,8 @@ class Frames:
     labels : (T..., Z, Y, X) array
     image : (T..., C, Z, Y, X) array or None
     spacing : (3,) ndarray
+    channel_names, times
+        Those of an `Image` or `ImageFile`, or None.
     """
 
     def __init__(
@@ -31,11 +37,21 @@ class Frames:
         spacing: Sequence[float] | None,
         name: str = "labels",
         mask: Any = None,
+        *,
+        keep_colour: bool = False,
     ) -> None:
-        self._named = labels if image is None or not hasattr(image, "dims") else image
+        self._named = image if is_wrapper(image) else labels
+        record = self._named.to_image(axes) if is_record(self._named) else None
         axes, spacing = described(self._named, axes, spacing)
+        if record is not None and image is not None:
+            image = record.data
+        self.channel_names, self.times = record and record.channel_names, record and record.times
+        mask = record.mask if mask is None and record is not None else mask
         labels = as_array(aligned(labels, self._named, name), name)
         image = None if image is None else as_array(image, "image")
+        if image is not None and not keep_colour and labels_layout(labels, image, axes).n_channels == 3:
+            grey = Image(image, axes or "", channel_names=self.channel_names).as_grey()
+            image, axes = grey.data, grey.axes or None
         self.layout = layout = labels_layout(labels, image, axes)
         self.labels = layout.label_frames(labels)
         self.image = None if image is None else layout.frames(image)

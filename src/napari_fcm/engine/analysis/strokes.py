@@ -50,7 +50,7 @@ def centers_from_strokes(image: Any, strokes: Any, *, axes: str | None = None) -
     for *frame, z in np.argwhere(np.asarray(painted.any(axis=(-2, -1)))).tolist():
         plane = np.asarray(painted[(*frame, z)])
         y, x = np.nonzero(plane)
-        box = frames[(*frame, slice(None), z, slice(y.min(), y.max() + 1), slice(x.min(), x.max() + 1))]
+        box = frames[tuple(frame)][:, z, y.min() : y.max() + 1, x.min() : x.max() + 1]
         labels.append(whole_numbers(plane[y, x], "strokes"))
         values.append(np.asarray(box)[:, y - y.min(), x - x.min()])
     label, value = np.concatenate(labels), np.concatenate(values, axis=1)

@@ -10,6 +10,7 @@ from .._arrays.axes import Layout
 from .._arrays.inputs import is_masked
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array
+from ..image import Image
 from ..methods import get_method
 from ..noise import NOISE_PARAMETERS, add_noise
 from ..parameters import check_parameters, suggest
@@ -81,6 +82,7 @@ def noise_sweep(
     if not methods or not levels:
         raise ValueError("a sweep needs at least one method and one noise level")
     axes, spacing = described(image, axes, spacing)
+    mask = image.mask if mask is None and isinstance(image, Image) else mask
     truth, mask = aligned(truth, image, "truth"), aligned(mask, image, "mask")
     image = image if is_masked(image) else np.asarray(as_array(image, "image"))
     truth = like_labels(truth, np.broadcast_to(0, Layout.of(image.shape, axes).label_shape), "truth")

@@ -138,7 +138,7 @@ def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) ->
     )
     array = array if layout is None else layout.restore(array)
     if is_lazy(stored) and math.prod(stored.shape[-3:]) > TILE_PIXELS:
-        frames = array if layout is None else layout.label_frames(array)
+        frames: Any = array if layout is None else layout.label_frames(array)
         for frame in {(), *np.ndindex(stored.shape[:-3])}:
             _stored_frames[name := frames[frame].name] = weakref.ref(stored), frame
             weakref.finalize(stored, _stored_frames.pop, name, None)

@@ -1,12 +1,11 @@
 """Strokes on an earlier result: its classes stand, except on pixels like those that the strokes overrule."""
 
-from typing import Any
-
 import numpy as np
 
 from .._arrays.intensity import spread_indices
 from ..features.bank import Feature
 from ..strokes import LARGEST_NUMBER
+from ..types import Labels
 from .labelling import Extractor
 from .training import Examples, pairwise_squares, softmax, train
 
@@ -17,7 +16,7 @@ _OBJECT = 0.1  # A connected region is an object, and no background, if it fills
 _WHOLE = 0.2  # An object is overruled whole if this much of it is, since its rim is never painted.
 
 
-def kept_pixels(start: Any, extractor: Extractor, spread: np.ndarray) -> tuple[np.ndarray, ...]:
+def kept_pixels(start: Labels, extractor: Extractor, spread: np.ndarray) -> tuple[np.ndarray, ...]:
     """Points, numbers, weights and objects (or 0) that stand for labels, in the blocks that hold `spread`.
 
     Rare classes and boundaries are drawn as often as the rest, since they are what a fit could lose.

@@ -17,13 +17,13 @@ from .._compute.threads import map_threads
 from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..features.separable import blur, blur_radius
+from ..filters.hot_pixels import without_hot_pixels
 from .classifier import Classifier
-from .hot_pixels import without_hot_pixels
-from .looks import Scaling
+from .local_statistics import Scaling
 from .training import softmax
 
 # The Potts prior: one mean-field sweep, in which neighbours within about a pixel add this much evidence.
-_PULL, _NEIGHBOURS = 2.0, 0.8
+_NEIGHBOUR_WEIGHT, _NEIGHBOURS = 2.0, 0.8
 _WORKING_BYTES = 300 * 2**20  # For a block of a plane. A volume, which is mostly halo, gets twice as much.
 _TILE = 2**14  # Pixels whose features exist at a time, on each thread.
 
@@ -118,8 +118,8 @@ class TaughtLabeller:
                     None if labels is None else labels[place],
                     None if memberships is None else memberships[place],
                 )
-                settle = functools.partial(self._settle, evidence, inside, core, margin, *outputs)
-                map_threads(settle, _tiles(core, 8 * _TILE))
+                write_tile = functools.partial(self._write_tile, evidence, inside, core, margin, *outputs)
+                map_threads(write_tile, _tiles(core, 8 * _TILE))
 
     def _evidence(self, pyramid: Pyramid, held: Box, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
         """The (c, Z, Y, X) evidence in `box`, and which of its pixels are usable."""
@@ -137,7 +137,7 @@ class TaughtLabeller:
         map_threads(fill, _tiles(box, max(_TILE // len(pyramid.image), 2**11)))
         return out, None if pyramid.inside is None else pyramid.inside[box]
 
-    def _settle(
+    def _write_tile(
         self,
         evidence: np.ndarray,
         inside: np.ndarray | None,
@@ -147,12 +147,12 @@ class TaughtLabeller:
         memberships: np.ndarray | None,
         tile: Box,
     ) -> None:
-        """Add the neighbours' pull to one tile of `core`, and write it out."""
+        """Add the neighbours' evidence to one tile of `core`, and write it out."""
         outer, inner = grow(tile, margin, evidence.shape[1:])
         u = softmax(evidence[:, *outer])
         if inside is not None:
             u *= inside[outer]
-        total = evidence[:, *tile] + f32(_PULL) * blur(u, self.extractor.sigmas)[:, *inner]
+        total = evidence[:, *tile] + f32(_NEIGHBOUR_WEIGHT) * blur(u, self.extractor.sigmas)[:, *inner]
         place, usable = relative(tile, core), np.uint8(1) if inside is None else inside[tile]
         if memberships is not None:
             np.multiply(softmax(total), usable, out=memberships[:, *place])

@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays.intensity import spread_indices
 from .._documents import numbers
 from ..parameters import MAX_CLUSTERS
-from .looks import Landmarks, Scaling, landmarks, own_scaling
+from .local_statistics import Landmarks, Scaling, landmarks, own_scaling
 
 _FITTED, _TRIED = 1000, 300  # Pixels of each group in the mixture's fit, and of a new image in its test.
 _COMPONENTS, _PER_CLASS = 9, 3  # For pixels from anywhere, and for each class's strokes.
@@ -24,17 +24,17 @@ _BROAD = 3.0  # The component for pixels like none in the model, such as debris,
 _MOST_IMAGES = 6  # Whose own scales are proposed.
 # In nats a pixel: a scale that the model has met is kept unless another beats it by the first, and the usual
 # new scale unless another beats it by the second. Shifting the median by the model's range costs the third.
-_LOYALTY, _USUAL, _SHIFT = 0.5, 0.5, 0.3
-# In an image with structure, the model's own shares have this much say beside the free ones. Otherwise a
+_KEEP_KNOWN, _USUAL, _SHIFT = 0.5, 0.5, 0.3
+# In an image with structure, the model's own shares have this weight beside the free ones. Otherwise a
 # background that has drifted upwards would be taken for a field full of objects.
-_HABIT = 0.7
+_PRIOR_SHARES = 0.7
 _FEATURELESS = 0.05  # An image with less of the model's `Landmarks.structure` is taken to hold one class.
 _STRUCTURED = 3.0  # With more `structure` than this, the edges belong to things, if only to dust.
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """How the images of a model looked, in its units."""
+    """The distribution of local statistics in the images of a model, in its units."""
 
     warps: np.ndarray  # (C, 3): see `_warp`.
     components: np.ndarray  # (C, K, 5): two means, two standard deviations, and a weight within its group.
@@ -46,8 +46,8 @@ class Reference:
 
     @classmethod
     def of(cls, images: list[tuple[Scaling, np.ndarray, np.ndarray]]) -> "Reference":
-        """From each image's scaling, its looks in its own units, and their groups. The first leads."""
-        looks = np.concatenate([scaling(own) for scaling, own, _ in images], axis=2)
+        """From each image's scaling, its statistics in its own units, and their groups. The first leads."""
+        statistics = np.concatenate([scaling(own) for scaling, own, _ in images], axis=2)
         groups = np.concatenate([own for _, _, own in images])
         labels = np.unique(groups)
         members = [
@@ -55,7 +55,7 @@ class Reference:
         ]
         counts = np.where(labels, _PER_CLASS, _COMPONENTS)
         warps, components = [], []
-        for mean, slope in looks:
+        for mean, slope in statistics:
             middle = np.median(mean)
             warps.append([middle, np.median(abs(mean - middle)) + 0.02, 0.3 * np.median(slope) + 1e-3])
             points = _warp(mean, slope, *warps[-1])[0]
@@ -82,12 +82,14 @@ class Reference:
             np.ones(2),
         )
 
-    def match(self, looks: np.ndarray, groups: np.ndarray | None = None, complete: bool = False) -> Scaling:
-        """The scaling of an image, from its `looks`. If it has strokes, their `groups` decide.
+    def match(
+        self, statistics: np.ndarray, groups: np.ndarray | None = None, complete: bool = False
+    ) -> Scaling:
+        """The scaling of an image, from its `statistics`. If it has strokes, their `groups` decide.
 
         An image that is `complete` surely holds every class, so less speaks for a scale that was met before.
         """
-        marks, weights = landmarks(looks if groups is None else looks[..., groups == 0]), None
+        marks, weights = landmarks(statistics if groups is None else statistics[..., groups == 0]), None
         if groups is not None and groups.any():
             shared = np.flatnonzero(np.isin(groups, self.groups) & (groups > 0))
             if not shared.size:  # Any other scale would make different classes look alike.
@@ -95,7 +97,7 @@ class Reference:
             tried = shared[spread_indices(len(shared), _TRIED)]
             weights = (self.groups[:, None] == groups[tried]) + 0.02 * (self.groups[:, None] < 0)
         else:
-            tried = spread_indices(looks.shape[2], _TRIED)
+            tried = spread_indices(statistics.shape[2], _TRIED)
         known, middle = self.scalings, marks[:, 1]
         loss, new, contrast = np.zeros(len(known)), [], []
         for channel, own in enumerate(Landmarks(*row) for row in marks):
@@ -105,15 +107,17 @@ class Reference:
             proposed = np.array([*met, *proposals])
             middles = proposed @ [own.middle, 1]
             shift = np.minimum(abs(middles[:, None] - middles[: len(met)]).min(axis=1), 1)
-            habit = 0 if featureless else _HABIT
-            scores = self._log_likelihood(channel, looks[channel][:, tried], weights, proposed, habit)
+            prior_weight = 0 if featureless else _PRIOR_SHARES
+            scores = self._log_likelihood(
+                channel, statistics[channel][:, tried], weights, proposed, prior_weight
+            )
             scores -= _SHIFT * shift
             loss += scores.max() - scores[: len(met)]
             usual = proposals and scores[len(met)] >= scores.max() - _USUAL
             new.append(proposed[len(met) if usual else scores.argmax()])
             if proposals and weights is None and not featureless and model.structure > _FEATURELESS:
                 contrast.append(proposals[0][0] / met[:, 0])
-        if loss.min() > _LOYALTY / (2 if complete else 1):
+        if loss.min() > _KEEP_KNOWN / (2 if complete else 1):
             return Scaling(*np.transpose(new))
         # The likelihood follows the noise, and misses objects that are dimmer over the same noise.
         factor = 1.0
@@ -123,29 +127,34 @@ class Reference:
         gain, offset = known[loss.argmin()]
         return Scaling(factor * gain, offset + (1 - factor) * gain * middle)
 
-    def is_faint(self, looks: np.ndarray, centers: np.ndarray) -> bool:
-        """Whether `looks`, in the model's units, show things of under half the contrast that it knows.
+    def is_faint(self, statistics: np.ndarray, centers: np.ndarray) -> bool:
+        """Whether `statistics`, in the model's units, show things of under half the contrast that it knows.
 
         That goes for their range, beside that of the (c, C) class `centers`, and for their edges, beside
         those of the model's faintest image.
         """
-        own, known = ([Landmarks(*row) for row in marks] for marks in (landmarks(looks), self.landmarks))
-        span, gap = math.hypot(*np.ptp(looks[:, 0], axis=1)), math.hypot(*np.ptp(centers, axis=0))
+        own, known = ([Landmarks(*row) for row in marks] for marks in (landmarks(statistics), self.landmarks))
+        span, gap = math.hypot(*np.ptp(statistics[:, 0], axis=1)), math.hypot(*np.ptp(centers, axis=0))
         edges, usual = (math.hypot(*(channel.edges for channel in marks)) for marks in (own, known))
         structured = any(channel.structure > _STRUCTURED for channel in own)
         return bool(structured and 2 * span < gap and 2 * edges < self.contrasts[0] * usual)
 
     def _log_likelihood(
-        self, channel: int, looks: np.ndarray, weights: np.ndarray | None, proposed: np.ndarray, habit: float
+        self,
+        channel: int,
+        statistics: np.ndarray,
+        weights: np.ndarray | None,
+        proposed: np.ndarray,
+        prior_weight: float,
     ) -> np.ndarray:
         """Per pixel, in the image's own units, under each (gain, offset).
 
         `weights` says which components each pixel may belong to. Without them, their shares are fitted, and
-        `habit` is the weight of the likelihood under the model's own shares.
+        `prior_weight` is the weight of the likelihood under the model's own shares.
         """
         gain, offset = proposed.T[..., None]
         with np.errstate(over="ignore"):
-            points, stretch = _warp(gain * looks[0] + offset, gain * looks[1], *self.warps[channel])
+            points, stretch = _warp(gain * statistics[0] + offset, gain * statistics[1], *self.warps[channel])
         density = _density(points, self.components[channel])
         if weights is not None:
             mixed = (density * (weights * self.components[channel, :, 4:])).sum(axis=1, keepdims=True)
@@ -157,7 +166,7 @@ class Reference:
             own = self.components[channel, :, 4] * np.select(
                 [self.groups == 0, self.groups < 0], [0.95, 0.05]
             )
-            mixed = mixed ** (1 - habit) * (own @ density)[:, None] ** habit
+            mixed = mixed ** (1 - prior_weight) * (own @ density)[:, None] ** prior_weight
         scores = (np.log(mixed[:, 0]) + stretch + 2 * np.log(gain)).mean(axis=1)
         return np.where(np.median(abs(points[:, 0]), axis=1) < 30, scores, -1e9)  # Where `_warp` clips.
 
@@ -190,7 +199,7 @@ class Reference:
 def _warp(
     mean: np.ndarray, slope: np.ndarray, middle: float, knee: float, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Looks on scales that tell common values apart finely, and the logarithm of the map's Jacobian."""
+    """Mean and slope on scales that tell common values apart finely, and the log of the map's Jacobian."""
     level, edge = np.clip((mean - middle) / knee, -1e15, 1e15), np.log(np.minimum(slope, 1e15) + floor)
     return np.stack([np.arcsinh(level), edge], axis=-2), -0.5 * np.log1p(level**2) - edge
 
@@ -226,7 +235,7 @@ def _proposals(
     """Gains with offsets. The first is the usual one, which matches the edges' strength and the median."""
     if not (own.high > own.low and own.edges and model.edges):
         return []  # A constant image could be shifted onto any class.
-    if featureless:  # Any noise looks like some part of the model, so it is taken for the commonest.
+    if featureless:  # Any noise resembles some part of the model, so it is taken for the commonest.
         gains, pins = [known, model.noise / own.noise if own.noise else 0], [1]
     else:
         gains, pins = (
@@ -239,15 +248,17 @@ def _proposals(
 def match_all(
     images: list[tuple[np.ndarray, np.ndarray]], complete: bool = False
 ) -> tuple[list[Scaling], Reference]:
-    """Common units for several images, from the looks and groups of each.
+    """Common units for several images, from the local statistics and groups of each.
 
     The image with the most painted classes, and then the most levels of intensity, sets them.
     """
 
     def merit(number: int) -> tuple[int, float]:
-        looks, groups = images[number]
+        statistics, groups = images[number]
         entropy = 0.0  # Of the intensities, in steps of the noise.
-        for (mean, slope), span in zip(looks[..., groups == 0], 1 / own_scaling(looks).gain, strict=True):
+        for (mean, slope), span in zip(
+            statistics[..., groups == 0], 1 / own_scaling(statistics).gain, strict=True
+        ):
             step = 2 * np.median(slope) + 0.01 * span
             _, counts = np.unique((mean - mean[0]) // step, return_counts=True)
             entropy -= np.sum(counts * np.log(counts / len(mean))) / len(mean)

@@ -1,4 +1,4 @@
-"""From the lessons of all painted images to one set of classes."""
+"""From the training samples of all painted images to one set of classes."""
 
 import itertools
 from dataclasses import replace
@@ -11,41 +11,41 @@ from ..features.bank import Feature
 from ..parameters import MAX_CLUSTERS
 from .classifier import Classifier
 from .correcting import corrected
-from .lessons import Drawn, Lesson
 from .matching import Reference, match_all
 from .training import Examples, plainness, train
+from .training_samples import SampledPixels, TrainingSample
 
 _UNPAINTED, _PER_CLASS = 4000, 3000  # The most pixels in a fit, over all images.
 _FACTORS = 1.3, 1.7, 2.2, 3.0  # The changes of contrast that are tried,
-_BORNE = 0.1  # and the share of a class that they may turn into another.
-_PARTED = 0.995  # The `plainness` at which intensity alone parts the classes.
+_TOLERATED = 0.1  # and the share of a class that they may turn into another.
+_SEPARATED = 0.995  # The `plainness` at which intensity alone separates the classes.
 _CHANCE = 0.75  # Two classes that are told apart less often than this are reported.
 
 
 def teach(
-    lessons: list[Lesson],
+    samples: list[TrainingSample],
 ) -> tuple[tuple[int, ...], Classifier, Reference, np.ndarray, list[tuple[int, int]]]:
     """The class numbers, their classifier, its reference, their (c, C) mean intensities in the model's units,
     and the pairs of classes whose strokes cannot be told apart."""
-    scalings, reference = match_all([_looks(lesson) for lesson in lessons])
+    scalings, reference = match_all([_statistics(sample) for sample in samples])
     painted, unpainted = [], []
-    for lesson, scaling in zip(lessons, scalings, strict=True):
-        gain, offset = (part.astype(f32) for part in lesson.extractor.conversion(scaling))
-        painted.append(replace(lesson.painted, features=lesson.painted.features * gain + offset))
-        unpainted.append(replace(lesson.unpainted, features=lesson.unpainted.features * gain + offset))
+    for sample, scaling in zip(samples, scalings, strict=True):
+        gain, offset = (part.astype(f32) for part in sample.extractor.conversion(scaling))
+        painted.append(replace(sample.painted, features=sample.painted.features * gain + offset))
+        unpainted.append(replace(sample.unpainted, features=sample.unpainted.features * gain + offset))
     numbers = np.setdiff1d(np.concatenate([pixels.numbers for pixels in painted + unpainted]), 0)
     if not 2 <= len(numbers) <= MAX_CLUSTERS:
         raise ValueError(
             f"paint strokes with 2 to {MAX_CLUSTERS} class numbers inside the mask, not {len(numbers)}; "
             "to correct an unaided result with one, give n_clusters or start too"
         )
-    kinds = lessons[0].extractor.bank.features * len(scalings[0].gain)
+    kinds = samples[0].extractor.bank.features * len(scalings[0].gain)
     strokes, rest = _joined(painted, numbers), _joined(unpainted, numbers)
     anywhere = rest.features[spread_indices(len(rest.features), _UNPAINTED)]
     if np.any(rest.classes >= 0):
         earlier, index = _capped(rest)
         objects = np.concatenate([(p.objects + n * 2**40) * (p.objects > 0) for n, p in enumerate(unpainted)])
-        overruled = _classes(np.concatenate([lesson.overruled for lesson in lessons]), numbers)
+        overruled = _classes(np.concatenate([sample.overruled for sample in samples]), numbers)
         examples = corrected(strokes, overruled, earlier, objects[index], kinds)
         if len(present := np.unique(examples.classes)) < len(numbers):
             raise ValueError(
@@ -64,11 +64,11 @@ def teach(
 
 
 def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:
-    """Where intensity alone parts the strokes, add each class as it would look with nothing else around.
+    """Where intensity alone separates the strokes, add each class as it would look with nothing else around.
 
     Otherwise the middle of an object larger than any painted, where nothing contrasts, would be background.
     """
-    if plainness(examples, kinds) < _PARTED:
+    if plainness(examples, kinds) < _SEPARATED:
         return examples
     added = examples.part(np.arange(0, len(examples.classes), 5))
     surroundings = [kind.level >= 2 and kind.name != "texture 0" for kind in kinds]
@@ -83,16 +83,18 @@ def _leeway(classifier: Classifier, pixels: np.ndarray, kinds: list[Feature]) ->
     def classes(factor: float) -> np.ndarray:
         return classifier.bound(np.full(len(kinds), factor), (1 - factor) * pivot)(features).argmax(axis=0)
 
-    def is_borne(factor: float) -> bool:
-        return bool(np.all(np.bincount(own, classes(factor) != own) <= _BORNE * np.bincount(own) + 2))
+    def is_tolerated(factor: float) -> bool:
+        return bool(np.all(np.bincount(own, classes(factor) != own) <= _TOLERATED * np.bincount(own) + 2))
 
     own = classes(1)
-    return np.array([[1.0, *itertools.takewhile(is_borne, np.power(_FACTORS, sign))][-1] for sign in (-1, 1)])
+    return np.array(
+        [[1.0, *itertools.takewhile(is_tolerated, np.power(_FACTORS, sign))][-1] for sign in (-1, 1)]
+    )
 
 
-def _looks(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
-    groups = np.concatenate([np.zeros(lesson.looks.shape[2], int), lesson.painted.numbers])
-    return np.concatenate([lesson.looks, lesson.painted.looks], axis=2), groups
+def _statistics(sample: TrainingSample) -> tuple[np.ndarray, np.ndarray]:
+    groups = np.concatenate([np.zeros(sample.statistics.shape[2], int), sample.painted.numbers])
+    return np.concatenate([sample.statistics, sample.painted.statistics], axis=2), groups
 
 
 def _classes(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -100,7 +102,7 @@ def _classes(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return np.where(np.isin(labels, numbers), np.searchsorted(numbers, labels), -1)
 
 
-def _joined(parts: list[Drawn], numbers: np.ndarray) -> Examples:
+def _joined(parts: list[SampledPixels], numbers: np.ndarray) -> Examples:
     features, labels, weights = (
         np.concatenate([getattr(p, name) for p in parts]) for name in ("features", "numbers", "weights")
     )
@@ -117,7 +119,7 @@ def _capped(examples: Examples) -> tuple[Examples, np.ndarray]:
 
 
 def _confused(
-    strokes: Examples, frames: list[Drawn], classifier: Classifier, kinds: list[Feature]
+    strokes: Examples, frames: list[SampledPixels], classifier: Classifier, kinds: list[Feature]
 ) -> list[tuple[int, int]]:
     """The pairs of classes that a linear discriminant cannot tell apart on pixels that it has not seen.
 

@@ -115,12 +115,15 @@ class Method:
     least_shared: int = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from . import get_method
-
-        return get_method, (self.name,)
+        return _registered, (self.name,)
 
 
 REGISTRY: dict[str, Method] = {}
+
+
+def _registered(name: str) -> Method:
+    """Unpickles a method. Importing this module has imported its package, which registers every method."""
+    return REGISTRY[name]
 
 
 def method(name: str, title: str, *parameters: Parameter, **options: Any) -> Callable[[Recipe], Recipe]:

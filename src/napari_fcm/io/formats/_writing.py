@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine._arrays.axes import Layout
-from ...engine._arrays.inputs import is_lazy
-from ...engine._arrays.named import described
-from ...engine._arrays.slabs import as_array
+from ...engine.arrays import Layout, as_array, described, is_lazy
 from .. import lazy
 from ..atomic import PathLike, atomic
 from ..image import SPATIAL, UNKNOWN, ImageFile

@@ -10,7 +10,7 @@ from nibabel.freesurfer.mghformat import MGHHeader
 from nibabel.openers import ImageOpener
 from numpy.lib import recfunctions
 
-from .. import units
+from ...engine import units
 from ..image import UNKNOWN, Axis, ImageFile, voxel_steps
 from ._axes import whole_affine
 from ._flat import flat_pixels

@@ -9,7 +9,7 @@ from typing import Any
 import nrrd
 import numpy as np
 
-from .. import units
+from ...engine import units
 from ..image import CHANNELS, LPS, SPATIAL, UNKNOWN, Axis, ImageFile
 from ._axes import letter_of, whole_affine
 from ._flat import data_files, flat_pixels

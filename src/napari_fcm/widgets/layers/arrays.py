@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer, Shapes
 
-from ...engine._compute.progress import reporting
-from ...engine._compute.watch import watched
+from ...engine.compute import reporting, watched
 from ...engine.temporary import in_temporary_folder
 from ...io import lazy
 from ..jobs import Progress

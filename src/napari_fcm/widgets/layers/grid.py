@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from ...batch import Reading
-from ...io import units
+from ...engine import units
 from .file_info import Provenance, grid_shape, provenance_of
 
 DEPTH, TIME, SLICES, CHANNELS = ROLES = ("depth", "time", "slice by slice", "channels")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...batch import Specimen
-from ...engine._arrays.inputs import inside_mask
+from ...engine.arrays import inside_mask
 from ...io import Settings
 from ..jobs import Progress
 from .arrays import Pixels, as_array, image_axes, join_channels, load_if_small

@@ -16,7 +16,7 @@ from napari.layers import Image, Layer
 
 from ... import engine
 from ...batch import Specimen
-from ...engine._compute.progress import reporting
+from ...engine.compute import reporting
 from ..controls.fields import MethodsChoice
 from ..controls.image_form import SubjectForm, reference_choice
 from ..controls.panel import Panel

@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.utils.colormaps import DirectLabelColormap
 
 from ... import engine
-from ...engine._compute.progress import reporting
+from ...engine.compute import reporting
 from ..controls.fields import LayerChoice, LayersChoice, narrow
 from ..controls.image_form import is_image, is_labels, mask_choice, reference_choice
 from ..controls.labels_form import LabelledForm

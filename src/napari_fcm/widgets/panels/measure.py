@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from napari.components import ViewerModel
 
 from ...batch import class_table
-from ...engine._compute.progress import reporting
+from ...engine.compute import reporting
 from ..controls.edits import Follower
 from ..controls.labels_form import LabelledForm, LabelledLayers
 from ..controls.panel import Fold, Panel, column

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from napari.components import ViewerModel
 
 from ... import engine
-from ...engine._compute.progress import reporting
+from ...engine.compute import reporting
 from ...engine.parameters import Parameter
 from ..controls.axes import LayerAndAxes
 from ..controls.fields import LayerChoice, ParameterForm

@@ -5,7 +5,7 @@ import math
 from ..._arrays.geometry import Box, Geometry, halve_longest, parts_within
 from ..memory import working_bytes
 from ..pipeline import Plan
-from ..survey import tile_shape
+from ..tile_statistics import tile_shape
 
 _THINNEST = 64  # A thinner block would be mostly halo.
 _BLOCK_BYTES = 2**27, 2**28  # What a task reads and returns: grown up to the first, cut down to the second.

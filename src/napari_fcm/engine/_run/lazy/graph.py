@@ -14,6 +14,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from ..._arrays.axes import Layout
 from ..._arrays.geometry import Box, relative
+from ..._arrays.inputs import zarr_behind
 from ..._compute.progress import report
 from ..._compute.threads import serial
 from ..._compute.watch import watched
@@ -135,17 +136,6 @@ def _wait_on_cluster(client: Any, work: Delayed) -> list:
                 report()
     finally:
         future.cancel()
-
-
-def zarr_behind(array: da.Array) -> Any:
-    """The zarr array that a dask array merely wraps, or else the dask array."""
-    layers, source = array.dask.layers, f"original-{array.name}"
-    if len(layers) == 2 and source in layers:
-        store = layers[source][source]
-        is_zarr = type(store).__module__.startswith("zarr.")
-        if is_zarr and (store.shape, store.dtype) == (array.shape, array.dtype):
-            return store
-    return array
 
 
 def _call(

@@ -6,16 +6,16 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._arrays.axes import Layout
 from ..._arrays.frame import Frame
-from ..._arrays.geometry import Box, Geometry, grow, tile_boxes
+from ..._arrays.geometry import Box, grow, tile_boxes
 from ..._arrays.priors import priors_layout
 from ..._compute.progress import stage
+from ...image import FrameIndex, Image
 from ...solvers.base import Fit
 from ..base import field_kind
 from ..mosaic import Piece, assemble, choose_tiles
 from ..pipeline import Maps, Plan, fit_frame
-from ..survey import survey, tile_shape
+from ..tile_statistics import tile_shape, tile_statistics
 from . import tasks
 from .blocking import block_shape
 from .graph import Graph, Reader
@@ -27,10 +27,11 @@ class LazyRun:
 
     fits: list[Fit | None]
 
-    def __init__(self, image: Any, mask: Any, layout: Layout, priors: Any = None) -> None:
-        self.series_shape = layout.series_shape
-        self.bytes_per_pixel = layout.n_channels * np.dtype(image.dtype).itemsize
-        self.readers: tuple[Reader, Reader | None] = Reader(image, layout.axes, layout.has_alpha), None
+    def __init__(self, image: Image) -> None:
+        layout, mask, priors = image.layout, image.mask, image.priors
+        self.series_shape, self._geometry = layout.series_shape, image.geometry
+        self.bytes_per_pixel = layout.n_channels * np.dtype(image.data.dtype).itemsize
+        self.readers: tuple[Reader, Reader | None] = Reader(image.data, layout.axes, layout.has_alpha), None
         if mask is not None:
             mask_axes = layout.label_axes
             if tuple(mask.shape) != layout.label_shape:
@@ -43,45 +44,44 @@ class LazyRun:
             priors, own = priors_layout(priors, layout)
             self._priors = Reader(priors, own.axes)
 
-    def read(self, t: tuple[int, ...], boxes: list[Box]) -> list[Piece]:
+    def read(self, t: FrameIndex, boxes: list[Box]) -> list[Piece]:
         """The image and the mask in each box of frame `t`."""
         return read_boxes(t, boxes, *self.readers)
 
-    def blocks(
-        self, geometry: Geometry, output_bytes: int = 1
-    ) -> tuple[list[Box], tuple[tuple[int, ...], ...]]:
+    def _blocks(self, output_bytes: int = 1) -> tuple[list[Box], tuple[tuple[int, ...], ...]]:
         """The boxes of a frame's tasks, and the same as dask's chunks."""
+        geometry = self._geometry
         size = block_shape(geometry, self.readers[0].chunk_shape, self.bytes_per_pixel + output_bytes)
         return tile_boxes(geometry.shape, size), da.core.normalize_chunks(size, geometry.shape)
 
     def training_frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool = False
+        self, t: FrameIndex, radius: int, tiles: int | None, faint: bool = False
     ) -> Frame | None:
-        frame, priors = self._frame(t, geometry, radius, tiles, faint), self._priors
+        frame, priors = self._frame(t, radius, tiles, faint), self._priors
         if frame and priors:
             frame.set_priors(lambda boxes: [piece for piece, _ in read_boxes(t, boxes, priors, None)])
         return frame
 
-    def _frame(
-        self, t: tuple[int, ...], geometry: Geometry, radius: int, tiles: int | None, faint: bool
-    ) -> Frame | None:
+    def _frame(self, t: FrameIndex, radius: int, tiles: int | None, faint: bool) -> Frame | None:
+        geometry = self._geometry
         if not tiles:
             whole = Graph("read", *self.readers)
             whole.add((0,), t, geometry.box, Frame.cropped, geometry, radius)
             return whole.compute()[0]
         with stage(0, 0.5):
-            table = self._survey(t, geometry, faint)
+            table = self._tile_statistics(t, faint)
         if not table[0].any():
             return None
         chosen = choose_tiles(table, geometry, tiles, faint)
         with stage(0.5, 1):
             return assemble(chosen, self.read(t, chosen.boxes), geometry, radius)
 
-    def _survey(self, t: tuple[int, ...], geometry: Geometry, faint: bool) -> np.ndarray:
-        graph, tile = Graph("survey", *self.readers), tile_shape(geometry)
-        blocks = self.blocks(geometry)[0]
+    def _tile_statistics(self, t: FrameIndex, faint: bool) -> np.ndarray:
+        geometry = self._geometry
+        graph, tile = Graph("tile-statistics", *self.readers), tile_shape(geometry)
+        blocks = self._blocks()[0]
         for number, box in enumerate(blocks):
-            graph.add((number,), t, box, survey, geometry, faint)
+            graph.add((number,), t, box, tile_statistics, geometry, faint)
         parts = graph.compute()
         table = np.empty(
             (len(parts[0]), *(-(-n // step) for n, step in zip(geometry.shape, tile, strict=True)))
@@ -103,15 +103,13 @@ class LazyRun:
         for number, (t, start) in enumerate(zip(frames, starts, strict=True)):
             with stage(number / len(frames), (number + 1) / len(frames)):
                 with stage(0, 0.8):
-                    frame = self.training_frame(t, plan.geometry, plan.radius, plan.tiles, plan.method.faint)
+                    frame = self.training_frame(t, plan.radius, plan.tiles, plan.method.faint)
                 with stage(0.8, 1):
                     self.fits.append(fit_frame(plan, frame, start)[0] if frame else None)
 
-    def _jobs(
-        self, geometry: Geometry, output_bytes: int, each: list[Any]
-    ) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
+    def _jobs(self, output_bytes: int, each: list[Any]) -> tuple[Iterator, tuple[tuple[int, ...], ...]]:
         """(frame, its entry of `each`, block index, box) for each task, and the chunks of (T..., Z, Y, X)."""
-        boxes, chunks = self.blocks(geometry, output_bytes)
+        boxes, chunks = self._blocks(output_bytes)
         indices = list(np.ndindex(*map(len, chunks)))
         jobs = (
             (t, own, t + index, box)
@@ -122,7 +120,6 @@ class LazyRun:
 
     def blockwise(
         self,
-        geometry: Geometry,
         halo: tuple[int, ...],
         classes: int | None,
         task: Callable,
@@ -136,9 +133,9 @@ class LazyRun:
             Graph("maps" if classes else "labels", *self.readers, self._priors),
             classes is not None,
         )
-        jobs, chunks = self._jobs(geometry, 4 * classes if classes else 1, arguments)
+        jobs, chunks = self._jobs(4 * classes if classes else 1, arguments)
         for t, own, index, box in jobs:
-            read = grow(box, halo, geometry.shape)[0]
+            read = grow(box, halo, self._geometry.shape)[0]
             graph.add((0,) * fuzzy + index, t, read, task, box, read, len(t), *own)
         return graph.array(((classes or 0,),) * fuzzy + chunks, np.float32 if fuzzy else np.uint8)
 
@@ -146,9 +143,7 @@ class LazyRun:
         plan = self._plan
         arguments = [(plan, fit, maps) for fit in self.fits]
         halo = tuple(map(max, zip(*map(plan.halo, self.fits), strict=True)))
-        return self.blockwise(
-            plan.geometry, halo, plan.n_clusters if maps else None, tasks.apply_model, arguments
-        )
+        return self.blockwise(halo, plan.n_clusters if maps else None, tasks.apply_model, arguments)
 
     def labels(self) -> da.Array:
         return self._applied(None)
@@ -158,7 +153,7 @@ class LazyRun:
 
     def field(self, channel: int) -> da.Array:
         graph, kind = Graph("field"), field_kind(self.fits)
-        jobs, chunks = self._jobs(self._plan.geometry, 4, self.fits)
+        jobs, chunks = self._jobs(4, self.fits)
         for t, fit, index, box in jobs:
             graph.add(index, t, box, tasks.field_block, fit, kind, channel, box, len(t))
         return graph.array(chunks, np.float32)

@@ -58,7 +58,7 @@ def measure_classes(
     >>> table["area"].tolist(), table["mean_intensity"].tolist()
     ([0.75, 0.25], [20.0, 80.0])
     """
-    frames = Frames(labels, image, axes, spacing)
+    frames = Frames(labels, image, axes, spacing, keep_colour=channel_names is not None)
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
     shares = None if memberships is None else membership_frames(memberships, frames.layout)
     each, weights = [], []

@@ -33,6 +33,7 @@ def length_power(column: str) -> int:
 def channel_suffixes(frames: Frames, names: Sequence[str] | None) -> list[str]:
     """What ends the name of a column that is measured on each channel."""
     count = 0 if frames.image is None else frames.layout.n_channels
+    names = frames.channel_names if names is None else names
     if not count or names is None or not len(names):
         return [""] if count == 1 else [f"_{channel}" for channel in range(count)]
     names = [names] if isinstance(names, str) else list(map(str, names))
@@ -60,6 +61,7 @@ def channel_number(channel: str | int, suffixes: Sequence[str], option: str) -> 
 
 
 def check_times(frames: Frames, times: Any) -> np.ndarray | None:
+    times = frames.times if times is None else times
     if times is not None and np.size(times) != len(frames):
         raise ValueError(f"times needs one value for each of the {len(frames)} frames, not {np.size(times)}")
     return None if times is None else np.asarray(times, float).ravel()

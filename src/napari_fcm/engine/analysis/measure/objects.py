@@ -120,7 +120,8 @@ def measure_objects(
     options = {"shape": shape, "ring": ring, "spot_size": spot_size}
     check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
     border = axis_flags(BORDER_AXES.check(border_axes))
-    frames = Frames(objects, image, axes, spacing, "objects", mask)
+    by_channel = any(each not in (None, "") for each in named.values()) or channel_names is not None
+    frames = Frames(objects, image, axes, spacing, "objects", mask, keep_colour=by_channel)
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
     stains = {
         option[:4]: channel_number(channel, suffixes, option)

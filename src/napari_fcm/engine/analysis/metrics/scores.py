@@ -8,6 +8,7 @@ import numpy as np
 from ..._arrays.axes import Layout
 from ..._arrays.named import aligned, described
 from ..._arrays.slabs import as_array, labels_layout, membership_frames
+from ..._arrays.wrappers import is_wrapper, pixels_of
 from ...parameters import MAX_CLUSTERS, suggest
 from .boundaries import boundary_displacement
 from .comparison import IGNORE, Comparison, full_mask, is_segmentation, like_labels
@@ -111,12 +112,15 @@ def evaluate(
     """
     result = labels if is_segmentation(labels) else None
     segmented = getattr(result, "_named", None)
-    leader: Any = next((each for each in (segmented, image, clean) if hasattr(each, "dims")), labels)
+    leader: Any = next((each for each in (segmented, image, clean) if is_wrapper(each)), labels)
     image = aligned(image, leader, "image")
     if (
         segmented is None
-        and hasattr(leader, "dims")
-        and all(a is None or np.ndim(a) == leader.ndim for a in (image, clean))
+        and is_wrapper(leader)
+        and (
+            leader is not labels
+            or all(a is None or np.ndim(a) == pixels_of(labels).ndim for a in (image, clean))
+        )
     ):
         axes, spacing = described(leader, axes, spacing)  # The labels do not say where channels are.
     if result is not None:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.axes import Layout
 from ..._arrays.inputs import inside_mask
-from ..._arrays.named import aligned, described
 from ..._arrays.slabs import as_array
 from ..._compute.progress import reporting, stage
+from ...image import as_image
 from ...parameters import Parameter
 from ..frames import Frames
 from ..tiles import apply_tiled, rechunked, stack_frames, tile_shape, value_range
@@ -58,13 +57,12 @@ def find_spots(
     from .splitting import split_objects
 
     SPOT_SIZE.check(spot_size)
-    axes, spacing = described(image, axes, spacing)
-    named, image = image, as_array(image, "image")
-    layout = Layout.of(image.shape, axes)
+    record = as_image(image, axes=axes, spacing=spacing, mask=mask).as_grey()
+    image, layout = as_array(record.data, "image"), record.layout
     if layout.n_channels > 1:
         raise ValueError(f"the image has {layout.n_channels} channels: give the one that shows spots")
     channel = layout.restore(layout.frames(image)[..., 0, :, :, :])
-    frames = Frames(channel, None, layout.label_axes, spacing, mask=aligned(mask, named, "mask"))
+    frames = Frames(channel, None, layout.label_axes, record.spacing, mask=record.mask)
     with reporting(progress), stage(0, 0.9):
         peaks = (spot_peaks(frames.labels[at], frames.steps, spot_size, frames.mask(at)) for at in frames)
         found = stack_frames(peaks, frames.labels, bool, layout)

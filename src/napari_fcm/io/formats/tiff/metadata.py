@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ... import units
+from ....engine import units
 
 # The dots per inch that drawing programs, cameras and scanners write. None of them measures the subject.
 _PRINT = (72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 350, 360, 400, 600, 720, 1200, 2400, 4800)

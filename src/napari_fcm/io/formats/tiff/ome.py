@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ... import units
+from ....engine import units
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ... import units
+from ....engine import units
 from ...colours import label_colours
 from ...image import SPATIAL, Axis, ImageFile
 from .._orientation import Turn

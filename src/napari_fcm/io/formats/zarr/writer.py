@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ....engine._arrays.inputs import is_lazy
-from ... import lazy, units
+from ....engine import units
+from ....engine.arrays import is_lazy
+from ... import lazy
 from ...colours import label_colours
 from ...image import ImageFile
 from .reader import Header

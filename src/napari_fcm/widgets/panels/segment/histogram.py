@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .... import engine
-from ....engine._arrays.axes import Layout
+from ....engine.arrays import Layout
 from ...layers.arrays import load
 from ...layers.colours import CLASS_COLOURS
 from ...layers.plane import Plane

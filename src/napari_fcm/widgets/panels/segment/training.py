@@ -1,7 +1,7 @@
 """Turns strokes on any number of images into a model. Everything here computes, so it belongs in a job."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from .... import engine
 from ....batch import classify
-from ....batch.specimen import FITTED_ON
-from ....engine._compute.progress import reporting
+from ....engine.compute import reporting
 from ....io import Settings
 from ...jobs import Progress, part
 from ...layers.arrays import Pixels, load
@@ -114,16 +113,13 @@ class Course:
 
         return self.memory.recall("start", (_key(subject), settings), make, subject)
 
-    def _canvas(self, subject: Subject, progress: Progress, order: Sequence[str] = ()) -> Any:
-        """`order` names the channels as a model wants them."""
-
+    def _canvas(self, subject: Subject, progress: Progress) -> Any:
         def make() -> Any:
-            image = subject.specimen(progress).segmented(subject.settings(), order)
-            return engine.Canvas(image.data, mask=image.mask, axes=image.axes, spacing=image.model_spacing)
+            return engine.Canvas(subject.segmented(progress))
 
         taught = any(lesson.subject.grid.layer is subject.grid.layer for lesson in self.lessons)
         slot = id(subject.grid.layer) if taught else "other"
-        return self.memory.recall(slot, (_key(subject), tuple(order)), make, subject)
+        return self.memory.recall(slot, (_key(subject), subject.names), make, subject)
 
     def preview(self, plane: Plane, uncertainty: bool, progress: Progress) -> Previewed | None:
         """What the model makes of a plane. None if there is neither a model nor a start for it."""
@@ -133,7 +129,7 @@ class Course:
                 if self.start is None or self.lessons[0].subject.grid.layer is not plane.whole.grid.layer:
                     return None
                 return Previewed(load(self._start(progress)[plane.region], progress))
-            canvas = self._canvas(plane.whole, progress, model.described.get(FITTED_ON, ()))
+            canvas = self._canvas(plane.whole, progress)
             with reporting(progress):  # So that the next stroke need not wait for this one.
                 labels, memberships = canvas.preview(model, plane.region)
         doubt = np.asarray(engine.uncertainty(memberships)) if uncertainty else None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,7 +19,9 @@ def tile_shape(geometry: Geometry) -> tuple[int, ...]:
     return tuple(min(length, {3: 16, 2: 32}.get(long, 1024)) for length in geometry.shape)
 
 
-def survey(image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, faint: bool) -> np.ndarray:
+def tile_statistics(
+    image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, faint: bool
+) -> np.ndarray:
     """For each tile of a (C, Z, Y, X) image: its usable pixels, then the channels' sums, minima, maxima.
 
     To find `faint` objects, the channels' contrasts follow. The image may be a block of whole tiles.
@@ -41,7 +43,7 @@ def survey(image: np.ndarray, mask: np.ndarray | None, geometry: Geometry, faint
         step = min(tile[1], height)
         target = out[:, box[0].start // tile[0], box[1].start // tile[1] :][:, : height // step]
 
-        def reduce(function: Any, values: np.ndarray, dtype: Any = None) -> np.ndarray:
+        def reduce(function: np.ufunc, values: np.ndarray, dtype: type | None = None) -> np.ndarray:
             planes = function.reduce(values, axis=1, dtype=dtype) if depth > 1 else values[:, 0]
             columns = function.reduce(planes.reshape(len(values), -1, step, shape[2]), axis=2, dtype=dtype)
             return function.reduceat(columns, starts, axis=2)
@@ -91,13 +93,13 @@ def _contrast(
     whole = tuple(slice(count * step) for count, step in zip(counts, cell, strict=True))
     part = part[:, *whole]
 
-    def cells(function: Any, values: np.ndarray) -> np.ndarray:
+    def cells(function: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
         for axis, step in enumerate(cell, 1):
             shifted = (values[(slice(None),) * axis + (slice(first, None, step),)] for first in range(step))
             values = functools.reduce(function, shifted)
         return values
 
-    def tiles(function: Any, values: np.ndarray) -> np.ndarray:
+    def tiles(function: np.ufunc, values: np.ndarray) -> np.ndarray:
         values = functools.reduce(function, values.swapaxes(0, 1))
         for axis in (1, 2):
             values = function.reduceat(values, range(0, counts[axis], tile[axis] // cell[axis]), axis)

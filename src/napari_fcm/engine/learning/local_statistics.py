@@ -1,4 +1,4 @@
-"""A pixel's looks: its local mean and slope, from which an image's scale is judged."""
+"""Each pixel's local mean and slope, from which an image's intensity scale is estimated."""
 
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ class Scaling(NamedTuple):
     gain: np.ndarray
     offset: np.ndarray
 
-    def __call__(self, looks: np.ndarray) -> np.ndarray:
-        """(C, 2, n) `looks` in the model's units."""
-        return looks * self.gain[:, None, None] + (self.offset[:, None] * [1, 0])[..., None]
+    def __call__(self, statistics: np.ndarray) -> np.ndarray:
+        """(C, 2, n) `statistics` in the model's units."""
+        return statistics * self.gain[:, None, None] + (self.offset[:, None] * [1, 0])[..., None]
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         """(n, C) intensities in the image's units."""
@@ -26,7 +26,7 @@ def window_radii(steps: tuple[float, ...]) -> tuple[int, ...]:
     return tuple(int(_RADIUS / step + 0.5) for step in steps)
 
 
-def looks_at(
+def local_statistics(
     image: np.ndarray, inside: np.ndarray | None, points: np.ndarray, steps: tuple[float, ...]
 ) -> np.ndarray:
     """(C, 2, n): the local mean and slope at usable (3, n) `points` of a (C, Z, Y, X) image."""
@@ -51,7 +51,7 @@ def looks_at(
 
 
 class Landmarks(NamedTuple):
-    """Of one channel's looks."""
+    """Of one channel's local statistics."""
 
     low: float
     middle: float
@@ -65,19 +65,19 @@ class Landmarks(NamedTuple):
         return max((self.edges / (self.noise + 0.01 * self.edges or 1)) ** 2 - 1.45, 0)
 
 
-def landmarks(looks: np.ndarray) -> np.ndarray:
+def landmarks(statistics: np.ndarray) -> np.ndarray:
     """(C, 5): each channel's `Landmarks`."""
-    mean, slope = looks[:, 0], looks[:, 1]
+    mean, slope = statistics[:, 0], statistics[:, 1]
     edges = np.hypot.reduce(slope, axis=1) / np.sqrt(slope.shape[1])
     return np.column_stack([*np.percentile(mean, [1, 50, 99], axis=1), edges, np.median(slope, axis=1)])
 
 
-def own_scaling(looks: np.ndarray) -> Scaling:
+def own_scaling(statistics: np.ndarray) -> Scaling:
     """Puts an image's median at 0, and gives it a range of about 1."""
-    low, middle, high, *_ = landmarks(looks).T
+    low, middle, high, *_ = landmarks(statistics).T
     span = np.select(
-        [high > low, np.ptp(looks[:, 0], axis=1) > 0, middle != 0],
-        [high - low, np.ptp(looks[:, 0], axis=1), abs(middle)],
+        [high > low, np.ptp(statistics[:, 0], axis=1) > 0, middle != 0],
+        [high - low, np.ptp(statistics[:, 0], axis=1), abs(middle)],
         1,
     )
     return Scaling(1 / span, -middle / span)

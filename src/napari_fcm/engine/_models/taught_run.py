@@ -10,16 +10,21 @@ from .._arrays.geometry import Box
 from .._arrays.priors import log_priors, prior_frames
 from .._compute.progress import stage
 from .._compute.threads import map_threads
-from ..canvas import Canvas, Index
+from .._run.backends import in_blocks, read_boxes
+from .._run.in_memory import SMALL_FRAME
+from .._run.pipeline import Maps
+from ..cache import Cache
 from ..features.bank import Bank
-from ..learning.fills import fill_under
+from ..features.pyramid import Pyramid
+from ..image import FrameIndex, Image
 from ..learning.labelling import TaughtLabeller, taught_block
-from ..learning.lessons import extractor_of, pyramid_for
-from ..model import Model
+from ..learning.local_statistics import Scaling
+from ..learning.sampling import FrameSample, FrameSampler
+from ..learning.training_samples import cached_pyramid, cached_sampler, extractor_of
+from ..model import Model, feature_steps
 from ..solvers.base import Fit
-from .in_memory import SMALL_FRAME
-from .opening import in_blocks
-from .pipeline import Maps
+from ..types import Array
+from .fills import sample_for_model
 
 _FAINT = (
     "the image has far less contrast than the painted ones, so dim objects may be missed; "
@@ -27,31 +32,30 @@ _FAINT = (
 )
 
 
-def labeller_of(canvas: Canvas, t: Index, model: Model) -> TaughtLabeller | None:
-    """None if the frame has no usable pixel."""
+def _labeller(image: Image, model: Model, bank: Bank, sample: FrameSample) -> TaughtLabeller:
     assert model.classifier is not None
-    bank = Bank(model.steps(canvas))
-    if not (found := extractor_of(canvas, t, bank, fill_under(model, canvas, t, bank.steps))):
-        return None
-    return TaughtLabeller(found[0], model.classifier, model.reference.match(found[2]))
+    scaling = model.reference.match(sample.statistics)
+    return TaughtLabeller(extractor_of(image, bank, sample), model.classifier, scaling)
 
 
 class TaughtRun:
     """The `Outputs` of a model from strokes."""
 
-    def __init__(self, canvas: Canvas, model: Model, priors: Any) -> None:
-        self._canvas, self._priors, self._count = canvas, priors, model.n_clusters
+    def __init__(self, image: Image, model: Model) -> None:
+        self._image, self._count = image, model.n_clusters
+        bank = Bank(feature_steps(image, model.calibration))
         self._stored: tuple[np.ndarray, np.ndarray] | None = None
-        frames, geometry = canvas.frames, canvas.geometry
-        if not in_blocks(canvas, self._count):
-            shape = canvas.layout.series_shape + geometry.shape
+        frames, geometry = image.frame_indices, image.geometry
+        if not in_blocks(image, self._count):
+            shape = image.layout.series_shape + geometry.shape
             self._stored = np.zeros(shape, np.uint8), np.zeros((self._count, *shape), np.float32)
 
         def run(number: int) -> tuple[TaughtLabeller | None, Fit | None]:
             with stage(number / len(frames), (number + 1) / len(frames)):
-                if not (labeller := labeller_of(canvas, frames[number], model)):
+                if not (sample := sample_for_model(FrameSampler(image, frames[number], bank.steps), model)):
                     return None, None
-                fit = _fit(canvas, frames[number], labeller, model)
+                labeller = _labeller(image, model, bank, sample)
+                fit = _fit(sample, labeller.scaling, model)
                 if self._stored:
                     self._write(frames[number], labeller, *self._stored)
                 return labeller, fit
@@ -60,34 +64,39 @@ class TaughtRun:
         done = list(each(run, range(len(frames))))
         self._labellers, self.fits = [labeller for labeller, _ in done], [fit for _, fit in done]
 
-    def _write(self, t: Index, labeller: TaughtLabeller, labels: np.ndarray, memberships: np.ndarray) -> None:
-        canvas, extractor = self._canvas, labeller.extractor
-        priors = None if self._priors is None else prior_frames(self._priors, canvas.layout)[t]
+    def _write(
+        self, t: FrameIndex, labeller: TaughtLabeller, labels: np.ndarray, memberships: np.ndarray
+    ) -> None:
+        image, extractor = self._image, labeller.extractor
+        priors = None if image.priors is None else prior_frames(image.priors, image.layout)[t]
+
+        def pyramid(part: Box) -> tuple[Pyramid, Box]:
+            outer = extractor.around(part)
+            return extractor.pyramid(*read_boxes(image, t, [outer])[0]), outer
+
         labeller.write(
-            canvas.geometry.box,
-            lambda part: (extractor.pyramid(*canvas.read(t, outer := extractor.around(part))), outer),
+            image.geometry.box,
+            pyramid,
             None if priors is None else lambda box: log_priors(priors[:, *box]),
             labels[t],
             np.moveaxis(memberships, 0, -4)[t],
         )
 
-    def labels(self) -> Any:
+    def labels(self) -> Array:
         return self._stored[0] if self._stored else self._lazily(None)
 
-    def maps(self, name: Maps) -> Any:
+    def maps(self, name: Maps) -> Array:
         return self._stored[1] if self._stored else self._lazily(self._count)
 
     def field(self, channel: int) -> None:
         """Shading is not estimated: the features compare each pixel with its surroundings."""
 
-    def _lazily(self, classes: int | None) -> Any:
-        from .lazy import LazyRun
+    def _lazily(self, classes: int | None) -> Array:
+        from .._run.lazy import LazyRun
 
-        canvas = self._canvas
         some = next((labeller for labeller in self._labellers if labeller), None)
         assert some is not None
-        return LazyRun(canvas.image, canvas.mask, canvas.layout, self._priors).blockwise(
-            canvas.geometry,
+        return LazyRun(self._image).blockwise(
             some.extractor.halo,
             classes,
             taught_block,
@@ -95,24 +104,21 @@ class TaughtRun:
         )
 
 
-def _fit(canvas: Canvas, t: Index, labeller: TaughtLabeller, model: Model) -> Fit:
-    scaling, sample = (
-        labeller.scaling,
-        canvas.sample(t, labeller.extractor.bank.steps, labeller.extractor.fill),
-    )
-    assert sample is not None
+def _fit(sample: FrameSample, scaling: Scaling, model: Model) -> Fit:
     return Fit(
         scaling.undo(model.centers),
         estimates={"gain": scaling.gain.tolist(), "offset": scaling.offset.tolist()},
-        warnings=(_FAINT,) * model.reference.is_faint(scaling(sample.looks), model.centers),
+        warnings=(_FAINT,) * model.reference.is_faint(scaling(sample.statistics), model.centers),
         distinct=model.n_clusters,
         numbered=True,
     )
 
 
-def preview(canvas: Canvas, model: Model, region: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The labels and memberships of a region, from the pyramid that the canvas holds."""
-    layout = canvas.layout
+def label_region(
+    image: Image, model: Model, region: tuple[Any, ...], cache: Cache
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels and memberships of a region, from the features in the `cache` where it has them."""
+    layout = image.layout
     if len(region) > len(layout.label_shape) or not all(
         isinstance(r, slice | int | np.integer) for r in region
     ):
@@ -127,10 +133,12 @@ def preview(canvas: Canvas, model: Model, region: tuple[Any, ...]) -> tuple[np.n
     times = [span for span, letter in zip(spans, layout.label_axes, strict=True) if letter == "T"]
     shape = (*map(len, times), *(part.stop - part.start for part in box))
     labels, memberships = np.zeros(shape, np.uint8), np.zeros((model.n_clusters, *shape), np.float32)
+    bank = Bank(feature_steps(image, model.calibration))
     for place in np.ndindex(shape[:-3]):
         t = tuple(span[i] for span, i in zip(times, place, strict=True))
-        if labeller := labeller_of(canvas, t, model):
-            pyramid = functools.partial(pyramid_for, canvas, t, labeller.extractor)
+        if sample := sample_for_model(cached_sampler(image, t, bank.steps, cache), model):
+            labeller = _labeller(image, model, bank, sample)
+            pyramid = functools.partial(cached_pyramid, image, t, labeller.extractor, cache)
             labeller.write(box, pyramid, None, labels[place], memberships[:, *place])
     dropped = tuple(slice(None) if isinstance(each, range) else 0 for each in picked)
     labels = np.array([0, *model.classes], np.uint8)[labels]
