@@ -1,14 +1,30 @@
-"""`pytest --check-bounds` checks every index in every kernel, and fails if no test runs some kernel."""
+"""What all tests share: the option `--check-bounds`, and the tests that Wine cannot run."""
 
+import ctypes
 import importlib
 import os
 import pkgutil
+import sys
 
 import pytest
 
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.cdll.ntdll, "wine_get_version")
+
+
+@pytest.fixture(autouse=UNDER_WINE, scope="session")
+def skip_dask_clusters():
+    def skip(*arguments, **options):
+        pytest.skip("dask.distributed waits for Windows's coarse clock to stand still, and Wine's never does")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "Client", "LocalCluster":
+            patch.setattr(f"distributed.{name}.__new__", skip)
+        yield
+
 
 def pytest_addoption(parser):
-    parser.addoption("--check-bounds", action="store_true", help=__doc__)
+    purpose = "check every index in every kernel, and fail if there is a kernel that no test runs"
+    parser.addoption("--check-bounds", action="store_true", help=purpose)
 
 
 def pytest_configure(config):
