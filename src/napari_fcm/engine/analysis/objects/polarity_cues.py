@@ -33,7 +33,7 @@ class Cues(NamedTuple):
 
 # From a logistic regression on nuclei, cells, particles and worms, and on simulated wells that were up to 95%
 # covered. Bright objects win a tie, since fluorescence is the commoner case.
-_WEIGHTS, _BRIGHT = Cues(round=8, long=5, gaps=8, rim=4, largest=3, corners=9), 0.2
+_WEIGHTS, _BRIGHT = Cues(round=8, long=3, gaps=8, rim=4, largest=3, corners=8), 0.2
 
 
 def log_odds(planes: Sequence[np.ndarray], first: int, last: int) -> float:
