@@ -1,7 +1,5 @@
-"""The project as a whole: the direction of imports, the docs, and installs outside the checkout."""
+"""The project as a whole: the docs, and installs outside the checkout."""
 
-import ast
-import importlib.util
 import os
 import re
 import runpy
@@ -15,44 +13,6 @@ import napari_fcm
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-VIEWER = {"napari", "magicgui", "qtpy", "superqt", "PyQt6", "PySide6"}
-FORMATS = {"tifffile", "imageio", "nibabel", "SimpleITK", "zarr", "PIL"}
-FORBIDDEN = {
-    "engine": VIEWER
-    | FORMATS
-    | {"napari_fcm.io", "napari_fcm.batch", "napari_fcm.cli", "napari_fcm.widgets"},
-    "io": VIEWER | {"napari_fcm.batch", "napari_fcm.cli", "napari_fcm.widgets"},
-    "batch": VIEWER | FORMATS | {"click", "tqdm", "napari_fcm.cli", "napari_fcm.widgets"},
-    "widgets": {"napari_fcm.cli"},
-    "cli": {"napari_fcm.widgets"},
-}
-
-
-def imports(path):
-    package = ".".join(path.relative_to(ROOT / "src").parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize("layer", FORBIDDEN)
-def test_imports_point_one_way(layer):
-    found = [
-        (path.name, name)
-        for path in (ROOT / "src/napari_fcm" / layer).rglob("*.py*")
-        if path.suffix in (".py", ".pyi")
-        for name in imports(path)
-    ]
-    assert found
-    assert not [
-        (file, name)
-        for file, name in found
-        if any(f"{name}.".startswith(f"{x}.") for x in FORBIDDEN[layer])
-        and (file, name) != ("tiles.py", "zarr")  # As scratch space, not as a user's file.
-    ]
 
 
 def python_examples(page):

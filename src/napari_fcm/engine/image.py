@@ -230,7 +230,9 @@ def as_image(
         axes, stated = described(image, axes, spacing)
         header = header_of(image)
         names = channel_coordinates(image, axes)
-        record = Image(image, "" if axes is None else axes, stated, names, unit=header and header.unit)
+        record = Image(
+            image, "" if axes is None else axes, stated, names, unit=units.symbol(header and header.unit)
+        )
         spacing = stated
     data = check_array(record.data, "image")
     layout = image_layout(data, axes if axes == "" else record.axes or None)
