@@ -65,9 +65,7 @@ def test_other_settings_are_neither_done_nor_overwritten(run, truths, change):
 def test_a_changed_input_or_an_edited_result_is_not_done(run, truths, scene, changed):
     run(SEGMENT)
     write_image(changed, scene(edge=4)[0])
-    before = {
-        path: state for path, state in snapshot().items() if path.suffix not in (".csv", ".html", ".txt")
-    }
+    before = {path: state for path, state in snapshot().items() if path.name.startswith(("a_", "b_", "c_"))}
     assert "2 already done, 1 failed" in run(SEGMENT, status=1)
     assert before.items() <= snapshot().items()
     run(f"{SEGMENT} --overwrite")

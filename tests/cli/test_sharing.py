@@ -74,9 +74,9 @@ def test_the_rows_of_a_changed_input_leave_the_tables(run, truths, scene, rows, 
     assert "leave out 1 result" in run(f"segment {inputs} --out out --method fcm -c 2", status=status)
     for table in "measurements", "objects":
         assert {row["result"] for row in rows(f"out/{table}.csv")} == {"a"}
-    assert [(row["objects"], row["error"][:17]) for row in rows("out/images.csv")] == [
-        ("1", ""),
-        ("", "its image changed"),
+    assert [(row["objects"], "image" in row["error"]) for row in rows("out/images.csv")] == [
+        ("1", False),
+        ("", True),
     ]
     assert Path("out/b_labels.tif").exists()
 
@@ -194,3 +194,33 @@ def test_a_locked_subfolder_does_not_stop_a_batch(run, truths, monkeypatch):
     Path("in/private").mkdir()
     forbid(monkeypatch, "stat", "private")
     assert "2 segmented" in run(SEGMENT)
+
+
+def test_a_failure_keeps_its_row_until_it_is_mended_or_removed(run, truths, scene, rows):
+    def errors(name, status=0):
+        run(f"segment in/{name} --out out --method fcm -c 2", status=status)
+        return {row["result"]: bool(row["error"]) for row in rows("out/images.csv")}
+
+    for name in "c", "d":
+        Path(f"in/{name}.tif").write_text("cut short")
+        assert errors(f"{name}.tif", 1)[name]
+    assert errors("typo.tif", 1)["typo"]
+    assert errors("a.tif") == {"a": False, "c": True, "d": True}
+    Path("in/d.tif").unlink()
+    write_image("in/c.tif", scene()[0])
+    assert errors("c.tif") == {"a": False, "c": False}
+
+
+def test_an_error_never_stands_beside_old_numbers(run, truths, scene, rows):
+    for folder, edge in ("masks", 4), ("others", 2):
+        Path(folder).mkdir()
+        write_image(f"{folder}/a.tif", scene(edge=4)[1] - 1)
+        write_image(f"{folder}/b.tif", scene(edge=edge)[1] - 1)
+    run(f"{SEGMENT} --mask masks")
+    before = rows("out/measurements.csv")
+    run(f"{SEGMENT} --mask others", status=1)
+    run("segment in/a.tif --out out --method fcm -c 2 --mask others")
+    assert {row["result"] for row in rows("out/measurements.csv")} == {"a"}
+    assert "another mask" in rows("out/images.csv")[1]["error"]
+    assert "2 already done" in run(f"{SEGMENT} --mask masks")
+    assert rows("out/measurements.csv") == before

@@ -11,8 +11,9 @@ import pytest
 import tifffile
 
 from napari_fcm.io import list_series, read_image, read_labels, write_image
+from napari_fcm.io.fingerprints import fingerprint
 from napari_fcm.io.image import AmbiguousFileError
-from napari_fcm.io.sources import find_sources, fingerprint
+from napari_fcm.io.sources import find_sources
 
 CZI_XML = """<ImageDocument><Metadata><Information><Image><Dimensions>
 <Channels><Channel Name="DAPI"/><Channel Name="GFP"/></Channels>

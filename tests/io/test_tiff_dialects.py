@@ -7,7 +7,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from napari_fcm.io import lazy, list_series, read_image, read_labels, write_image
-from napari_fcm.io.sources import find_sources, fingerprint
+from napari_fcm.io.fingerprints import fingerprint
+from napari_fcm.io.sources import find_sources
 
 
 @pytest.mark.parametrize(

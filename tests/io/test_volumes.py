@@ -10,8 +10,9 @@ import pytest
 import SimpleITK as sitk
 
 from napari_fcm.io import lazy, read_image, read_labels, write_image
+from napari_fcm.io.fingerprints import fingerprint
 from napari_fcm.io.formats import _gzip
-from napari_fcm.io.sources import find_sources, fingerprint
+from napari_fcm.io.sources import find_sources
 
 AFFINE = nib.affines.from_matvec(np.diag([-1, 1.5, 3]), [40, -25, 7])
 

@@ -6,8 +6,9 @@ import pytest
 import zarr
 
 from napari_fcm.io import lazy, list_series, read_image, read_labels, write_image
+from napari_fcm.io.fingerprints import fingerprint
 from napari_fcm.io.image import AmbiguousFileError
-from napari_fcm.io.sources import find_sources, fingerprint
+from napari_fcm.io.sources import find_sources
 
 PLANE = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
 

@@ -1,6 +1,6 @@
 """Finds the anatomical images of a BIDS dataset, and the files derived from each."""
 
-import csv
+import glob
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,6 +9,8 @@ from ..engine.messages import Message, Remedy
 from ..io.formats import split_name
 from ..io.sources import Source
 from .items import Item
+from .participants import Participants, read_participants
+from .wording import counted
 
 _NAME = re.compile(r"sub-[^_]+(_[a-zA-Z]+-[^_]+)*_[a-zA-Z0-9]+")
 _COLUMNS = {"sub": "subject", "ses": "session"}
@@ -51,12 +53,17 @@ def _anatomical(path: Path) -> Iterable[Source]:
 
 def find_items(
     inputs: Sequence[Path], suffixes: Sequence[str], is_wanted: Callable[[Source], bool]
-) -> list[Item]:
-    """An item for each image of the first suffix, joined with its session's images of the others."""
+) -> tuple[list[Item], list[str]]:
+    """An item for each image of the first suffix, joined with its session's images of the others.
+
+    Also returns warnings about subjects whom participants.tsv does not list.
+    """
     items: dict[str, Item] = {}
     seen: set[str] = set()
+    unlisted: dict[Path, dict[str, None]] = {}
     for path in inputs:
-        participants = _participants(dataset_of(path))
+        table = dataset_of(path) / "participants.tsv"
+        participants = read_participants(table) if table.is_file() else {}
         sessions: dict[Path, list[Source]] = {}
         for source in filter(is_wanted, _anatomical(path)):
             entities, suffix = parse(source.stem)
@@ -67,12 +74,18 @@ def find_items(
             leaders = [source for source in sources if parse(source.stem)[1] == suffixes[0]]
             for leader in leaders or sources[:1]:  # A session without the first is reported, not left out.
                 items.setdefault(leader.key, _item(leader, sources, suffixes, participants))
+                if participants and (subject := parse(leader.stem)[0]["sub"]) not in participants:
+                    unlisted.setdefault(table, {})[subject] = None
     if not items:
         problem = f"there is no anatomical {suffixes[0]} image in {inputs[0]}"
         if others := sorted(seen - {""}):
             problem = Message(f"{problem}; it has {', '.join(others)}", Remedy("bids", example=others[0]))
         raise ValueError(problem)
-    return list(items.values())
+    return list(items.values()), [
+        f"{table} has no row for {counted(len(subjects), 'subject')}, such as sub-{next(iter(subjects))}, "
+        "so its columns are empty there"
+        for table, subjects in unlisted.items()
+    ]
 
 
 def subjects_without(
@@ -94,11 +107,12 @@ def _item(
     leader: Source,
     session: list[Source],
     suffixes: Sequence[str],
-    participants: dict[str, dict[str, str | None]],
+    participants: Participants,
 ) -> Item:
     entities = parse(leader.stem)[0]
     columns = {_COLUMNS.get(key, key): value for key, value in entities.items()}
-    described = participants.get(f"sub-{entities['sub']}", {})
+    row = participants.get(entities["sub"], {})
+    described = {"participant_" * (name in columns) + name: value for name, value in row.items()}
     chosen, faults = [], []
     for suffix in suffixes:
         candidates = [source for source in session if parse(source.stem)[1] == suffix]
@@ -109,28 +123,7 @@ def _item(
         elif len(candidates) > 1:
             faults.append(f"{' and '.join(c.paths[0].name for c in candidates)} could each be its {suffix}")
     names = tuple(suffixes) if len(suffixes) > 1 else ()
-    return Item(tuple(chosen), leader.stem, names, {**columns, **described, **columns}, "; ".join(faults))
-
-
-def _participants(dataset: Path) -> dict[str, dict[str, str | None]]:
-    """The columns of participants.tsv, by participant."""
-    path = dataset / "participants.tsv"
-    if not path.is_file():
-        return {}
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = list(csv.DictReader(file, delimiter="\t", strict=True))
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise ValueError(f"{path} is not tab-separated UTF-8, as BIDS requires: {error}") from None
-    if rows and "participant_id" not in rows[0]:
-        raise ValueError(f"{path} has no column participant_id; are its columns parted by tabs?")
-    described: dict[str, dict[str, str | None]] = {}
-    for row in rows:
-        name = (row.pop("participant_id") or "").strip()
-        columns = {key: None if value in ("n/a", "") else value for key, value in row.items() if key}
-        if name.startswith("sub-") and described.setdefault(name, columns) != columns:
-            raise ValueError(f"{path} has two different rows for {name}")
-    return described
+    return Item(tuple(chosen), leader.stem, names, columns | described, "; ".join(faults))
 
 
 class Derivatives:
@@ -148,12 +141,14 @@ class Derivatives:
         for source in self.sources:
             self._by_subject.setdefault(parse(source.stem)[0]["sub"], []).append(source)
 
-    def of(self, stem: str) -> list[Source]:
+    def of(self, stem: str, image: Path) -> list[Source]:
         """The best matches: of the whole brain, in the image's own space, and sharing most of its name."""
         wanted, suffix = parse(stem)
         matches: dict[int, list[Source]] = {}
         for source in self._by_subject.get(wanted.get("sub", ""), []):
             entities = parse(source.stem)[0]
+            if (folder := source.paths[0].parent.parent.name).startswith("ses-"):
+                entities.setdefault("ses", folder.removeprefix("ses-"))
             is_brain = "brain" in (entities.pop("desc", "brain").lower(), wanted.get("desc"))
             is_brain = is_brain and entities.pop("label", "brain").lower() == "brain"
             if "space" not in wanted and entities.get("space") in ("orig", "individual", suffix):
@@ -164,4 +159,25 @@ class Derivatives:
                 and entities.get("space") == wanted.get("space")
             ):
                 matches.setdefault(len(entities), []).append(source)
-        return matches[max(matches)] if matches else []
+        best = matches[max(matches)] if matches else []
+        if len(best) == 1:
+            _require_one_scan(best[0], stem, image)
+        return best
+
+
+def _require_one_scan(mask: Source, stem: str, image: Path) -> None:
+    """A head moves between sessions and runs, so a mask that leaves those out must fit only one scan."""
+    (wanted, suffix), stated = parse(stem), parse(mask.stem)[0]
+    in_session = f"ses-{wanted.get('ses')}" == mask.paths[0].parent.parent.name
+    stated = {key: wanted[key] for key in wanted if key in stated or (key == "ses" and in_session)}
+    subject = f"sub-{wanted['sub']}"
+    top = next((folder for folder in image.absolute().parents if folder.name == subject), None)
+    pattern = f"{glob.escape(subject)}_*{suffix}.nii*"
+    for other in top.rglob(pattern) if top else image.parent.glob(pattern):
+        entities = parse(split_name(other)[0])[0]
+        differing = [key for key in ("ses", "run") if entities.get(key) != wanted.get(key)]
+        if differing and stated.items() <= entities.items() and differing[0] in wanted:
+            raise ValueError(
+                f"{mask.name} could also belong to {other.name}: "
+                f"add {differing[0]}-{wanted[differing[0]]} to the name of this image's mask"
+            )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..io.paths import composed, real_path
 from ..io.sources import Source, find_sources
 from .bids import Derivatives, parse
 
@@ -27,25 +28,25 @@ class Companions:
         self.sources = [*own, *self._derived.sources]
         if not self.sources:
             raise ValueError(f"the {role} folder {path} holds no image")
-        self._paths = {each.resolve() for source in self._derived.sources for each in source.paths}
-        self._paths |= {each.resolve() for each in own[0].paths} if self.is_shared else {path.resolve()}
+        self._paths = {real_path(each) for source in self._derived.sources for each in source.paths}
+        self._paths |= {real_path(each) for each in own[0].paths} if self.is_shared else {real_path(path)}
         self._by_stem: dict[str, list[Source]] = {}
         for source in own:
-            self._by_stem.setdefault(source.stem, []).append(source)
+            self._by_stem.setdefault(composed(source.stem), []).append(source)
 
     def is_one(self, path: Path) -> bool:
         """Whether a file that was found among the inputs is plainly a companion, and so no input."""
-        is_named = f"_{self.role}." in path.name and path.parent.resolve() == self.path.resolve()
-        return path.resolve() in self._paths or (is_named and not self.is_shared)
+        is_named = f"_{self.role}." in path.name and real_path(path.parent) == real_path(self.path)
+        return real_path(path) in self._paths or (is_named and not self.is_shared)
 
     def find(self, others: Sequence[Source], stems: Sequence[str]) -> Source | None:
         """The companion of the image that consists of `others`, if it has one."""
         if self.is_shared:
             return self.sources[0]
-        keys = {str(source.paths[0].resolve()) for source in others}
-        candidates = [self._by_stem.get(name, []) for name in self._names(stems)]
-        for each in [*candidates, *map(self._derived.of, stems)]:
-            found = [source for source in each if str(source.paths[0].resolve()) not in keys]
+        keys = {str(real_path(source.paths[0])) for source in others}
+        candidates = [self._by_stem.get(composed(name), []) for name in self._names(stems)]
+        for each in [*candidates, *(self._derived.of(stem, others[0].paths[0]) for stem in stems)]:
+            found = [source for source in each if str(real_path(source.paths[0])) not in keys]
             if len(found) > 1:
                 raise ValueError(f"{found[0].name} and {found[1].name} could each be its {self.role}")
             if found:

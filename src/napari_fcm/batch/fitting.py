@@ -16,12 +16,12 @@ from .companions import Companions
 from .errors import about
 from .inputs import Inputs
 from .items import Item
+from .log import Say
 from .naming import assign_stems
 from .reading import Loaded, Reading, labels_on, require_channel
 from .selection import Selection
 from .specimen import Specimen
 from .steps import Progress, part
-from .summary import Say
 
 _KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn comes.
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..engine.messages import Message, Remedy
+from ..io.paths import real_path
 from ..io.settings import Settings
 from ..io.sources import Source
 from .companions import Companions
 from .items import Item
 from .reading import Loaded, Reading
-from .records import read_records
+from .records import recorded_outputs
 from .selection import Selection, find_items
 
 
@@ -44,18 +45,18 @@ class Inputs:
         self._masks = None if mask is None or isinstance(mask, bool) else Companions(Path(mask), "mask")
         self._priors = [Companions(Path(path), "priors") for path in priors]
         companions = [*filter(None, [self._masks]), *self._priors, *others]
-        excluded = {path.resolve() for path in passed_over}
+        excluded = {real_path(path) for path in passed_over}
 
-        @functools.cache
-        def results_in(folder: Path) -> set[str]:
-            return {name for record in read_records(folder).values() for name in record.outputs}
+        results_in = functools.cache(recorded_outputs)
 
         def is_no_input(path: Path) -> bool:
-            is_result = path.name in results_in(path.parent) or path.resolve() in excluded
+            is_result = (
+                path.parent.resolve() / path.name in results_in(path.parent) or real_path(path) in excluded
+            )
             return is_result or any(each.is_one(path) for each in companions)
 
         found = find_items(list(map(Path, paths)), select, is_no_input, reading.series is None, reading.axes)
-        self.items, self.remarks = found.items, found.remarks
+        self.items, self.remarks, self.is_bids = found.items, found.remarks, bool(found.datasets)
         # The series of one file may share what is named after it. Different files may not.
         named = {(stem, item.first.paths[0]) for item in self.items for stem in item.stems}
         self._shared = {stem for stem, count in Counter(stem for stem, _ in named).items() if count > 1}
@@ -64,7 +65,7 @@ class Inputs:
             companions.append(self._masks)
         read = [source for item in self.items for source in item.sources]
         read += [source for each in companions for source in each.sources]
-        self.files = {path.resolve() for source in read for path in source.paths}
+        self.files = {real_path(path) for source in read for path in source.paths}
 
     @property
     def masked(self) -> bool:

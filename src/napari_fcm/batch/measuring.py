@@ -11,6 +11,8 @@ import numpy as np
 
 from .. import engine
 from ..engine.messages import Message, Remedy
+from ..io.atomic import staging
+from ..io.fingerprints import is_unchanged
 from ..io.grids import read_labels
 from ..io.image import CHANNELS, ImageFile
 from ..io.settings import Settings
@@ -20,13 +22,15 @@ from .companions import Companions
 from .errors import explain
 from .inputs import Inputs
 from .items import Item
-from .outputs import OUTPUTS, output_name, write_objects
+from .ledger import Ledger
+from .log import Say
+from .naming import OUTPUTS, output_name
+from .outputs import write_objects
 from .reading import Reading, labels_on, size_notes
-from .records import read_records
+from .records import read_records, recorded_outputs
 from .selection import Selection
 from .specimen import Specimen
 from .steps import class_table, find_objects, object_table, removed_in_words
-from .summary import Say
 
 # What this program, Cellpose, BIDS and people add to an image's name.
 _ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")
@@ -42,6 +46,18 @@ def find_labels(paths: Sequence[Path], objects: bool, ignore: Sequence[Companion
     Of an image's classes and its objects, one is taken.
     """
     found = find_sources(paths, ignore=lambda path: any(each.is_one(path) for each in ignore))[0]
+    found += [  # The results in a BIDS derivative lie in subfolders.
+        Source.of(path / name, ".nii.gz")
+        for path in paths
+        for record in read_records(path).values()
+        for kind, name in record.names.items()
+        if record.has_bids_names and kind in ("labels", "objects") and (path / name).exists()
+    ]
+    outputs_in = functools.cache(recorded_outputs)
+    for index, source in enumerate(found):  # Whatever a result is called, it goes by its stem and its kind.
+        folder, name = source.paths[0].parent, source.paths[0].name
+        if known := outputs_in(folder).get(folder.resolve() / name):
+            found[index] = replace(source, stem=f"{known[0]}_{known[1]}")
     stems = {(source.paths[0].parent, source.stem) for source in found}
     originals = {(folder, image_stem(stem)) for folder, stem in stems if _ENDING.search(stem)}
     loser, winner = ("_labels", "_objects") if objects else ("_objects", "_labels")
@@ -67,7 +83,7 @@ def read_alone(source: Source, axes: str | None) -> ImageFile:
     return labels
 
 
-class Survey:
+class LabelFiles:
     """Label images, each with its image. They are split first if `settings` ask for objects."""
 
     def __init__(
@@ -94,31 +110,50 @@ class Survey:
         for item in self._inputs.items if self._inputs else ():
             for name in {item.key, *item.stems}:
                 self._by_name.setdefault(name, []).append(item)
-        records_in = functools.cache(read_records)
+
+        @functools.cache
+        def keys_in(folder: Path) -> dict[str, str]:
+            return {stem: record.key for stem, _, record in recorded_outputs(folder).values()}
+
         self._made_from: dict[Source, str] = {}  # The key of the image, for a batch's own labels.
         for source in self._sources:
-            record = records_in(source.paths[0].parent).get(image_stem(source.stem))
-            self._made_from[source] = record.key if record else ""
+            self._made_from[source] = keys_in(source.paths[0].parent).get(image_stem(source.stem), "")
 
     def exports(self, folder: Path, kinds: Sequence[str]) -> dict[Source, dict[str, Path]]:
-        """Where each label image's ROIs or GeoJSON will go."""
+        """Where each label image's ROIs or GeoJSON will go. Files that are the user's own are refused."""
         stems = [source.stem.removesuffix("_objects") for source in self._sources]
         if kinds and len(set(map(str.casefold, stems))) < len(stems):
             raise ValueError("several label images have one name, and so would their outlines")
-        return {
-            source: {kind: folder / output_name(stem, kind, Item((source,), stem)) for kind in kinds}
+        exports = {
+            source: {kind: folder / output_name(stem, kind, "") for kind in kinds}
             for source, stem in zip(self._sources, stems, strict=True)
         }
+        written = {path.name: r.outputs[r.names[k]] for path, (_, k, r) in recorded_outputs(folder).items()}
+        for path in (path for own in exports.values() for path in own.values() if path.exists()):
+            if not Ledger(folder).is_own(path.name) and not is_unchanged(written.get(path.name), path):
+                problem = f"{path} has been edited, or there is no record that napari-fcm wrote it"
+                raise FileExistsError(Message(problem, Remedy("out", "in another folder, or move that file")))
+        return exports
 
     def run(self, exports: Mapping[Source, dict[str, Path]], say: Say) -> tuple[dict[str, list[Any]], int]:
         """One table of all, and the number of files that failed."""
         parts = []
         for source in self._sources:
             try:
-                parts.append(self._measure(source, exports[source], say))
+                parts.append(self._measure_and_export(source, exports[source], say))
             except Exception as error:  # As in a batch, one bad file does not stop the others.
                 say("error", explain(error).about(f"Error: {source.name}"))
         return join_parts(parts), len(self._sources) - len(parts)
+
+    def _measure_and_export(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
+        if not exports:
+            return self._measure(source, {}, say)
+        folder = next(iter(exports.values())).parent
+        with staging(folder) as stage:
+            part = self._measure(source, {kind: stage / path.name for kind, path in exports.items()}, say)
+            for path in exports.values():
+                Ledger(folder).publish(stage / path.name, path.name)
+        return part
 
     def _measure(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
         def warn(note: str) -> None:

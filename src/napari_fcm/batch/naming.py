@@ -1,11 +1,26 @@
 """Names for the results of each image."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
 from .items import Item
+
+#: The outputs that can be asked for, besides the objects.
+OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
+OF_OBJECTS = ("objects", "rois", "geojson")
+KINDS = ("settings", *OUTPUTS, "objects", "labels")  # In the order of their publication.
+#: Windows takes a file for a device if its name is one of these up to the first dot.
+DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³]) *", re.IGNORECASE)
+
+_EXTENSIONS = {"settings": ".json", "overlay": ".png", "rois": ".zip", "geojson": ".geojson"}
+
+
+def output_name(stem: str, kind: str, image_extension: str) -> str:
+    word = "objects" if kind == "geojson" else kind
+    return f"{stem}_{word}{_EXTENSIONS.get(kind, image_extension)}"
 
 
 def assign_stems(items: Sequence[Item], earlier: Mapping[str, str], held: Collection[str]) -> dict[Item, str]:
@@ -22,7 +37,7 @@ def assign_stems(items: Sequence[Item], earlier: Mapping[str, str], held: Collec
     for item, each in zip(items, spellings, strict=True):
         if (key := item.key) not in known:
             own = [stem for stem in each if claims[stem.casefold()] == 1]
-            numbered = (f"{item.stem}_{number}" for number in count(1))
+            numbered = (f"{each[0]}_{number}" for number in count(1))
             free = (stem for group in (own, numbered) for stem in group if stem.casefold() not in taken)
             known[key] = next(free)
             taken.add(known[key].casefold())
@@ -32,10 +47,12 @@ def assign_stems(items: Sequence[Item], earlier: Mapping[str, str], held: Collec
 
 def _spellings(item: Item) -> Iterator[str]:
     """The stem, then with the extension, then with ever more of the folders above it."""
-    yield item.stem
+    start, dot, rest = item.stem.partition(".")
+    stem = f"{start}_{rest}" if dot and DEVICE.fullmatch(start) else item.stem
+    yield stem
     kind = item.first.extension.replace(".", "_")
-    yield item.stem + kind
+    yield stem + kind
     folders = [folder.name for folder in Path(item.key).parents if folder.name not in ("", item.stem)]
     for depth in range(1, min(len(folders), 3) + 1):
-        yield "_".join([item.stem, *reversed(folders[:depth])])
-        yield "_".join([item.stem, *reversed(folders[:depth])]) + kind
+        yield "_".join([stem, *reversed(folders[:depth])])
+        yield "_".join([stem, *reversed(folders[:depth])]) + kind

@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.messages import Message, Remedy
 from .records import Record
 from .wording import counted
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.
 _WARNED = 2.0  # A warning weighs as much as a difference of this many deviations.
-_DECISIVE = ("n_clusters", "--channel", "--model")  # Options that change what a class's number means.
 # Options that describe the files, which may well differ. The objects' class is compared as it was found.
 _OWN = ("axes", "spacing", "--axes", "--spacing", "--unit", "--series", "--channel-names", "classes")
 _UNIT = "the unit"
@@ -91,38 +89,6 @@ def mixtures(records: Mapping[str, Record]) -> list[tuple[str, str]]:
             # Every row states its unit.
             remarks.append(("info" if name == _UNIT else "warning", f"{name.lstrip('-')} is {listed}"))
     return remarks
-
-
-def disputed(records: Mapping[str, Record]) -> dict[str, str]:
-    """The images that took another class for their objects than most of their kind, each with what to do.
-
-    The gaps in a confluent well look like the dark cells of another stain, so only the user can tell.
-    """
-    kinds: dict[str, dict[str, int]] = {}
-    for stem, record in records.items():
-        if record.objects and not record.objects["classes"] and len(record.object_classes) == 1:
-            channels = [name for name in record.tables["measurements"] if name.startswith("mean_intensity")]
-            kind = str([*map(record.request.get, _DECISIVE), channels])
-            kinds.setdefault(kind, {})[stem] = record.object_classes[0]
-    found: dict[str, str] = {}
-    for classes in kinds.values():
-        count = records[next(iter(classes))].request.get("n_clusters")
-        # Where each image counts its own classes, the brightest has no one number.
-        sides = {stem: min(number, 2) if count == "auto" else number for stem, number in classes.items()}
-        votes = Counter(sides.values())
-        usual, most = Counter(classes.values()).most_common(1)[0]
-        # An object class alone would also change the default number of classes.
-        along = (*[Remedy("clusters", value=str(count))] * isinstance(count, int), Remedy("overwrite"))
-        choose = Remedy("object_class", value=str(usual) if 2 * most > len(classes) else "N", along=along)
-        for stem in (stem for stem, side in sides.items() if 2 * votes[side] <= len(sides)):
-            found[stem] = Message(
-                f"its objects seem to be class {classes[stem]}, unlike those of "
-                f"{counted(len(sides) - votes[sides[stem]], 'other image')}, and are left out of the "
-                "tables",
-                choose,
-                Remedy("out", "with another folder for images of another kind"),
-            )
-    return found
 
 
 def rank(records: Mapping[str, Record]) -> list[tuple[str, list[str]]]:

@@ -18,28 +18,18 @@ from ..io.figure import save_figure
 from ..io.formats import write_drafts
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
+from .derivatives import sidecars
 from .items import Item
+from .naming import KINDS, output_name
 from .reading import Loaded
 from .records import Columns
 from .specimen import Specimen
 from .steps import Analysis, class_names, classify, part, quantify
 from .wording import counted
 
-#: The outputs that can be asked for, besides the objects.
-OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
-OF_OBJECTS = ("objects", "rois", "geojson")
-KINDS = ("settings", *OUTPUTS, "objects", "labels")  # In the order of their publication.
-
-_EXTENSIONS = {"settings": ".json", "overlay": ".png", "rois": ".zip", "geojson": ".geojson"}
-
-
-def output_name(stem: str, kind: str, item: Item) -> str:
-    word = "objects" if kind == "geojson" else kind
-    return f"{stem}_{word}{_EXTENSIONS.get(kind, item.first.result_extension)}"
-
 
 @dataclass(frozen=True)
-class Products:
+class Outputs:
     """Drafts by kind of output, columns by name of table, and the picture for the page."""
 
     drafts: dict[str, Path]
@@ -51,11 +41,11 @@ class Products:
 
 def produce(
     item: Item, loaded: Loaded, kinds: Collection[str], stage: Path, progress: Callable[[float], object]
-) -> Products:
+) -> Outputs:
     specimen, grid, settings = loaded.specimen, loaded.grid, loaded.settings
     # No draft is named like a result, so nothing takes it for one.
     drafts = {
-        kind: stage / f"partial-{index}{_EXTENSIONS.get(kind, item.first.result_extension)}"
+        kind: stage / output_name(f"partial-{index}", kind, item.first.result_extension).replace("_", "-")
         for index, kind in enumerate(KINDS)
     }
     chunked = is_lazy(specimen.data)
@@ -84,7 +74,9 @@ def produce(
     notes += analysis.warnings
 
     if analysis.objects is not None:
-        write_objects(analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in kinds})
+        write_objects(
+            analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in KINDS if k in kinds}
+        )
     labels, names = lazy.in_chunks(labels, specimen.label_axes), class_names(result)
     shown = replace(
         ImageFile.plain(lazy.in_chunks(chosen.data, chosen.axes), chosen.axes), affine=grid.affine
@@ -99,8 +91,12 @@ def produce(
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), own, strict=True))
     preview = draw_preview(shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels)
     drafts["settings"].write_text(as_json(_document(item, loaded, analysis, notes)), "utf-8")
+    for kind, text in sidecars(names, is_stripped=not settings.masked).items():
+        if kind in kinds:
+            drafts[kind] = stage / f"partial-{kind}"
+            drafts[kind].write_text(text, "utf-8", newline="")
     tables = {name: {k: v.tolist() for k, v in table.items()} for name, table in analysis.tables.items()}
-    return Products({kind: drafts[kind] for kind in kinds}, tables, analysis.object_classes, notes, preview)
+    return Outputs({kind: drafts[kind] for kind in kinds}, tables, analysis.object_classes, notes, preview)
 
 
 def _images(

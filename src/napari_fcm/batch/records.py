@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..io.fingerprints import is_unchanged
 from ..io.migration import migrate
 from ..io.settings import Settings
-from ..io.sources import fingerprint
+from .naming import DEVICE
 
 RECORDS = ".napari-fcm"
-VERSION = 2
+VERSION = 3
 
 Columns = dict[str, list[Any]]
 
@@ -23,10 +24,13 @@ Columns = dict[str, list[Any]]
 class LaterRecordError(ValueError):
     """A record that only a later release can read."""
 
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"{folder} has results of a later napari-fcm: upgrade it")
+
 
 @dataclass
 class Record:
-    """How one image's results were made.
+    """How one image's results were made, or why it has none.
 
     Attributes
     ----------
@@ -41,7 +45,13 @@ class Record:
     objects : dict or None
         The options that its objects and their measurements depend on.
     outputs : dict
-        Each file's name and fingerprint.
+        Each file's path within the folder of results, and its fingerprint.
+    names : dict
+        Those paths by kind of output.
+    vote : tuple, optional
+        The class that this image alone would take for its objects, and how clearly, from 0 to 1.
+    error : str
+        Why the latest run on this image failed. Its earlier results, if any, then stay out of the tables.
     columns : dict
         What the image's path says about it.
     """
@@ -57,6 +67,9 @@ class Record:
     tables: dict[str, Columns] = field(default_factory=dict)
     columns: dict[str, str | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    vote: tuple[int, float] | None = None
+    error: str = ""
     release: str = __version__
     version: int = VERSION
 
@@ -66,6 +79,10 @@ class Record:
         is_series = re.fullmatch(re.escape(path.parent.name) + r"(_series\d*(_\d+)?)?", path.name)
         places = [path.parent if is_series else path, *map(Path, self.files.get("image", ()))]
         return any(place.exists() for place in places)
+
+    @property
+    def has_bids_names(self) -> bool:
+        return any("/" in name for name in self.outputs)
 
     @property
     def series(self) -> str:
@@ -82,7 +99,7 @@ class Record:
             now = stamps(map(Path, files))
             if now != files and None not in now.values():
                 with contextlib.suppress(OSError):
-                    if fingerprint(*map(Path, files)) != self.inputs[role]:
+                    if not is_unchanged(self.inputs[role], *map(Path, files)):
                         return role
         return ""
 
@@ -127,19 +144,56 @@ def read_record(path: Path) -> Record | None:
     try:
         stored = json.loads(path.read_bytes())
         if stored.get("version", 1) > VERSION:
-            raise LaterRecordError(f"{path.parent.parent} has results of a later napari-fcm: upgrade it")
+            raise LaterRecordError(path.parent.parent)
         record = Record(**stored) if "version" in stored else _from_version_1(stored)
+        if stored.get("version", 1) < 3:
+            record.names, record.version = _names_by_kind(record.outputs), VERSION
+        record.vote = record.vote and (record.vote[0], record.vote[1])  # JSON has only lists.
     except LaterRecordError:
         raise
-    except (ValueError, TypeError, AttributeError, KeyError, FileNotFoundError):
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError, FileNotFoundError):
         return None
-    return record if all(Path(name).name == name != ".." for name in record.outputs) else None
+    paths = list(map(Path, record.outputs))
+    return None if any(each.anchor or not each.parts or ".." in each.parts for each in paths) else record
+
+
+def hidden_name(stem: str) -> str:
+    """What the files about a result are called within `RECORDS`. Windows forbids such names as con.json."""
+    return "~" * bool(DEVICE.fullmatch(stem.lstrip("~"))) + stem
+
+
+def record_paths(folder: Path) -> dict[str, Path]:
+    """The files of a folder's records, by stem."""
+    paths = sorted((folder / RECORDS).glob("*.json"))  # A name with ~ comes last, and so counts.
+    return {p.stem.removeprefix("~") if DEVICE.fullmatch(p.stem.lstrip("~")) else p.stem: p for p in paths}
 
 
 def read_records(folder: Path) -> dict[str, Record]:
     """The records of a folder of results, by stem."""
-    found = {path.stem: read_record(path) for path in sorted((folder / RECORDS).glob("*.json"))}
+    found = {stem: read_record(path) for stem, path in record_paths(folder).items()}
     return {stem: record for stem, record in found.items() if record}
+
+
+def recorded_outputs(folder: Path) -> dict[Path, tuple[str, str, Record]]:
+    """The results that batches wrote in `folder`, each with its stem, its kind and its record.
+
+    Those of a BIDS derivative lie up to three folders below their records.
+    """
+    folder = folder.resolve()
+    return {
+        top / name: (stem, kind, record)
+        for top in (folder, *folder.parents[: 3 * (folder.name == "anat")])
+        for stem, record in read_records(top).items()
+        for kind, name in record.names.items()
+    }
+
+
+def _names_by_kind(outputs: Iterable[str]) -> dict[str, str]:
+    """Before version 3, only an output's name told its kind."""
+    return {
+        "geojson" if name.endswith(".geojson") else name.rpartition("_")[2].partition(".")[0]: name
+        for name in outputs
+    }
 
 
 def _from_version_1(stored: Mapping[str, Any]) -> Record:

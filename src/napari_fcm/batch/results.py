@@ -1,7 +1,8 @@
 """A folder of results, which several runs may share.
 
 A record is published before its outputs, and holds their fingerprints. So whenever a run is killed, each
-output is absent, or whole and accounted for. A file that does not match its record is not ours to replace.
+output is absent, or whole and accounted for. A file that no record names is never replaced, and one that was
+edited is never removed.
 
 A run claims its images' stems before it starts, and holds a lock on the claim for as long as it lives. What
 concerns the whole folder, the claims and the summaries, changes only under the folder's lock.
@@ -18,14 +19,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from .. import __version__
 from ..engine.messages import Message, Remedy
 from ..io.atomic import discard, publish, staging, sweep
-from ..io.sources import fingerprint
+from ..io.fingerprints import fingerprint, is_unchanged
+from ..io.paths import real_path
 from .items import Item
+from .ledger import Ledger
 from .naming import assign_stems
-from .records import RECORDS, Record, read_record
+from .records import RECORDS, Record, hidden_name, read_record, record_paths
 
 _SUMMARIES = ("measurements*.csv", "objects*.csv", "images*.csv", "settings*.json", "report*.html")
+_EDITED = "edited"  # The subfolder that receives results which the user has edited, when they are replaced.
 
 
 class Results:
@@ -35,7 +40,7 @@ class Results:
         self.folder, self.is_input = folder, is_input
         self.records: dict[str, Record] = {}
         self._hidden = folder / RECORDS
-        self._ledger = self._hidden / "summaries.txt"
+        self.ledger = Ledger(folder, is_input)
         self._read_at: dict[str, tuple[int, ...]] = {}
         self._withdrawn = False
 
@@ -45,10 +50,10 @@ class Results:
     def refresh(self) -> None:
         """Read the records that other runs have written or changed."""
         records = {}
-        for path in sorted(self._hidden.glob("*.json")):
-            is_known = self._read_at.get(path.stem) == (stamp := _stamp(path))
-            if record := self.records.get(path.stem) if is_known else read_record(path):
-                records[path.stem], self._read_at[path.stem] = record, stamp
+        for stem, path in record_paths(self.folder).items():
+            is_known = self._read_at.get(stem) == (stamp := _stamp(path))
+            if record := self.records.get(stem) if is_known else read_record(path):
+                records[stem], self._read_at[stem] = record, stamp
         self.records = records
 
     def existing(self, names: Iterable[str]) -> list[str]:
@@ -59,7 +64,7 @@ class Results:
         return {
             stem: record
             for stem, record in sorted(self.records.items())
-            if self.existing(name for name in record.outputs if name.startswith(f"{stem}_labels."))
+            if "labels" in record.names and self.existing([record.names["labels"]])
         }
 
     @contextlib.contextmanager
@@ -91,7 +96,10 @@ class Results:
 
     def _follow(self, items: Sequence[Item]) -> None:
         """Give images their own records, if they were moved or copied together with this folder."""
-        folder, keys = self.folder.resolve(), {item.key for item in items}
+        folder, keys = real_path(self.folder), {item.key for item in items}
+        for stem, record in self.records.items():  # Earlier releases stored a path as it was typed.
+            if record.release != __version__ and (key := str(real_path(Path(record.key)))) in keys:
+                self.records[stem] = replace(record, key=key)
         known = {record.key for record in self.records.values()}
         others = {stem: record for stem, record in self.records.items() if record.key not in keys}
         for key in sorted(keys - known):
@@ -101,7 +109,7 @@ class Results:
             tail, found = os.sep + str(Path(key).relative_to(project)), []
             for stem in (stem for stem, record in others.items() if record.key.endswith(tail)):
                 origin = Path(others[stem].key.removesuffix(tail) + os.sep, folder.relative_to(project))
-                is_copy = origin != folder and os.path.lexists(origin / RECORDS / f"{stem}.json")
+                is_copy = origin != folder and os.path.lexists(origin / RECORDS / f"{hidden_name(stem)}.json")
                 found += [stem] * (is_copy or not others[stem].is_in_place())
             if len(found) == 1:
                 self.records[found[0]] = replace(others.pop(found[0]), key=key)
@@ -120,22 +128,53 @@ class Results:
 
     def publish(
         self, stem: str, record: Record, drafts: Mapping[str, Path], stale: Sequence[str], preview: str | None
-    ) -> None:
-        """Replace `stale` outputs with `drafts`, which are by final name and in one staging folder."""
+    ) -> list[Path]:
+        """Replace `stale` outputs with `drafts`, which are by final name and in one staging folder.
+
+        A stale output that the user has edited is moved, not removed. Returns where those went.
+        """
         stage = next(iter(drafts.values())).parent
         record.outputs |= {name: fingerprint(draft) for name, draft in drafts.items()}
         if not self._withdrawn:  # An earlier run's tables would pass for this one's if it were killed.
             with self.locked():
                 self.withdraw_summaries()
             self._withdrawn = True
+        edited = []
         for name in stale:
-            discard(self.folder / name, stage)
+            if self._is_as_written(stem, name):
+                discard(self.folder / name, stage)
+            else:
+                edited.append(self._set_aside(self.folder / name))
         if preview is not None:
             (stage / "preview").write_text(preview, "ascii")
-            (stage / "preview").replace(self._hidden / f"{stem}.preview")
+            (stage / "preview").replace(self._hidden / f"{hidden_name(stem)}.preview")
         self._save(stem, record, stage)
         for name, draft in drafts.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             publish(draft, self.folder / name)
+        return edited
+
+    def _is_as_written(self, stem: str, name: str) -> bool:
+        own = self.records.get(stem)
+        owners = [own] if own and name in own.outputs else list(self.records.values())
+        path = self.folder / name
+        return not os.path.lexists(path) or any(
+            is_unchanged(each.outputs[name], path) for each in owners if name in each.outputs
+        )
+
+    def _set_aside(self, path: Path) -> Path:
+        places = (self.folder / (_EDITED + f"-{number}" * (number > 1)) / path.name for number in count(1))
+        place = next(each for each in places if not os.path.lexists(each) and not each.parent.is_file())
+        place.parent.mkdir(exist_ok=True)
+        return path.rename(place)
+
+    def fail(self, stem: str, item: Item, why: str) -> Record:
+        """Record why an image has no result, so that the tables of later runs still say it."""
+        earlier = self.records.get(stem) or Record(item.key, item.name, {}, {})
+        record = replace(earlier, key=item.key, name=item.name, columns=dict(item.columns), error=why)
+        with contextlib.suppress(OSError):  # The disk may be full. This run reports the failure all the same.
+            self.keep(stem, record)
+        return record
 
     def keep(self, stem: str, record: Record) -> None:
         """Save a record, if it says anything new: a result that stands may have an input that has moved."""
@@ -144,7 +183,7 @@ class Results:
                 self._save(stem, record, stage)
 
     def _save(self, stem: str, record: Record, stage: Path) -> None:
-        path = self._hidden / f"{stem}.json"
+        path = self._hidden / f"{hidden_name(stem)}.json"
         (stage / "record").write_text(json.dumps(vars(record), separators=(",", ":")), "ascii")
         publish(stage / "record", path)
         self.records[stem], self._read_at[stem] = record, _stamp(path)
@@ -152,44 +191,13 @@ class Results:
     def preview(self, stem: str) -> str:
         """The picture that `publish` was given, or "" for a result of a release that drew none."""
         try:
-            return (self._hidden / f"{stem}.preview").read_text("ascii")
+            return (self._hidden / f"{hidden_name(stem)}.preview").read_text("ascii")
         except (OSError, ValueError):
             return ""
 
-    def _is_own_summary(self, path: Path) -> bool:
-        own = self._ledger.read_text().split() if self._ledger.exists() else []
-        return path.is_file() and fingerprint(path) in own and not self.is_input(path)
-
     def withdraw_summaries(self, keep: Sequence[Path] = ()) -> None:
-        """Remove the tables, settings and page that runs wrote, if nobody has edited them or holds them."""
-        for path in (path for pattern in _SUMMARIES for path in self.folder.glob(pattern)):
-            with contextlib.suppress(OSError):
-                if path not in keep and self._is_own_summary(path):
-                    path.unlink()
-
-    def summarise(self, name: str, write: Callable[[Path], None]) -> tuple[Path, str]:
-        """Write a file about the whole batch. Returns its path, and why that is not `name` if it is not."""
-        with staging(self.folder) as stage:
-            draft, wanted, why = stage / "partial", self.folder / name, ""
-            write(draft)
-            digest = fingerprint(draft)
-            for number in count(1):
-                path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}")
-                taken = os.path.lexists(path)
-                try:
-                    if path.is_file() and fingerprint(path) == digest:
-                        break
-                    if not taken or self._is_own_summary(path):
-                        with self._ledger.open("a") as ledger:
-                            ledger.write(digest + "\n")
-                        publish(draft, path)
-                        break
-                    why = why or "has been edited, or is not a result"
-                except OSError:  # Windows neither replaces nor removes a file that Excel has open.
-                    if not taken:
-                        raise
-                    why = why or "is open in another program, or read-only"
-        return path, why
+        """Remove the tables, settings and page that runs wrote, if nobody has edited them."""
+        self.ledger.withdraw(_SUMMARIES, keep)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -1,8 +1,7 @@
 """Runs a batch, and carries on past a bad file."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,22 +11,25 @@ from ..engine.messages import Message, Remedy
 from ..engine.parameters import suggest
 from ..io.atomic import PathLike, staging
 from ..io.formats import identify
+from ..io.paths import real_path
 from ..io.settings import Settings
+from .derivatives import is_derivative
 from .errors import explain
 from .inputs import Inputs
 from .items import Item
-from .outputs import KINDS, OF_OBJECTS, OUTPUTS, produce
+from .log import Log, Say
+from .naming import KINDS, OF_OBJECTS, OUTPUTS
+from .outputs import produce
 from .planning import Planner, Task
+from .polarity import decide_polarity
 from .reading import Loaded, Reading
 from .records import labels_identity, objects_identity
 from .results import Results
-from .scheduler import schedule
+from .scheduler import Report, schedule
 from .selection import Selection
 from .steps import class_names, class_numbers
-from .summary import Say, summarise
+from .summary import current_results, summarise
 from .wording import counted
-
-_REPEATS = 3  # One warning about more images is counted, so that it does not bury the others.
 
 
 @dataclass
@@ -110,15 +112,18 @@ class Batch:
             raise ValueError(Message("the settings were made with prior maps", Remedy("priors")))
         self._settings = replace(settings, masked=self._inputs.masked, with_priors=bool(maps))
         self._companions = {"mask": self._inputs.masked, "priors": bool(priors)}
-        files = self._inputs.files | {Path(path).resolve() for path in protected}
-        for folder in out.resolve(), *out.resolve().parents:
+        files = self._inputs.files | {real_path(Path(path)) for path in protected}
+        for folder in real_path(out), *real_path(out).parents:
             if folder in files and identify(folder):
                 raise ValueError(f"the folder for the results is inside the input {folder.name}")
         wanted = {"settings", "labels", *outputs, *["objects"] * (settings.objects is not None)}
         self._kinds = [kind for kind in KINDS if kind in wanted]
-        self._results = Results(out, lambda path: path.resolve() in files)
+        self._results = Results(out, lambda path: real_path(path) in files)
         request = labels_identity(settings) | self._reading.identity
-        self._planner = Planner(self._results, request, objects_identity(settings), self._kinds, overwrite)
+        bids = self._inputs.is_bids and is_derivative(out)
+        self._planner = Planner(
+            self._results, request, objects_identity(settings), self._kinds, overwrite, bids
+        )
 
     def __len__(self) -> int:
         return len(self._inputs.items)
@@ -146,73 +151,86 @@ class Batch:
             return word(Message.of(text))
 
         progress, say = progress or (lambda fraction: None), say or (lambda level, line: None)
-        outcome, failures, total = Outcome(), {}, len(self)
-        warned: Counter[str] = Counter()
-        made: dict[str, bool] = {}  # Whether each image that has its result got it in this run.
+        log = Log(len(self), say, worded)
         with self._results.claiming(self._inputs.items) as stems:
             self._planner.begin(stems, self._companions)
             for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
-                say(level, worded(line))
-            turns = schedule(stems, self._prepare, self._carry_out, lambda done: progress(done / total))
-            with closing(turns):
-                for number, (item, done) in enumerate(turns, 1):
-                    try:
-                        written, notes = done.result()
-                        notes = list(map(worded, notes))
-                    except Exception as error:  # Whatever one file does, the others deserve their turn.
-                        outcome.failed[item.name] = why = worded(explain(error))
-                        failures[stems[item]] = (item, why)
-                        say("error", f"[{number}/{total}] Error: {item.name}: {why}")
-                        continue
-                    made[stems[item]] = bool(written)
-                    warned.update(notes)
-                    for note in (note for note in notes if warned[note] <= _REPEATS):
-                        say("warning", f"{item.name}: {note}")
-                    say("info", f"[{number}/{total}] {item.name}: {written or 'already done'}")
-            for note in (note for note in warned if warned[note] > _REPEATS):
-                say("warning", f"{counted(warned[note] - _REPEATS, 'more image')}: {note}")
-            saved = self._reading.saved_in(self._settings) if len(failures) < total else None
-            outcome.files, outcome.page, doubts = summarise(self._results, failures, saved, say, worded)
-        if "objects" in self._kinds:
-            outcome.failed |= {
-                item.name: doubts[stem] for item, stem in stems.items() if stem in doubts and stem in made
-            }
-            made = {stem: new for stem, new in made.items() if stem not in doubts}
-        outcome.segmented = sum(made.values())
-        outcome.kept = len(made) - outcome.segmented
-        return outcome
+                log.say(level, line)
+            self._segment(stems, {}, log, lambda done: progress(done / len(self)))
+            if "objects" in self._kinds:
+                self._follow_the_clearest(stems, log, lambda done: progress(1))
+            log.count_repeats()
+            saved = self._reading.saved_in(self._settings) if log.made else None
+            files, page, doubts = summarise(self._results, log.failures, saved, log.say, worded)
+        if "objects" not in self._kinds:
+            doubts = {}
+        errors = {stem: why for stem, why in doubts.items() if stem in log.made}
+        errors |= {stem: record.error for stem, record in log.failures.items()}
+        made = [is_new for stem, is_new in log.made.items() if stem not in errors]
+        failed = {item.name: errors[stem] for item, stem in stems.items() if stem in errors}
+        return Outcome(sum(made), len(made) - sum(made), failed, files, page)
 
-    def _prepare(self, item: Item, stem: str) -> tuple[Task, Loaded | None]:
-        """Compare the folder with what is asked, and read the image if there is anything to do."""
-        task = self._planner.plan(item, stem, self._inputs.sources(item, [stem]))
-        return task, self._inputs.load(item, self._settings, [stem]) if task.missing else None
+    def _follow_the_clearest(self, stems: Mapping[Item, str], log: Log, progress: Report) -> None:
+        """Make the objects again in the images that took the other class than the clearest ones did."""
+        with self._results.locked():
+            self._results.refresh()
+        outvoted = decide_polarity(current_results(self._results)[0]).outvoted
+        again = {item: stem for item, stem in stems.items() if stem in outvoted and stem in log.made}
+        if again:
+            log.restart(len(again), f"Taking the clearest images' class for {counted(len(again), 'image')}.")
+            self._segment(again, outvoted, log, progress)
+
+    def _segment(
+        self, stems: Mapping[Item, str], object_classes: Mapping[str, int], log: Log, progress: Report
+    ) -> None:
+        def prepare(item: Item, stem: str) -> tuple[Task, Loaded | None]:
+            """Compare the folder with what is asked, and read the image if there is anything to do."""
+            task = self._planner.plan(
+                item, stem, self._inputs.sources(item, [stem]), object_classes.get(stem)
+            )
+            return task, self._inputs.load(item, self._settings, [stem]) if task.missing else None
+
+        def carry_out(item: Item, task: Task, loaded: Loaded | None, report: Report) -> tuple[str, list[str]]:
+            if loaded is None:
+                self._results.keep(task.stem, task.record)
+                return "", []
+            return self._carry_out(item, task, loaded, report, log.worded)
+
+        with closing(schedule(stems, prepare, carry_out, progress)) as finished:
+            for item, done in finished:
+                try:
+                    written, notes = done.result()
+                except Exception as error:  # Whatever is wrong with one file, the others go on.
+                    log.failed(stems[item], self._results.fail(stems[item], item, log.worded(explain(error))))
+                else:
+                    log.finished(stems[item], item.name, written, notes)
 
     def _carry_out(
-        self, item: Item, task: Task, loaded: Loaded | None, progress: Callable[[float], object]
+        self, item: Item, task: Task, loaded: Loaded, progress: Report, worded: Callable[[str], str]
     ) -> tuple[str, list[str]]:
         """Do a task. Returns what it wrote, in words, and its warnings."""
         record = task.record
-        if loaded is None:
-            self._results.keep(task.stem, record)
-            return "", []
         with staging(self._results.folder) as stage:
-            products = produce(item, loaded, self._kinds, stage, progress)
+            outputs = produce(item, loaded, task.wanted, stage, progress)
+            notes = list(map(worded, outputs.warnings))
             # Weighted sizes and objects from an earlier run stay true as long as the labels do.
             keeps_objects = record.objects is not None and "objects" not in self._kinds
-            for name, table in products.tables.items():
+            for name, table in outputs.tables.items():
                 stays = name == "measurements" or (name == "images" and keeps_objects)
                 earlier = record.tables.get(name, {}) if stays else {}
                 record.tables[name] = table | {k: v for k, v in earlier.items() if k not in table}
-            record.warnings = list(dict.fromkeys([*record.warnings * keeps_objects, *products.warnings]))
+            record.warnings = list(dict.fromkeys([*record.warnings * keeps_objects, *notes]))
             if not keeps_objects:
-                record.object_classes = products.object_classes
-            drafts = {name: products.drafts[kind] for kind, name in task.missing.items()}
-            preview = None if keeps_objects else products.preview
-            self._results.publish(task.stem, record, drafts, task.stale, preview)
-        counts = products.tables["images"].get("objects")
+                record.object_classes = outputs.object_classes
+            record.names |= task.missing
+            drafts = {name: outputs.drafts[kind] for kind, name in task.missing.items()}
+            preview = None if keeps_objects else outputs.preview
+            edited = self._results.publish(task.stem, record, drafts, task.stale, preview)
+        notes += [f"{path.name} had been edited, so it was moved to {path.parent}" for path in edited]
+        counts = outputs.tables["images"].get("objects")
         found = "" if counts is None else f", {counted(sum(counts), 'object')}"
         specimen = loaded.specimen
-        return f"{specimen.axes} {specimen.data.shape} -> {list(drafts)[-1]}{found}", products.warnings
+        return f"{specimen.axes} {specimen.data.shape} -> {list(drafts)[-1]}{found}", notes
 
 
 def _known_classes(settings: Settings) -> dict[int, str] | None:

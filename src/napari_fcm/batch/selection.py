@@ -79,7 +79,8 @@ def find_items(
         if pattern or select.stack:
             raise ValueError("BIDS names say which files belong together, so give no pattern and no stack")
         suffixes = select.bids or ["T1w"]
-        found = Found(bids.find_items(inputs, suffixes, is_wanted), [])
+        items, doubts = bids.find_items(inputs, suffixes, is_wanted)
+        found = Found(items, [("warning", doubt) for doubt in doubts])
         if absent := bids.subjects_without(inputs, suffixes, passes):
             text = f"passing over {counted(len(absent), 'subject')} with no {suffixes[0]} image"
             found.remarks.append(("warning", f"{text}, such as {absent[0]}"))

@@ -2,101 +2,109 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .. import __version__
 from ..engine.messages import Message, Remedy
 from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
-from .items import Item
-from .outliers import describe, disputed, mixtures, rank
+from .derivatives import describe_dataset
+from .log import Say
+from .outliers import describe, mixtures, rank
+from .polarity import decide_polarity
 from .records import Columns, Record
 from .results import Results
 from .wording import counted
 
-Say = Callable[[str, str], object]
-Word = Callable[[str], str]
-_Absent = Mapping[str, tuple[str, Any, str]]  # By stem: the name, the columns from the path, and the reason.
+_OUTVOTED = (
+    "clearer images take another class for their objects, so these are left out of the tables: "
+    "run the batch on this image again"
+)
 
 
 def summarise(
     results: Results,
-    failures: Mapping[str, tuple[Item, str]],
+    failures: Mapping[str, Record],
     settings: Settings | None,
     say: Say,
-    word: Word,
+    worded: Callable[[str], str],
 ) -> tuple[list[Path], Path | None, dict[str, str]]:
-    """Write the summaries of every whole result, whichever run made it.
+    """Write the summaries of every result and every failure, whichever run they are from.
 
-    `failures` has this run's images without a result, by stem, each with the reason. Returns the summaries'
-    paths, the page apart, and the stems whose objects were left out, each with the reason.
+    `failures` has the records of this run's images without a result. Returns the summaries' paths, the page
+    apart, and the stems whose objects were left out, each with the reason.
     """
     with results.locked():
         results.refresh()
-        whole = results.whole()
-        changed = _outdated(whole)
-        current = {stem: record for stem, record in whole.items() if stem not in changed}
-        absent = {stem: (whole[stem].name, whole[stem].columns, why) for stem, why in changed.items()}
-        absent |= {
-            stem: (item.name, dict(item.columns), why)
-            for stem, (item, why) in failures.items()
-            if stem not in whole
-        }
-        doubts = {stem: word(why) for stem, why in disputed(current).items()}
+        current, absent = current_results(results, failures)
+        polarity = decide_polarity(current)
+        doubts = dict.fromkeys(polarity.outvoted, _OUTVOTED) | polarity.disputed
+        doubts = {stem: worded(why) for stem, why in doubts.items()}
         agreed = {stem: record for stem, record in current.items() if stem not in doubts}
-        remarks = _remarks(agreed, [whole[stem].name for stem in changed])
+        remarks = _remarks(agreed, [record.name for record in absent.values() if record.outputs])
+        notes = [worded(line) for _, line in remarks]
         remarks += [("error", f"Error: {current[stem].name}: {why}") for stem, why in doubts.items()]
-        writers: dict[str, Callable[[Path], None]] = {}
-        if whole:
-            errors = doubts | {stem: why for stem, (_, why) in failures.items()}
-            tables = _tables(current, absent, errors, doubts)
-            writers = {f"{name}.csv": functools.partial(write_csv, columns=tables[name]) for name in tables}
-            cards = _cards(results, current, absent, errors)
-            title, notes = (
-                results.folder.resolve().name,
-                [word(line) for level, line in remarks if level != "error"],
-            )
-            writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
+        writers: dict[str, Callable[[Path], None]] = {
+            f"{name}.csv": functools.partial(write_csv, columns=columns)
+            for name, columns in _tables(current, absent, doubts).items()
+        }
+        cards, title = _cards(results, current, absent, doubts), results.folder.resolve().name
+        writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
         if settings is not None:
             writers["settings.json"] = functools.partial(write_settings, settings=settings)
         paths = {}
         for name, write in writers.items():
-            paths[name], why = results.summarise(name, write)
+            paths[name], why = results.ledger.write(name, write)
             if why:
                 remarks.append(("warning", f"{name} {why}, so the new one is {paths[name].name}"))
         results.withdraw_summaries([*paths.values(), *results.folder.glob("settings*.json")])
+        if any(record.has_bids_names for record in current.values()):
+            describe_dataset(results.folder, results.ledger)
     for level, line in remarks:
-        say(level, word(line))
-    page = paths.pop("report.html", None)
+        say(level, line)
+    page = paths.pop("report.html")
     return list(paths.values()), page, doubts
 
 
-def _outdated(records: Mapping[str, Record]) -> dict[str, str]:
-    """The results that no longer stand for their input, each with the reason."""
-    gone = {stem: record for stem, record in records.items() if not record.is_in_place()}
-    names = {(r.inputs["image"], r.series): r.name for stem, r in records.items() if stem not in gone}
-    reasons = {}
-    for stem, record in records.items():
-        if stem in gone and (name := names.get((record.inputs["image"], record.series))):
-            reasons[stem] = f"its image is now {name}, which has its own result"
-        elif role := record.changed_input():
-            reasons[stem] = f"its {role} changed after its result was made"
-    return reasons
+def current_results(
+    results: Results, failures: Mapping[str, Record] = {}
+) -> tuple[dict[str, Record], dict[str, Record]]:
+    """The records of the results that stand, and of the images without one, each with its `error`."""
+    whole = results.whole()
+    failed = {
+        stem: record
+        for stem, record in results.records.items()
+        if record.error and (stem in whole or record.is_in_place())
+    } | dict(failures)
+    gone = {stem for stem, record in whole.items() if not record.is_in_place()}
+    names = {_content(record): record.name for stem, record in whole.items() if stem not in gone}
+    for stem, record in whole.items():
+        if stem in gone and (name := names.get(_content(record))):
+            failed[stem] = replace(record, error=f"its image is now {name}, which has its own result")
+        elif stem not in failed and (role := record.changed_input()):
+            failed[stem] = replace(record, error=f"its {role} changed after its result was made")
+    return {stem: record for stem, record in whole.items() if stem not in failed}, dict(
+        sorted(failed.items())
+    )
 
 
-def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[str, str]]:
+def _content(record: Record) -> tuple[str, str]:
+    return (record.inputs["image"] or "").rpartition("+")[2], record.series
+
+
+def _remarks(current: Mapping[str, Record], left_out: list[str]) -> list[tuple[str, str]]:
     """What makes the rows of the tables unlike one another, or incomplete."""
     remarks = []
-    if changed:
-        results = counted(len(changed), "result")
-        remarks.append(f"the tables leave out {results} whose input has changed, such as {changed[0]}")
+    if left_out:
+        results = counted(len(left_out), "result")
+        remarks.append(f"the tables leave out {results} that no longer hold, such as {left_out[0]}")
     if gone := [stem for stem, record in current.items() if not record.is_in_place()]:
         remarks.append(
             f"the tables keep {counted(len(gone), 'result')} whose input is gone, such as "
-            f"{current[gone[0]].name}: to leave it out, delete {gone[0]}_labels and run again"
+            f"{current[gone[0]].name}: to leave it out, delete {current[gone[0]].names['labels']} and run again"
         )
     for release, number in Counter(record.release for record in current.values()).items():
         if release != __version__:
@@ -107,7 +115,7 @@ def _remarks(current: Mapping[str, Record], changed: list[str]) -> list[tuple[st
 
 
 def _tables(
-    current: Mapping[str, Record], absent: _Absent, errors: Mapping[str, str], doubts: Collection[str]
+    current: Mapping[str, Record], absent: Mapping[str, Record], doubts: Mapping[str, str]
 ) -> dict[str, Columns]:
     """The rows of all results by name of table. Only that of the images has rows for those without one."""
     mixed = any(record.release != __version__ for record in current.values())
@@ -115,25 +123,21 @@ def _tables(
     for stem, record in current.items():
         about = {"file": record.name, "result": stem, "method": record.request["method"]}
         about |= {"release": record.release} if mixed else {}
-        notes = {"warnings": "; ".join(record.warnings), "error": errors.get(stem, "")}
+        notes = {"warnings": "; ".join(record.warnings), "error": doubts.get(stem, "")}
         for name, table in (record.tables_without_objects() if stem in doubts else record.tables).items():
             parts[name].append(Part(about, record.columns, table, notes if name == "images" else {}))
-    for stem, (name, columns, why) in absent.items():
-        parts["images"].append(
-            Part({"file": name, "result": stem}, columns, {"frame": [None]}, {"error": why})
-        )
+    for stem, record in absent.items():
+        about, notes = {"file": record.name, "result": stem}, {"warnings": "", "error": record.error}
+        parts["images"].append(Part(about, record.columns, {"frame": [None]}, notes))
     return {name: join_parts(rows) for name, rows in parts.items() if rows}
 
 
 def _cards(
-    results: Results,
-    current: Mapping[str, Record],
-    absent: _Absent,
-    failures: Mapping[str, str],
+    results: Results, current: Mapping[str, Record], absent: Mapping[str, Record], doubts: Mapping[str, str]
 ) -> list[Card]:
-    cards = [Card(stem, name, error=why) for stem, (name, _, why) in absent.items()]
+    cards = [Card(stem, record.name, error=record.error) for stem, record in absent.items()]
     for stem, differences in rank(current):
         record, picture = current[stem], functools.partial(results.preview, stem)
-        facts, error = describe(record), failures.get(stem, "")
+        facts, error = describe(record), doubts.get(stem, "")
         cards.append(Card(stem, record.name, facts, differences, record.warnings, error, picture))
     return sorted(cards, key=lambda card: not card.error)

@@ -52,7 +52,7 @@ def measure(
     """
     from dataclasses import replace
 
-    from ..batch.measuring import Survey
+    from ..batch.measuring import LabelFiles
     from ..batch.wording import counted
     from ..io import write_csv
 
@@ -68,11 +68,11 @@ def measure(
     with short_errors():
         chosen = shared.take_settings(values, settings)
         chosen = replace(chosen, objects={**(chosen.objects or {}), **splitting} if split else None)
-        survey = Survey(labels, image, chosen, select, reading, classes)
-        drawings = survey.exports(out.parent, exports)
+        files = LabelFiles(labels, image, chosen, select, reading, classes)
+        drawings = files.exports(out.parent, exports)
         for path in out, *(path for own in drawings.values() for path in own.values()):
-            claim(path, [*survey.files, *filter(None, [settings])], overwrite)
-        table, failed = survey.run(drawings, speak)
+            claim(path, [*files.files, *filter(None, [settings])], overwrite)
+        table, failed = files.run(drawings, speak)
         if table:
             write_csv(out, table)
             speak("info", f"Wrote {counted(len(table['file']), 'row')} to {out}.")

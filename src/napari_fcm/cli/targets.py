@@ -8,11 +8,12 @@ from pathlib import Path
 def claim(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse a path that is an input, or that exists unless `overwrite` is given, and try its folder."""
     from ..io.atomic import staging
+    from ..io.paths import real_path
 
-    target = path.resolve()
+    target = real_path(path)
     for each in inputs:
-        inside = each.is_dir() and target.is_relative_to(each.resolve())
-        if inside or each.resolve().is_relative_to(target) or (path.exists() and path.samefile(each)):
+        inside = each.is_dir() and target.is_relative_to(real_path(each))
+        if inside or real_path(each).is_relative_to(target) or (path.exists() and path.samefile(each)):
             raise ValueError(f"{path} would replace or alter the input {each}: give another name")
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{path} exists: give --overwrite to replace it")

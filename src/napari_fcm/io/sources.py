@@ -1,7 +1,5 @@
 """Finds the images among files and folders."""
 
-import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +10,8 @@ from typing import Any
 from .formats import FORMATS, identify, is_dicom, list_files, list_series, read_image, split_name
 from .formats.numbered import find_runs
 from .image import ImageFile
+from .paths import real_path
 
-_HASHED_BYTES = 2**28
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
 # Images that cannot be read here. Unlike notes and the like, they are missed if they go unmentioned.
 _FOREIGN = re.compile(r"\.(oir|vsi|mrxs|zvi|dv|ics|lof|dm[34]|emd|gif|jp2|webp|mnc|img|rec)", re.I)
@@ -50,7 +48,7 @@ class Source:
     @property
     def key(self) -> str:
         """The same for every spelling of its path, and for a series that has gained files."""
-        first = self.paths[0].resolve()
+        first = real_path(self.paths[0])
         stem = self.stem.removesuffix(_ending(self.series_name))
         if self.stack:  # Runs may share a stem, as a_z1.tif and a_z1.png do.
             stem += " " + re.sub(r"[0-9]+", "#", first.name)
@@ -120,23 +118,6 @@ def _ending(series_name: str) -> str:
     return series_name and "_" + (re.sub(r"[^\w-]+", "_", series_name).strip("_")[-48:] or "series")
 
 
-def fingerprint(*paths: Path) -> str:
-    """A digest of files' contents. For folders and very large files it is of their sizes and dates."""
-    digest = hashlib.sha256()
-    for path in paths:
-        if path.is_file() and path.stat().st_size <= _HASHED_BYTES:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-            continue
-        for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if each.is_file() and each.name != ".DS_Store":
-                status = each.stat()
-                digest.update(
-                    os.fsencode(f"{each.relative_to(path)} {status.st_size} {status.st_mtime_ns}\n")
-                )
-    return digest.hexdigest()
-
-
 def find_sources(
     paths: Iterable[Path],
     recursive: bool = False,
@@ -153,7 +134,8 @@ def find_sources(
     """
     sources: list[Source] = []
     passed: list[Path] = []
-    slices: dict[Path, dict[Path, None]] = defaultdict(dict)
+    slices: dict[Path, dict[str, Path]] = defaultdict(dict)
+    folders: dict[Path, Path] = {}  # Each folder of slices, as it was first spelled.
     visited: set[Path] = set()
     claimed: set[Path] = set()  # The other files of images that were found already.
 
@@ -175,7 +157,7 @@ def find_sources(
         extension = identify(given)
         for path, found in search(given) if given.is_dir() and not extension else [(given, extension)]:
             if is_dicom(found) and path.exists():
-                slices[path.parent][path] = None
+                slices[folders.setdefault(real_path(path.parent), path.parent)].setdefault(path.name, path)
             elif path.resolve() not in claimed:
                 parts = list_files(path)
                 claimed.update(file.resolve() for file in parts)
@@ -184,7 +166,7 @@ def find_sources(
     if stack:
         sources = _stacks(sources, stack.upper())
     for folder, files in slices.items():
-        sources += _series(folder, list(files))
+        sources += _series(folder, list(files.values()))
     unique: dict[str, Source] = {}
     for source in sources:
         unique.setdefault(source.key, source)
@@ -215,7 +197,7 @@ def _series(folder: Path, files: list[Path]) -> Iterator[Source]:
         if len(paths) == 1:
             yield Source.of(paths[0], ".dcm")
             continue
-        stem = folder.resolve().name + (f"_series{number if number.isdigit() else ''}" if several else "")
+        stem = real_path(folder).name + (f"_series{number if number.isdigit() else ''}" if several else "")
         stems.append(stem)
         stem += f"_{stems.count(stem)}" if stems.count(stem) > 1 else ""
         name = f"{folder} ({len(paths)} files from {paths[0].name})" if several else str(folder)
