@@ -110,3 +110,21 @@ def test_an_analyze_pair_goes_by_either_of_its_files(run, scene, rows):
     run("measure brain.img --image t1.img --classes --out t.csv")
     assert float(rows("t.csv")[0]["mean_intensity"]) == pytest.approx(image[:2].mean())
     assert json.loads(run("evaluate brain.img --truth brain.img --json"))[0]["accuracy"] == 1
+
+
+def test_a_batchs_labels_are_measured_within_their_mask(run, cells, rows):
+    image, mask = cells()[0], (np.arange(96) < 58) * np.ones((96, 1), "u1")
+    tifffile.imwrite("a.tif", image * mask)
+    tifffile.imwrite("mask.tif", mask)
+    run("segment a.tif --mask mask.tif --out out --ring 5")
+    measure = "measure out --image a.tif --ring 5 --out again.csv --overwrite"
+
+    def rings(path):
+        return [float(row["ring_mean_intensity"]) for row in rows(path)]
+
+    run(measure)
+    assert rings("again.csv") == rings("out/objects.csv") == pytest.approx([100] * 3, abs=3)
+    Path("mask.tif").rename("moved.tif")
+    assert "give --mask" in run(measure, status=1)
+    run(f"{measure} --mask moved.tif")
+    assert rings("again.csv") == rings("out/objects.csv")

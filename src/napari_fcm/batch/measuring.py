@@ -27,10 +27,10 @@ from .log import Say
 from .naming import OUTPUTS, output_name
 from .outputs import write_objects
 from .reading import Reading, labels_on, size_notes
-from .records import read_records, recorded_outputs
+from .records import Record, read_records, recorded_outputs
 from .selection import Selection
 from .specimen import Specimen
-from .steps import class_table, find_objects, object_table, removed_in_words
+from .steps import HINTS, class_table, find_objects, object_table, removed_in_words
 
 # What this program, Cellpose, BIDS and people add to an image's name.
 _ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")
@@ -94,14 +94,20 @@ class LabelFiles:
         select: Selection,
         reading: Reading,
         classes: bool,
+        mask: Path | bool | None = None,
     ) -> None:
-        self._sources = find_labels(labels, objects=not classes and settings.objects is None)
+        self._masks = Companions(mask, "mask") if isinstance(mask, Path) else None
+        self._unmasked = mask is False or classes  # The classes are 0 outside their mask.
+        objects = not classes and settings.objects is None
+        self._sources = find_labels(labels, objects, list(filter(None, [self._masks])))
         self._reading, self._classes, self._image = reading, classes, image
-        # Nothing is segmented, so what the settings say about that does not matter.
-        self._settings = replace(settings, parameters={}, model=None).checked()
+        # Nothing is segmented, so of the method's parameters only the hints about the objects matter.
+        hints = {name: settings.parameters[name] for name in HINTS if settings.parameters.get(name)}
+        self._settings = replace(settings, parameters=hints, model=None).checked()
         if settings.objects is None:
             self._settings = replace(self._settings, channels=())
-        self.files = {path for source in self._sources for path in source.paths if path.exists()}
+        read = [*self._sources, *(self._masks.sources if self._masks else ())]
+        self.files = {path for source in read for path in source.paths if path.exists()}
         self._inputs = (
             Inputs([image], select, reading, False, passed_over=list(self.files)) if image else None
         )
@@ -112,12 +118,15 @@ class LabelFiles:
                 self._by_name.setdefault(name, []).append(item)
 
         @functools.cache
-        def keys_in(folder: Path) -> dict[str, str]:
-            return {stem: record.key for stem, _, record in recorded_outputs(folder).values()}
+        def records_in(folder: Path) -> dict[str, Record]:
+            return {stem: record for stem, _, record in recorded_outputs(folder).values()}
 
-        self._made_from: dict[Source, str] = {}  # The key of the image, for a batch's own labels.
-        for source in self._sources:
-            self._made_from[source] = keys_in(source.paths[0].parent).get(image_stem(source.stem), "")
+        self._records = {  # Those of a batch's own labels.
+            source: record
+            for source in self._sources
+            if (record := records_in(source.paths[0].parent).get(image_stem(source.stem)))
+        }
+        self._made_from = {source: record.key for source, record in self._records.items()}
 
     def exports(self, folder: Path, kinds: Sequence[str]) -> dict[Source, dict[str, Path]]:
         """Where each label image's ROIs or GeoJSON will go. Files that are the user's own are refused."""
@@ -177,6 +186,8 @@ class LabelFiles:
             labels, about["image"] = labels_on(grid, source, "file"), item.name
             if specimen.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
                 specimen = replace(specimen, spacing=own.spacing, unit=own.unit)
+        if mask := self._mask_of(source):
+            specimen = replace(specimen, mask=labels_on(grid, mask, "mask"))
         if self._classes:
             table = class_table(specimen, labels)
         elif settings.objects is None:
@@ -196,9 +207,22 @@ class LabelFiles:
             write_objects(found.labels, table, grid, exports)
         return Part(about, columns, {name: column.tolist() for name, column in table.items()}, {})
 
+    def _mask_of(self, source: Source) -> Source | None:
+        """The mask that was given, or else the one that a batch made these labels with."""
+        if self._masks:
+            return self._masks.of([source], [image_stem(source.stem)])
+        record = self._records.get(source)
+        if self._unmasked or not (self._settings.masked or (record and record.inputs["mask"])):
+            return None
+        paths = list(map(Path, record.files.get("mask", ()))) if record else []
+        if record and paths and all(map(Path.exists, paths)) and is_unchanged(record.inputs["mask"], *paths):
+            return find_sources(paths)[0][0]
+        remedies = Remedy("mask"), Remedy("no_mask", "to go without")
+        raise ValueError(Message("it was made with a mask, which is not where it was", *remedies))
+
     def _item(self, source: Source, items: Sequence[Item]) -> Item:
         """The image that a batch made these labels from, or else the one that they are named after."""
-        stem, made_from = image_stem(source.stem), self._made_from[source]
+        stem, made_from = image_stem(source.stem), self._made_from.get(source, "")
         named = (self._by_name.get(name) for name in (made_from, source.stem, stem))
         is_given = len(items) == 1 and self._image is not None and items[0].first.is_at(self._image)
         if not (found := items if is_given else next(filter(None, named), None)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .records import Record
+from .steps import removed_in_words
 from .wording import counted
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
@@ -62,7 +63,9 @@ def describe(record: Record) -> dict[str, str]:
     """The counts and shares of an image, in words."""
     figures = _figures(record).items()
     unsaid = ("mean intensity", "largest", "labelled area", "labelled length")
-    return {name: str(each) for name, each in figures if not name.startswith(unsaid)}
+    facts = {name: str(each) for name, each in figures if not name.startswith(unsaid)}
+    removed = removed_in_words(record.tables["images"])
+    return facts | ({"removed": removed} if removed else {})
 
 
 def _kinds(records: Mapping[str, Record]) -> dict[str, dict[str, str]]:

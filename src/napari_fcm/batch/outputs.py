@@ -35,12 +35,18 @@ class Outputs:
     drafts: dict[str, Path]
     tables: dict[str, Columns]
     object_classes: list[int]
+    vote: tuple[int, float] | None
     warnings: list[str]
     preview: str
 
 
 def produce(
-    item: Item, loaded: Loaded, kinds: Collection[str], stage: Path, progress: Callable[[float], object]
+    item: Item,
+    loaded: Loaded,
+    kinds: Collection[str],
+    stage: Path,
+    progress: Callable[[float], object],
+    object_class: int | None = None,
 ) -> Outputs:
     specimen, grid, settings = loaded.specimen, loaded.grid, loaded.settings
     # No draft is named like a result, so nothing takes it for one.
@@ -70,8 +76,14 @@ def produce(
         sizes = iter(labels.chunksize)
         blocks = [-1 if letter in CHANNELS else next(sizes) for letter in specimen.axes]
         specimen = replace(specimen, data=lazy.in_blocks(specimen.data, blocks))
-    analysis = quantify(specimen, settings, result, labels, shares, part(progress, 0.7, 0.95))
+    analysis = quantify(specimen, settings, result, labels, shares, part(progress, 0.7, 0.95), object_class)
     notes += analysis.warnings
+    own, clarity = analysis.vote
+    if own is not None and analysis.object_classes[:1] != [own]:
+        notes.append(
+            f"by itself this image would take class {own} for its objects, "
+            f"but clearer images take class {analysis.object_classes[0]}, so that was used"
+        )
 
     if analysis.objects is not None:
         write_objects(
@@ -87,8 +99,8 @@ def produce(
     outlined, name_of = labels, names
     if analysis.objects is not None:
         table = analysis.tables["objects"]
-        own = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
-        outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), own, strict=True))
+        classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
+        outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
     preview = draw_preview(shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels)
     drafts["settings"].write_text(as_json(_document(item, loaded, analysis, notes)), "utf-8")
     for kind, text in sidecars(names, is_stripped=not settings.masked).items():
@@ -96,7 +108,9 @@ def produce(
             drafts[kind] = stage / f"partial-{kind}"
             drafts[kind].write_text(text, "utf-8", newline="")
     tables = {name: {k: v.tolist() for k, v in table.items()} for name, table in analysis.tables.items()}
-    return Outputs({kind: drafts[kind] for kind in kinds}, tables, analysis.object_classes, notes, preview)
+    vote = None if own is None else (int(own), float(clarity))
+    drafts = {kind: drafts[kind] for kind in kinds}
+    return Outputs(drafts, tables, analysis.object_classes, vote, notes, preview)
 
 
 def _images(

@@ -12,8 +12,10 @@ from ..engine.messages import Message, Remedy
 from .records import Record
 from .wording import counted
 
-#: An image takes part in the decision if it is at least this clear, relative to the clearest one.
-_CLEAR = 0.6
+# Clarities, relative to that of the clearest image. Separate nuclei have a clarity of 0.8 to 0.97, while the
+# gaps in a confluent well can reach 0.8.
+_VOTES = 0.9  # An image that is this clear takes part in the decision.
+_DISPUTES = 0.8  # One that is this clear is not overruled: it may really be of another kind.
 _DECISIVE = ("n_clusters", "find", "--channel", "--model")  # Options that change what a class's number means.
 
 
@@ -41,16 +43,17 @@ def decide_polarity(records: Mapping[str, Record]) -> Polarity:
     polarity = Polarity({}, {})
     for alike in kinds.values():
         votes = {stem: record.vote or (record.object_classes[0], 1.0) for stem, record in alike.items()}
-        enough = _CLEAR * max(clarity for _, clarity in votes.values())
-        clear = {stem: number for stem, (number, clarity) in votes.items() if clarity >= enough}
+        best = max(clarity for _, clarity in votes.values())
+        clear = {stem: number for stem, (number, clarity) in votes.items() if clarity >= _VOTES * best}
         # Where each image counts its own classes, the brightest has no one number.
         is_dark, most = Counter(number == 1 for number in clear.values()).most_common(1)[0]
         chosen = Counter(n for n in clear.values() if (n == 1) == is_dark).most_common(1)[0][0]
         for stem, record in alike.items():
             if 2 * most == len(clear):
                 polarity.disputed[stem] = _question(record, "the clearest images do not agree on that", "N")
-            elif stem in clear and (clear[stem] == 1) != is_dark:
-                unlike = f"unlike those of {counted(most, 'other image')}"
+            elif votes[stem][1] >= _DISPUTES * best and (votes[stem][0] == 1) != is_dark:
+                others = sum((number == 1) == is_dark for number, _ in votes.values())
+                unlike = f"unlike those of {counted(others, 'other image')}"
                 polarity.disputed[stem] = _question(record, unlike, str(chosen))
             elif (record.object_classes[0] == 1) != is_dark:
                 polarity.outvoted[stem] = chosen

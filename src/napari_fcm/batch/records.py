@@ -90,7 +90,9 @@ class Record:
         return match[0] if (match := re.search(r"#\d+$", self.key)) else ""
 
     def tables_without_objects(self) -> dict[str, Columns]:
-        counted = {k: v for k, v in self.tables["images"].items() if not k.startswith("objects")}
+        counted = {
+            k: v for k, v in self.tables["images"].items() if not k.startswith(("objects", "removed_"))
+        }
         return {"measurements": self.tables["measurements"], "images": counted}
 
     def changed_input(self) -> str:

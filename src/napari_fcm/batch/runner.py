@@ -27,7 +27,7 @@ from .records import labels_identity, objects_identity
 from .results import Results
 from .scheduler import Report, schedule
 from .selection import Selection
-from .steps import class_names, class_numbers
+from .steps import class_names, class_numbers, removed_in_words
 from .summary import current_results, summarise
 from .wording import counted
 
@@ -211,7 +211,7 @@ class Batch:
         """Do a task. Returns what it wrote, in words, and its warnings."""
         record = task.record
         with staging(self._results.folder) as stage:
-            outputs = produce(item, loaded, task.wanted, stage, progress)
+            outputs = produce(item, loaded, task.wanted, stage, progress, task.object_class)
             notes = list(map(worded, outputs.warnings))
             # Weighted sizes and objects from an earlier run stay true as long as the labels do.
             keeps_objects = record.objects is not None and "objects" not in self._kinds
@@ -221,7 +221,7 @@ class Batch:
                 record.tables[name] = table | {k: v for k, v in earlier.items() if k not in table}
             record.warnings = list(dict.fromkeys([*record.warnings * keeps_objects, *notes]))
             if not keeps_objects:
-                record.object_classes = outputs.object_classes
+                record.object_classes, record.vote = outputs.object_classes, outputs.vote
             record.names |= task.missing
             drafts = {name: outputs.drafts[kind] for kind, name in task.missing.items()}
             preview = None if keeps_objects else outputs.preview
@@ -229,6 +229,8 @@ class Batch:
         notes += [f"{path.name} had been edited, so it was moved to {path.parent}" for path in edited]
         counts = outputs.tables["images"].get("objects")
         found = "" if counts is None else f", {counted(sum(counts), 'object')}"
+        if removed := removed_in_words(outputs.tables["images"]):
+            found += f"; removed {removed}"
         specimen = loaded.specimen
         return f"{specimen.axes} {specimen.data.shape} -> {list(drafts)[-1]}{found}", notes
 

@@ -100,7 +100,7 @@ def _remarks(current: Mapping[str, Record], left_out: list[str]) -> list[tuple[s
     remarks = []
     if left_out:
         results = counted(len(left_out), "result")
-        remarks.append(f"the tables leave out {results} that no longer hold, such as {left_out[0]}")
+        remarks.append(f"the tables leave out {results} of earlier runs, such as {left_out[0]}")
     if gone := [stem for stem, record in current.items() if not record.is_in_place()]:
         remarks.append(
             f"the tables keep {counted(len(gone), 'result')} whose input is gone, such as "

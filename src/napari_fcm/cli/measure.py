@@ -27,6 +27,13 @@ from .targets import claim
 @click.option("--classes", is_flag=True, help="The labels are classes: give each one's size and share.")
 @click.option("--split", is_flag=True, help="The labels are a mask: first split it into objects.")
 @shared.SETTINGS
+@click.option(
+    "--mask",
+    type=options.EXISTING,
+    help="Measure only pixels where this image is not 0. Or a folder of masks, named STEM or STEM_mask.  "
+    "[default: the mask that a batch made the labels with]",
+)
+@shared.NO_MASK
 @options.OVERWRITE
 @shared.QUIET
 @shared.FILES
@@ -57,6 +64,7 @@ def measure(
     from ..io import write_csv
 
     select, reading = shared.take_selection(values), shared.take_reading(values)
+    mask = shared.take_mask(values)
     exports = [name for name in ("rois", "geojson") if values.pop(name)]
     splitting = shared.take_objects(values)
     if (splitting or values["channels"]) and not split:
@@ -68,7 +76,7 @@ def measure(
     with short_errors():
         chosen = shared.take_settings(values, settings)
         chosen = replace(chosen, objects={**(chosen.objects or {}), **splitting} if split else None)
-        files = LabelFiles(labels, image, chosen, select, reading, classes)
+        files = LabelFiles(labels, image, chosen, select, reading, classes, mask)
         drawings = files.exports(out.parent, exports)
         for path in out, *(path for own in drawings.values() for path in own.values()):
             claim(path, [*files.files, *filter(None, [settings])], overwrite)
