@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import engine
 from ..engine.arrays import is_lazy
+from ..engine.image import Image
 from ..engine.messages import Message
 from ..io.settings import GEOMETRY, Settings
 from ..io.sources import Source
@@ -18,9 +19,8 @@ from .inputs import Inputs
 from .items import Item
 from .log import Say
 from .naming import assign_stems
-from .reading import Loaded, Reading, labels_on, require_channel
+from .reading import Reading, labels_on, require_channel
 from .selection import Selection
-from .specimen import Specimen
 from .steps import Progress, part
 
 _KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn comes.
@@ -77,8 +77,8 @@ class Fitting:
                     f"name it such as {stems[other]}_strokes"
                 )
 
-    def _load(self, item: Item) -> Loaded:
-        return self._inputs.load(item, self._settings, [self._stems[item]])
+    def _load(self, item: Item) -> Image:
+        return self._inputs.load(item, self._settings, [self._stems[item]])[0]
 
     def fit(self, names: Sequence[str], progress: Progress, say: Say) -> Any:
         items, reading = self._inputs.items, part(progress, 0, 0.2)
@@ -88,29 +88,29 @@ class Fitting:
         for source in self._strokes.sources if self._strokes else ():
             if source.key not in used:
                 say("warning", f"{source.name} belongs to none of the images, and was not used")
-        kept: dict[int, Specimen] = {}
+        kept: dict[int, Image] = {}
         strokes, room = [], _KEPT_BYTES
         for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
             with about(item.name):
-                loaded = self._load(item)
+                image = self._load(item)
                 # Strokes alone teach which channels matter.
                 if not self._strokes or "n_clusters" in self._arguments:
-                    require_channel(loaded.specimen, self._settings, "classes")
-                marks = labels_on(loaded.grid, painted, "strokes") if painted else None
+                    require_channel(image, self._settings, "classes")
+                marks = labels_on(image.source, painted, "strokes") if painted else None
                 strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
-            for note in loaded.warnings:
+            for note in image.source.notes:
                 say("warning", Message.of(note).about(item.name))
-            specimen = loaded.specimen.segmented(self._settings)
-            if (room := room - (0 if is_lazy(specimen.data) else specimen.data.nbytes)) >= 0:
-                kept[index] = specimen
+            image = image.segmented(self._settings)
+            if (room := room - (0 if is_lazy(image.data) else image.data.nbytes)) >= 0:
+                kept[index] = image
             if reading:
                 reading((index + 1) / len(items))
 
-        def specimen_at(index: int) -> Specimen:
-            return kept.get(index) or self._load(items[index]).specimen.segmented(self._settings)
+        def image_at(index: int) -> Image:
+            return kept.get(index) or self._load(items[index]).segmented(self._settings)
 
         model = engine.fit(
-            _OnDemand(specimen_at, len(items)),
+            _OnDemand(image_at, len(items)),
             strokes=strokes if self._strokes else None,
             names=list(names) or None,
             sources=[item.stem for item in items],

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..io.paths import real_path
 from ..io.settings import Settings
 from ..io.sources import Source
 from .companions import Companions
 from .items import Item
-from .reading import Loaded, Reading
+from .reading import Reading
 from .records import recorded_outputs
 from .selection import Selection, find_items
 
@@ -100,7 +101,7 @@ class Inputs:
             "priors": list(map(find, self._priors)),
         }
 
-    def load(self, item: Item, settings: Settings, stems: Sequence[str] = ()) -> Loaded:
+    def load(self, item: Item, settings: Settings, stems: Sequence[str] = ()) -> tuple[Image, Settings]:
         sources = self.sources(item, stems)
         return self._reading.load(item, settings, next(iter(sources["mask"]), None), sources["priors"])
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..io.atomic import staging
 from ..io.fingerprints import is_unchanged
@@ -29,7 +30,6 @@ from .outputs import write_objects
 from .reading import Reading, labels_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
-from .specimen import Specimen
 from .steps import HINTS, class_table, find_objects, object_table, removed_in_words
 
 # What this program, Cellpose, BIDS and people add to an image's name.
@@ -176,29 +176,29 @@ class LabelFiles:
             for note in size_notes(grid):
                 warn(note)
             labels = grid.data
-            specimen = Specimen(None, grid.axes, grid.spacing, times=grid.frame_times, unit=grid.unit)
+            image = Image(None, grid.axes, grid.spacing, times=grid.frame_times, unit=grid.unit)
         else:
             item = self._item(source, self._inputs.items)
-            loaded = self._inputs.load(item, settings)
-            for note in loaded.warnings:
+            image, _ = self._inputs.load(item, settings)
+            for note in image.source.notes:
                 say("warning", Message.of(note).about(item.name))
-            grid, specimen, columns = loaded.grid, loaded.specimen, dict(item.columns)
+            grid, columns = image.source, dict(item.columns)
             labels, about["image"] = labels_on(grid, source, "file"), item.name
-            if specimen.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
-                specimen = replace(specimen, spacing=own.spacing, unit=own.unit)
+            if image.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
+                image = replace(image, spacing=own.spacing, unit=own.unit)
         if mask := self._mask_of(source):
-            specimen = replace(specimen, mask=labels_on(grid, mask, "mask"))
+            image = replace(image, mask=labels_on(grid, mask, "mask"))
         if self._classes:
-            table = class_table(specimen, labels)
+            table = class_table(image, labels)
         elif settings.objects is None:
-            table = object_table(specimen, labels, settings)
+            table = object_table(image, labels, settings)
             _refuse_mask(labels, table)
             write_objects(labels, table, grid, exports)
         else:
             values = engine.measure_classes(labels, axes=grid.label_axes)["label"].tolist()
             if not settings.objects["classes"] and len(set(values)) == 1:  # A binary mask.
                 settings = replace(settings, objects={**settings.objects, "classes": values[:1]})
-            found = find_objects(specimen, labels, settings)
+            found = find_objects(image, labels, settings)
             table = found.table
             for note in found.warnings:
                 warn(note)

@@ -11,6 +11,7 @@ from .. import __version__, io
 from ..engine import DEFAULT_METHOD
 from ..engine.arrays import is_lazy
 from ..engine.compute import reporting
+from ..engine.image import Image
 from ..io import lazy
 from ..io.atomic import staging
 from ..io.documents import as_json
@@ -18,12 +19,11 @@ from ..io.figure import save_figure
 from ..io.formats import write_drafts
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
+from ..io.settings import Settings
 from .derivatives import sidecars
 from .items import Item
 from .naming import KINDS, output_name
-from .reading import Loaded
 from .records import Columns
-from .specimen import Specimen
 from .steps import Analysis, class_names, classify, part, quantify
 from .wording import counted
 
@@ -42,29 +42,30 @@ class Outputs:
 
 def produce(
     item: Item,
-    loaded: Loaded,
+    image: Image,
+    settings: Settings,
     kinds: Collection[str],
     stage: Path,
     progress: Callable[[float], object],
     object_class: int | None = None,
 ) -> Outputs:
-    specimen, grid, settings = loaded.specimen, loaded.grid, loaded.settings
+    grid: ImageFile = image.source
     # No draft is named like a result, so nothing takes it for one.
     drafts = {
         kind: stage / output_name(f"partial-{index}", kind, item.first.result_extension).replace("_", "-")
         for index, kind in enumerate(KINDS)
     }
-    chunked = is_lazy(specimen.data)
+    chunked = is_lazy(image.data)
     fitted = 0.2 if chunked else 0.6
-    result = classify(specimen, settings, part(progress, 0, fitted))
-    chosen, notes = specimen.segmented(settings), [*loaded.warnings, *result.warnings]
+    result = classify(image, settings, part(progress, 0, fitted))
+    chosen, notes = image.segmented(settings), [*grid.notes, *result.warnings]
 
     weighted = "memberships" in kinds or "fractions" in kinds
     wanted = {*kinds, *["fractions"] * (weighted and chunked)}
     images = _images(result, chosen, grid, wanted, notes)
     # A lazy volume is labelled once, as it is written. What follows reads those labels back.
     with reporting(part(progress, fitted, 0.7)):
-        written = write_drafts({drafts[kind]: image for kind, image in images.items()}, stage)
+        written = write_drafts({drafts[kind]: file for kind, file in images.items()}, stage)
     labels, shares = written[drafts["labels"]], None
     if weighted and chunked:
         shares = np.moveaxis(written[drafts["fractions"]], images["fractions"].axes.index("C"), 0)
@@ -74,9 +75,9 @@ def produce(
         labels = lazy.as_dask(labels, result.labels.chunksize)  # They are mapped from a file.
     if chunked and is_lazy(labels):
         sizes = iter(labels.chunksize)
-        blocks = [-1 if letter in CHANNELS else next(sizes) for letter in specimen.axes]
-        specimen = replace(specimen, data=lazy.in_blocks(specimen.data, blocks))
-    analysis = quantify(specimen, settings, result, labels, shares, part(progress, 0.7, 0.95), object_class)
+        blocks = [-1 if letter in CHANNELS else next(sizes) for letter in image.axes]
+        image = replace(image, data=lazy.in_blocks(image.data, blocks))
+    analysis = quantify(image, settings, result, labels, shares, part(progress, 0.7, 0.95), object_class)
     notes += analysis.warnings
     own, clarity = analysis.vote
     if own is not None and analysis.object_classes[:1] != [own]:
@@ -89,7 +90,7 @@ def produce(
         write_objects(
             analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in KINDS if k in kinds}
         )
-    labels, names = lazy.in_chunks(labels, specimen.label_axes), class_names(result)
+    labels, names = lazy.in_chunks(labels, image.label_axes), class_names(result)
     shown = replace(
         ImageFile.plain(lazy.in_chunks(chosen.data, chosen.axes), chosen.axes), affine=grid.affine
     )
@@ -102,7 +103,7 @@ def produce(
         classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
     preview = draw_preview(shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels)
-    drafts["settings"].write_text(as_json(_document(item, loaded, analysis, notes)), "utf-8")
+    drafts["settings"].write_text(as_json(_document(item, settings, analysis, notes)), "utf-8")
     for kind, text in sidecars(names, is_stripped=not settings.masked).items():
         if kind in kinds:
             drafts[kind] = stage / f"partial-{kind}"
@@ -114,7 +115,7 @@ def produce(
 
 
 def _images(
-    result: Any, chosen: Specimen, grid: ImageFile, kinds: Collection[str], notes: list[str]
+    result: Any, chosen: Image, grid: ImageFile, kinds: Collection[str], notes: list[str]
 ) -> dict[str, ImageFile]:
     """The outputs of `classify` that are images, by kind."""
     images = {"labels": grid.like(result.labels).as_labels()}
@@ -158,9 +159,9 @@ def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, P
         io.save_geojson(drafts["geojson"], objects, like=grid, measurements=numbers)
 
 
-def _document(item: Item, loaded: Loaded, analysis: Analysis, notes: list[str]) -> dict[str, Any]:
+def _document(item: Item, settings: Settings, analysis: Analysis, notes: list[str]) -> dict[str, Any]:
     """The settings that repeat this image's result, and what was found."""
-    result, settings = analysis.result, loaded.settings
+    result = analysis.result
     geometry = {name: result.parameters[name] for name in ("axes", "spacing")}
     repeat = replace(settings, parameters={**settings.parameters, **geometry}, model=None)
     run = {

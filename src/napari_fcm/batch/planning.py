@@ -3,13 +3,14 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import __version__
 from ..engine import DEFAULT_METHOD
 from ..engine.messages import Message, Remedy
 from ..io.fingerprints import agree, fingerprint
+from ..io.settings import Settings
 from ..io.sources import Source
 from .derivatives import derivative_names
 from .items import Item
@@ -36,6 +37,8 @@ class Task:
         The earlier outputs to remove.
     object_class : int, optional
         The class that the experiment's clearest images take for their objects.
+    settings : Settings
+        As they apply to this image, once it has been read.
     """
 
     stem: str
@@ -44,6 +47,7 @@ class Task:
     missing: dict[str, str]
     stale: list[str]
     object_class: int | None = None
+    settings: Settings = field(default_factory=Settings)
 
 
 class Planner:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import is_lazy
+from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..io.grids import align, read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
@@ -14,21 +15,10 @@ from ..io.settings import Settings
 from ..io.sources import Source
 from .errors import about
 from .items import Item
-from .specimen import Specimen
 
 #: A zarr up to this size is loaded, which is faster than working on it block by block.
 _SMALL_BYTES = 2**26
 PARTIAL_SIZE = "the image has only part of its voxel size, so sizes are in px"
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """An image that is ready for the steps, the file on whose grid its results lie, and its settings."""
-
-    specimen: Specimen
-    grid: ImageFile
-    settings: Settings
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -67,32 +57,35 @@ class Reading:
 
     def load(
         self, item: Item, settings: Settings, mask: Source | None = None, priors: Sequence[Source] = ()
-    ) -> Loaded:
-        """`settings` have been checked. Their axes and spacing yield to what the file itself says."""
+    ) -> tuple[Image, Settings]:
+        """The image, and the checked `settings` as they apply to it. The file's axes and spacing come first.
+
+        The image's `source` is the `ImageFile` on whose grid its results lie. Its `notes` are the warnings.
+        """
         saved_axes = (settings.parameters["axes"] or "").upper()
-        images = [self._read(source, saved_axes) for source in item.sources]
+        files = [self._read(source, saved_axes) for source in item.sources]
         # A channel that went through another program may have lost its calibration.
-        grid = next((image for image in images if image.unit), images[0])
-        notes = list(dict.fromkeys(note for image in images for note in image.notes))
+        grid = next((file for file in files if file.unit), files[0])
+        notes = list(dict.fromkeys(note for file in files for note in file.notes))
         notes += size_notes(grid)
         data, axes = grid.data, grid.axes
         if len(item.sources) > 1:
-            data, axes = _join(item, images, grid), "C" + grid.label_axes
+            data, axes = _join(item, files, grid), "C" + grid.label_axes
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
-        specimen = Specimen(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
+        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
         if saved_axes:
-            self._refuse_another_job(specimen, settings, saved_axes)
+            self._refuse_another_job(image, settings, saved_axes)
         if settings.objects is not None:
-            require_channel(specimen, settings, "objects")
+            require_channel(image, settings, "objects")
         for channel in settings.some_channels:  # One that is not there is reported before a mask is read.
-            specimen.channel_number(channel)
+            image.channel_number(channel)
 
         inside = None if mask is None else labels_on(grid, mask, "mask")
         maps = [each for source in priors for each in _prior_maps(source, grid)]
-        specimen = replace(specimen, mask=inside, priors=maps or None)
         windows = {"axes": None, "spacing": self._saved_spacing(grid, settings, notes)}
-        return Loaded(specimen, grid, replace(settings, parameters={**settings.parameters, **windows}), notes)
+        image = replace(image, mask=inside, priors=maps or None, source=replace(grid, notes=tuple(notes)))
+        return image, replace(settings, parameters={**settings.parameters, **windows})
 
     def _read(self, source: Source, saved_axes: str) -> ImageFile:
         series = {} if self.series is None else {"series": self.series}
@@ -105,24 +98,22 @@ class Reading:
             image = replace(image, data=image.data.compute())
         return image
 
-    def _refuse_another_job(self, specimen: Specimen, settings: Settings, saved: str) -> None:
+    def _refuse_another_job(self, image: Image, settings: Settings, saved: str) -> None:
         """Saved axes show what the settings were made on: one channel or several, planes or volumes."""
-        layout, had_channels = specimen.layout, bool(set(saved) & set(CHANNELS))
-        if not settings.channels and not had_channels and layout.n_channels > 1:
-            problem = (
-                f"the settings were made on one channel, but the image has {specimen.describe_channels()}"
-            )
+        layout, had_channels = image.layout, bool(set(saved) & set(CHANNELS))
+        if not settings.channels and not had_channels and not image.is_grey:
+            problem = f"the settings were made on one channel, but the image has {image.describe_channels()}"
             raise ValueError(Message(problem, Remedy("channel")))
         if self.axes:
             return
         if not settings.channels and had_channels and "C" not in layout.axes:
             problem = "the settings were made on several channels, but the image has one"
-            go_on = Remedy("axes", "to go on with one", specimen.axes)
+            go_on = Remedy("axes", "to go on with one", image.axes)
             raise ValueError(Message(problem, Remedy("pattern", "to join files"), go_on))
         volume = layout.volume_shape[0] > 1
         if ("Z" not in layout.axes) if "Z" in saved else volume:
-            problem = f"the settings were made on {saved}, but the image is {specimen.axes}"
-            raise ValueError(Message(problem, Remedy("axes", "if they are meant for it", specimen.axes)))
+            problem = f"the settings were made on {saved}, but the image is {image.axes}"
+            raise ValueError(Message(problem, Remedy("axes", "if they are meant for it", image.axes)))
 
     def _saved_spacing(self, image: ImageFile, settings: Settings, notes: list[str]) -> list[float] | None:
         """The saved spacing in the order of the image's axes, if the image has none and it fits."""
@@ -155,12 +146,12 @@ def size_notes(image: ImageFile) -> list[str]:
     return [Message(PARTIAL_SIZE, Remedy("spacing"))] if is_partial else []
 
 
-def require_channel(specimen: Specimen, settings: Settings, wanted: str) -> None:
+def require_channel(image: Image, settings: Settings, wanted: str) -> None:
     """Several stains, unlike colour, seldom show the same thing, so taking them together must be meant."""
     chosen = settings.channels or settings.model or settings.parameters["axes"]
-    if "C" in specimen.axes and specimen.layout.n_channels > 1 and not chosen:
+    if "C" in image.axes and not chosen and not image.is_grey:
         remedies = Remedy("channel", f"with the one that shows the {wanted}"), Remedy("channel", value="all")
-        raise ValueError(Message(f"it has {specimen.describe_channels()}", *remedies))
+        raise ValueError(Message(f"it has {image.describe_channels()}", *remedies))
 
 
 def labels_on(grid: ImageFile, source: Source, role: str) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..engine.parameters import suggest
 from ..io.atomic import PathLike, staging
@@ -22,7 +23,7 @@ from .naming import KINDS, OF_OBJECTS, OUTPUTS
 from .outputs import produce
 from .planning import Planner, Task
 from .polarity import decide_polarity
-from .reading import Loaded, Reading
+from .reading import Reading
 from .records import labels_identity, objects_identity
 from .results import Results
 from .scheduler import Report, schedule
@@ -183,18 +184,21 @@ class Batch:
     def _segment(
         self, stems: Mapping[Item, str], object_classes: Mapping[str, int], log: Log, progress: Report
     ) -> None:
-        def prepare(item: Item, stem: str) -> tuple[Task, Loaded | None]:
+        def prepare(item: Item, stem: str) -> tuple[Task, Image | None]:
             """Compare the folder with what is asked, and read the image if there is anything to do."""
             task = self._planner.plan(
                 item, stem, self._inputs.sources(item, [stem]), object_classes.get(stem)
             )
-            return task, self._inputs.load(item, self._settings, [stem]) if task.missing else None
+            if not task.missing:
+                return task, None
+            image, settings = self._inputs.load(item, self._settings, [stem])
+            return replace(task, settings=settings), image
 
-        def carry_out(item: Item, task: Task, loaded: Loaded | None, report: Report) -> tuple[str, list[str]]:
-            if loaded is None:
+        def carry_out(item: Item, task: Task, image: Image | None, report: Report) -> tuple[str, list[str]]:
+            if image is None:
                 self._results.keep(task.stem, task.record)
                 return "", []
-            return self._carry_out(item, task, loaded, report, log.worded)
+            return self._carry_out(item, task, image, report, log.worded)
 
         with closing(schedule(stems, prepare, carry_out, progress)) as finished:
             for item, done in finished:
@@ -206,12 +210,12 @@ class Batch:
                     log.finished(stems[item], item.name, written, notes)
 
     def _carry_out(
-        self, item: Item, task: Task, loaded: Loaded, progress: Report, worded: Callable[[str], str]
+        self, item: Item, task: Task, image: Image, progress: Report, worded: Callable[[str], str]
     ) -> tuple[str, list[str]]:
         """Do a task. Returns what it wrote, in words, and its warnings."""
         record = task.record
         with staging(self._results.folder) as stage:
-            outputs = produce(item, loaded, task.wanted, stage, progress, task.object_class)
+            outputs = produce(item, image, task.settings, task.wanted, stage, progress, task.object_class)
             notes = list(map(worded, outputs.warnings))
             # Weighted sizes and objects from an earlier run stay true as long as the labels do.
             keeps_objects = record.objects is not None and "objects" not in self._kinds
@@ -231,8 +235,7 @@ class Batch:
         found = "" if counts is None else f", {counted(sum(counts), 'object')}"
         if removed := removed_in_words(outputs.tables["images"]):
             found += f"; removed {removed}"
-        specimen = loaded.specimen
-        return f"{specimen.axes} {specimen.data.shape} -> {list(drafts)[-1]}{found}", notes
+        return f"{image.axes} {image.data.shape} -> {list(drafts)[-1]}{found}", notes
 
 
 def _known_classes(settings: Settings) -> dict[int, str] | None:

@@ -1,4 +1,4 @@
-"""Gives each image its turn on the cores."""
+"""Spreads a batch's images over the cores."""
 
 import functools
 import math
@@ -10,9 +10,9 @@ from typing import Any
 
 from ..engine.arrays import is_lazy
 from ..engine.compute import serial, thread_count
+from ..engine.image import Image
 from .items import Item
 from .planning import Task
-from .reading import Loaded
 
 #: An image of more values has the cores to itself. It keeps them busy, and several would fill the memory.
 _SIDE_BY_SIDE = 2**22
@@ -24,8 +24,8 @@ Report = Callable[[float], object]
 
 def schedule(
     stems: Mapping[Item, str],
-    prepare: Callable[[Item, str], tuple[Task, Loaded | None]],
-    carry_out: Callable[[Item, Task, Loaded | None, Report], Any],
+    prepare: Callable[[Item, str], tuple[Task, Image | None]],
+    carry_out: Callable[[Item, Task, Image | None, Report], Any],
     progress: Report,
 ) -> Generator[tuple[Item, Future[Any]], None, None]:
     """Each item with its finished work, in order. One thread reads ahead, since few formats allow more.
@@ -43,7 +43,7 @@ def schedule(
             raise CancelledError
         shares[item] = fraction
 
-    def work(item: Item, read: Future[tuple[Task, Loaded | None]]) -> Any:
+    def work(item: Item, read: Future[tuple[Task, Image | None]]) -> Any:
         note(item, 0)
         return carry_out(item, *read.result(), functools.partial(note, item))
 
@@ -81,6 +81,5 @@ def schedule(
             stopped.set()
 
 
-def _is_large(loaded: Loaded | None) -> bool:
-    data = None if loaded is None else loaded.specimen.data
-    return data is not None and (is_lazy(data) or math.prod(data.shape) > _SIDE_BY_SIDE)
+def _is_large(image: Image | None) -> bool:
+    return image is not None and (is_lazy(image.data) or math.prod(image.data.shape) > _SIDE_BY_SIDE)

@@ -104,7 +104,8 @@ def _remarks(current: Mapping[str, Record], left_out: list[str]) -> list[tuple[s
     if gone := [stem for stem, record in current.items() if not record.is_in_place()]:
         remarks.append(
             f"the tables keep {counted(len(gone), 'result')} whose input is gone, such as "
-            f"{current[gone[0]].name}: to leave it out, delete {current[gone[0]].names['labels']} and run again"
+            f"{current[gone[0]].name}: to leave it out, "
+            f"delete {current[gone[0]].names['labels']} and run again"
         )
     for release, number in Counter(record.release for record in current.values()).items():
         if release != __version__:
