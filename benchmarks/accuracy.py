@@ -81,7 +81,7 @@ def main():
     arguments.add_argument("--cache", type=Path, default=CACHE, help="default: %(default)s")
     arguments.add_argument("--peers-only", action="store_true", help="only fill the cache")
     options = arguments.parse_intermixed_args()
-    chosen = options.suites or suites.TASKS[options.task]
+    chosen = options.suites or suites.of_task(options.data, options.task)
     if absent := [name for name in chosen if suites.files(options.data, name) is None]:
         if options.suites or absent == chosen:
             raise SystemExit(f"{options.data} lacks {', '.join(absent)}: give the data folder with --data")

@@ -4,6 +4,7 @@ The data folder has a subfolder for each suite, with an ``.npz`` file for each i
 the arrays in those files, and says where each suite is published.
 """
 
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from napari_fcm.engine import evaluate
 
 BRAINS = "brainweb brainweb_2mm brainweb_slices coil mrbrains contrasts ibsr sri24 fetal_t2".split()  # noqa: SIM905
-_OBJECTS = "bbbc039 hela gowt1 nih3t3 dsb_noisy embryo3d monuseg bacteria nanoparticles"
-_OTHERS = "dsb cytoplasm worms em_membranes superalloy sandstone"
-_PAINTED = "contrasts ms_lesions nih3t3 dsb_tissue embryo3d cytoplasm monuseg worms dic_hela drive"
-TASKS = {
-    "unaided": ["phantom", *BRAINS, *_OBJECTS.split(), *_OTHERS.split()],
-    "strokes": [*_PAINTED.split(), "em_membranes", "sandstone"],
-    "objects": _OBJECTS.split(),
-}
+TASKS = ("unaided", "strokes", "objects")
 # Made from another suite's files, or from none.
 _SOURCES = {"phantom": "", "brainweb": "brainweb", "coil": "brainweb", "contrasts": "mrbrains"}
 
@@ -60,6 +54,13 @@ class Case(NamedTuple):
     def is_bright(self):
         """Whether the objects are brighter than their background."""
         return self.image[self.truth == 2].mean() > self.image[self.truth == 1].mean()
+
+
+def of_task(folder, task):
+    """The suites that the data folder's ``suites.json`` lists for a task."""
+    if not (path := Path(folder, "suites.json")).exists():
+        raise SystemExit(f"{path} does not exist: give the data folder with --data, or name the suites")
+    return [name for name, entry in json.loads(path.read_bytes()).items() if task in entry["tasks"]]
 
 
 def files(folder, suite):
