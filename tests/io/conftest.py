@@ -16,12 +16,8 @@ def read():
         assert (described.dims, sent.dtype.name) == (image.dims, data.dtype.name)
         np.testing.assert_array_equal(sent.compute(), data)
         part = tuple(slice(n // 2, None) for n in data.shape)
-        for source in sent.dask.values():
-            if (
-                type(source).__name__ == "_Parts"
-                and source.shape == data.shape
-                and len(sent.dask.layers) == 2
-            ):
+        for source in sent.dask.values():  # dask itself asks the reader only for whole blocks.
+            if getattr(source, "shape", None) == data.shape and len(sent.dask.layers) == 2:
                 np.testing.assert_array_equal(source[part], data[part])
         return image
 

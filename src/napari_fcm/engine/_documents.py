@@ -1,4 +1,4 @@
-"""Reads the parts of a stored model, trusting nothing: each is checked for its type, shape and range."""
+"""Reads the entries of a stored model, and checks the type, shape and range of each."""
 
 from typing import Any
 

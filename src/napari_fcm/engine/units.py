@@ -1,4 +1,4 @@
-"""Units of length and time, whichever way a format spells them."""
+"""Units of length and time, in the spellings of all formats."""
 
 import functools
 import re
@@ -51,7 +51,7 @@ def _size(unit: str) -> tuple[str, float]:
 
 
 def symbol(name: str | None) -> str | None:
-    """A usual unit's symbol, any other's own name, or None for pixels and for no unit."""
+    """The symbol of a common unit, the name of any other unit, or None for pixels and for no unit."""
     # ImageJ escapes what is not ASCII.
     name = re.sub(r"\\(?:u([\da-fA-F]{4})|x([\da-fA-F]{2}))", _unescape, str(name or "").strip())
     if (key := name.lower()) in _NO_UNIT:

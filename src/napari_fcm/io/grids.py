@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import units
+from ..engine.types import Labels
 from .atomic import PathLike
 from .formats import read_image
-from .formats._orientation import MrcAxes, Turn
+from .formats._orientation import MrcAxes, Orientation
 from .formats._shown import is_in_another_order, reversed_as_in_imagej
 from .image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
 
@@ -42,7 +43,7 @@ def read_labels(
     """
     labels = read_image(path, indexed=True, **options)
     # tifffile saves an array of 3 or 4 planes, or of 3 or 4 columns, as colour.
-    planes = like is not None and _long(labels.data.shape) == _long(_label_shape(like))
+    planes = like is not None and _squeezed(labels.data.shape) == _squeezed(_label_shape(like))
     if labels.letters.endswith("S") and labels.data.dtype == np.uint8 and not planes:
         red, green, blue = (labels.data[..., index] for index in range(3))
         grey = (red == green).all() and (red == blue).all()
@@ -55,7 +56,7 @@ def read_labels(
     return labels if like is None else like.like(align(labels, like))
 
 
-def _long(shape: Sequence[int]) -> tuple[int, ...]:
+def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(length for length in shape if length != 1)
 
 
@@ -63,13 +64,13 @@ def _label_shape(image: ImageFile) -> tuple[int, ...]:
     return tuple(n for n, letter in zip(image.data.shape, image.axes, strict=True) if letter not in CHANNELS)
 
 
-def align(other: ImageFile, image: ImageFile) -> Any:
+def align(other: ImageFile, image: ImageFile) -> Labels:
     """`other`'s data in the shape of `image`'s labels, or a ValueError if it is on another grid."""
     shape = _label_shape(image)
     ours = "".join(a for a, b in zip(image.letters, image.axes, strict=True) if b not in CHANNELS)
     if other.affine is not None and image.affine is not None:
         other = _reoriented(other, image)
-    elif isinstance(image.header, Turn) and not isinstance(other.header, Turn):
+    elif isinstance(image.header, Orientation) and not isinstance(other.header, Orientation):
         other = _upright(other, image)
     elif image.affine is not None and other.header is None:
         other = _from_imagej(other, image)
@@ -90,7 +91,7 @@ def align(other: ImageFile, image: ImageFile) -> Any:
             raise ValueError(_NO_ORIENTATION)
         other = other.transposed(range(other.data.ndim)[::-1])
     frame = tuple(1 if letter == "T" else n for n, letter in zip(shape, image.label_axes, strict=True))
-    if _long(other.data.shape) not in (_long(shape), _long(frame)):
+    if _squeezed(other.data.shape) not in (_squeezed(shape), _squeezed(frame)):
         raise ValueError(
             f"it is on another grid: its shape is {other.data.shape}, and the image's is {shape}"
         )
@@ -98,7 +99,7 @@ def align(other: ImageFile, image: ImageFile) -> Any:
         _compare_affines(other, image)
     else:
         _compare_steps(other, image)
-    if _long(other.data.shape) == _long(shape):
+    if _squeezed(other.data.shape) == _squeezed(shape):
         return other.data.reshape(shape)
     return np.broadcast_to(other.data.reshape(frame), shape)
 
@@ -142,16 +143,18 @@ def _flipped(image: ImageFile, letters: set[str]) -> ImageFile:
 
 
 def _upright(other: ImageFile, image: ImageFile) -> ImageFile:
-    """A mask with no orientation tag, for a picture that was turned by its own."""
+    """A mask with no orientation tag, for a picture that has one. The shapes decide whether to rotate it."""
     if not {"Y", "X"} <= set(other.letters):
         return other
     turned = image.header.applied(other)
     fitting = [
-        each for each in (other, turned) if _long(each.data.shape)[-2:] == _long(_label_shape(image))[-2:]
+        each
+        for each in (other, turned)
+        if _squeezed(each.data.shape)[-2:] == _squeezed(_label_shape(image))[-2:]
     ]
     if len(fitting) == 2 and image.header.in_tiff:
         raise ValueError(
-            "the image has an orientation tag, which some programs honour and others ignore, and this has "
+            "the image has an orientation tag, which some programs use and others ignore, and this file has "
             "none: give it the same tag, or remove the image's"
         )
     return fitting[0] if fitting else other
@@ -178,7 +181,7 @@ def _compare_affines(other: ImageFile, image: ImageFile) -> None:
 
 
 def _compare_steps(other: ImageFile, image: ImageFile) -> None:
-    """A file with no calibration is taken at its word, and one with no origin is not moved by it."""
+    """Compare steps and origins, where both files state them."""
     theirs = {axis.letter: axis for axis in other.dims if axis.step and (axis.unit or axis.step != 1)}
     both_placed = other.header is not None and type(other.header) is type(image.header)
     for ours, length in zip(image.dims, image.data.shape, strict=True):

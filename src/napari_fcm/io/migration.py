@@ -23,7 +23,7 @@ def migrate(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, .
         if name in _AUTO_1 and name not in declared:
             dropped.append(name if value == _AUTO_1[name] else f"{name}={value!r}")
         elif name in _AUTO_1 and value == _AUTO_1[name]:
-            kept[name] = declared[name].default  # Every value was saved, also those that nobody chose.
+            kept[name] = declared[name].default  # Version 1 also saved the defaults.
         else:
             kept[name] = value
     note = "these settings are from napari-fcm 0.1, whose method auto gave other labels"

@@ -15,6 +15,7 @@ from ..engine.analysis.frames import Frames
 from ..engine.analysis.label_tiles import whole_objects
 from ..engine.analysis.tracing import trace
 from ..engine.compute import report
+from ..engine.types import ArrayLike
 from .atomic import PathLike, atomic
 from .formats._shown import Program, as_shown
 from .image import ImageFile
@@ -35,7 +36,7 @@ class Outline(NamedTuple):
 
 
 def save_rois(
-    path: PathLike, objects: Any, *, axes: str | None = None, like: ImageFile | None = None
+    path: PathLike, objects: ArrayLike, *, axes: str | None = None, like: ImageFile | None = None
 ) -> None:
     """Write a ZIP file for ImageJ's ROI Manager, with a ROI for each object in each plane and frame.
 
@@ -94,11 +95,11 @@ def save_rois(
 
 def save_geojson(
     path: PathLike,
-    objects: Any,
+    objects: ArrayLike,
     *,
     axes: str | None = None,
     like: ImageFile | None = None,
-    measurements: Mapping[str, Any] | None = None,
+    measurements: Mapping[str, ArrayLike] | None = None,
 ) -> None:
     """Write a GeoJSON feature collection in pixels, which QuPath opens as detections named by their labels.
 
@@ -145,7 +146,7 @@ def save_geojson(
 
 
 def _arranged(
-    objects: Any, axes: str | None, like: ImageFile | None, program: Program
+    objects: ArrayLike, axes: str | None, like: ImageFile | None, program: Program
 ) -> tuple[Frames, np.ndarray]:
     """The objects' frames, and where the program shows each plane, as in `Shown.places`."""
     if like is not None:

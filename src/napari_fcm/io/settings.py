@@ -44,7 +44,7 @@ class Settings:
         Keyword arguments of `segment`. With a `model`, only ``axes`` and ``spacing``.
     channels : sequence of str or int
         The channels to segment, by name or by number from 0. If there are none, they are those that the
-        model was fitted on, or else all together. For objects a batch must be told that, by ``["all"]``.
+        model was fitted on, or else all together. To find objects in all of them, give ``["all"]``.
     channel_names : sequence of str
         A name for each channel of the image, in place of the file's.
     model : Model, optional
@@ -116,7 +116,7 @@ class Settings:
         return check_settings(given)
 
     def document(self) -> dict[str, Any]:
-        """The content of a settings file. Sections that say nothing are left out."""
+        """The content of a settings file. Empty sections are left out."""
         sections = {name: getattr(self, name) for name in _SECTIONS}
         sections["model"] = self.model and self.model.to_dict()
         needed = ("parameters", *["objects"] * (self.objects is not None))
@@ -203,7 +203,7 @@ def _from_document(document: Any) -> Settings:
 
 
 def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
-    """Save keyword arguments of `segment`, such as an unaided run's ``result.parameters``.
+    """Save keyword arguments of `segment`, such as ``result.parameters`` of a run without strokes.
 
     Examples
     --------
@@ -217,7 +217,9 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     given = dict(parameters)
     model = given.pop("model", None)
     if given.get("method") == "strokes":
-        raise ValueError("these parameters lack what the strokes taught: save result.model with save_model")
+        raise ValueError(
+            "these parameters do not include what was learned from the strokes: save result.model with save_model"
+        )
     write_settings(path, Settings(given, model=model))
 
 

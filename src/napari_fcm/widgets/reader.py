@@ -12,6 +12,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from ..engine import units
+from ..engine.types import Array
 from ..io import list_series, read_image
 from ..io.formats import FORMATS, identify, is_dicom, split_name
 from ..io.image import UNKNOWN, Axis, ImageFile
@@ -20,17 +21,17 @@ from .layers.file_info import Provenance
 from .layers.grid import LayerGrid
 from .nifti import SOURCE, scanner_placement
 
-#: napari claims DICOM too, but reads few such files, and may return the pixels of another in the folder.
-_OURS = ("NIfTI", "Analyze", "MGH", "DICOM", "CZI", "ND2", "LIF", "OIB", "Imaris", "MRC")
-SUFFIXES = [suffix for suffix, known in FORMATS.items() if known.name in _OURS]
+#: napari's own reader also accepts DICOM, but it fails on most files or returns another file's pixels.
+_FORMAT_NAMES = ("NIfTI", "Analyze", "MGH", "DICOM", "CZI", "ND2", "LIF", "OIB", "Imaris", "MRC")
+SUFFIXES = [suffix for suffix, known in FORMATS.items() if known.name in _FORMAT_NAMES]
 
-LayerData = tuple[Any, dict[str, Any], str]
+LayerData = tuple[Array | list[Array], dict[str, Any], str]
 Paths = str | os.PathLike[str] | Sequence[str]
 
 _LABEL_ENDINGS = ("_labels", "_objects", "_mask", "_seg", "_dseg")
 _CHANNEL_COLOURS = ["cyan", "magenta", "yellow", "green", "red", "blue"]
 #: A plate would otherwise add thousands of layers.
-_MOST_SERIES = 24
+_MAX_SERIES = 24
 
 
 def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
@@ -78,13 +79,13 @@ def _read(path: Paths) -> list[LayerData]:
 
 
 def _open(path: Path) -> list[LayerData]:
-    """Every position, scene or series. Only the first is shown, and read."""
+    """Layers for each position, scene or series. Only the first is shown and loaded at once."""
     stem, names = split_name(path)[0], list_series(path)
-    if len(names) > _MOST_SERIES:
-        text = f"{path.name} holds {len(names)} images, of which the first {_MOST_SERIES} were opened"
-        warnings.warn(f"{text}. A batch takes them all.", stacklevel=1)
+    if len(names) > _MAX_SERIES:
+        text = f"{path.name} holds {len(names)} images, of which the first {_MAX_SERIES} were opened"
+        warnings.warn(f"{text}. A batch processes all of them.", stacklevel=1)
     layers: list[LayerData] = []
-    for number, name in enumerate(names[:_MOST_SERIES]):
+    for number, name in enumerate(names[:_MAX_SERIES]):
         several = len(names) > 1
         image = read_image(path, series=number if several else None, lazy=True)
         if number == 0 and not is_large(image.data):
@@ -104,7 +105,7 @@ def _layers(image: ImageFile, name: str, path: str) -> list[LayerData]:
     file = file.without(image.data.ndim - 1) if rgb else file
     options = _placement(image, file) if image.affine is None else scanner_placement(image)
 
-    def layer(arrays: list[Any], file: Provenance, **more: Any) -> LayerData:
+    def layer(arrays: list[Array], file: Provenance, **more: Any) -> LayerData:
         data = arrays if len(arrays) > 1 else arrays[0]
         more = options | more | {"metadata": options.get("metadata", {}) | file.metadata}
         if name.endswith(_LABEL_ENDINGS) and arrays[0].dtype.kind in "iu" and not rgb:

@@ -1,7 +1,7 @@
-"""From the axes that instruments record to ours.
+"""Translates the axes that instruments record into the letters T, Z, Y, X, C and S.
 
-An axis is depth only if the file says so, or says nothing. Wavelengths and the like are channels. Positions,
-tiles, angles and the like are no part of one image: a file has a series for each.
+An axis is depth only if the file says so, or does not name it. Wavelengths and lifetimes are channels.
+Stage positions, tiles, angles and views are separate images, which are called the file's series.
 """
 
 import itertools
@@ -16,7 +16,7 @@ import numpy as np
 from ..image import SPATIAL, UNKNOWN, ImageFile, affine_of
 
 #: The letter of an axis along which a file holds separate images.
-APART = "P"
+SERIES = "P"
 
 _NAMES = {
     "T": "t time frame timepoint",
@@ -25,13 +25,13 @@ _NAMES = {
     "Z": "z depth plane slice pln",
     "Y": "y row height",
     "X": "x col column width",
-    APART: "p pos position tile well scene fov field site series angle view",
+    SERIES: "p pos position tile well scene fov field site series angle view",
 }
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
 
 
 def letter_of(name: str | None) -> str | None:
-    """The letter for an axis's name: `UNKNOWN` for a mere placeholder, and None for a word that is new.
+    """The letter for an axis's name: `UNKNOWN` for a placeholder, and None for a word that is not known.
 
     Examples
     --------
@@ -44,36 +44,36 @@ def letter_of(name: str | None) -> str | None:
     return _LETTERS.get(key) or _LETTERS.get(key.removesuffix("s"))
 
 
-def places(shape: Sequence[int], apart: Mapping[int, str]) -> list[tuple[str, dict[int, int]]]:
-    """Each series of a stored array, as its name and its index along each axis that is `apart`.
+def split_series(shape: Sequence[int], series_axes: Mapping[int, str]) -> list[tuple[str, dict[int, int]]]:
+    """Each series of a stored array, as its name and its index along each of `series_axes`.
 
     Examples
     --------
-    >>> places((2, 1, 8, 8), {0: "tile", 1: "view"})
+    >>> split_series((2, 1, 8, 8), {0: "tile", 1: "view"})
     [('tile 0', {0: 0, 1: 0}), ('tile 1', {0: 1, 1: 0})]
     """
-    if (count := math.prod(shape[axis] for axis in apart)) > 10**6:
+    if (count := math.prod(shape[axis] for axis in series_axes)) > 10**6:
         raise ValueError(f"its header claims {count:,} separate images")
     found = []
-    for place in itertools.product(*(range(shape[axis]) for axis in apart)):
-        at = dict(zip(apart, place, strict=True))
-        found.append((" ".join(f"{apart[axis]} {i}" for axis, i in at.items() if shape[axis] > 1), at))
+    for place in itertools.product(*(range(shape[axis]) for axis in series_axes)):
+        at = dict(zip(series_axes, place, strict=True))
+        found.append((" ".join(f"{series_axes[axis]} {i}" for axis, i in at.items() if shape[axis] > 1), at))
     return found
 
 
-def joined(*names: Any) -> str:
+def join_names(*names: str | None) -> str:
     return " ".join(str(name) for name in names if name)
 
 
-def distinguishing(descriptions: Iterable[Sequence[str]]) -> list[str]:
+def distinguishing_names(descriptions: Iterable[Sequence[str]]) -> list[str]:
     """A name for each series, from those parts of its description that are not the same for all."""
     rows = list(descriptions)
     varies = [len(set(column)) > 1 for column in zip(*rows, strict=True)]
-    return [joined(*itertools.compress(row, varies)) for row in rows]
+    return [join_names(*itertools.compress(row, varies)) for row in rows]
 
 
-def with_channels(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile:
-    """Make one axis of all that are channels, such as detectors and wavelengths, each with its `names`."""
+def with_one_channel_axis(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile:
+    """Merge all channel axes, such as detectors and wavelengths. `names` has a list for each of them."""
     axes = [index for index, letter in enumerate(image.letters) if letter == "C"]
     if len(axes) < 2:
         return replace(image, channel_names=tuple(names[0]) if names else ())
@@ -90,7 +90,7 @@ def with_channels(image: ImageFile, names: Sequence[Sequence[Any]]) -> ImageFile
         data=image.data.reshape(shape),
         dims=image.dims[: first + 1] + image.dims[first + len(axes) :],
         levels=(),
-        channel_names=tuple(joined(*each) for each in itertools.product(*labels)),
+        channel_names=tuple(join_names(*each) for each in itertools.product(*labels)),
     )
 
 
@@ -102,7 +102,7 @@ def colours_as_channels(image: ImageFile) -> ImageFile:
     dims = (*image.dims[:axis], replace(image.dims[axis], letter="C"), *image.dims[axis + 1 :])
     rgb = replace(image, data=image.data[(*[slice(None)] * axis, slice(3))], dims=dims, levels=())
     names = {"C": image.channel_names if all(image.channel_names) else (), "S": ("red", "green", "blue")}
-    return with_channels(rgb, [names[letter] for letter in image.letters if letter in names])
+    return with_one_channel_axis(rgb, [names[letter] for letter in image.letters if letter in names])
 
 
 def whole_affine(image: ImageFile) -> tuple[np.ndarray, str | None]:

@@ -1,38 +1,38 @@
-"""Arrays that lie in a file as they would in memory, plain or gzipped."""
+"""Reads arrays that are stored as one block of bytes, uncompressed or with gzip."""
 
 import math
 import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ...engine.types import Array
 from ._gzip import from_gzip
-from ._query import DEFLATE_RATIO, Box, Query, require_stored, shape_of
+from ._query import DEFLATE_RATIO, Box, Query, check_stored_size, shape_of
 
 
-def flat_pixels(
+def contiguous_pixels(
     query: Query, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, gzip_at: int | None = None
-) -> Any:
+) -> Array:
     """An array in C order, `offset` bytes into a file or into the gzip stream at byte `gzip_at` of it."""
     claimed, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
     if gzip_at is None:
-        require_stored(claimed, size - offset)
+        check_stored_size(claimed, size - offset)
         return query.pixels(
             partial(from_raw, path.absolute(), offset, shape, dtype), shape, dtype, shape[-1:]
         )
-    require_stored(claimed, size - gzip_at, DEFLATE_RATIO)
+    check_stored_size(claimed, size - gzip_at, DEFLATE_RATIO)
     read = partial(from_gzip, path.absolute(), gzip_at, offset, shape, dtype)
     data = query.pixels(read, shape, dtype, shape[-2:])
     if not query.lazy and not isinstance(data, np.ndarray):
-        # Only unpacking shows that all is there, and that is best known before the work starts.
+        # Only decompressing shows whether the file is complete. Find that out before any work starts.
         read(tuple(slice(length - 1, length) for length in shape))
     return data
 
 
-def from_raw(path: Any, offset: int, shape: tuple[int, ...], dtype: Any, box: Box) -> np.ndarray:
+def from_raw(path: str | Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, box: Box) -> np.ndarray:
     """A box of an array that lies uncompressed in a file."""
     if shape_of(box) == shape:
         return np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)
@@ -52,6 +52,6 @@ def data_files(folder: Path, field: str, listed: Sequence[str]) -> list[Path]:
         step = int(match[4] or 1)
         numbers = range(int(match[2]), int(match[3]) + (1 if step > 0 else -1), step)
         if len(numbers) > 10**6:
-            raise ValueError(f"its header claims {len(numbers):,} files of data")
+            raise ValueError(f"its header lists {len(numbers):,} data files, which is more than a million")
         names = [match[1] % number for number in numbers]
     return [folder / name for name in names]

@@ -14,13 +14,13 @@ from ._query import Box, from_planes, shape_of
 
 _STRIDE = 2**23  # Unpacked bytes between states, each of which takes 40 KiB.
 _READ = 2**16
-_EITHER = 47  # Asks zlib to take a gzip header or its own.
+_GZIP_OR_ZLIB = 47  # Asks zlib to take a gzip header or its own.
 
 
 @functools.lru_cache(8)
 def _states(path: Path, start: int, version: tuple[int, ...]) -> dict[int, tuple[int, Any]]:
-    """By number of strides: the place in the file, and the decoder there. Threads only ever add to it."""
-    return {0: (start, zlib.decompressobj(_EITHER))}
+    """The file position and the decoder after each `_STRIDE` bytes. Threads only add entries to it."""
+    return {0: (start, zlib.decompressobj(_GZIP_OR_ZLIB))}
 
 
 class _Stream:
@@ -44,13 +44,13 @@ class _Stream:
         return out
 
     def finish(self) -> None:
-        """Read on to the checksum, which zlib compares."""
+        """Read to the end of the stream, so that zlib verifies the checksum."""
         while not self._decoder.eof:
             self._next(_STRIDE)
 
     def _next(self, most: int) -> bytes:
         if self._decoder.eof:  # A file may be several gzip files in a row.
-            self._decoder = zlib.decompressobj(_EITHER)
+            self._decoder = zlib.decompressobj(_GZIP_OR_ZLIB)
         packed = self._pending or self._file.read(_READ)
         piece: bytes = self._decoder.decompress(packed, min(most, _STRIDE - self._at % _STRIDE))
         if not (packed or piece or self._decoder.eof):

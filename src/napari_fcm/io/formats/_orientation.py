@@ -1,12 +1,11 @@
-"""The orientation tag of TIFF and EXIF, with which cameras say how to hold a picture."""
+"""How a file's pixels are oriented: the orientation tag of TIFF and EXIF, and the axis order of MRC."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ..image import ImageFile
 
 # Tag: (whether the stored rows run backwards, whether the columns do, whether the two then change places).
-_TURNS = {
+_ORIENTATIONS = {
     2: (False, True, False),
     3: (True, True, False),
     4: (True, False, False),
@@ -18,18 +17,18 @@ _TURNS = {
 
 
 @dataclass(frozen=True)
-class Turn:
+class Orientation:
     """How a picture was turned upright. `in_tiff` matters because few programs honour a TIFF's tag."""
 
     tag: int
     in_tiff: bool = False
 
     @classmethod
-    def of(cls, tag: Any, in_tiff: bool = False) -> "Turn | None":
-        return cls(int(tag), in_tiff) if isinstance(tag, int) and tag in _TURNS else None
+    def of(cls, tag: object, in_tiff: bool = False) -> "Orientation | None":
+        return cls(int(tag), in_tiff) if isinstance(tag, int) and tag in _ORIENTATIONS else None
 
     def applied(self, image: ImageFile) -> ImageFile:
-        *backwards, swap = _TURNS[self.tag]
+        *backwards, swap = _ORIENTATIONS[self.tag]
         y, x = image.letters.index("Y"), image.letters.index("X")
         index = [slice(None)] * image.data.ndim
         index[y], index[x] = (slice(None, None, -1 if each else 1) for each in backwards)
@@ -41,8 +40,8 @@ class Turn:
         return replace(image, data=arrays[0], levels=tuple(arrays[1:]), dims=tuple(dims))
 
     def undone(self, image: ImageFile) -> ImageFile:
-        """Each turn undoes itself, except the two quarter turns, which undo each other."""
-        return Turn({6: 8, 8: 6}.get(self.tag, self.tag)).applied(image)
+        """Each orientation is its own inverse, except the two rotations by 90°, which undo each other."""
+        return Orientation({6: 8, 8: 6}.get(self.tag, self.tag)).applied(image)
 
 
 @dataclass(frozen=True)

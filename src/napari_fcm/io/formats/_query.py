@@ -1,4 +1,4 @@
-"""What is asked of a format's reader, and how the reader gives its pixels: at once, or part by part."""
+"""The request that a format's reader gets, and helpers that give pixels at once or lazily."""
 
 import functools
 import itertools
@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ...engine.types import Array
 from .. import lazy
 from ..atomic import version_of
 from ..image import AmbiguousFileError
@@ -22,10 +24,10 @@ R = TypeVar("R")
 DEFLATE_RATIO = 1032
 #: For codecs with no such bound. Zstandard's longest run takes 4 bytes for 128 KiB.
 ANY_RATIO = 2**17
-_MOST_CHANNELS = 8  # A longer axis is taken for planes or frames.
+_MAX_CHANNELS = 8  # A longer axis is taken for planes or frames.
 
 
-def require_stored(claimed: int, stored: int, ratio: int = 1) -> None:
+def check_stored_size(claimed: int, stored: int, ratio: int = 1) -> None:
     """Refuse a header that claims more bytes than `stored` could unpack to, before any is allocated."""
     if claimed > ratio * max(stored, 0):
         raise ValueError(
@@ -34,10 +36,10 @@ def require_stored(claimed: int, stored: int, ratio: int = 1) -> None:
         )
 
 
-def remembered(count: int) -> Callable[[Callable[[Path], R]], Callable[[Path], R]]:
-    """Keep what a function makes of each of the last `count` files, until that file changes.
+def cached_by_file(count: int) -> Callable[[Callable[[Path], R]], Callable[[Path], R]]:
+    """Cache a function's result for each of the last `count` files, until that file changes.
 
-    A batch reads a plate well by well. To parse the whole index for each would take time by the square.
+    A batch reads a plate well by well. Without this, it would parse the plate's whole index for each well.
     """
 
     def decorate(function: Callable[[Path], R]) -> Callable[[Path], R]:
@@ -87,10 +89,10 @@ class Query:
         self,
         read: Callable[[Box], np.ndarray],
         shape: Sequence[int],
-        dtype: Any,
+        dtype: DTypeLike,
         chunks: Sequence[int] | None = None,
         fixed: Mapping[int, int] | None = None,
-    ) -> Any:
+    ) -> Array:
         """An image's data: a NumPy array if it is wanted and fits, or else a dask array.
 
         Parameters
@@ -98,13 +100,13 @@ class Query:
         read : callable
             Opens the file, and reads a slice along each axis. It must pickle, for a cluster's workers.
         chunks : sequence of int, optional
-            The least that is worth reading along the last axes; 1 along those before. By default, all.
+            The smallest block that is efficient to read, along the last axes. By default, the whole array.
         fixed : mapping of int to int, optional
             Axes to leave out, each with the index to read.
         """
         shape, fixed = tuple(map(int, shape)), fixed or {}
         chunks = shape if chunks is None else (1,) * (len(shape) - len(chunks)) + tuple(chunks)
-        parts = _Parts(read, shape, np.dtype(dtype), fixed)
+        parts = _LazyPixels(read, shape, np.dtype(dtype), fixed)
         if 0 in parts.shape:
             raise ValueError("the image has no pixels")
         if self.loads(math.prod(parts.shape) * parts.dtype.itemsize):
@@ -122,15 +124,19 @@ class Query:
         """
         if self.axes and len(self.axes) == len(shape):
             return self.axes.upper()
-        leading = "".join("C" if length <= _MOST_CHANNELS else "T" for length in shape[:-2])
+        leading = "".join("C" if length <= _MAX_CHANNELS else "T" for length in shape[:-2])
         return "Z".join(leading.rsplit("T", 1)) + "YX"[-len(shape) :]
 
 
-class _Parts:
-    """As much of an array as dask needs."""
+class _LazyPixels:
+    """An array-like object for dask, which reads from the file when it is indexed."""
 
     def __init__(
-        self, read: Callable[[Box], np.ndarray], shape: tuple[int, ...], dtype: Any, fixed: Mapping[int, int]
+        self,
+        read: Callable[[Box], np.ndarray],
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        fixed: Mapping[int, int],
     ) -> None:
         self._read, self._fixed, self.dtype = read, fixed, dtype
         self.shape = tuple(n for axis, n in enumerate(shape) if axis not in fixed)
@@ -161,7 +167,9 @@ def shape_of(box: Sequence[slice]) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
-def from_planes(box: Box, n_leading: int, dtype: Any, plane: Callable[[tuple[int, ...]], Any]) -> np.ndarray:
+def from_planes(
+    box: Box, n_leading: int, dtype: DTypeLike, plane: Callable[[tuple[int, ...]], np.ndarray]
+) -> np.ndarray:
     """A box of an array that is stored as one `plane` for each index along its leading axes."""
     data = np.empty(shape_of(box), dtype)
     places = itertools.product(*(range(part.start, part.stop) for part in box[:n_leading]))
@@ -171,7 +179,7 @@ def from_planes(box: Box, n_leading: int, dtype: Any, plane: Callable[[tuple[int
 
 
 def paste(target: np.ndarray, box: Box, tile: np.ndarray, corner: Sequence[int]) -> None:
-    """Copy into `target`, which holds a box of an array, its share of the array's tile at `corner`."""
+    """`target` holds a box of an array. Copy into it the part of a tile, at `corner`, that is in the box."""
     part = tile[tuple(slice(max(a.start - at, 0), a.stop - at) for a, at in zip(box, corner, strict=True))]
     starts = [max(at - a.start, 0) for a, at in zip(box, corner, strict=True)]
     target[tuple(slice(at, at + n) for at, n in zip(starts, part.shape, strict=False))] = part

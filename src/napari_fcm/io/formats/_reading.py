@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..atomic import PathLike
-from ..image import AmbiguousFileError, ImageFile
+from ..image import AmbiguousFileError, Axis, ImageFile
 from . import numbered
 from ._axes import colours_as_channels
 from ._query import Query
@@ -40,7 +40,7 @@ def read_image(
     series : int or str, optional
         Which image to read of a file that holds several: its name in `list_series`, or its index there.
     indexed : bool
-        Read the file as labels: a palette's indices in place of its colours, and planes as planes.
+        Read the file as labels: a palette gives its indices, and three or four planes are not colour.
     lazy : bool
         Read only the description, and give the pixels as a dask array. Large files are read so anyway.
     stack : str, optional
@@ -74,7 +74,7 @@ def read_image(
         image = _read(_listed(path), query)
     if len(axes or "") != image.data.ndim:  # Otherwise the caller says what each stored axis is.
         image = colours_as_channels(image)
-    image = replace(image, channel_names=_channel_names(image), time_stamps=_time_stamps(image))
+    image = _with_times(replace(image, channel_names=_channel_names(image)))
     return image.with_axes(axes) if axes else image
 
 
@@ -85,13 +85,13 @@ def list_series(path: Paths) -> list[str]:
     """
     source, extension = _locate(_listed(path))
     module = module_of(extension)
-    with _explained(source):
+    with _errors_naming(source):
         names = module.list_series(source) if hasattr(module, "list_series") else []
     return Query.distinct(names) if len(names) > 1 else [""]
 
 
 def list_files(path: Path) -> list[Path]:
-    """The files that an image lies in, its main one first. If that cannot be told, reading it says why."""
+    """The files that an image lies in, its main one first. For a damaged file, only that file."""
     extension = identify(path)
     try:
         module = module_of(extension) if extension else None
@@ -107,7 +107,7 @@ def list_files(path: Path) -> list[Path]:
 def _read(paths: Sequence[Path], query: Query) -> ImageFile:
     source, extension = _locate(paths)
     module = module_of(extension)
-    with _explained(source):
+    with _errors_naming(source):
         if not hasattr(module, "list_series"):
             query.choose([""])
         image: ImageFile = module.read(source, query)
@@ -143,7 +143,7 @@ def _locate(paths: Sequence[Path]) -> tuple[Any, str]:
 
 
 @contextmanager
-def _explained(source: Path | list[Path]) -> Iterator[None]:
+def _errors_naming(source: Path | list[Path]) -> Iterator[None]:
     try:
         yield
     except (AmbiguousFileError, ImportError, MemoryError, PermissionError):
@@ -168,8 +168,12 @@ def _channel_names(image: ImageFile) -> tuple[str, ...]:
     )
 
 
-def _time_stamps(image: ImageFile) -> tuple[float, ...]:
-    """Stamps that do not rise are placeholders."""
+def _with_times(image: ImageFile) -> ImageFile:
+    """Drop time stamps that do not increase. If the file has no frame interval, use their mean step."""
     stamps = tuple(map(float, image.time_stamps))
     rising = all(a < b for a, b in itertools.pairwise(stamps)) and all(map(math.isfinite, stamps))
-    return stamps if rising and "T" in image.letters else ()
+    if not rising or "T" not in image.letters:
+        return replace(image, time_stamps=())
+    mean = Axis.of("T", (stamps[-1] - stamps[0]) / (len(stamps) - 1) if len(stamps) > 1 else None, "s")
+    dims = tuple(mean if axis.letter == "T" and not axis.step else axis for axis in image.dims)
+    return replace(image, dims=dims, time_stamps=stamps)

@@ -22,7 +22,7 @@ import numpy as np
 
 from ..image import ImageFile
 from ..quiet import quietly
-from ._orientation import Turn
+from ._orientation import Orientation
 from ._table import identify, is_dicom
 
 Program = Literal["imagej", "qupath"]
@@ -98,7 +98,7 @@ class Shown(NamedTuple):
 
 def as_shown(labels: ImageFile, program: Program) -> Shown:
     """Put labels on a file's grid, from `ImageFile.like`, in the order in which a program shows that file."""
-    if isinstance(labels.header, Turn):
+    if isinstance(labels.header, Orientation):
         labels = labels.header.undone(labels)
     elif program == "imagej" and _is_analyze(labels):
         labels = _reversed(labels, "Y")

@@ -1,4 +1,4 @@
-"""Which format a path is of."""
+"""The table of formats, and how a file's format is recognised."""
 
 import gzip
 import importlib
@@ -24,7 +24,7 @@ def _each(extensions: str, kind: Format) -> dict[str, Format]:
     return dict.fromkeys(extensions.split(), kind)
 
 
-# Of two extensions that end alike, the longer comes first.
+# Where one extension ends with another, the longer one must come first.
 FORMATS = {
     **_each(".ome.tif .ome.tiff .tif .tiff .btf", Format("TIFF", "tiff", writable=True)),
     **_each(".tf8 .lsm .stk .svs .ndpi .scn .qptiff", Format("TIFF", "tiff")),
@@ -60,7 +60,7 @@ def split_name(path: PathLike) -> tuple[str, str]:
 def identify(path: Path) -> str:
     """The key in `FORMATS` of an existing path, or "".
 
-    Zarr and DICOM are also known by their content, and so are extensions that other kinds of file share.
+    The content is checked for zarr, for DICOM, and for extensions that other kinds of file also use.
     """
     extension = split_name(path)[1]
     if path.is_dir():
@@ -72,7 +72,7 @@ def identify(path: Path) -> str:
     if extension in (".map", ".map.gz", ".rec", ".st", ".ali"):
         return extension if _start(path, 211)[208:] == b"MAP" else ""
     if extension.startswith((".hdr", ".img")):
-        header = partner(path, ".hdr")
+        header = analyze_partner(path, ".hdr")
         if header.is_file() and _start(header, 4) in _ANALYZE_SIZES:
             return extension
     elif extension or path.name.upper() == "DICOMDIR":
@@ -96,7 +96,7 @@ def _start(path: Path, n_bytes: int) -> bytes:
         return b""
 
 
-def partner(path: Path, extension: str) -> Path:
+def analyze_partner(path: Path, extension: str) -> Path:
     """The `.hdr` or the `.img` of an Analyze pair. Either may be compressed, and in capitals."""
     stem, own = split_name(path)
     if own.startswith(extension):

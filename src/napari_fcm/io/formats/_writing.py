@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...engine.arrays import Layout, as_array, described, is_lazy
+from ...engine.types import Array, ArrayLike
 from .. import lazy
 from ..atomic import PathLike, atomic
 from ..image import SPATIAL, UNKNOWN, ImageFile
@@ -16,7 +16,7 @@ from ._table import FORMATS, is_zarr, module_of, split_name
 
 def write_image(
     path: PathLike,
-    data: Any,
+    data: ArrayLike,
     like: ImageFile | None = None,
     *,
     axes: str | None = None,
@@ -46,7 +46,7 @@ def write_image(
         If any part cannot be written, as on a full disk. What was at `path` stays. Also if `path` is a
         folder that holds anything but a zarr.
     """
-    if like is None:  # An xarray's coordinates have no certain unit, so they are no calibration.
+    if like is None:  # The unit of an xarray's coordinates is not known, so they give no spacing.
         axes = described(data, axes, spacing=())[0]
     is_named_so = split_name(path)[0].endswith(("_labels", "_objects"))
     if type(data) is not np.ndarray:
@@ -78,7 +78,7 @@ def check_writable(path: PathLike) -> None:
         raise ValueError(f"cannot write {Path(path).name}: the name must end in one of {known}")
 
 
-def write_drafts(images: Mapping[Path, ImageFile], stage: Path) -> dict[Path, Any]:
+def write_drafts(images: Mapping[Path, ImageFile], stage: Path) -> dict[Path, Array]:
     """Write images into a staging folder. Lazy ones are computed together, so they share their work.
 
     Returns each image's data in a form that is cheap to read again while `stage` exists.

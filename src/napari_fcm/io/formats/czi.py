@@ -1,7 +1,10 @@
-"""Zeiss CZI, through czifile. A scene's tiles are laid where the file places them, as ZEN shows them.
+"""Zeiss CZI, through czifile.
 
-czifile was rewritten in 2026, and Python 3.11 has only the release from before. Both list a file's tiles and
-decode one, so that is all that is asked of them.
+A scene's tiles are put at the positions that the file gives, without stitching, as ZEN shows them. Gaps
+between them are NaN in a grey image and black in a colour image.
+
+czifile was rewritten in 2026, and Python 3.11 has only the release from before. Both releases can list
+a file's tiles and decode one tile, so only those two functions are used.
 """
 
 import math
@@ -17,13 +20,13 @@ import imagecodecs
 import numpy as np
 
 from ..image import Axis, ImageFile
-from ._axes import distinguishing, with_channels
-from ._query import ANY_RATIO, Box, Query, paste, remembered, require_stored, shape_of
+from ._axes import distinguishing_names, with_one_channel_axis
+from ._query import ANY_RATIO, Box, Query, cached_by_file, check_stored_size, paste, shape_of
 
-_APART = {"B": "block", "V": "view", "I": "illumination", "R": "rotation"}
-_LEADING = "TCHZ"  # H counts phases, or an Airyscan's fibres: more values for one place.
+_SERIES_AXES = {"B": "block", "V": "view", "I": "illumination", "R": "rotation"}
+_LEADING = "TCHZ"  # H counts phases, or the detectors of an Airyscan. It is read as channels.
 _ZSTD, _ZSTD_WITH_HEADER = 5, 6
-_SPARSEST = 100  # Tiles fill more than one part in this of a scene, unless their places are damaged.
+_MAX_AREA_PER_TILE_AREA = 100  # A scene that is emptier than this has damaged tile positions.
 
 
 class _Tile(NamedTuple):
@@ -43,10 +46,10 @@ class _Contents(NamedTuple):
     stamps: list[float]
 
 
-@remembered(2)
+@cached_by_file(2)
 def _contents(path: Path) -> _Contents:
     with czifile.CziFile(str(path)) as file:
-        # Without its directory czifile would salvage the tiles that are left.
+        # Without its directory czifile would silently read only the tiles that are left.
         if not 0 < file.header.directory_position < path.stat().st_size:
             raise ValueError("the file is truncated, or its acquisition was cut short")
         series, xml = _series(file), ElementTree.fromstring(file.metadata() or "<ImageDocument/>")
@@ -57,18 +60,21 @@ def _contents(path: Path) -> _Contents:
 
 
 def _series(file: Any) -> dict[tuple[int, ...], list[_Tile]]:
-    """The tiles of full resolution, later ones on top, by scene and by index along the axes in `_APART`."""
+    """The full-resolution tiles, in the order of drawing, by scene and by index along `_SERIES_AXES`."""
     found = defaultdict(list)
     for entry in sorted(file.subblock_directory, key=lambda each: each.mosaic_index or 0):
         if entry.shape != entry.stored_shape:
             continue
         if entry.file_part:
-            raise ValueError("it is one of several parts: save it from ZEN as one file")
+            raise ValueError("the image is split over several files: save it from ZEN as one file")
         letters = (getattr(entry, "dims", None) or entry.axes)[:-1]
         start, sizes = (dict(zip(letters, each, strict=False)) for each in (entry.start, entry.shape))
         if any(n > 1 for letter, n in sizes.items() if letter not in "YX"):
-            raise ValueError("its blocks span more than a plane, as a line scan's do")
-        key = start.get("S", getattr(entry, "scene_index", 0)), *(start.get(letter, 0) for letter in _APART)
+            raise ValueError("it is a line scan, or has blocks of several planes, which cannot be read")
+        key = (
+            start.get("S", getattr(entry, "scene_index", 0)),
+            *(start.get(letter, 0) for letter in _SERIES_AXES),
+        )
         shape, dtype = (sizes["Y"], sizes["X"], entry.shape[-1]), np.dtype(entry.dtype).base
         found[key].append(_Tile(entry.file_position, start, shape, dtype, bool(entry.compression)))
     return dict(sorted(found.items()))
@@ -76,8 +82,8 @@ def _series(file: Any) -> dict[tuple[int, ...], list[_Tile]]:
 
 def _names(keys: list[tuple[int, ...]], xml: ElementTree.Element) -> list[str]:
     scenes = {each.get("Index"): each.get("Name") for each in xml.iterfind(".//Dimensions/S/Scenes/Scene")}
-    return distinguishing(
-        [scenes.get(str(scene)) or f"scene {scene}", *map("{} {}".format, _APART.values(), rest)]
+    return distinguishing_names(
+        [scenes.get(str(scene)) or f"scene {scene}", *map("{} {}".format, _SERIES_AXES.values(), rest)]
         for scene, *rest in keys
     )
 
@@ -95,12 +101,12 @@ def read(path: Path, query: Query) -> ImageFile:
     names, series, xml, stamps = _contents(path)
     tiles = series[query.choose(names)]
     ratio = ANY_RATIO if any(tile.is_compressed for tile in tiles) else 1
-    require_stored(sum(math.prod(t.shape) * t.dtype.itemsize for t in tiles), path.stat().st_size, ratio)
+    check_stored_size(sum(math.prod(t.shape) * t.dtype.itemsize for t in tiles), path.stat().st_size, ratio)
     indices = {a: sorted({tile.start.get(a, 0) for tile in tiles}) for a in _LEADING}
     planes = _planes(tiles, indices)
     height, width = np.max([each[:, [2, 4]].max(axis=0) for each in planes.values()], axis=0).tolist()
     shape = (*map(len, indices.values()), height, width, max(tile.shape[2] for tile in tiles))
-    require_stored(math.prod(shape), sum(math.prod(tile.shape) for tile in tiles), _SPARSEST)
+    check_stored_size(math.prod(shape), sum(math.prod(tile.shape) for tile in tiles), _MAX_AREA_PER_TILE_AREA)
     dtype, notes = np.result_type(*{tile.dtype for tile in tiles}), []
     if len(planes) < math.prod(shape[:4]) or not all(
         _covers(each, height, width) for each in planes.values()
@@ -120,7 +126,7 @@ def read(path: Path, query: Query) -> ImageFile:
     times = tuple(stamps[i] for i in indices["T"] if i < len(stamps))
     channels = [each.get("Name") for each in xml.iterfind(".//Information/Image/Dimensions/Channels/Channel")]
     named = [channels[i] for i in indices["C"] if i < len(channels)]
-    return with_channels(ImageFile(data, dims, time_stamps=times, notes=tuple(notes)), [named, []])
+    return with_one_channel_axis(ImageFile(data, dims, time_stamps=times, notes=tuple(notes)), [named, []])
 
 
 def _planes(tiles: list[_Tile], indices: dict[str, list[int]]) -> dict[tuple[int, ...], np.ndarray]:
@@ -168,7 +174,7 @@ def _decode(file: Any, offset: int) -> np.ndarray:
     segment = czifile.czifile.Segment(file._fh, offset).data()
     if segment.compression not in (_ZSTD, _ZSTD_WITH_HEADER):
         return np.asarray(segment.data(resize=False))
-    # ZEN 3 compresses so by default, and the older czifile cannot undo it.
+    # ZEN 3 compresses with Zstandard by default, which the older czifile cannot decode.
     content = segment.data(raw=True)
     header = content[: content[0]] if segment.compression == _ZSTD_WITH_HEADER else b""
     data = np.frombuffer(imagecodecs.zstd_decode(content[len(header) :]), np.uint8)

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from ..image import Axis, ImageFile
-from ._query import ANY_RATIO, Box, Query, require_stored, shape_of
+from ._query import ANY_RATIO, Box, Query, check_stored_size, shape_of
 
 
 def _text(group: Any, key: str, default: str = "") -> str:
@@ -31,13 +31,13 @@ def read(path: Path, query: Query) -> ImageFile:
         names = tuple(_text(file.get(f"DataSetInfo/Channel {i}"), "Name") for i in range(counts[1]))
         stamps = _stamps(file.get("DataSetInfo/TimeInfo"), counts[0])
         shape, dtype = (*counts, *layouts[0][0]), layouts[0][2]
-        dims = [Axis.of("T", stamps[-1] / (len(stamps) - 1) if len(stamps) > 1 else None, "s"), Axis("C")]
+        dims = [Axis("T"), Axis("C")]
         for letter, number, length in zip("ZYX", (2, 1, 0), shape[2:], strict=True):
             # The extents are the outer faces of the first voxel and the last.
             low, high = (float(_text(about, f"Ext{end}{number}", "0")) for end in ("Min", "Max"))
             step = (high - low) / length
             dims.append(Axis.of(letter, step, _text(about, "Unit", "µm") or "µm", low + step / 2))
-    require_stored(int(np.prod(shape, dtype=float)) * dtype.itemsize, path.stat().st_size, ANY_RATIO)
+    check_stored_size(int(np.prod(shape, dtype=float)) * dtype.itemsize, path.stat().st_size, ANY_RATIO)
     fixed = {axis: 0 for axis in range(3) if shape[axis] == 1}
     data, *levels = (
         query.pixels(partial(_read_box, path.absolute(), level), counts + size, dtype, chunks, fixed)

@@ -9,13 +9,13 @@ import liffile
 import numpy as np
 
 from ..image import Axis, ImageFile
-from ._axes import joined, places, with_channels
+from ._axes import join_names, split_series, with_one_channel_axis
 from ._flat import from_raw
-from ._query import Box, Query, from_planes, remembered, require_stored
+from ._query import Box, Query, cached_by_file, check_stored_size, from_planes
 
 _WAVELENGTHS = ("λ", "Λ")  # Of emission, and of excitation.
 _BY_NUMBER = dict(zip("1234", "XYZT", strict=True))
-_APART = {"M": "tile", "A": "angle", "L": "loop"}
+_SERIES_AXES = {"M": "tile", "A": "angle", "L": "loop"}
 
 
 def _letter(label: str) -> str | None:
@@ -23,16 +23,18 @@ def _letter(label: str) -> str | None:
     return "C" if label[0] == "C" or label in _WAVELENGTHS else label if label in tuple("TZYXS") else None
 
 
-@remembered(2)
+@cached_by_file(2)
 def _series(path: Path) -> list[tuple[str, int, Any, dict[int, int]]]:
-    """Each image's name, the index and description of what holds it, and its place in that."""
+    """For each series: its name, the index of its LIF image, that image, and its position inside it."""
     found = []
     with liffile.LifFile(path) as file:
         for index, image in enumerate(file.images):
             if not image.is_flim:  # Photon counts in a form that only Leica can decode.
-                apart = {i: _APART.get(a, "part") for i, a in enumerate(image.dims) if not _letter(a)}
-                parts = places(image.shape, apart)
-                found += [(joined(image.path, name), index, image, at) for name, at in parts]
+                series_axes = {
+                    i: _SERIES_AXES.get(a, "part") for i, a in enumerate(image.dims) if not _letter(a)
+                }
+                parts = split_series(image.shape, series_axes)
+                found += [(join_names(image.path, name), index, image, at) for name, at in parts]
     return found
 
 
@@ -43,7 +45,7 @@ def list_series(path: Path) -> list[str]:
 def read(path: Path, query: Query) -> ImageFile:
     _, index, image, at = _series(path)[query.choose(list_series(path))]
     block, shape, dtype, labels = image.memory_block, image.shape, image.dtype, image.dims
-    require_stored(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
+    check_stored_size(math.prod(shape) * dtype.itemsize, min(block.size, path.stat().st_size - block.offset))
     # LAS X gives lengths in metres, and leaves out the unit of an image that is not calibrated.
     described = image.xml_element.iterfind("./Data/Image/ImageDescription/Dimensions/DimensionDescription")
     stated = {_BY_NUMBER.get(each.get("DimID")): each.get("Unit") for each in described}
@@ -64,7 +66,7 @@ def read(path: Path, query: Query) -> ImageFile:
         )
         if dims[-1].letter == "C":
             names.append([f"{1e9 * each:.4g}nm" for each in along] if label in _WAVELENGTHS else dyes)
-    return with_channels(ImageFile(data, tuple(dims), time_stamps=stamps), names or [dyes])
+    return with_one_channel_axis(ImageFile(data, tuple(dims), time_stamps=stamps), names or [dyes])
 
 
 def _channel_names(element: Any) -> list[str]:

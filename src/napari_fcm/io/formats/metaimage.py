@@ -10,8 +10,8 @@ import numpy as np
 import SimpleITK
 
 from ..image import LPS, Axis, ImageFile
-from ._flat import data_files, flat_pixels
-from ._query import DEFLATE_RATIO, Box, Query, require_stored
+from ._flat import contiguous_pixels, data_files
+from ._query import DEFLATE_RATIO, Box, Query, check_stored_size
 
 
 def _header(path: Path) -> tuple[dict[str, str], list[Path], int]:
@@ -44,14 +44,14 @@ def read(path: Path, query: Query) -> ImageFile:
     packed, binary = "CompressedData" in holds, "BinaryData" in holds
     big = holds & {"BinaryDataByteOrderMSB", "ElementByteOrderMSB"}
     if binary and len(files) == 1 and int(fields.get("HeaderSize", 0)) == 0:
-        # SimpleITK would fill with noise what a short or damaged stream lacks.
+        # SimpleITK would silently fill the missing part of a damaged file with random values.
         stored = dtype.newbyteorder(">" if big else "<")
-        data = flat_pixels(
+        data = contiguous_pixels(
             query, files[0], 0 if packed else offset, shape, stored, offset if packed else None
         )
     else:
         ratio = DEFLATE_RATIO if packed else 1 if binary else dtype.itemsize
-        require_stored(
+        check_stored_size(
             math.prod(shape) * dtype.itemsize, sum(f.stat().st_size - offset for f in files), ratio
         )
         data = query.pixels(partial(_read_box, path.absolute()), shape, dtype)

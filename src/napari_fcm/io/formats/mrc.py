@@ -12,7 +12,7 @@ from mrcfile import utils
 
 from ..image import Axis, ImageFile
 from ..quiet import quietly
-from ._flat import flat_pixels
+from ._flat import contiguous_pixels
 from ._orientation import MrcAxes
 from ._query import Query
 from ._table import split_name
@@ -32,7 +32,9 @@ def read(path: Path, query: Query) -> ImageFile:
     # IMOD's bytes are unsigned unless a flag says that they are signed.
     if dtype == np.int8 and stamp == _IMOD_STAMP and not flags & 1:
         dtype = np.dtype(np.uint8)
-    data = flat_pixels(query, path, header.nbytes + int(header.nsymbt), shape, dtype, 0 if packed else None)
+    data = contiguous_pixels(
+        query, path, header.nbytes + int(header.nsymbt), shape, dtype, 0 if packed else None
+    )
     order = [int(header.maps), int(header.mapr), int(header.mapc)]
     names = "".join("_xyz"[n] for n in order) if sorted(order) == [1, 2, 3] and len(shape) > 2 else "zyx"
     steps = [f"{header.cella[name] / header[f'm{name}']:.7g}" if header[f"m{name}"] else 0 for name in names]

@@ -10,17 +10,17 @@ import numpy as np
 
 from ..image import Axis, ImageFile
 from ..quiet import quietly
-from ._axes import places
-from ._query import ANY_RATIO, Box, Query, from_planes, require_stored
+from ._axes import split_series
+from ._query import ANY_RATIO, Box, Query, check_stored_size, from_planes
 
 _IN_FRAME = "CYXS"
 
 
 def _series(file: Any) -> list[tuple[str, dict[int, int]]]:
-    apart = {
+    series_axes = {
         axis: "position" if a == "P" else "loop" for axis, a in enumerate(file.sizes) if a not in "TZCYXS"
     }
-    found = places(file.shape, apart)
+    found = split_series(file.shape, series_axes)
     points = [
         point.name for loop in file.experiment if loop.type == "XYPosLoop" for point in loop.parameters.points
     ]
@@ -43,7 +43,7 @@ def read(path: Path, query: Query) -> ImageFile:
         if (count := file.attributes.sequenceCount) < math.prod(loops):  # nd2 would give zeros for the rest.
             raise ValueError(f"it holds {count} of {math.prod(loops)} frames: was its acquisition cut short?")
         packed = file.is_legacy or file.attributes.compressionType in ("lossless", "lossy")
-        require_stored(math.prod(shape) * dtype.itemsize, path.stat().st_size, ANY_RATIO if packed else 1)
+        check_stored_size(math.prod(shape) * dtype.itemsize, path.stat().st_size, ANY_RATIO if packed else 1)
         channels = [] if file.is_legacy else file.metadata.channels or []
         # An axis that is not calibrated has a step of 1.
         calibrated = (
@@ -56,7 +56,7 @@ def read(path: Path, query: Query) -> ImageFile:
             if known and kind == "distance"  # In a line scan, Y is time.
         }
         stamps = _stamps(file, letters, loops, at) if "T" in letters and channels else ()
-        interval = (stamps[-1] - stamps[0]) / (len(stamps) - 1) if stamps else _planned_interval(file)
+        interval = None if stamps else _planned_interval(file)
         blue_first = "S" in letters and not file.is_legacy
     reader = partial(_read_box, path.absolute(), shape, len(loops), blue_first)
     data = query.pixels(reader, shape, dtype, shape[len(loops) :], at)

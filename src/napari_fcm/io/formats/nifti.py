@@ -1,4 +1,8 @@
-"""NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel. Arrays keep nibabel's order, XYZT."""
+"""NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel. Arrays keep nibabel's order, XYZT.
+
+The file's slope and intercept are applied. A result keeps its source's affine, qform and sform codes, units
+and time step. The shear of a tilted gantry is written to the sform only.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +17,9 @@ from numpy.lib import recfunctions
 from ...engine import units
 from ..image import UNKNOWN, Axis, ImageFile, voxel_steps
 from ._axes import whole_affine
-from ._flat import flat_pixels
+from ._flat import contiguous_pixels
 from ._query import Query
-from ._table import partner, split_name
+from ._table import analyze_partner, split_name
 
 _UNIT_NAMES = {"m": "meter", "mm": "mm", "µm": "micron", "s": "sec", "ms": "msec", "µs": "usec"}
 #: A file that names no unit is in mm, as every MR tool assumes, unless this is its description.
@@ -27,7 +31,7 @@ def list_files(path: Path) -> list[Path]:
     if not extension.startswith((".hdr", ".img")):
         return [path]
     placement = path.with_name(f"{stem}.mat")  # Where SPM keeps an Analyze image's orientation.
-    return [partner(path, ".hdr"), *[placement] * placement.exists(), partner(path, ".img")]
+    return [analyze_partner(path, ".hdr"), *[placement] * placement.exists(), analyze_partner(path, ".img")]
 
 
 def read(path: Path, query: Query) -> ImageFile:
@@ -35,7 +39,9 @@ def read(path: Path, query: Query) -> ImageFile:
     proxy, header = file.dataobj, file.header
     shape, packed = tuple(map(int, proxy.shape)), stored.suffix.lower() in (".gz", ".mgz")
     samples, dtype = ((len(proxy.dtype.names),), proxy.dtype[0]) if proxy.dtype.names else ((), proxy.dtype)
-    data = flat_pixels(query, stored, int(proxy.offset), shape[::-1] + samples, dtype, 0 if packed else None)
+    data = contiguous_pixels(
+        query, stored, int(proxy.offset), shape[::-1] + samples, dtype, 0 if packed else None
+    )
     data = data.transpose([*range(len(shape))[::-1], *range(len(shape), data.ndim)])
     if (proxy.slope, proxy.inter) != (1, 0) and not samples:
         data = data.astype(
@@ -95,7 +101,7 @@ def _units(header: Any) -> tuple[str | None, Axis]:
     if not isinstance(header, nib.Nifti1Header):
         unit = units.symbol(header["vox_units"].item().decode("latin-1").strip(". "))
         return unit if units.is_known(unit) and units.is_length(unit) else "mm", Axis("T")
-    code = int(header["xyzt_units"])  # nibabel raises at one that the standard lacks.
+    code = int(header["xyzt_units"])  # nibabel raises an error for a code that is not standard.
     space, time = (str(nib.nifti1.unit_codes.label.get(code & bits, "unknown")) for bits in (0x07, 0x38))
     if space == "unknown":
         space = "" if header["descrip"] == _NO_UNIT else "mm"
@@ -139,7 +145,7 @@ def write(path: Path, image: ImageFile) -> None:
             _UNIT_NAMES.get(time.unit or "") if units.is_time(time.unit) else None,
         )
         header["descrip"] = b"" if unit in _UNIT_NAMES else _NO_UNIT
-    # What described the source's values does not describe these.
+    # The source's display range, intent and extensions do not apply to these values.
     header["cal_min"] = header["cal_max"] = 0
     header.set_intent("vector" if data.ndim == 5 else "label" if image.kind == "labels" else "none")
     header.extensions.clear()

@@ -1,4 +1,8 @@
-"""NRRD, with attached or detached data, through pynrrd."""
+"""NRRD, with attached or detached data, through pynrrd.
+
+Steps come from the space directions, or else from the spacings. They are converted to mm if the file names a
+unit of length, and are taken to be in mm if it names only an anatomical space.
+"""
 
 import math
 import re
@@ -10,10 +14,11 @@ import nrrd
 import numpy as np
 
 from ...engine import units
+from ...engine.types import Array
 from ..image import CHANNELS, LPS, SPATIAL, UNKNOWN, Axis, ImageFile
 from ._axes import letter_of, whole_affine
-from ._flat import data_files, flat_pixels
-from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, require_stored
+from ._flat import contiguous_pixels, data_files
+from ._query import ANY_RATIO, DEFLATE_RATIO, Box, Query, check_stored_size
 
 _RATIOS = {
     "raw": 1,
@@ -50,15 +55,17 @@ def read(path: Path, query: Query) -> ImageFile:
     header, files, offset = _header(path)
     shape, dtype = tuple(map(int, header["sizes"][::-1])), nrrd.reader._determine_datatype(header)
     claimed, stored = math.prod(shape) * dtype.itemsize, sum(file.stat().st_size - offset for file in files)
-    require_stored(claimed, stored, _RATIOS.get(header["encoding"], dtype.itemsize))
+    check_stored_size(claimed, stored, _RATIOS.get(header["encoding"], dtype.itemsize))
     files = [file.absolute() for file in files]
     packed = header["encoding"] in ("gz", "gzip")
     skips = any(header.get(key) for key in ("byte skip", "byteskip", "line skip", "lineskip"))
     if (packed or header["encoding"] == "raw") and len(files) == 1 and not skips:
-        data = flat_pixels(query, files[0], 0 if packed else offset, shape, dtype, offset if packed else None)
+        data = contiguous_pixels(
+            query, files[0], 0 if packed else offset, shape, dtype, offset if packed else None
+        )
     else:
         data = query.pixels(partial(_decode, header, files, offset), shape, dtype)
-    image = _described(data, header)
+    image = _with_geometry(data, header)
     # Channels go last, wherever the file has them.
     return image.transposed(sorted(range(data.ndim), key=lambda axis: image.letters[axis] in CHANNELS))
 
@@ -85,7 +92,7 @@ def _directions(header: dict[str, Any]) -> list[np.ndarray | None]:
 
 
 def _letters(header: dict[str, Any]) -> str:
-    """From the fastest axis. Every kind but those of space and time is a list of values for one place."""
+    """The axes' letters, from the fastest. Every kind of axis but space and time is read as channels."""
     directions, found = _directions(header), []
     fields = _field(header, "kinds", "none"), _field(header, "labels"), _field(header, "units"), directions
     for kind, label, unit, direction in zip(*fields, strict=True):
@@ -104,7 +111,7 @@ def _letters(header: dict[str, Any]) -> str:
     return letters.replace(UNKNOWN, "T") if letters.count(UNKNOWN) == 1 and "Z" in letters else letters
 
 
-def _described(data: Any, header: dict[str, Any]) -> ImageFile:
+def _with_geometry(data: Array, header: dict[str, Any]) -> ImageFile:
     letters, directions = _letters(header), _directions(header)
     space_units = [*header.get("space units", []), None, None, None, None]
     own = [

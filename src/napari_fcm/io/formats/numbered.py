@@ -1,4 +1,8 @@
-"""Numbered files, each a plane or a frame, as one image."""
+"""Joins numbered files, each a plane or a frame, into one image.
+
+The number that counts along an axis is the one after that axis's letter, as in ``well2_t003_z12.tif``, or
+else the last number that varies. Files that differ in any other number belong to different images.
+"""
 
 import itertools
 import math
@@ -31,7 +35,7 @@ class NumberedFiles:
 
 
 def find_runs(paths: Sequence[Path], letters: str) -> list[NumberedFiles]:
-    """Sort files into images, each numbered along the axes `letters`. A file that fits none is its own.
+    """Sort files into images, each numbered along the axes `letters`. Any other file is one image.
 
     Examples
     --------
@@ -71,12 +75,12 @@ def _label(word: str) -> re.Match[str] | None:
 
 
 def _counters(names: Sequence[Sequence[str]], letters: str) -> list[int]:
-    """Where in the names each axis is counted: after its own letter, or else in the last that vary."""
+    """For each axis, the index of the part of the names that holds its number."""
     varying = [i for i in range(1, len(names[0]), 2) if len({int(parts[i]) for parts in names}) > 1]
     labels = {i: (match := _label(names[0][i - 1])) and match.lastgroup for i in varying}
     own = {label: i for i, label in labels.items() if label and label in letters}
     lacking = [letter for letter in letters if letter not in own]
-    # With as many numbers as axes, the user's word outranks the names'.
+    # With as many numbers as axes, `letters` decides, whatever letters the names have.
     free = [i for i in varying if i not in own.values() and (not labels[i] or len(varying) == len(letters))]
     if len(free) < len(lacking):
         return []
@@ -98,7 +102,7 @@ def read(paths: Sequence[Path], letters: str, query: Query, read_one: Reader) ->
     runs = [run for run in runs if len(run.files) > 1] or runs
     if len(runs) != 1:
         found = ", ".join(run.stem for run in runs[:5]) or "no image"
-        raise ValueError(f"these files are not one run numbered along {letters}, but {len(runs)}: {found}")
+        raise ValueError(f"these files make {len(runs)} stacks along {letters}, and not one: {found}")
     files, single = runs[0].files, replace(query, axes=None)
     first = read_one([next(iter(files.values()))], single)
     if len(files) == 1:

@@ -1,4 +1,4 @@
-"""Olympus FluoView's OIB and OIF, through oiffile. Each plane is a TIFF whose name gives its place."""
+"""Olympus FluoView's OIB and OIF, through oiffile. Each plane is a TIFF whose name gives its indices."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import numpy as np
 import oiffile
 
 from ..image import Axis, ImageFile
-from ._axes import places, with_channels
+from ._axes import split_series, with_one_channel_axis
 from ._query import Box, Query, from_planes
 
 _LETTERS = {letter: letter for letter in "TZYXC"} | {"L": "C"}
@@ -38,7 +38,7 @@ def _planes(file: Any) -> tuple[str, np.ndarray]:
 
 
 def _series(letters: str, planes: np.ndarray) -> list[tuple[str, dict[int, int]]]:
-    return places(
+    return split_series(
         planes.shape,
         {i: "angle" if a == "A" else "point" for i, a in enumerate(letters) if a not in _LETTERS},
     )
@@ -71,7 +71,7 @@ def read(path: Path, query: Query) -> ImageFile:
         each["DyeName"] if each.get("DyeName") not in (None, "", "None", "(null)") else each.get("CH Name")
         for each in channels
     ]
-    return with_channels(
+    return with_one_channel_axis(
         ImageFile(data, dims), [dyes if a == "C" else [] for a in letters if a in "CL"] or [dyes]
     )
 

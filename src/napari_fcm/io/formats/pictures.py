@@ -1,4 +1,8 @@
-"""PNG, JPEG and BMP, through Pillow."""
+"""PNG, JPEG and BMP, through Pillow.
+
+They have no calibration. An animated PNG is a time series. A palette gives its colours or, for labels, its
+indices. In labels, transparent pixels are 0.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +15,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..image import ImageFile
-from ._orientation import Turn
-from ._query import DEFLATE_RATIO, Box, Query, require_stored
+from ._orientation import Orientation
+from ._query import DEFLATE_RATIO, Box, Query, check_stored_size
 
 
 @contextmanager
@@ -21,7 +25,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with Image.open(path, formats=["PNG", "JPEG", "BMP"]) as file:
             yield file
     except UnidentifiedImageError:
-        raise ValueError("the file is truncated, or is no PNG, JPEG or BMP") from None
+        raise ValueError("the file is truncated, or is not a PNG, JPEG or BMP") from None
 
 
 def read(path: Path, query: Query) -> ImageFile:
@@ -30,9 +34,9 @@ def read(path: Path, query: Query) -> ImageFile:
             raise ValueError(
                 "JPEG alters the values around every edge, so save masks and labels as PNG or TIFF"
             )
-        # A PNG may pack 8 pixels in a byte. A JPEG needs a bit for 64, and makes up those that it lacks.
+        # A PNG may pack 8 pixels in a byte. A JPEG needs at least one bit for 64 pixels.
         ratio = 8 * DEFLATE_RATIO if file.format == "PNG" else 8 * 64
-        require_stored(file.width * file.height, path.stat().st_size, ratio)
+        check_stored_size(file.width * file.height, path.stat().st_size, ratio)
         # A JPEG's further pictures are previews and depth maps.
         frames = (file.n_frames,) if file.format == "PNG" and file.n_frames > 1 else ()
         mode, dtype = _layout(file, query.indexed)
@@ -42,7 +46,7 @@ def read(path: Path, query: Query) -> ImageFile:
         exif = Image.Image.getexif(file)
     data = query.pixels(partial(_decode, path.absolute(), query.indexed, bool(frames)), shape, dtype)
     image = ImageFile.plain(data, "T" * len(frames) + "YX" + "S" * len(samples))
-    turn = Turn.of(exif.get(ExifTags.Base.Orientation))
+    turn = Orientation.of(exif.get(ExifTags.Base.Orientation))
     return replace(turn.applied(image), header=turn) if turn else image
 
 
@@ -93,7 +97,7 @@ def _palette_labels(file: Any) -> np.ndarray:
     colours = np.reshape(picture.getpalette("RGBA"), (-1, 4))
     labels, hidden = np.arange(256, dtype=np.uint8), np.flatnonzero(colours[:, 3] == 0)
     if hidden.size and colours[0, :3].any():
-        labels[0] = hidden[0]  # What is painted in the first colour must not vanish with the background.
+        labels[0] = hidden[0]  # Otherwise pixels of the first colour would become background.
     labels[hidden] = 0
     return labels
 

@@ -14,7 +14,7 @@ from napari.layers import Image, Layer
 from ...batch.reading import states_a_length
 from ...io import list_series, read_image
 from ...io.formats import identify
-from ...io.formats._orientation import Turn
+from ...io.formats._orientation import Orientation
 from ...io.image import SPATIAL, UNKNOWN, AmbiguousFileError, ImageFile
 
 #: The key in a layer's ``metadata`` for its `Provenance`, as a dict. Derived layers carry it on.
@@ -164,7 +164,7 @@ def _from_file(layer: Layer) -> Provenance | None:
     if image.letters.startswith("XY"):  # NIfTI, which every viewer shows in the opposite order.
         image = image.transposed(range(image.data.ndim)[::-1])
     notes = []
-    if isinstance(turn := image.header, Turn):
+    if isinstance(turn := image.header, Orientation):
         image = turn.undone(image)
         notes.append("it is marked as turned, so a batch gives positions in the upright image")
     if conversion(layer):

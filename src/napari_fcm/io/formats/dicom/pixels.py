@@ -12,7 +12,7 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options
 
 from ...colours import palette_bytes
-from .._query import ANY_RATIO, require_stored
+from .._query import ANY_RATIO, check_stored_size
 from .codecs import decoder_of
 
 KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -56,11 +56,11 @@ class Encoding:
         claimed = math.prod(options[key] for key in factors) // 8
         stored = path.stat().st_size - (0 if syntax.is_deflated else element.value_tell)
         if syntax.is_deflated or syntax.is_compressed:
-            require_stored(claimed, stored, 64 if syntax == uid.RLELossless else ANY_RATIO)
-            require_stored(options["number_of_frames"], stored)
+            check_stored_size(claimed, stored, 64 if syntax == uid.RLELossless else ANY_RATIO)
+            check_stored_size(options["number_of_frames"], stored)
         else:
             halved = options["photometric_interpretation"] == "YBR_FULL_422"
-            require_stored(claimed * 2 // 3 if halved else claimed, min(stored, element.length))
+            check_stored_size(claimed * 2 // 3 if halved else claimed, min(stored, element.length))
         return cls(path.absolute(), syntax, element.value_tell, options, _table(dataset), _padding(dataset))
 
     @property
@@ -99,7 +99,7 @@ class Encoding:
     def values(self, stored: np.ndarray, slope: float, intercept: float, out: np.ndarray) -> None:
         data = stored
         if self.options["photometric_interpretation"] == "MONOCHROME1" and stored.dtype.kind != "f":
-            # Its lowest number is white. The range is turned round, as ITK does.
+            # Its lowest number is white. The values are inverted, as ITK does.
             data = ~stored if stored.dtype.kind == "i" else (2 ** self.options["bits_stored"] - 1) - stored
         if self.table is not None:
             out[...] = self.table[data.astype(np.int32) - np.iinfo(data.dtype).min]
@@ -111,7 +111,7 @@ class Encoding:
             out[(stored >= self.padding[0]) & (stored <= self.padding[1])] = np.nan
 
 
-def _table(dataset: Any) -> np.ndarray | None:
+def _table(dataset: pydicom.Dataset) -> np.ndarray | None:
     is_palette = dataset.get("PhotometricInterpretation") == "PALETTE COLOR"
     if not (is_palette or dataset.get("ModalityLUTSequence")) or dataset.BitsAllocated > 16:
         return None
@@ -129,7 +129,7 @@ def _padding(dataset: Any) -> tuple[float, float] | None:
     ends = [
         int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None
     ]
-    # Files often give it the wrong sign's type, so -2000 comes as 63536.
+    # Files often store a signed value as unsigned, so that -2000 is read as 63536.
     ends = [
         (end + 2**15) % 2**16 - 2**15 if dataset.get("PixelRepresentation") else end % 2**16 for end in ends
     ]

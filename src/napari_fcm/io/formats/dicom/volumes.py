@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ...image import LPS, Axis, ImageFile
-from .._axes import distinguishing
+from ...image import LPS, ImageFile
+from .._axes import distinguishing_names
 from .._query import Box, Query, shape_of
 from .._shown import DicomFile, DicomStack
-from .files import DamagedError, Part, Slice, planes_of
+from .files import DamagedError, planes_of
+from .planes import Part, Slice
 
 _ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
 
@@ -29,12 +30,12 @@ def _volumes(planes: Sequence[Slice]) -> list[Volume]:
     """
     groups: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for plane in planes:
-        apart = plane.position is None or plane.pixels.options["number_of_frames"] > 1
-        home = plane.part.uid if plane.part else plane.pixels.path if apart else None
+        is_separate = plane.position is None or plane.pixels.options["number_of_frames"] > 1
+        home = plane.part.uid if plane.part else plane.pixels.path if is_separate else None
         _add(plane, groups[home, plane.series, plane.kind])
     stations = [each for group in groups.values() for volume in group for each in _stations(volume)]
     volumes = [each for volume in stations for each in _contrasts(volume)]
-    # Some anonymisers give each slice a series of its own. Slices that line up evenly are one all the same.
+    # Some anonymisers give each slice a series of its own. Evenly spaced slices are still one volume.
     lone: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
     for volume in volumes:
         if len(volume) == 1 and volume[0].position is not None:
@@ -43,7 +44,7 @@ def _volumes(planes: Sequence[Slice]) -> list[Volume]:
         if len(stack) > 2 and _is_stack(stack):
             members = set(stack)
             volumes = [volume for volume in volumes if volume[0] not in members] + [stack]
-    return list(map(_placed, volumes))
+    return list(map(_positioned_by_depth, volumes))
 
 
 def _stations(volume: Volume) -> list[Volume]:
@@ -78,7 +79,7 @@ def _runs(values: np.ndarray, gap: float) -> list[np.ndarray]:
 
 
 def _contrasts(volume: Volume) -> list[Volume]:
-    """Contrasts that each cover the same places are no time series. One that drifts along a stack is none."""
+    """Split by contrast if each contrast has all positions. A timing that varies by slice is no contrast."""
     parts: dict[tuple[str, ...], Volume] = defaultdict(list)
     for plane in volume:
         parts[plane.contrast].append(plane)
@@ -93,7 +94,7 @@ def _contrasts(volume: Volume) -> list[Volume]:
     return [parts[key] for key in sorted(parts)] if len(places) == 1 else [volume]
 
 
-def _placed(volume: Volume) -> Volume:
+def _positioned_by_depth(volume: Volume) -> Volume:
     """Slices whose positions were all set to 0 are placed by their depths."""
     if any(plane.depth is None for plane in volume) or len({plane.depth for plane in volume}) == 1:
         return volume
@@ -122,7 +123,7 @@ def _names(volumes: Sequence[Volume]) -> list[str]:
     def contrast(volume: Volume) -> tuple[str, ...]:
         return volume[0].contrast if is_needed else ()
 
-    return distinguishing(
+    return distinguishing_names(
         (f"series {each[0].kind[0]}".strip(), *each[0].kind[1:4], *contrast(each)) for each in volumes
     )
 
@@ -144,12 +145,12 @@ def group_series(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
     for volume in _volumes(planes):
         own = concatenations[volume[0].part.uid] if volume[0].part else {p.pixels.path for p in volume}
         files = sorted(given[path] for path in own)
-        if len(files) > 1 and len(_without_copies(volume)) == 1:
+        if len(files) > 1 and len(_without_duplicates(volume)) == 1:
             found |= {(file,): "" for file in files}
             continue
         if len(files) > 1:
-            # Without its first or last slice a series would look whole, so a damaged one must fail it.
-            # One that was cut before its UID belongs to the files that it is numbered among.
+            # A series without its first or last slice looks complete, so a damaged file stays in it.
+            # A file that ends before its series UID is put with the files that have similar names.
             names = {_unnumbered(file) for file in files}
             files += [
                 path
@@ -176,7 +177,7 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     volumes = _volumes(found)
     chosen = volumes[query.choose(_names(volumes))]
     if chosen[0].part:
-        _require_every_part(chosen[0].part, found)
+        _check_parts(chosen[0].part, found)
     frames = _frames(chosen)
     planes, first = np.array(frames, object), frames[0][0]
     affine = _affine(frames[0])
@@ -189,8 +190,7 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     letters = "TZYX"[len(single) :] + "S" * len(first.pixels.samples)
     clocks = np.array([frame[0].times for frame in frames]).T
     stamps = next((times - times[0] for times in clocks if (np.diff(times) > 0).all()), np.zeros(1)).round(4)
-    time = Axis.of("T", stamps[-1] / max(len(stamps) - 1, 1), "s")
-    image = ImageFile.located(data, letters, affine, "mm", time)
+    image = ImageFile.located(data, letters, affine, "mm")
     image = replace(image, time_stamps=tuple(stamps), header=_stack(frames))
     unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
     image = image.without_steps(unknown)
@@ -208,7 +208,7 @@ def is_concatenation(path: Path) -> bool:
     return any(plane.part for plane in planes_of(path)[:1])
 
 
-def _require_every_part(part: Part, planes: Sequence[Slice]) -> None:
+def _check_parts(part: Part, planes: Sequence[Slice]) -> None:
     numbers = {plane.part.number for plane in planes if plane.part and plane.part.uid == part.uid}
     total = part.total or max(*numbers, 2)  # A concatenation has at least two parts.
     if len(numbers) < total:
@@ -229,8 +229,8 @@ def _stack(frames: Sequence[Sequence[Slice]]) -> DicomStack:
     return DicomStack(frames[0][0].series, tuple(files), places)
 
 
-def _without_copies(planes: Volume) -> Volume:
-    """An anonymiser may give all files one UID, so a copy is also at the same place and time."""
+def _without_duplicates(planes: Volume) -> Volume:
+    """An anonymiser may give all files one UID, so a duplicate must also match in position and time."""
     unique: dict[Any, Slice] = {}
     for plane in planes:
         place = None if plane.position is None else tuple(plane.position)
@@ -240,18 +240,18 @@ def _without_copies(planes: Volume) -> Volume:
 
 def _frames(planes: Volume) -> list[tuple[Slice, ...]]:
     """The planes by time, and then by depth."""
-    planes, normal = _without_copies(planes), planes[0].normal
+    planes, normal = _without_duplicates(planes), planes[0].normal
     depths = np.array([0 if plane.position is None else plane.position @ normal for plane in planes])
     gaps = np.diff(np.sort(depths))
-    # One position, taken again, comes back a little different: far less than a slice, or than a pixel.
+    # A repeated position can differ slightly, by far less than a slice or a pixel.
     jitter = max(min(0.1 * gaps.max(initial=0), 0.01), min(1e-3 * min(planes[0].steps or [1]), 1e-3))
     places = [[planes[i] for i in each] for each in _runs(depths, jitter)]
     if len(set(map(len, places))) > 1:
         raise ValueError("the series has more images at some positions than at others: is a file missing?")
-    return list(zip(*(sorted(place, key=_when) for place in places), strict=True))
+    return list(zip(*(sorted(place, key=_time_order) for place in places), strict=True))
 
 
-def _when(plane: Slice) -> tuple[Any, ...]:
+def _time_order(plane: Slice) -> tuple[Any, ...]:
     name = plane.pixels.path.name
     return plane.order, len(name), name
 

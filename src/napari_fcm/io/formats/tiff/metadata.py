@@ -1,4 +1,8 @@
-"""The calibration, channel names and frame times of each dialect but OME's."""
+"""The calibration, channel names and frame times of every kind of TIFF except OME-TIFF.
+
+The instrument's own metadata comes first, then ImageJ's description, and then the resolution tags. The tags
+are ignored if they give a size on paper: a usual value such as 300 dpi, or fewer than 2,400 pixels per inch.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -6,8 +10,29 @@ from typing import Any
 
 from ....engine import units
 
-# The dots per inch that drawing programs, cameras and scanners write. None of them measures the subject.
-_PRINT = (72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 350, 360, 400, 600, 720, 1200, 2400, 4800)
+# The dots per inch that drawing programs, cameras and scanners write. They say nothing about the sample.
+_PRINT_RESOLUTIONS = (
+    72,
+    75,
+    96,
+    100,
+    120,
+    144,
+    150,
+    180,
+    200,
+    220,
+    240,
+    300,
+    350,
+    360,
+    400,
+    600,
+    720,
+    1200,
+    2400,
+    4800,
+)
 # A label that says which file a plane came from. As a name it would give each file's channels other columns.
 _ORIGIN = re.compile(r"^[czt]:\d|\.[a-z][a-z\d]{2,3}\b", re.IGNORECASE)
 
@@ -22,7 +47,7 @@ class Metadata:
 
 
 def describe(tiff: Any, series: Any) -> Metadata:
-    """What the tags and ImageJ say, and over that what the instrument says."""
+    """The metadata from the tags and from ImageJ, replaced by the instrument's where it has its own."""
     found = Metadata(_tag_steps(_imagej(tiff), series.keyframe))
     labels = (tiff.imagej_metadata or {}).get("Labels")
     if isinstance(labels, list) and "C" in series.axes:
@@ -81,11 +106,15 @@ def _is_for_print(resolution: tuple[float, float], unit: str | None, by_imagej: 
     """Whether a resolution is a default or a size on paper. ImageJ keeps such a size when it saves."""
     count = resolution[0]
     if unit == "inch":
-        return round(count, 1) in _PRINT or (count < 2400 and not by_imagej)
+        return round(count, 1) in _PRINT_RESOLUTIONS or (count < 2400 and not by_imagej)
     if unit == "cm":
         rounded = count in (28, 38, 59, 118, 236)
-        return (count == 1 and not by_imagej) or rounded or any(abs(count - n / 2.54) < 0.02 for n in _PRINT)
-    return unit is None and not by_imagej and count == resolution[1] and count in (1, *_PRINT)
+        return (
+            (count == 1 and not by_imagej)
+            or rounded
+            or any(abs(count - n / 2.54) < 0.02 for n in _PRINT_RESOLUTIONS)
+        )
+    return unit is None and not by_imagej and count == resolution[1] and count in (1, *_PRINT_RESOLUTIONS)
 
 
 def _square(found: Metadata, step: Any, unit: str | None) -> None:

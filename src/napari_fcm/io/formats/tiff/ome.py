@@ -58,7 +58,7 @@ def describe(tiff: Any) -> Description | None:
 
 
 def _files(element: ElementTree.Element, root: ElementTree.Element, home: Path) -> list[Path]:
-    """A file knows itself by its UUID, whatever it has been renamed to."""
+    """The files that an element refers to. A renamed file is still recognised by its UUID."""
     names = dict.fromkeys(
         None if uuid.text == root.get("UUID") else uuid.get("FileName")
         for uuid in element.iterfind(".//{*}TiffData/{*}UUID")

@@ -1,6 +1,6 @@
 """Opens a TIFF with the files that belong to it, and refuses one that lacks any of its pixels.
 
-tifffile salvages what it can of a damaged file, and fills the rest with zeros.
+tifffile reads what it can of a damaged file, and fills the rest with zeros.
 """
 
 import logging
@@ -16,13 +16,13 @@ from typing import Any
 import tifffile
 
 from ...atomic import version_of
-from .._query import ANY_RATIO, DEFLATE_RATIO, require_stored
+from .._query import ANY_RATIO, DEFLATE_RATIO, check_stored_size
 from . import ome
 
 _LOST_DATA = re.compile(r"corrupt|invalid (page )?offset|failed to reshape|missing (data|page)", re.I)
 # Many whole files have a faulty tag. Only these matter: the description, with the axes, and the resolution.
 _LOST_TAG = re.compile(r"TiffTag (270|282|283) .*invalid value offset")
-# Gaps among a series' pages matter only if that series is read, and Micro-Manager's display never does.
+# Gaps among a series' pages matter only if that series is read, and display settings never matter.
 _HARMLESS = re.compile(r"(OME series|MMStack).* (missing|failed to read)|read (display settings|comments)")
 # By compression: none, LZW (a code of 12 bits for 4,096 bytes), deflate twice, and PackBits.
 _RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
@@ -30,7 +30,7 @@ _RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
 
 @dataclass
 class Opened:
-    """A parsed TIFF, and the files that it reaches into."""
+    """A parsed TIFF, and the other files that it refers to."""
 
     tiff: Any
     description: ome.Description | None
@@ -45,8 +45,8 @@ _last: dict[Path, Opened] = {}
 @contextmanager
 def opened(path: Path) -> Iterator[Opened]:
     path = path.absolute()
-    known = _last.pop(path, None)  # While it is out of there, no other thread can have it.
-    with refusing_damage():
+    known = _last.pop(path, None)  # Removed while in use, so that no other thread gets it.
+    with damage_as_error():
         if known is None or known.versions != _versions(known.files):
             known = _parse(path)
         try:
@@ -64,9 +64,11 @@ def _parse(path: Path) -> Opened:
         description = ome.describe(tiff)
         files = description.files if description else [path]
         if description:
-            require_stored(description.n_planes, sum(file.stat().st_size for file in files if file.is_file()))
+            check_stored_size(
+                description.n_planes, sum(file.stat().st_size for file in files if file.is_file())
+            )
         if tiff.is_mmstack:
-            _require_plausible_plan(tiff.micromanager_metadata)
+            _check_planned_size(tiff.micromanager_metadata)
         elsewhere = description and description.home != Path(tiff.filehandle.path)
         with tifffile.TiffFile(path, omexml=description.text) if description and elsewhere else tiff as tiff:
             series = list(tiff.series)
@@ -75,7 +77,7 @@ def _parse(path: Path) -> Opened:
     return Opened(tiff, description, files, _versions(files))
 
 
-def _require_plausible_plan(about: Any) -> None:
+def _check_planned_size(about: Any) -> None:
     """tifffile makes room for every plane that Micro-Manager planned, acquired or not."""
     planned = [int(about["Summary"].get(key, 1)) for key in ("Channels", "Slices", "Frames", "Positions")]
     reached = about["IndexMap"][:, :4].max(axis=0).tolist()
@@ -84,12 +86,12 @@ def _require_plausible_plan(about: Any) -> None:
 
 
 def _versions(files: Sequence[Path]) -> list[tuple[int, ...] | None]:
-    """With the folder's, which tells of a file that has been added."""
+    """The files' versions, and that of their folder, which changes when a file is added."""
     return [version_of(each) if each.exists() else None for each in (*files, files[0].parent)]
 
 
 @contextmanager
-def refusing_damage() -> Iterator[None]:
+def damage_as_error() -> Iterator[None]:
     """tifffile only logs that a chain of pages breaks off. Here that is an error."""
     thread, losses = threading.get_ident(), []
 
@@ -112,7 +114,7 @@ def refusing_damage() -> Iterator[None]:
         raise ValueError(f"the file is truncated or damaged ({losses[0]})")
 
 
-def require_whole(series: Any, pages: Sequence[int] | None = None) -> None:
+def check_complete(series: Any, pages: Sequence[int] | None = None) -> None:
     """Check that a series' pages, or those chosen, are all in their files."""
     key = series.keyframe
     if key.parent.is_imagej and series.kind not in ("ome", "mmstack"):  # tifffile would give a shorter stack.
@@ -123,9 +125,9 @@ def require_whole(series: Any, pages: Sequence[int] | None = None) -> None:
         if held < stated:
             raise ValueError(f"the file is truncated or damaged: it holds {held:,} of {stated:,} planes")
     if pages is None and series.dataoffset is not None:  # One uncompressed block.
-        return require_stored(series.nbytes, key.parent.filehandle.size - series.dataoffset)
+        return check_stored_size(series.nbytes, key.parent.filehandle.size - series.dataoffset)
     if len(series) * key.size < series.size:
-        require_stored(series.nbytes, len(series) * key.nbytes)
+        check_stored_size(series.nbytes, len(series) * key.nbytes)
     chosen = list(series) if pages is None else [series[index] for index in pages]
     if absent := sum(page is None or not any(page.databytecounts) for page in chosen):
         raise ValueError(
@@ -138,11 +140,11 @@ def require_whole(series: Any, pages: Sequence[int] | None = None) -> None:
         counts, size = page.databytecounts, page.parent.filehandle.size
         ends = [start + count for start, count in zip(page.dataoffsets, counts, strict=False) if count]
         if key.is_contiguous:  # Some writers count too many bytes, and only those of the pixels matter.
-            require_stored(n_bytes, size - page.dataoffsets[0])
+            check_stored_size(n_bytes, size - page.dataoffsets[0])
         elif max(ends) > size or len(counts if key.is_tiled else ends) < n_segments:
             # A slide scanner may leave out empty tiles, but no strip is ever left out.
             raise ValueError("the file is truncated or damaged: some of its pixels are not in it")
-        require_stored(
+        check_stored_size(
             n_bytes * len(ends) // max(n_segments, len(ends)),
             sum(counts),
             _RATIOS.get(key.compression, ANY_RATIO),

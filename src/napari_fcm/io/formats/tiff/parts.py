@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from ....engine.types import LazyArray
 from .._flat import from_raw
 from .._query import Box, Query, paste, shape_of
 
 _PAGE_AXES = "SZYXS"  # As in tifffile's `shaped`: samples are either before the plane or after it.
 
 
-def open_lazily(series: Any) -> Any:
+def open_lazily(series: Any) -> LazyArray:
     """A series, or one level of it, as a dask array."""
     key, query = series.keyframe, Query(lazy=True)
     path, stored = key.parent.filehandle.path, series.dtype.newbyteorder(key.parent.byteorder)

@@ -1,4 +1,8 @@
-"""Finds the images in a TIFF, and names their axes."""
+"""Finds the images in a TIFF, and names their axes.
+
+Planes that were appended one by one are a single stack. Appended volumes are separate series, unless `axes`
+has one more letter to join them. A Micro-Manager run that was stopped gives its complete frames.
+"""
 
 import itertools
 import math
@@ -10,17 +14,19 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from numpy.typing import DTypeLike
 
+from ....engine.types import Array
 from ...image import UNKNOWN, Axis, ImageFile
-from .._axes import joined, places, with_channels
-from .._orientation import Turn
-from .._query import Query, remembered
+from .._axes import join_names, split_series, with_one_channel_axis
+from .._orientation import Orientation
+from .._query import Query, cached_by_file
 from . import metadata, ome, values
-from .opening import Opened, opened, refusing_damage, require_whole
+from .opening import Opened, check_complete, damage_as_error, opened
 from .parts import open_lazily
 
 # tifffile's letters: for what has a separate image at each index, and for channels by other names.
-_APART = {
+_SERIES_AXES = {
     "R": "position",
     "P": "position",
     "M": "tile",
@@ -30,7 +36,7 @@ _APART = {
     "K": "row",
 }
 _LETTERS = {letter: letter for letter in "TZYXCS"} | dict.fromkeys("EHL", "C")
-_SIDE_PICTURES = (
+_THUMBNAILS = (
     "thumbnail",
     "label",
     "macro",
@@ -56,9 +62,9 @@ def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
     whole = [
         index
         for index, each in enumerate(series)
-        if not each.keyframe.is_reduced and (index == 0 or each.name.lower() not in _SIDE_PICTURES)
+        if not each.keyframe.is_reduced and (index == 0 or each.name.lower() not in _THUMBNAILS)
     ] or list(range(len(series)))[:1]
-    # Each piece that was appended is a series. Planes are plainly one stack; volumes only if asked.
+    # Each piece that was appended is a series. Planes are always stacked, and volumes only on request.
     if len(whole) > 1 and not tiff.is_ome and len({(series[i].shape, series[i].dtype) for i in whole}) == 1:
         first = series[whole[0]]
         asked = query and query.series is None and len(query.axes or "") == first.ndim + 1
@@ -67,18 +73,20 @@ def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
     entries = []
     for index in whole:
         each = series[index]
-        found = places(each.shape, {axis: _APART[a] for axis, a in enumerate(each.axes) if a in _APART})
+        found = split_series(
+            each.shape, {axis: _SERIES_AXES[a] for axis, a in enumerate(each.axes) if a in _SERIES_AXES}
+        )
         labels = metadata.position_names(tiff) if each.kind == "mmstack" else []
         names = labels if len(labels) == len(found) else [name for name, _ in found]
         own = each.name if len(whole) > 1 else ""
         entries += [
-            _Entry(joined(own, name), [index], at) for name, (_, at) in zip(names, found, strict=True)
+            _Entry(join_names(own, name), [index], at) for name, (_, at) in zip(names, found, strict=True)
         ]
     return entries
 
 
-@remembered(2**14)
-def _own_series(path: Path) -> list[str] | None:
+@cached_by_file(2**14)
+def _series_of_single_file(path: Path) -> list[str] | None:
     """The series of a file that refers to no other. A batch asks about each file several times."""
     with opened(path) as file:
         return (
@@ -87,7 +95,7 @@ def _own_series(path: Path) -> list[str] | None:
 
 
 def list_series(path: Path) -> list[str]:
-    if (names := _own_series(path)) is not None:
+    if (names := _series_of_single_file(path)) is not None:
         return names
     with opened(path) as file:
         return [each.name for each in _entries(file.tiff)]
@@ -95,13 +103,13 @@ def list_series(path: Path) -> list[str]:
 
 def list_files(path: Path) -> list[Path]:
     try:
-        if _own_series(path) is not None:
+        if _series_of_single_file(path) is not None:
             return [path]
         with opened(path) as file:
             files = file.files
     except ValueError:  # A damaged set is still one input, and may still name its files.
         files = []
-        with suppress(ValueError), refusing_damage(), tifffile.TiffFile(path) as tiff:
+        with suppress(ValueError), damage_as_error(), tifffile.TiffFile(path) as tiff:
             files = description.files if (description := ome.describe(tiff)) else []
     # tifffile's paths are resolved, and these are to be spelled as the user's is.
     home = path.resolve().parent
@@ -109,7 +117,7 @@ def list_files(path: Path) -> list[Path]:
     return files if len(files) > 1 else [path]
 
 
-def conversion_of(path: Path, dtype: Any) -> Callable[[Any], Any] | None:
+def conversion_of(path: Path, dtype: DTypeLike) -> Callable[[Array], Array] | None:
     """What `read` does to a file's numbers, for an array of them that another program has read."""
     with opened(path) as file:
         page = file.tiff.series[0].keyframe
@@ -128,7 +136,7 @@ def read(path: Path, query: Query) -> ImageFile:
         letters += "".join(
             _LETTERS.get(a, UNKNOWN) for axis, a in enumerate(first.axes) if axis not in entry.at
         )
-        index, notes = _acquired(first, entry.at)
+        index, notes = _acquired_part(first, entry.at)
         data, *levels = _pixels(tiff, entry, index, query)
         about = _describe(file, entry, number, len(entries))
         readings = () if stacked else _readings(first, letters)
@@ -149,13 +157,13 @@ def read(path: Path, query: Query) -> ImageFile:
         if "S" in letters:
             image = values.with_named_samples(image, page)
         image = values.interpreted(image, tiff, page, query.indexed)
-        turn = Turn.of(page.tags.valueof("Orientation"), in_tiff=True)
+        turn = Orientation.of(page.tags.valueof("Orientation"), in_tiff=True)
     own = [about.channel_names] + [[]] * (image.letters.count("C") - 1)
-    image = replace(with_channels(image, own), readings=() if query.indexed else readings)
+    image = replace(with_one_channel_axis(image, own), readings=() if query.indexed else readings)
     return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image
 
 
-def _acquired(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+def _acquired_part(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
     """An image's index in its series, and a note if Micro-Manager was stopped before its last frame."""
     index: list[Any] = [at.get(axis, slice(None)) for axis in range(series.ndim)]
     if series.kind != "mmstack" or "T" not in series.axes:
@@ -172,8 +180,8 @@ def _acquired(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[s
     return tuple(index), (f"it holds {count} whole frames of the {planned} planned",) * (count < planned)
 
 
-def _pixels(tiff: Any, entry: _Entry, index: tuple[Any, ...], query: Query) -> list[Any]:
-    """The data and, if it is only to be described, its coarser levels."""
+def _pixels(tiff: Any, entry: _Entry, index: tuple[Any, ...], query: Query) -> list[Array]:
+    """The data and, in a lazy read, the coarser levels of its pyramid."""
     first = tiff.series[entry.series[0]]
     shape = np.broadcast_to(0, first.shape)[index].shape
     n_leading, pages = first.ndim - first.keyframe.ndim, None
@@ -181,7 +189,7 @@ def _pixels(tiff: Any, entry: _Entry, index: tuple[Any, ...], query: Query) -> l
     if shape != first.shape and by_page:
         pages = np.arange(len(first)).reshape(first.shape[:n_leading])[index[:n_leading]].ravel().tolist()
     for each in entry.series:
-        require_whole(tiff.series[each], pages)
+        check_complete(tiff.series[each], pages)
     loads = query.loads(math.prod(shape) * first.dtype.itemsize * len(entry.series))
     if loads and pages:
         return [tiff.asarray(pages, series=first).reshape(shape)]
@@ -214,7 +222,7 @@ def _describe(file: Opened, entry: _Entry, number: int, count: int) -> metadata.
 
 
 def _readings(series: tifffile.TiffPageSeries, letters: str) -> tuple[str, ...]:
-    """What a bare array may have been, where tifffile chose its layout from nothing but its shape.
+    """The possible axes of an array that tifffile saved without being told its axes.
 
     It saves a stack of 3 or 4 planes as one colour image, and an image with 2 channels last as narrow pages.
     """

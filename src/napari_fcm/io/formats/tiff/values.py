@@ -1,4 +1,8 @@
-"""From a TIFF's stored numbers to what they stand for."""
+"""Converts the numbers that a TIFF stores to the values that they stand for.
+
+An image whose lowest value is white is inverted, unless ImageJ wrote it. ImageJ's linear calibration is
+applied, which is also how it stores signed 16-bit values. Other calibration curves give a warning.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +12,7 @@ from typing import Any
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from ....engine.types import Array
 from ...colours import palette_bytes
 from ...image import Axis, ImageFile
 
@@ -26,9 +31,9 @@ def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageF
     return image
 
 
-def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Any], Any] | None:
+def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Array], Array] | None:
     """The function from an array of stored numbers to their values, unless those are the same."""
-    # ImageJ saves an inverted display so, and tifffile any array of booleans.
+    # ImageJ uses this tag for an inverted display, and tifffile for any array of booleans.
     as_stored = tiff.is_imagej or (page.bitspersample == 1 and page.software == "tifffile.py")
     if page.photometric == PHOTOMETRIC.MINISWHITE and not as_stored:
         return partial(_inverted, n_bits=page.bitspersample)
@@ -42,15 +47,15 @@ def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Any], A
 
 
 def _calibration(tiff: Any, page: Any) -> dict[str, Any]:
-    """ImageJ measures through a function of the stored values. It has signed integers in no other way."""
+    """ImageJ's description, if its calibration function can apply to this page."""
     return (tiff.imagej_metadata or {}) if page.dtype.kind == "u" and page.samplesperpixel == 1 else {}
 
 
-def _mapped(image: ImageFile, function: Any, **changes: Any) -> ImageFile:
+def _mapped(image: ImageFile, function: Callable[[Array], Array], **changes: Any) -> ImageFile:
     return replace(image, data=function(image.data), levels=tuple(map(function, image.levels)), **changes)
 
 
-def _look_up(colours: np.ndarray, data: Any) -> Any:
+def _look_up(colours: np.ndarray, data: Array) -> Array:
     if isinstance(data, np.ndarray):
         return colours.take(data, axis=0)
     chunks = (*data.chunks, (3,))
@@ -59,7 +64,7 @@ def _look_up(colours: np.ndarray, data: Any) -> Any:
     )
 
 
-def _inverted(data: Any, n_bits: int) -> Any:
+def _inverted(data: Array, n_bits: int) -> Array:
     if data.dtype.kind == "u":
         return data.dtype.type(2**n_bits - 1) - data
     return -data if data.dtype.kind == "f" else ~data

@@ -1,4 +1,8 @@
-"""Writes an ImageJ hyperstack, which Fiji opens with its calibration; else OME-TIFF; else plain TIFF."""
+"""Writes an ImageJ hyperstack, which Fiji opens with its calibration; else OME-TIFF; else plain TIFF.
+
+OME-TIFF is used where ImageJ lacks the data type or the order of the axes. Labels get a colour table, in
+which ImageJ gives one colour to all objects from number 510 on.
+"""
 
 import io
 import math
@@ -14,7 +18,7 @@ import tifffile
 from ....engine import units
 from ...colours import label_colours
 from ...image import SPATIAL, Axis, ImageFile
-from .._orientation import Turn
+from .._orientation import Orientation
 from .._shown import reversed_as_in_imagej
 
 #: A plane of more pixels is written in compressed tiles with a pyramid, as slide viewers need.
@@ -35,8 +39,8 @@ def write(path: Path, image: ImageFile) -> None:
     if image.affine is not None:
         image = reversed_as_in_imagej(image.ordered("TZCYXS"), image)
     options: dict[str, Any] = {}
-    if isinstance(turn := image.header, Turn):
-        # Stored as its source is, it lies over it whether or not a viewer honours the tag.
+    if isinstance(turn := image.header, Orientation):
+        # With its source's order and tag, it lies on the source whether or not a viewer uses the tag.
         image, options = turn.undone(image), {"extratags": [(274, "H", 1, turn.tag, False)]}
     data = image.data.view(np.uint8) if image.data.dtype == bool else image.data
     letters, dtype, dims = image.letters, data.dtype.newbyteorder("="), _calibration(image)

@@ -10,14 +10,15 @@ from typing import Any, Literal
 import numpy as np
 import zarr
 
+from ....engine.types import LazyArray
 from ... import lazy
 from ...atomic import long_path
 from ...image import UNKNOWN, Axis, ImageFile
-from .._axes import APART, joined, letter_of, places, with_channels
-from .._query import ANY_RATIO, Query, remembered
+from .._axes import SERIES, join_names, letter_of, split_series, with_one_channel_axis
+from .._query import ANY_RATIO, Query, cached_by_file
 
-#: Absent chunks are blank, so no size is impossible. But a large image has at least this share of them.
-_LEAST_STORED = 1e-4
+#: Blank chunks need not be stored. But a real image of over 1 GiB stores at least this share of them.
+_MIN_STORED_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def _members(node: Any) -> list[tuple[str, str]]:
     if "plate" in attributes:
         wells = [well["path"] for well in attributes["plate"]["wells"]]
         return [
-            (joined(well.replace("/", ""), name), f"{well}/{inner}")
+            (join_names(well.replace("/", ""), name), f"{well}/{inner}")
             for well in wells
             for name, inner in _members(node[well])
         ]
@@ -66,7 +67,7 @@ def _members(node: Any) -> list[tuple[str, str]]:
     raise ValueError(f"this zarr group is not an image; give the path of one inside it (it holds {inside})")
 
 
-@remembered(2)
+@cached_by_file(2)
 def _fields(description: Path) -> list[tuple[str, str, dict[int, int]]]:
     return [(name, inner, {}) for name, inner in _members(_open(description.parent))]
 
@@ -79,8 +80,10 @@ def _entries(path: Path) -> list[tuple[str, str, dict[int, int]]]:
     if (members := _members(node)) != [("", "")]:
         return [(name, inner, {}) for name, inner in members]
     array, axes = _finest(node)
-    apart = {index: axes[index]["name"] for index, letter in enumerate(_letters(axes)) if letter == APART}
-    return [(name, "", at) for name, at in places(array.shape, apart)]
+    series_axes = {
+        index: axes[index]["name"] for index, letter in enumerate(_letters(axes)) if letter == SERIES
+    }
+    return [(name, "", at) for name, at in split_series(array.shape, series_axes)]
 
 
 def list_series(path: Path) -> list[str]:
@@ -97,7 +100,7 @@ def read(path: Path, query: Query) -> ImageFile:
     _, inner, at = entries[query.choose([name for name, _, _ in entries])]
     node = _open(path / inner)
     array, axes = _finest(node)
-    _require_chunks(path / inner / array.path, array, query.indexed)
+    _check_stored_chunks(path / inner / array.path, array, query.indexed)
     scale, origin, arrays = np.full(array.ndim, np.nan), np.zeros(array.ndim), [array]
     header, names = Header(array.metadata.zarr_format), []
     if not isinstance(node, zarr.Array):
@@ -121,8 +124,10 @@ def read(path: Path, query: Query) -> ImageFile:
     roles = "".join("C" if i in at else letter or UNKNOWN for i, letter in enumerate(letters))
     data, *levels = (lazy.as_dask(each, each.chunks, roles)[index] for each in arrays)
     image = ImageFile(data, tuple(dims), header=header, levels=tuple(levels))
-    image = with_channels(image, [names] + [[]] * (image.letters.count("C") - 1))
-    if None in letters and image.letters.count(UNKNOWN) == 1:  # It has a name, so it need not be depth.
+    image = with_one_channel_axis(image, [names] + [[]] * (image.letters.count("C") - 1))
+    if (
+        None in letters and image.letters.count(UNKNOWN) == 1
+    ):  # An axis with an unknown name may not be depth.
         return replace(
             image,
             readings=tuple(
@@ -132,7 +137,7 @@ def read(path: Path, query: Query) -> ImageFile:
     return image
 
 
-def _finest(node: Any) -> tuple[Any, list[dict[str, Any]]]:
+def _finest(node: Any) -> tuple[LazyArray, list[dict[str, Any]]]:
     """The array of full resolution, and its axes."""
     if isinstance(node, zarr.Array):
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
@@ -163,7 +168,9 @@ def _with_systems(header: Header, scales: dict[str, Any], axes: list[dict[str, A
     return replace(header, system=name, onward=onward)
 
 
-def _composed(moves: Sequence[dict[str, Any]], scale: np.ndarray, origin: np.ndarray) -> tuple[Any, Any]:
+def _composed(
+    moves: Sequence[dict[str, Any]], scale: np.ndarray, origin: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     for move in moves:
         if (kind := move["type"]) == "sequence":
             scale, origin = _composed(move["transformations"], scale, origin)
@@ -171,12 +178,12 @@ def _composed(moves: Sequence[dict[str, Any]], scale: np.ndarray, origin: np.nda
             scale = scale * move.get("scale", 1)
             origin = origin * move.get("scale", 1) + move.get("translation", 0)
         elif kind != "identity":
-            raise ValueError(f"its pixels are placed by a {kind} transformation that gives no plain step")
+            raise ValueError(f"its pixel size cannot be read from a transformation of type {kind}")
     return scale, origin
 
 
 def _letters(axes: list[dict[str, Any]]) -> list[str | None]:
-    """None for an axis whose name and type are both new."""
+    """The axes' letters, with None where neither the name nor the type is known."""
     found: list[str | None] = []
     for axis in axes:
         named, kind = letter_of(axis["name"]), axis.get("type")
@@ -184,8 +191,8 @@ def _letters(axes: list[dict[str, Any]]) -> list[str | None]:
             found.append(named if named in ("Z", "Y", "X") else "?")
         elif kind in ("time", "channel"):
             found.append(kind[0].upper())
-        elif APART in (named, letter_of(kind)):
-            found.append(APART)
+        elif SERIES in (named, letter_of(kind)):
+            found.append(SERIES)
         elif kind and kind != "array" and named in (None, UNKNOWN):
             found.append("C")  # The specification puts an axis of any other type in the channels' place.
         else:
@@ -197,8 +204,8 @@ def _letters(axes: list[dict[str, Any]]) -> list[str | None]:
     return found
 
 
-def _require_chunks(folder: Path, array: Any, may_be_blank: bool) -> None:
-    """Refuse a shape that the folder's files come nowhere near, before a task is made for each chunk."""
+def _check_stored_chunks(folder: Path, array: LazyArray, may_be_blank: bool) -> None:
+    """Refuse a shape that is far too large for the stored chunks, before a task is made for each."""
     chunk = math.prod(array.shards or array.chunks) * array.dtype.itemsize
     claimed, held = math.prod(array.shape) * array.dtype.itemsize, 0
     if claimed <= (2**40 if may_be_blank else 2**30):
@@ -210,6 +217,6 @@ def _require_chunks(folder: Path, array: Any, may_be_blank: bool) -> None:
         for name in names:
             if name != "zarr.json" and not name.startswith("."):
                 held += min(chunk, ANY_RATIO * Path(parent, name).stat().st_size)
-                if held >= _LEAST_STORED * claimed:
+                if held >= _MIN_STORED_SHARE * claimed:
                     return
     raise ValueError(f"its header claims {claimed:,} bytes of pixels, and almost none of its chunks is there")

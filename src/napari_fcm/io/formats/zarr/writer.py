@@ -1,4 +1,7 @@
-"""Writes OME-Zarr, in the version and with the levels of an image's source."""
+"""Writes OME-Zarr, in the version and with the levels of an image's source.
+
+The units, the signed scale and the translation are kept. Each level has every second pixel along Y and X.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -11,6 +14,7 @@ import zarr
 
 from ....engine import units
 from ....engine.arrays import is_lazy
+from ....engine.types import Array, LazyArray
 from ... import lazy
 from ...colours import label_colours
 from ...image import ImageFile
@@ -19,7 +23,7 @@ from .reader import Header
 _TYPES = {"T": "time", "C": "channel", "S": "channel"}
 
 
-def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
+def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Array]:
     """Write images in one pass over their data. Returns each one's data, from its store if it was lazy."""
     orders = {path: _order(image) for path, image in images.items()}
     stored = {path: _chunked(image.transposed(orders[path])) for path, image in images.items()}
@@ -29,7 +33,7 @@ def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
     for path, image in stored.items():
         levels = lazy.write_pyramid(finest[path], _header(image).levels, _plane(image))
         written[path] = levels[0]
-        # Last, so that a store whose writing was cut short is no image.
+        # Last, so that an incomplete store cannot be opened as an image.
         zarr.open_group(path, mode="r+").attrs.update(_describe(image, levels[-1]))
     return {
         path: lazy.in_blocks(written[path], stored[path].data.chunksize).transpose(
@@ -42,7 +46,7 @@ def write_all(images: Mapping[Path, ImageFile]) -> dict[Path, Any]:
 
 
 def _order(image: ImageFile) -> list[int]:
-    """OME-Zarr wants time, then channels, then space. Only NIfTI's space needs turning round."""
+    """OME-Zarr wants time, then channels, then space. Only NIfTI's spatial axes must be reversed."""
     ranks = "TCS" if image.affine is None else "TCSZY"
     return sorted(range(image.data.ndim), key=lambda i: (ranks + image.letters[i]).index(image.letters[i]))
 
@@ -71,7 +75,7 @@ def _axes(image: ImageFile) -> list[dict[str, str]]:
     return axes
 
 
-def _create(path: Path, image: ImageFile) -> Any:
+def _create(path: Path, image: ImageFile) -> LazyArray:
     """The empty array of an image's finest level."""
     options: dict[str, Any] = {"dtype": image.data.dtype.newbyteorder("="), "fill_value": 0}
     if _header(image).zarr_format == 2:
@@ -83,7 +87,7 @@ def _create(path: Path, image: ImageFile) -> Any:
     return group.create_array("0", shape=image.data.shape, chunks=lazy.chunks_to_store(image.data), **options)
 
 
-def _describe(image: ImageFile, coarsest: Any) -> dict[str, Any]:
+def _describe(image: ImageFile, coarsest: LazyArray) -> dict[str, Any]:
     """The attributes that make a group of arrays an OME-Zarr image."""
     header, plane = _header(image), _plane(image)
     origin = [axis.origin for axis in image.dims]
@@ -116,7 +120,7 @@ def _describe(image: ImageFile, coarsest: Any) -> dict[str, Any]:
     return attributes if version else {"ome": {"version": "0.6" if header.system else "0.5", **attributes}}
 
 
-def _channels(image: ImageFile, coarsest: Any) -> list[dict[str, Any]]:
+def _channels(image: ImageFile, coarsest: LazyArray) -> list[dict[str, Any]]:
     """The specification requires a colour and a display range for each channel that is named."""
     dtype, channels = coarsest.dtype, []
     # A class's map has the colour of its label.
@@ -133,7 +137,7 @@ def _channels(image: ImageFile, coarsest: Any) -> list[dict[str, Any]]:
     return channels
 
 
-def _ranges(data: Any, channel_axis: int) -> list[tuple[Any, Any]]:
+def _ranges(data: LazyArray, channel_axis: int) -> list[tuple[float, float]]:
     """Each channel's lowest and highest finite value."""
     import dask.array as da
 
