@@ -453,3 +453,11 @@ def test_a_tiff_has_the_slices_in_imagejs_order(tmp_path):
     tifffile.imwrite(tmp_path / "b.tif", image.data)
     with pytest.raises(ValueError, match="how it is oriented"):
         read_labels(tmp_path / "b.tif", like=image)
+
+
+def test_a_slice_that_moves_a_little_is_a_time_series_with_a_warning(tmp_path):
+    for index in range(3):
+        place = {"ImagePositionPatient": [2 * index, 0, 0], "ImageOrientationPatient": AXIAL}
+        save(tmp_path / f"{index}.dcm", np.zeros((64, 64), "uint16"), PixelSpacing=[1, 1], **place)
+    image = read_image(tmp_path)
+    assert image.axes == "TZYX" and "up to 4 mm apart" in image.notes[0]

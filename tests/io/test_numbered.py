@@ -27,7 +27,7 @@ def test_names_say_which_number_counts_what(tmp_path, noise):
     assert stems[:3] == ["overview", "well0_t000", "well0_t001"]
     _, _, second = find_sources([tmp_path], stack="TZ")[0]
     np.testing.assert_array_equal(second.read().data, data[1])
-    with pytest.raises(ValueError, match="not one run numbered along TZ, but 2: well0, well1"):
+    with pytest.raises(ValueError, match="make 2 stacks along TZ, and not one: well0, well1"):
         read_image(tmp_path, stack="TZ")
     second.paths[3].unlink()
     with pytest.raises(ValueError, match="the file for T 1, Z 1 is missing"):

@@ -218,7 +218,7 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     model = given.pop("model", None)
     if given.get("method") == "strokes":
         raise ValueError(
-            "these parameters do not include what was learned from the strokes: save result.model with save_model"
+            "these parameters do not include the trained model: save result.model with save_model"
         )
     write_settings(path, Settings(given, model=model))
 

@@ -135,7 +135,7 @@ class _LazyPixels:
         self,
         read: Callable[[Box], np.ndarray],
         shape: tuple[int, ...],
-        dtype: DTypeLike,
+        dtype: np.dtype,
         fixed: Mapping[int, int],
     ) -> None:
         self._read, self._fixed, self.dtype = read, fixed, dtype

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -193,14 +193,19 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     image = ImageFile.located(data, letters, affine, "mm")
     image = replace(image, time_stamps=tuple(stamps), header=_stack(frames))
     unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
-    image = image.without_steps(unknown)
-    lean = np.degrees(
-        np.arccos(min(abs(LPS[:3, :3] @ first.normal @ affine[:3, 2]) / np.linalg.norm(affine[:3, 2]), 1))
-    )
-    if lean > 0.5:
-        note = f"the gantry was tilted by {lean:.3g}°: ITK and ITK-SNAP show the results without that shear"
-        return replace(image, notes=(note,))
-    return image
+    return replace(image.without_steps(unknown), notes=tuple(_notes(frames, affine)))
+
+
+def _notes(frames: Sequence[Sequence[Slice]], affine: np.ndarray) -> Iterator[str]:
+    first, across = frames[0][0], affine[:3, 2] / np.linalg.norm(affine[:3, 2])
+    tilt = np.degrees(np.arccos(min(abs(LPS[:3, :3] @ first.normal @ across), 1)))
+    if tilt > 0.5:
+        yield f"the gantry was tilted by {tilt:.3g}°: ITK and ITK-SNAP show the results without that shear"
+    corners = np.array([frame[0].position for frame in frames if frame[0].position is not None])
+    if len(corners) and (drift := np.linalg.norm(corners - corners[0], axis=1).max()) > min(
+        first.steps or [1]
+    ):
+        yield f"the time points are up to {drift:.3g} mm apart: the results lie on the first one"
 
 
 def is_concatenation(path: Path) -> bool:

@@ -125,7 +125,7 @@ def _channels(image: ImageFile, coarsest: LazyArray) -> list[dict[str, Any]]:
     dtype, channels = coarsest.dtype, []
     # A class's map has the colour of its label.
     colours = itertools.cycle(label_colours()[1:] if len(image.channel_names) > 1 else [[255] * 3])
-    ranges = [(0, 1)] * len(image.channel_names)
+    ranges = [(0.0, 1.0)] * len(image.channel_names)
     if image.kind != "memberships" and dtype.kind != "b":
         ranges = _ranges(coarsest, image.letters.index("C"))
     for name, colour, (start, end) in zip(image.channel_names, colours, ranges, strict=False):
