@@ -1,7 +1,6 @@
 """`Canvas`: an image that is being painted on, which keeps its features from one stroke to the next."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from .cache import Cache
 from .image import as_image
 from .model import STROKES, Model
 from .segmentation import segment
-from .types import ArrayLike, ImageLike, Spacing
+from .types import ArrayLike, ImageLike, Region, Spacing
 
 
 class Canvas:
@@ -46,13 +45,13 @@ class Canvas:
         checked = as_image(image, axes=axes, spacing=spacing, channel_axis=channel_axis, mask=mask)
         self.image, self.cache = replace(checked, priors=None), Cache()
 
-    def preview(self, model: Model, region: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def preview(self, model: Model, region: Region | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The labels and memberships that ``segment(image, model=model)`` has in a `region`, without priors.
 
         `region` is a tuple of slices or integers over the labels' axes; None means everywhere. For a model
         from strokes, only that region is computed.
         """
-        region = np.index_exp[() if region is None else region]
+        region = () if region is None else region if isinstance(region, tuple) else (region,)
         if model.method != STROKES:
             result = segment(self.image, model=model)
             return np.asarray(result.labels[region]), np.asarray(result.memberships[:, *region])

@@ -51,7 +51,7 @@ def fit(
     names : sequence of str or mapping, optional
         In the order of the rising class numbers, or by those numbers.
     start : sequence of array or None
-        For each image, the labels of an earlier result. They stand wherever the strokes do not overrule
+        For each image, the labels of an earlier result. They are kept wherever the strokes do not correct
         them, so that one stroke of one class is enough.
     mask : array, optional
         As in `segment`, for a single image.

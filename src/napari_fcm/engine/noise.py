@@ -1,7 +1,5 @@
 """Seeded noise of the kinds that cameras, scanners and the papers produce."""
 
-from typing import Any
-
 import numpy as np
 
 from ._arrays.axes import Layout
@@ -11,6 +9,7 @@ from ._arrays.named import described
 from ._arrays.slabs import Index, as_array
 from ._compute.threads import map_threads
 from .parameters import Parameter, check_parameters
+from .types import ImageLike
 
 NOISE_PARAMETERS = (
     Parameter("gaussian_var", float, 0.0, "Variance of Gaussian noise, with the image's range as 1.", 0, 10),
@@ -25,7 +24,7 @@ _MOST_PHOTONS = 1e15  # NumPy draws no counts far above this, where shot noise i
 
 
 def add_noise(
-    image: Any,
+    image: ImageLike,
     *,
     gaussian_var: float = 0,
     salt_pepper: float = 0,
@@ -106,7 +105,7 @@ def add_noise(
     return noisy
 
 
-def _value_range(values: np.ndarray) -> tuple[Any, Any]:
+def _value_range(values: np.ndarray) -> tuple[float, float]:
     if values.dtype == np.uint8:
         return 0, 255
     low, high = values.min(), values.max()
@@ -121,8 +120,8 @@ def _value_range(values: np.ndarray) -> tuple[Any, Any]:
 
 def _degrade(
     slab: np.ndarray,
-    low: Any,
-    high: Any,
+    low: float,
+    high: float,
     strength: dict[str, float],
     gain: np.ndarray | None,
     random: np.random.Generator,

@@ -10,6 +10,7 @@ from ._arrays.geometry import tile_boxes
 from ._arrays.inputs import check_array
 from ._arrays.slabs import whole_numbers
 from ._documents import entry, numbers
+from .types import ArrayLike
 
 LARGEST_NUMBER = 255  # Labels are bytes.
 _BLOCK = 2**24
@@ -40,7 +41,7 @@ class Strokes:
     source: str = ""
 
     @classmethod
-    def of(cls, painted: Any, source: str = "") -> "Strokes":
+    def of(cls, painted: ArrayLike, source: str = "") -> "Strokes":
         """From an array in which 0 is unpainted. A lazy one is read a block at a time."""
         if isinstance(painted, Strokes):
             return replace(painted, source=source or painted.source)

@@ -19,6 +19,8 @@ ArrayLike: TypeAlias = Any
 ImageLike: TypeAlias = Any
 #: The step along each spatial axis, in the order of the image's axes.
 Spacing: TypeAlias = Sequence[float]
+#: Slices or integers that pick a part of an array, as `numpy.s_` makes them.
+Region: TypeAlias = slice | int | tuple[slice | int, ...]
 #: Columns of equal length, by name.
 Table: TypeAlias = dict[str, np.ndarray]
 #: It is called with the fraction of the work that is done, and may raise an exception to cancel the work.

@@ -50,7 +50,9 @@ class Axis:
     descending: bool = False
 
     @classmethod
-    def of(cls, letter: str, step: Any = None, unit: str | None = None, origin: float = 0.0) -> "Axis":
+    def of(
+        cls, letter: str, step: float | str | None = None, unit: str | None = None, origin: float = 0.0
+    ) -> "Axis":
         """An axis from a file's own words. Files write 0 or NaN for a step that they do not know."""
         if step is None or letter in CHANNELS or not 0 < abs(float(step)) < math.inf:
             return cls(letter)

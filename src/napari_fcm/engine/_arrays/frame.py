@@ -3,14 +3,14 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._compute.blocks import BLOCK, cut_blocks, run_blocks
 from .._compute.threads import map_threads
-from .geometry import Box, Geometry, Grid, bounding_box, slabs
+from .geometry import Box, Geometry, Grid, Origin, bounding_box, slabs
 from .intensity import Scale, measure_scale, spread_indices, usable_pixels
 from .priors import log_priors
 
@@ -52,7 +52,7 @@ class Frame:
         geometry: Geometry,
         radius: int,
         scale: Scale | None = None,
-        origins: Any = (0, 0, 0),
+        origins: Sequence[Sequence[int]] | Origin = (0, 0, 0),
         counts: np.ndarray | None = None,
     ) -> None:
         self.image, self.inside, self.origins = image, inside, np.asarray(origins).reshape(-1, 3)
@@ -72,7 +72,7 @@ class Frame:
         geometry: Geometry,
         radius: int,
         scale: Scale | None = None,
-        origin: Any = (0, 0, 0),
+        origin: Origin = (0, 0, 0),
     ) -> "Frame | None":
         """The smallest box around the usable pixels, or None if there are none."""
         inside = usable_pixels(image, mask)

@@ -3,11 +3,13 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 Box = tuple[slice, ...]
+Origin = Sequence[int] | np.ndarray  # Where a box starts along Z, Y and X.
 
 SLAB_SIZE = 2**17
 

@@ -1,9 +1,8 @@
 """Prior probability maps: one for each class, on the image's grid."""
 
-from typing import Any
-
 import numpy as np
 
+from ..types import Array, ArrayLike
 from .axes import Layout
 from .inputs import check_array, is_lazy
 
@@ -11,7 +10,7 @@ from .inputs import check_array, is_lazy
 _LEAST = 1e-3
 
 
-def check_priors(priors: Any, layout: Layout) -> Any:
+def check_priors(priors: ArrayLike, layout: Layout) -> Array:
     """A (c, ...) array or a list of c maps, each of the labels' shape or one frame's, as one array."""
     if isinstance(priors, list | tuple):
         maps = [check_array(each, "each map of priors") for each in priors]
@@ -35,7 +34,7 @@ def check_priors(priors: Any, layout: Layout) -> Any:
     return priors
 
 
-def priors_layout(priors: Any, layout: Layout) -> tuple[Any, Layout]:
+def priors_layout(priors: Array, layout: Layout) -> tuple[Array, Layout]:
     """Checked `priors` as an image whose channels are the classes. Without T, it serves every frame."""
     axes = layout.label_axes
     if tuple(priors.shape[1:]) != layout.label_shape:
@@ -44,7 +43,7 @@ def priors_layout(priors: Any, layout: Layout) -> tuple[Any, Layout]:
     return priors, Layout(tuple(priors.shape), "C" + axes)
 
 
-def prior_frames(priors: Any, layout: Layout) -> np.ndarray:
+def prior_frames(priors: Array, layout: Layout) -> np.ndarray:
     """Checked `priors`, in memory, as (T..., c, Z, Y, X)."""
     priors, own = priors_layout(np.asarray(priors), layout)
     return np.broadcast_to(own.frames(priors), (*layout.series_shape, len(priors), *layout.volume_shape))

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from .._compute.threads import map_threads
 from .._compute.watch import watched
-from ..types import Array
+from ..types import Array, ArrayLike, Labels
 from .axes import Layout, label_axes_of
 from .geometry import slabs
 from .inputs import check_array, image_layout, is_lazy
@@ -20,7 +20,7 @@ Index = tuple[slice, ...]
 _BATCH = 64
 
 
-def as_array(array: Any, name: str) -> Any:
+def as_array(array: ArrayLike, name: str) -> ArrayLike:
     """`array` as a NumPy or dask array of real numbers, without a copy."""
     array = check_array(array, name)
     if is_lazy(array):
@@ -38,17 +38,19 @@ def channels_are_equal(frames: Array) -> bool:
         first, *others = np.moveaxis(part, -4, 0)
         return all(np.array_equal(first, other, equal_nan=part.dtype.kind == "f") for other in others)
 
-    # A colour image nearly always shows it in the middle, so a large one need not be read.
-    y, x = (slice(max(length // 2 - 32, 0), length // 2 + 32) for length in (height, width))
-    if not are_equal(np.asarray(frames[(0,) * len(series)][:, depth // 2, None, y, x])):
-        return False
+    # A colour image nearly always shows it in a few patches, so a large one need not be read whole.
+    plane = frames[(0,) * len(series)][:, depth // 2, None]
+    for down, across in (2, 2), (1, 1), (1, 3), (3, 1), (3, 3):
+        y, x = height * down // 4, width * across // 4
+        if not are_equal(np.asarray(plane[..., y : y + 32, x : x + 32])):
+            return False
     channels = np.moveaxis(frames, -4, 0)
     return all(
         map_slabs(lambda index, first, every: are_equal(np.moveaxis(every, 0, -4)), channels[0], channels)
     )
 
 
-def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
+def labels_layout(labels: Labels, image: Array | None, axes: str | None) -> Layout:
     """The layout of `labels` and of their `image`, if any. `axes` are the image's or the labels'."""
     if image is not None and (image.shape != labels.shape or axes is not None):
         layout = image_layout(image, axes)
@@ -65,7 +67,7 @@ def labels_layout(labels: Any, image: Any, axes: str | None) -> Layout:
     return Layout.of(labels.shape, axes)
 
 
-def map_slabs(function: Callable[..., R], *arrays: Any) -> Iterator[R]:
+def map_slabs(function: Callable[..., R], *arrays: Array) -> Iterator[R]:
     """Yield ``function(index, *pieces)`` for each slab of the first array, in a fixed order.
 
     The other arrays may be None, or have extra leading axes, which stay whole.
@@ -80,16 +82,16 @@ def map_slabs(function: Callable[..., R], *arrays: Any) -> Iterator[R]:
         yield from map_threads(lambda index: _apply(function, index, (0,) * len(shape), arrays), batch)
 
 
-def _apply(function: Callable[..., R], index: Index, origin: Sequence[int], arrays: Sequence[Any]) -> R:
+def _apply(function: Callable[..., R], index: Index, origin: Sequence[int], arrays: Sequence[ArrayLike]) -> R:
     place = tuple(slice(cut.start + at, cut.stop + at) for cut, at in zip(index, origin, strict=True))
     return function(place, *(None if array is None else array[(..., *index)] for array in arrays))
 
 
-def _apply_to_chunk(function: Callable[..., R], origin: Sequence[int], *arrays: Any) -> list[R]:
+def _apply_to_chunk(function: Callable[..., R], origin: Sequence[int], *arrays: Array) -> list[R]:
     return [_apply(function, index, origin, arrays) for index in slabs(arrays[0].shape)]
 
 
-def _map_chunks(function: Callable[..., R], arrays: Sequence[Any]) -> Iterator[R]:
+def _map_chunks(function: Callable[..., R], arrays: Sequence[Array]) -> Iterator[R]:
     import dask
     import dask.array as da
 
@@ -97,7 +99,7 @@ def _map_chunks(function: Callable[..., R], arrays: Sequence[Any]) -> Iterator[R
     chunks = next(filter(is_lazy, arrays)).chunks[-ndim:]
     places = da.core.slices_from_chunks(chunks)
 
-    def pieces(array: Any) -> Any:
+    def pieces(array: Array | None) -> Sequence[object]:
         if not is_lazy(array):
             return [None if array is None else dask.delayed(array[(..., *place)]) for place in places]
         # Unoptimised, so that work which the arrays share is done once.
@@ -147,7 +149,7 @@ def merge_sums(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarr
     return distinct, sums[1:]
 
 
-def membership_frames(memberships: Any, layout: Layout) -> Any:
+def membership_frames(memberships: ArrayLike, layout: Layout) -> Array:
     """View memberships of shape (c, *labels.shape) as (T..., c, Z, Y, X)."""
     memberships = as_array(memberships, "memberships")
     if memberships.shape[1:] != layout.label_shape:

@@ -115,7 +115,7 @@ def _taught(
         raise ValueError(f"the strokes of class {lost[0]} lie outside the mask, or on NaN")
     notes = tuple(
         f"the strokes of classes {a} and {b} cannot be told apart: they look alike in intensity, edges and "
-        "texture. Check them for slips, paint more, or join the two classes"
+        "texture. Check them for mistakes, paint more, or join the two classes"
         for a, b in confused
     )
     return Model(

@@ -55,8 +55,7 @@ class Pool:
             raise ValueError(f"it is {3 - sum(flat)}-D with axes {image.layout.axes}, unlike the first image")
         run = open_run(image)
         if self._n_clusters is None:  # The most that any image shows, since some lack a class.
-            count = count_classes(image)
-            self._plan = replace(self._plan, n_clusters=max(count, self._plan.n_clusters))
+            self._plan = replace(self._plan, n_clusters=max(count_classes(image), self._plan.n_clusters))
         frames = [image.frame_indices[i] for i in spread_indices(len(image.frame_indices), _FRAMES)]
         tiles = max(_TILES // (self._images * len(frames)), _FEWEST)
         for t in frames:
@@ -67,9 +66,8 @@ class Pool:
                 if not np.any(frame.scale.high > frame.scale.low) and not frame.scale.clips:
                     continue  # A blank frame has no scale, and its one value would become a class.
                 counts, inside = frame.grid.view(frame.weights), frame.grid.view(frame.valid) > 0
-                self._mosaics.append(
-                    mosaic := _Tiles(frame.image, inside, counts, frame.origins, sample.statistics)
-                )
+                mosaic = _Tiles(frame.image, inside, counts, frame.origins, sample.statistics)
+                self._mosaics.append(mosaic)
                 fill, subject = _fill_and_subject(sampler, self._plan)
                 if fill and subject:
                     inside = inside & off_fill(frame.image, fill)
@@ -95,7 +93,7 @@ class Pool:
         mosaics = [
             _converted(mosaic, scaling, units) for mosaic, scaling in zip(given, scalings, strict=True)
         ]
-        # A coil's shading can merge the tissues of a pool, and each scan has enough of them to show its own.
+        # A coil's shading can merge the tissues of pooled scans, so each scan's own is removed first.
         alone = complete and len(mosaics) > 1 and plan.method.name == DEFAULT_METHOD
         first = [_without_shading(mosaic, plan) for mosaic in mosaics] if alone else mosaics
         fit, solver = fit_frame(plan, _joined(first, plan), None)
@@ -103,14 +101,13 @@ class Pool:
             raise ValueError(f"the images have only {fit.distinct} distinct values, fewer than n_clusters")
         if solver and solver.estimates_shading and len(fit.centers) == plan.n_clusters:
             # Each image has its own shading, which can be estimated only now that there are classes.
-            fit = fit_frame(
-                plan, _joined([_without_shading(mosaic, plan, fit) for mosaic in mosaics], plan), None
-            )[0]
+            corrected = [_without_shading(mosaic, plan, fit) for mosaic in mosaics]
+            fit = fit_frame(plan, _joined(corrected, plan), None)[0]
         return model_of(plan, fit, units, reference, self._calibration, fit.warnings, fill)
 
 
 def _fill_and_subject(sampler: FrameSampler, plan: Plan) -> tuple[Fill, FrameSample | None]:
-    """The published methods know no fill."""
+    """The published methods do not look for a fill."""
     return sampler.fill_and_subject() if plan.method.name == DEFAULT_METHOD else (None, sampler.whole)
 
 
@@ -130,7 +127,7 @@ def _without_shading(mosaic: _Tiles, plan: Plan, pooled: Fit | None = None) -> _
     """Without the shading that it has under the `pooled` classes, or else under its own."""
     frame = _joined([mosaic], plan)
     centers = None if pooled is None else pooled.scale.to_image(pooled.centers[pooled.order])
-    fit = fit_frame(replace(plan, carried=pooled.describe() if pooled else None), frame, centers)[0]
+    fit = fit_frame(replace(plan, model_state=pooled.describe() if pooled else None), frame, centers)[0]
     if not fit.fields:
         return mosaic
     fields = np.array([frame.grid.view(frame.evaluate(field)) for field in fit.fields], float)
@@ -206,10 +203,10 @@ def model_of_run(image: Image, plan: Plan, fits: list[Fit | None], warnings: tup
     assert fit is not None
     fill, sample = _fill_and_subject(sampler, plan)
     meaning = "unseen" if image.mask is None else "outside"
-    if fill:
-        sample, meaning = (
-            (sampler.whole, "class") if fit.estimates.get("fill") is None else (sample, "outside")
-        )
+    if fill and fit.estimates.get("fill") is None:
+        sample, meaning = sampler.whole, "class"
+    elif fill:
+        meaning = "outside"
     assert sample is not None
     scalings, reference = _match_unpainted([sample.statistics])
     model = model_of(plan, fit, scalings[0], reference, Calibration.of(image), warnings, meaning)

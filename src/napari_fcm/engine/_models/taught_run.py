@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -115,7 +114,7 @@ def _fit(sample: FrameSample, scaling: Scaling, model: Model) -> Fit:
 
 
 def label_region(
-    image: Image, model: Model, region: tuple[Any, ...], cache: Cache
+    image: Image, model: Model, region: tuple[slice | int, ...], cache: Cache
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels and memberships of a region, from the features in the `cache` where it has them."""
     layout = image.layout

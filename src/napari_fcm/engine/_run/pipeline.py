@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._arrays.frame import Frame
-from .._arrays.geometry import Box, Geometry, Grid, relative, slabs
+from .._arrays.geometry import Box, Geometry, Grid, Origin, relative, slabs
 from .._arrays.intensity import measure_scale
 from .._compute.progress import stage
 from .._compute.threads import map_threads
@@ -30,7 +30,7 @@ class Plan:
     n_clusters: int
     geometry: Geometry
     colour: bool = False  # Whether the channels are those of a colour picture, on one scale.
-    carried: dict[str, Any] | None = None  # `Model.described`, if its classes are to be kept.
+    model_state: dict[str, Any] | None = None  # `Model.described`, if its classes are to be kept.
 
     @property
     def _correction_radius(self) -> int:
@@ -98,8 +98,8 @@ class Labelled:
 def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:
     """Fit a frame, from any (c, C) `centers` in the image's units. The solver can label the same frame."""
     stopping = Stopping(plan.parameters["max_iter"], plan.parameters["tol"])
-    held = centers is not None and (stopping.max_iter == 0 or plan.carried is not None)
-    numbered = plan.carried is not None or bool(frame.log_priors.size)
+    held = centers is not None and (stopping.max_iter == 0 or plan.model_state is not None)
+    numbered = plan.model_state is not None or bool(frame.log_priors.size)
     if frame.log_priors.size and centers is None:
         centers = _prior_means(frame)
     values = _distinct_values(frame, plan.n_clusters, centers)
@@ -120,8 +120,8 @@ def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit
     else:
         starts = starting_centers(solver, distinct, plan.parameters["init"], stopping)
     with stage(0.6, 1):
-        if plan.carried is not None:
-            fit = solver.adapt(starts[0], plan.carried, stopping)
+        if plan.model_state is not None:
+            fit = solver.adapt(starts[0], plan.model_state, stopping)
         else:
             fit = min((solver.fit(start, stopping) for start in starts), key=lambda fit: fit.objective)
     by_first = plan.method.scale_free and not plan.colour
@@ -141,7 +141,7 @@ def label_block(
     fit: Fit,
     image: np.ndarray,
     mask: np.ndarray | None,
-    origin: Any = (0, 0, 0),
+    origin: Origin = (0, 0, 0),
     priors: np.ndarray | None = None,
 ) -> Labelled | None:
     """Apply a fit to a (C, Z, Y, X) block that starts at `origin`. None if it has no usable pixel."""

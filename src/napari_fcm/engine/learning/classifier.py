@@ -48,7 +48,9 @@ class Classifier:
     def bound(self, gain: np.ndarray, offset: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """A function from (F, n) features to (c, n) evidence, where ``gain·features + offset`` are x."""
         count, classes = len(self.centre), len(self.coefficients)
-        squash = np.array([gain / self.unit, (offset - self.centre) / self.unit, self.weight, self.mean], f32)
+        compression = np.array(
+            [gain / self.unit, (offset - self.centre) / self.unit, self.weight, self.mean], f32
+        )
         linear, mixing = self.coefficients[:, :count], self.coefficients[:, count:].astype(f32)
         rows = np.concatenate([linear, -2 * self.prototypes])
         matrix = np.pad(rows, [(0, -length % 4) for length in rows.shape]).astype(f32)
@@ -56,7 +58,7 @@ class Classifier:
 
         def evidence(features: np.ndarray) -> np.ndarray:
             out = np.empty((classes, features.shape[1]), f32)
-            _evidence(features, squash, matrix, lengths, mixing, out)
+            _evidence(features, compression, matrix, lengths, mixing, out)
             return out
 
         return evidence
@@ -65,7 +67,7 @@ class Classifier:
 @kernel
 def _evidence(
     features: np.ndarray,
-    squash: np.ndarray,
+    compression: np.ndarray,
     matrix: np.ndarray,
     lengths: np.ndarray,
     mixing: np.ndarray,
@@ -79,7 +81,12 @@ def _evidence(
         n = min(_RUN, features.shape[1] - first)
         norm[:] = 0
         for f in range(len(features)):
-            gain, offset, weight, mean = squash[0, f], squash[1, f], squash[2, f], squash[3, f]
+            gain, offset, weight, mean = (
+                compression[0, f],
+                compression[1, f],
+                compression[2, f],
+                compression[3, f],
+            )
             for i in range(n):
                 sums[i] = features[f, u64(first + i)]
             for i in range(_RUN):  # Always whole runs, so that rounding does not depend on a pixel's place.

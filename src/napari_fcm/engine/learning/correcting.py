@@ -1,4 +1,4 @@
-"""Strokes on an earlier result: its classes stand, except on pixels like those that the strokes overrule."""
+"""Strokes on an earlier result: its classes are kept, except on pixels like those that were painted over."""
 
 import numpy as np
 

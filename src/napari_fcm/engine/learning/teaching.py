@@ -12,13 +12,13 @@ from ..parameters import MAX_CLUSTERS
 from .classifier import Classifier
 from .correcting import corrected
 from .matching import Reference, match_all
-from .training import Examples, plainness, train
+from .training import Examples, separability, train
 from .training_samples import SampledPixels, TrainingSample
 
 _UNPAINTED, _PER_CLASS = 4000, 3000  # The most pixels in a fit, over all images.
 _FACTORS = 1.3, 1.7, 2.2, 3.0  # The changes of contrast that are tried,
 _TOLERATED = 0.1  # and the share of a class that they may turn into another.
-_SEPARATED = 0.995  # The `plainness` at which intensity alone separates the classes.
+_SEPARATED = 0.995  # The `separability` at which intensity alone separates the classes.
 _CHANCE = 0.75  # Two classes that are told apart less often than this are reported.
 
 
@@ -68,7 +68,7 @@ def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:
 
     Otherwise the middle of an object larger than any painted, where nothing contrasts, would be background.
     """
-    if plainness(examples, kinds) < _SEPARATED:
+    if separability(examples, kinds) < _SEPARATED:
         return examples
     added = examples.part(np.arange(0, len(examples.classes), 5))
     surroundings = [kind.level >= 2 and kind.name != "texture 0" for kind in kinds]

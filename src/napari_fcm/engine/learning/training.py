@@ -1,8 +1,8 @@
 """Fits a `Classifier` to painted and unpainted pixels.
 
 Fuzzy c-means finds prototypes in each class's strokes and among the unpainted pixels. A multinomial logistic
-layer then learns which class each prototype, and each feature, speaks for. The unpainted pixels also say how
-common each class is, which strokes never do.
+layer then learns the classes from the prototypes and the features. The unpainted pixels also show how common
+each class is, which strokes do not.
 """
 
 import functools
@@ -26,13 +26,13 @@ _GAIN_JITTER, _OFFSET_JITTER = 0.35, 0.08  # Strokes are also seen as if in brig
 _KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
 # A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
 _COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.2
-# Of three classes, one lies between the others, which no contrast can say. So as `plainness` rises through
-# this range, the weights of intensities, those of other features and the jitter change by these factors.
-_PLAIN = 0.85, 0.97
-_UP, _DOWN, _CALM = 3.0, 0.4, 0.4
+# Of three classes, one lies between the others, and only its intensity shows that. So as `separability` rises
+# through this range, the weights of intensities and of other features, and the jitter, get these factors.
+_SEPARABLE = 0.85, 0.97
+_INTENSITY_FACTOR, _OTHER_FACTOR, _JITTER_FACTOR = 3.0, 0.4, 0.4
 _RIDGE = 2e-3
 _TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
-_SLIPS = 0.02  # The share of painted pixels that are taken to be wrong.
+_LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
 _SHARE_POWER = 0.3  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
 _LIMITING = threading.Lock()
 
@@ -59,7 +59,7 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """NumPy's and SciPy's pools of threads starve each other when they take turns on small matrices."""
+    """NumPy's and SciPy's thread pools slow each other down when they alternate on small matrices."""
     with _LIMITING, _blas().limit(limits=1):  # One at a time, so that the limit is always put back.
         yield
 
@@ -72,9 +72,11 @@ def train(
     rng, count = np.random.default_rng(0), int(examples.classes.max()) + 1
     intensity = np.array([kind.is_intensity for kind in kinds], f32)
     painted = examples.features
-    plain = float(np.interp(plainness(examples, kinds), _PLAIN, (0, 1))) if balanced and count > 2 else 0.0
+    separable = (
+        float(np.interp(separability(examples, kinds), _SEPARABLE, (0, 1))) if balanced and count > 2 else 0.0
+    )
     if balanced:
-        offset, gain = rng.standard_normal((2, len(painted), 1), f32) * f32(_CALM**plain)
+        offset, gain = rng.standard_normal((2, len(painted), 1), f32) * f32(_JITTER_FACTOR**separable)
         painted = (painted + f32(_OFFSET_JITTER) * offset * intensity) * np.exp(f32(_GAIN_JITTER) * gain)
 
     both = np.concatenate([painted[::3], unpainted[::4]])
@@ -82,13 +84,13 @@ def train(
     deviation = abs(both - centre)
     # In an image without noise most pixels do not deviate at all.
     unit = _KNEE * np.maximum(np.median(deviation, axis=0), 0.05 * deviation.mean(axis=0)) + f32(1e-5)
-    squashed = np.arcsinh((both - centre) / unit)
-    weight = (np.array([_importance(kind) for kind in kinds]) / np.maximum(squashed.std(axis=0), 0.1)).astype(
-        f32
-    )
+    compressed = np.arcsinh((both - centre) / unit)
+    weight = (
+        np.array([_importance(kind) for kind in kinds]) / np.maximum(compressed.std(axis=0), 0.1)
+    ).astype(f32)
     weight *= f32(np.sqrt(50 / len(kinds)))  # More channels do not loosen the ridge.
-    weight *= np.where(intensity, _UP, _DOWN).astype(f32) ** f32(plain)
-    mean = squashed.mean(axis=0) * weight
+    weight *= np.where(intensity, _INTENSITY_FACTOR, _OTHER_FACTOR).astype(f32) ** f32(separable)
+    mean = compressed.mean(axis=0) * weight
     z, others = (np.arcsinh((x - centre) / unit) * weight - mean for x in (painted, unpainted))
 
     each = min(_PER_CLASS, _MOST_PROTOTYPES // count)
@@ -101,7 +103,9 @@ def train(
         return np.column_stack([z, typicality, np.ones(len(z), f32)])
 
     report(0.3)
-    targets = np.eye(count, dtype=f32)[:, examples.classes] * f32(1 - _SLIPS) + f32(_SLIPS / count)
+    targets = np.eye(count, dtype=f32)[:, examples.classes] * f32(1 - _LABEL_NOISE) + f32(
+        _LABEL_NOISE / count
+    )
     weights = examples.weights / (
         np.bincount(examples.classes, examples.weights)[examples.classes] if balanced else 1
     )
@@ -115,7 +119,7 @@ def train(
     return Classifier(*(np.asarray(part, float) for part in parts))
 
 
-def plainness(examples: Examples, kinds: list[Feature]) -> float:
+def separability(examples: Examples, kinds: list[Feature]) -> float:
     """The mean share of each class's pixels that their intensity or colour alone gets right."""
     level = examples.features[:, [kind == Feature("gaussian", 0) for kind in kinds]].astype(float)
     members = [examples.classes == k for k in np.unique(examples.classes)]

@@ -18,6 +18,7 @@ from ..._arrays.inputs import zarr_behind
 from ..._compute.progress import report
 from ..._compute.threads import serial
 from ..._compute.watch import watched
+from ...types import LazyArray
 
 _LAYER_BYTES = 2**22  # The least that is read from a store at once.
 
@@ -29,7 +30,7 @@ class Reader:
     for its neighbours and memory stays flat. Any other dask array is cut up within its own graph.
     """
 
-    def __init__(self, array: Any, axes: str, has_alpha: bool = False) -> None:
+    def __init__(self, array: LazyArray, axes: str, has_alpha: bool = False) -> None:
         self.axes, self.has_alpha, self.name = axes, has_alpha, f"fcm-source-{uuid.uuid4().hex}"
         self.array = zarr_behind(array) if isinstance(array, da.Array) else array
         chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * len(axes)
@@ -154,7 +155,7 @@ def _call(
         )
 
 
-def _read(store: Any, index: Box) -> np.ndarray:
+def _read(store: LazyArray, index: Box) -> np.ndarray:
     """Read a box of a store one layer of chunks at a time, so that a cancel is noticed in between."""
     shape = [part.stop - part.start for part in index]
     chunks = getattr(store, "chunks", None) or shape
@@ -174,7 +175,7 @@ def _read(store: Any, index: Box) -> np.ndarray:
     return out
 
 
-def _cut(chunk: Any, index: Box) -> np.ndarray:
+def _cut(chunk: np.ndarray, index: Box) -> np.ndarray:
     piece = np.asarray(chunk[index])
     return piece.copy() if piece.size < chunk.size else piece
 
