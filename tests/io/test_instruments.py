@@ -261,6 +261,9 @@ def test_results_and_masks_lie_on_an_mrc_as_fiji_shows_it(tmp_path, noise):
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), stored[:, ::-1])
     for name in "a.tif", "a.mrc":
         np.testing.assert_array_equal(read_labels(tmp_path / name, like=image).data, image.data)
+    tifffile.imwrite(tmp_path / "old.tif", stored, imagej=True, metadata={"axes": "ZYX"})  # As 0.2 did.
+    with pytest.raises(ValueError, match="may be mirrored"):
+        read_labels(tmp_path / "old.tif", like=image)
 
 
 def test_imods_bytes_are_unsigned(tmp_path):

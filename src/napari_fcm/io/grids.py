@@ -1,8 +1,10 @@
 """Masks and label images, and the check that one lies on another image's grid."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from ..engine import units
 from ..engine.types import Labels
 from .atomic import PathLike
-from .formats import read_image
+from .formats import read_image, split_name
 from .formats._orientation import MrcAxes, Orientation
 from .formats._shown import is_in_another_order, reversed_as_in_imagej
 from .image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
@@ -42,6 +44,8 @@ def read_labels(
         If its shape, spacing, position or orientation is not that of `like`.
     """
     labels = read_image(path, indexed=True, **options)
+    if like is not None:
+        _check_known_order(Path(path if isinstance(path, str | os.PathLike) else path[0]), like)
     # tifffile saves an array of 3 or 4 planes, or of 3 or 4 columns, as colour.
     planes = like is not None and _squeezed(labels.data.shape) == _squeezed(_label_shape(like))
     if labels.letters.endswith("S") and labels.data.dtype == np.uint8 and not planes:
@@ -54,6 +58,19 @@ def read_labels(
     elif labels.data.dtype.kind == "f":  # SPM fills the background with NaN.
         labels = replace(labels, data=np.where(np.isnan(labels.data), 0, labels.data))
     return labels if like is None else like.like(align(labels, like))
+
+
+def _check_known_order(path: Path, image: ImageFile) -> None:
+    """Where ImageJ shows a file reversed, a TIFF from a script may be in either order."""
+    is_reversed = isinstance(image.header, MrcAxes) or reversed_as_in_imagej(image, image) is not image
+    if is_reversed and split_name(path)[1].endswith((".tif", ".tiff")):
+        from .formats.tiff import is_from_a_script
+
+        if is_from_a_script(path):
+            raise ValueError(
+                "it may be mirrored, because a script or napari-fcm 0.2 wrote it and ImageJ shows this image "
+                "reversed: segment the image again, or save the file with write_image and like=image"
+            )
 
 
 def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:
@@ -152,7 +169,7 @@ def _upright(other: ImageFile, image: ImageFile) -> ImageFile:
         for each in (other, turned)
         if _squeezed(each.data.shape)[-2:] == _squeezed(_label_shape(image))[-2:]
     ]
-    if len(fitting) == 2 and image.header.in_tiff:
+    if len(fitting) == 2:
         raise ValueError(
             "the image has an orientation tag, which some programs use and others ignore, and this file has "
             "none: give it the same tag, or remove the image's"

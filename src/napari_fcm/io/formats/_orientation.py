@@ -18,14 +18,13 @@ _ORIENTATIONS = {
 
 @dataclass(frozen=True)
 class Orientation:
-    """How a picture was turned upright. `in_tiff` matters because few programs honour a TIFF's tag."""
+    """How a picture was turned upright."""
 
     tag: int
-    in_tiff: bool = False
 
     @classmethod
-    def of(cls, tag: object, in_tiff: bool = False) -> "Orientation | None":
-        return cls(int(tag), in_tiff) if isinstance(tag, int) and tag in _ORIENTATIONS else None
+    def of(cls, tag: object) -> "Orientation | None":
+        return cls(int(tag)) if isinstance(tag, int) and tag in _ORIENTATIONS else None
 
     def applied(self, image: ImageFile) -> ImageFile:
         *backwards, swap = _ORIENTATIONS[self.tag]

@@ -1,6 +1,6 @@
 """TIFF and its dialects (ImageJ, OME, Micro-Manager, LSM, MetaMorph and whole slides), through tifffile."""
 
-from .reader import conversion_of, list_files, list_series, read
+from .reader import conversion_of, is_from_a_script, list_files, list_series, read
 from .writer import write
 
-__all__ = ["conversion_of", "list_files", "list_series", "read", "write"]
+__all__ = ["conversion_of", "is_from_a_script", "list_files", "list_series", "read", "write"]

@@ -124,6 +124,14 @@ def conversion_of(path: Path, dtype: DTypeLike) -> Callable[[Array], Array] | No
         return values.conversion(file.tiff, page) if np.dtype(dtype).name == page.dtype.name else None
 
 
+def is_from_a_script(path: Path) -> bool:
+    """Whether tifffile wrote it in ImageJ's or OME's format. napari-fcm 0.2 did so without naming itself."""
+    with opened(path) as file:
+        return bool(
+            file.tiff.pages.first.software == "tifffile.py" and (file.tiff.is_imagej or file.tiff.is_ome)
+        )
+
+
 def read(path: Path, query: Query) -> ImageFile:
     with opened(path) as file:
         tiff = file.tiff
@@ -157,7 +165,7 @@ def read(path: Path, query: Query) -> ImageFile:
         if "S" in letters:
             image = values.with_named_samples(image, page)
         image = values.interpreted(image, tiff, page, query.indexed)
-        turn = Orientation.of(page.tags.valueof("Orientation"), in_tiff=True)
+        turn = Orientation.of(page.tags.valueof("Orientation"))
     own = [about.channel_names] + [[]] * (image.letters.count("C") - 1)
     image = replace(with_one_channel_axis(image, own), readings=() if query.indexed else readings)
     return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image

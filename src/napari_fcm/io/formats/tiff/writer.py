@@ -72,7 +72,7 @@ def write(path: Path, image: ImageFile) -> None:
         if kind["imagej"] and dtype == np.uint16:
             # ImageJ spreads this range over the colours. With a wider one the first labels would be black.
             about |= {"min": 0, "max": min(max(int(data.max()), 255), 510)}
-    options |= {"metadata": about | {"axes": letters}, "dtype": dtype}
+    options |= {"metadata": about | {"axes": letters}, "dtype": dtype, "software": "napari-fcm"}
     with _CheckedFile(io.FileIO(path, "w")) as file, tifffile.TiffWriter(file, **kind) as tiff:
         if is_slide:
             _write_slide(tiff, data, options)
