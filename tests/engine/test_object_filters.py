@@ -11,9 +11,10 @@ import pytest
 import zarr
 from scipy import ndimage
 
-from napari_fcm.batch import Specimen, analyse, find_objects, object_table
+from napari_fcm.batch import analyse, find_objects, object_table
 from napari_fcm.batch.steps import object_vote, removed_in_words
 from napari_fcm.engine import (
+    Image,
     SegmentationWarning,
     filter_objects,
     find_spots,
@@ -58,9 +59,9 @@ def field():
 
 
 def found_in(labels, image, mask=None, to_edit=False, **filters):
-    specimen = Specimen(image, "CYX", mask=mask)
+    record = Image(image, "CYX", mask=mask)
     settings = Settings(channels=[0], objects=filters, measurements=MEASURED)
-    return find_objects(specimen, labels, settings, to_edit=to_edit), specimen, settings
+    return find_objects(record, labels, settings, to_edit=to_edit), record, settings
 
 
 @pytest.mark.parametrize(
@@ -84,11 +85,11 @@ def test_no_filter_changes_an_object_that_stays(wrap, filters, columns, removed)
 
 
 def test_objects_are_measured_again_with_their_removed_neighbours():
-    found, specimen, settings = found_in(*field(), to_edit=True, exclude_border=True)
+    found, record, settings = found_in(*field(), to_edit=True, exclude_border=True)
     assert np.array_equal(np.unique(found.regions["cells"]), np.arange(10))
     for regions in {}, found.regions:
         table = object_table(
-            specimen, found.labels, settings, regions=regions, removed_labels=found.removed_labels
+            record, found.labels, settings, regions=regions, removed_labels=found.removed_labels
         )
         assert all(np.array_equal(table[name], column) for name, column in found.table.items())
 
@@ -131,7 +132,7 @@ def test_a_thin_stack_keeps_its_objects_if_the_border_is_in_the_plane():
 def test_each_frame_has_its_own_counts():
     frames = np.stack([discs([(40, 60), (100, 100)], radius) for radius in (8, 15)])
     settings = Settings({"method": "fcm"}, objects={"min_size": 300})
-    analysis = analyse(Specimen(100.0 * frames, "TYX"), settings)
+    analysis = analyse(Image(100.0 * frames, "TYX"), settings)
     images = analysis.tables["images"]
     assert images["objects"].tolist() == [0, 2] and images["removed_min_size"].tolist() == [2, 0]
     assert analysis.warnings == ["the filters removed every object in 1 of 2 frames (2 as too small)"]
@@ -174,14 +175,14 @@ def test_confluent_cells_are_the_objects_but_less_clearly():
 
 
 def test_the_experiment_overrules_an_image_but_not_the_user():
-    labels, specimen = 1 + 2 * well(20), Specimen(None, "YX")
+    labels, record = 1 + 2 * well(20), Image(None, "YX")
 
     def classes(settings, decided, labels=labels):
-        return find_objects(specimen, labels, settings, object_class=decided).classes
+        return find_objects(record, labels, settings, object_class=decided).classes
 
     plain, hinted = Settings(objects={}), Settings({"find": "dark"}, objects={})
     assert [classes(plain, decided) for decided in (None, 1, 2, 3)] == [[3], [1], [3], [3]]
-    assert classes(hinted, 3) == [1] and object_vote(specimen, labels, hinted) == (1, 1.0)
+    assert classes(hinted, 3) == [1] and object_vote(record, labels, hinted) == (1, 1.0)
     assert classes(Settings(objects={"classes": [3]}), 1) == [3]
     assert classes(plain, 1, np.ones_like(labels)) == []
 

@@ -12,7 +12,7 @@ from skimage.segmentation import expand_labels, watershed
 
 from napari_fcm.engine.analysis.objects.distance import nearest_labels
 from napari_fcm.engine.analysis.objects.flooding import flood
-from napari_fcm.engine.analysis.objects.regions import connected_runs, dilated
+from napari_fcm.engine.analysis.objects.morphology import connected_runs, dilated
 from napari_fcm.engine.analysis.runs import paint
 
 pytestmark = [

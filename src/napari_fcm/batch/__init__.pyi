@@ -2,8 +2,8 @@ from .reading import Reading as Reading
 from .runner import Batch as Batch
 from .runner import Outcome as Outcome
 from .selection import Selection as Selection
-from .specimen import Specimen as Specimen
 from .steps import Analysis as Analysis
+from .steps import Specimen as Specimen
 from .steps import analyse as analyse
 from .steps import class_table as class_table
 from .steps import classify as classify

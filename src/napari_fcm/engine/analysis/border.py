@@ -28,8 +28,3 @@ def cut_axes(runs: Runs, box: Box, shape: tuple[int, ...], mask: Any = None) -> 
         target[:-1] |= source[1:]
         cut[:, axis] |= value_moments(runs, beside[core])[1] > 0
     return cut
-
-
-def axis_flags(letters: str) -> np.ndarray:
-    """Whether each of Z, Y and X is among the `letters`."""
-    return np.array([letter in letters for letter in "ZYX"])

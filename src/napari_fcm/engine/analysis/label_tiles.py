@@ -1,4 +1,4 @@
-"""Which tiles each object lies in, so that it can be finished and let go once the last of them is read."""
+"""Which tiles each object lies in, so that its memory can be freed once the last of them has been read."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from .tiles import materialised, read, tiles
 
 
 class LabelTiles(NamedTuple):
-    """The labels of a frame, rising, and the numbers of the first and the last tile that hold each."""
+    """The sorted labels of a frame, and the numbers of the first and the last tile that hold each."""
 
     labels: np.ndarray
     first: np.ndarray
@@ -35,9 +35,10 @@ class LabelTiles(NamedTuple):
 
 
 def whole_objects(labels: Any) -> Iterator[Runs]:
-    """The objects of a (Z, Y, X) frame, in groups with rising labels.
+    """The objects of a (Z, Y, X) frame, in groups in the order of their labels.
 
-    Where numbers follow the tiles, as those of `split_objects` do, few wait in memory for their turn.
+    An object stays in memory until all lower labels are complete. Few do, if labels follow the order of the
+    tiles, as those of `split_objects` do.
     """
     boxes = tiles(labels)
     if len(boxes) == 1:
@@ -45,14 +46,14 @@ def whole_objects(labels: Any) -> Iterator[Runs]:
         return
     labels = materialised(labels)
     label_tiles = LabelTiles.of(labels)
-    turns = np.maximum.accumulate(label_tiles.last)
+    ready_at = np.maximum.accumulate(label_tiles.last)
     waiting: dict[int, list[Runs]] = {}
     for number, box in enumerate(boxes):
         with stage(number / len(boxes), (number + 1) / len(boxes)):
             runs = tile_runs(labels, box)
-            own = turns[label_tiles.rows(runs.labels)]
-            for turn in np.unique(own).tolist():
-                waiting.setdefault(turn, []).append(runs.select(own == turn))
+            own = ready_at[label_tiles.rows(runs.labels)]
+            for later in np.unique(own).tolist():
+                waiting.setdefault(later, []).append(runs.select(own == later))
             if number in waiting:
                 yield Runs.joined(waiting.pop(number))
 

@@ -1,6 +1,8 @@
 """Objects as runs of pixels along X, and the sums over them.
 
-``regionprops`` takes about a millisecond an object in Python. Over runs, the cost follows the pixels.
+``regionprops`` takes about a millisecond for each object. Even ``np.bincount`` over the pixels makes the job
+from a file to a table take 2.4 to 3.2 times as long in a plane, and 1.3 times in a volume
+(benchmarks/object_kernels.py).
 """
 
 from collections.abc import Iterable

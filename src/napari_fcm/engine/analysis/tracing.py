@@ -1,6 +1,6 @@
 """The outlines of objects along their pixels' edges, traced from their runs.
 
-A contouring library needs a call and a picture for each object, which take about a millisecond.
+scikit-image's ``find_contours`` cuts the pixels' corners, so its outlines would not give the objects back.
 
 Span n has two edges: 2n, up its left end, and 2n + 1, down its right end. A ring is a cycle of edges.
 """

@@ -114,19 +114,7 @@ def _sum_classes(
     weights = np.zeros(0)
     if shares is not None:
         weights = np.where((labels != 0) & (shares == shares), shares, 0).sum(axis=(1, 2, 3), dtype=float)
-    if labels.dtype != np.uint8 or (
-        values is not None and values.dtype.kind == "f" and not np.isfinite(values).all()
-    ):
-        return sum_by_label(whole_numbers(labels), _intensity_columns(values)), weights
-    from .class_sums import add_up
-
-    # As `segment` gives them, and several times faster.
-    channels = np.zeros((0, labels.size)) if values is None else np.array(values, float, order="C")
-    sums = np.zeros((1 + len(channels), 256))
-    add_up(np.array(labels, order="C").ravel(), channels.reshape(len(channels), labels.size), sums)
-    found = np.flatnonzero(sums[0])
-    rows = [0, *(row for channel in range(len(channels)) for row in (1 + channel, 0))]
-    return (found, sums[:, found][rows]), weights
+    return sum_by_label(whole_numbers(labels), _intensity_columns(values)), weights
 
 
 def _intensity_columns(values: np.ndarray | None) -> list[np.ndarray]:

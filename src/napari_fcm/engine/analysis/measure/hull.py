@@ -2,6 +2,9 @@
 
 That is the hull of the middles of the pixels' faces, with its border. In doubled coordinates those are whole
 numbers, so every test here is exact. A half-space (n, d) holds the pixels p with 2 n·p ≤ d.
+
+With this file, the job from a file to a table is 1.9 to 2.1 times as fast as with scikit-image in a plane,
+and 4.3 times in a volume (benchmarks/object_kernels.py).
 """
 
 import numpy as np

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..._compute.progress import reporting
 from ...parameters import Parameter, check_parameters
-from ..border import axis_flags
 from ..frames import Frames
-from ..objects.filters import BORDER_AXES
+from ..objects.filters import BORDER_AXES, axis_flags
 from ..objects.growing import expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
 from ..tiles import apply_tiled, has_pieces, rechunked, tile_shape, within
@@ -216,7 +215,8 @@ def _measure_frame(
     if suffixes and ring and "cell" not in extras:
         background = tabulate(turned(grown), values, lambda _: {}, mask=turned(mask))[1]
     for suffix, sample in zip(suffixes, background, strict=True):
-        table["net_intensity" + suffix] -= _median(sample[np.isfinite(sample)].astype(float))
+        finite = sample[np.isfinite(sample)]
+        table["net_intensity" + suffix] -= np.median(finite.astype(float)) if finite.size else np.nan
     for kind, region in regions.items():
         if "peak" in extras:
             found, _ = tabulate(region, extras["peak"][None], lambda t: {"spots": t.values[0].total[:, 0]})
@@ -268,14 +268,6 @@ def _along(table: Columns, other: Columns, name: str, absent: float) -> np.ndarr
     return np.where(present, np.append(other[name], absent)[at], absent)
 
 
-def _median(values: np.ndarray) -> float:
-    """``np.median`` selects two ranks at once, which NumPy does not vectorise."""
-    if not values.size:
-        return np.nan
-    values = np.partition(values, middle := len(values) // 2)
-    return (values[: len(values) - middle].max() + values[middle]) / 2
-
-
 def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
     return grown * ((labels == 0) if cells is None else (labels == 0) & (cells == grown))
 
@@ -300,12 +292,7 @@ def _shapes(own: "ObjectSums", spacing: np.ndarray) -> Columns:
 
     ndim = len(spacing)
     covariance = own.places.covariance[:, -ndim:, -ndim:] * np.outer(spacing, spacing)
-    if ndim == 2:  # LAPACK takes a microsecond for each.
-        (a, b), (_, c) = covariance.transpose(1, 2, 0)
-        least, most = (a + c) / 2 + np.multiply.outer([-1, 1], np.hypot((a - c) / 2, b))
-    else:
-        least, _, most = np.linalg.eigvalsh(covariance).T
-    least = least.clip(0)
+    least, *_, most = np.linalg.eigvalsh(covariance).T.clip(0)
     # A solid ellipse or ellipsoid has a variance of (half its axis)² / (ndim + 2) along that axis.
     table = {
         "perimeter" if ndim == 2 else "surface": own.outline,

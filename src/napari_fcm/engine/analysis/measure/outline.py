@@ -1,4 +1,9 @@
-"""The perimeter or surface of each object, as scikit-image measures them. Both are sums over its pixels."""
+"""The perimeter or surface of each object, as scikit-image measures them.
+
+Both are sums over an object's pixels, so they can be added up tile by tile, and pixels need not be square.
+scikit-image offers neither. With this file, the job from a file to a table is 1.9 times as fast for 3,000
+small objects, and 1.1 to 1.3 times for large ones (benchmarks/object_kernels.py).
+"""
 
 import functools
 import itertools

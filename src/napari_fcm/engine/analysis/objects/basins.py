@@ -1,6 +1,7 @@
 """A watershed of a distance map by steepest ascent, and the merging of basins that no neck separates.
 
 Unlike flooding from markers, this needs no priority queue and no guess at how far apart the markers are.
+No library gives these basins together with the saddles between them.
 """
 
 import itertools
@@ -12,7 +13,6 @@ import numpy as np
 
 from ..._compute.jit import kernel
 from ..._compute.threads import map_threads
-from .regions import find_root
 
 _PIECE = 1 << 16
 
@@ -141,10 +141,18 @@ def _merge(
     parent: np.ndarray, peaks: np.ndarray, pairs: np.ndarray, saddles: np.ndarray, share: float, depth: float
 ) -> None:
     for n in range(len(saddles)):
-        a, b = find_root(parent, pairs[n, 0]), find_root(parent, pairs[n, 1])
+        a, b = _find_root(parent, pairs[n, 0]), _find_root(parent, pairs[n, 1])
         if peaks[a] < peaks[b]:
             a, b = b, a
         if a != b and peaks[b] - saddles[n] < share * peaks[b] + depth:
             parent[b] = a
     for node in range(len(parent)):
-        parent[node] = find_root(parent, np.int32(node))
+        parent[node] = _find_root(parent, np.int32(node))
+
+
+@kernel
+def _find_root(parent: np.ndarray, node: np.int32) -> np.int32:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node

@@ -5,7 +5,7 @@ import numpy as np
 from ...features.separable import blur, maximum, minimum
 from ..runs import paint, value_moments
 from .constants import DIP_RADIUS, DIP_SHARE, EDGE_SHARE, IMAGE_BLUR, TEXTURE
-from .regions import connected_runs, dilated
+from .morphology import connected_runs, dilated
 
 _LEAST_DIP = 0.05  # Of the objects' mean height. Less is rounding, in an image without noise.
 _SAMPLE = 1 << 16  # Pixels that the means and medians are taken over.

@@ -1,7 +1,8 @@
 """The exact Euclidean distance map and the nearest labels, at a cost that follows the pixels that matter.
 
-SciPy's ``distance_transform_edt`` gives the same, but takes about 50 bytes a voxel and most of the
-time of a split.
+SciPy's ``distance_transform_edt`` gives the same, but takes about 50 bytes a voxel. With this file, the job
+from a file to a table is 1.8 to 2.7 times as fast in a plane, and 4.0 times in a volume
+(benchmarks/object_kernels.py).
 """
 
 import math

@@ -153,6 +153,11 @@ def filter_objects(
     return Filtered(objects, rows, removed)
 
 
+def axis_flags(letters: str) -> np.ndarray:
+    """Whether each of Z, Y and X is among the `letters`."""
+    return np.array([letter in letters for letter in "ZYX"])
+
+
 def _look_up(old: np.ndarray, new: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The `new` number of each of the rising `old` labels, and 0 for any other."""
     found, values = np.zeros(labels.shape, np.int32), labels[labels != 0]

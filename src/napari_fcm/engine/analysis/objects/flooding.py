@@ -1,7 +1,8 @@
 """A compact watershed from labelled seeds, with the result of ``skimage.segmentation.watershed`` 0.26.
 
-That keeps every seed pixel of the image in one heap, and queues a pixel once for each neighbour, which takes
-five times as long and grows faster than the image. Here each connected piece is flooded on its own.
+That keeps every seed pixel of the image in one heap, and queues a pixel once for each neighbour. Here each
+connected component is flooded on its own. The job from a file to a table of whole cells is then 2.0 to 2.3
+times as fast, and 4.6 times for 4096² pixels (benchmarks/object_kernels.py).
 """
 
 from typing import Any

@@ -14,7 +14,7 @@ from .constants import (
     PORE_SHARE,
     SMOOTH_FILL,
 )
-from .regions import connected_runs
+from .morphology import connected_runs
 from .shapes import fills
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...features.separable import blur
 from ..runs import Moments, place_moments
-from .regions import connected_runs, dilated
+from .morphology import connected_runs, dilated
 from .shapes import fills
 
 _PLANE = np.array([False, True, True])
@@ -56,7 +56,7 @@ def cues(planes: Sequence[np.ndarray], first: int, last: int) -> Cues:
 
 def _edge(plane: np.ndarray) -> np.ndarray:
     """The classes along the edge of a plane and of its mask."""
-    edge = np.zeros(plane.shape, bool) if plane.all() else dilated(plane == 0, (1, 1))
+    edge = np.zeros(plane.shape, bool) if plane.all() else dilated(plane[None] == 0, (0, 1, 1))[0]
     edge[[0, -1]] = edge[:, [0, -1]] = True
     return plane[edge & (plane != 0)]
 
@@ -83,7 +83,7 @@ def _corners(plane: np.ndarray, first: int, last: int) -> float:
     plane = plane[tuple(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in plane.shape)]
     # Classes in between count as half, so that the outline lies between the two ends.
     smooth = blur((((plane == last) + (plane != first).astype(np.float32)) / 2)[None], (0, _BLUR, _BLUR))[0]
-    near = (abs(smooth - 0.5) < 0.2) & ~dilated(plane == 0, (2, 2))
+    near = (abs(smooth - 0.5) < 0.2) & ~dilated(plane[None] == 0, (0, 2, 2))[0]
     rows, columns = np.nonzero(near[2:-2, 2:-2])
 
     def at(dy: int, dx: int) -> np.ndarray:

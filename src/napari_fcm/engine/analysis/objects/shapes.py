@@ -21,9 +21,7 @@ def ellipse_sizes(moments: Moments, long: np.ndarray) -> np.ndarray:
     ndim = int(long.sum())
     # A pixel's own variance is 1/12. An axis of length 1 gets 1, which leaves the determinant alone.
     covariance = moments.scatter / moments.n.clip(1)[:, None, None] + np.diag(np.where(long, 1 / 12, 1))
-    (a, d, e), (_, b, f), (_, _, c) = covariance.transpose(1, 2, 0)
-    determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
-    return _UNIT_BALLS[ndim] * np.sqrt((ndim + 2) ** ndim * determinant)
+    return _UNIT_BALLS[ndim] * np.sqrt((ndim + 2) ** ndim * np.linalg.det(covariance))
 
 
 def fills(moments: Moments, long: np.ndarray) -> np.ndarray:

@@ -11,11 +11,19 @@ from ..._arrays.inputs import inside_mask, is_lazy
 from ..._compute.progress import reporting, stage
 from ...messages import Message, Remedy
 from ...parameters import Parameter, check_parameters
-from ..border import axis_flags
 from ..frames import Frames
 from ..tiles import as_lazy, materialised, output, read, rechunked
 from .constants import DOUBTFUL, DOUBTFUL_SHARE, Weights
-from .filters import BORDER_AXES, FILTER_PARAMETERS, FILTERS, Limits, Warn, all_removed, give_warning
+from .filters import (
+    BORDER_AXES,
+    FILTER_PARAMETERS,
+    FILTERS,
+    Limits,
+    Warn,
+    all_removed,
+    axis_flags,
+    give_warning,
+)
 
 SPLIT_PARAMETERS = (
     Parameter(

@@ -1,0 +1,133 @@
+"""The tables of one image: a row for each class, for each object, or for each frame."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import engine
+from ..engine.analysis.objects import filters
+from ..engine.image import Image
+from ..io.lazy import in_chunks
+from ..io.settings import Settings
+from .classes import are_named, chosen_classes, known_names
+
+Progress = Callable[[float], object] | None
+Table = dict[str, np.ndarray]
+
+#: What else can be measured around objects, and the option that names its channel.
+REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
+_POWERS = {"length": "", "area": "²", "volume": "³"}
+
+
+def class_table(
+    image: Image, labels: Any, shares: Any = None, names: Mapping[int, str] | None = None
+) -> Table:
+    """A row for each frame and class. With `names`, also for a class that the image lacks."""
+    classes = list(names) if names else None
+    table = engine.measure_classes(
+        labels, image.data, memberships=shares, classes=classes, **_description(image)
+    )
+    if names and are_named(names):
+        table = _inserted(table, "label", "class", [names[label] for label in table["label"].tolist()])
+    return _with_unit(table, image)
+
+
+def object_table(
+    image: Image,
+    objects: Any,
+    settings: Settings,
+    progress: Progress = None,
+    labels: Any = None,
+    names: Mapping[int, str] | None = None,
+    regions: Mapping[str, Any] = {},
+    removed_labels: Mapping[str, np.ndarray] = {},
+) -> Table:
+    """A row for each object. Where classes were joined, `labels` tell each object's own.
+
+    `regions` are the ``"cells"`` and ``"spots"`` of the settings' channels, if they have been found already.
+    `removed_labels`, from `find_objects`, have no rows, but keep their share of the rings and cells.
+    """
+    if removed_labels:
+        own = {**regions, "objects": objects}
+        highest = max(int(array.max()) for array in own.values())
+        for kind in own.keys() & removed_labels.keys():
+            others = np.where(removed_labels[kind], removed_labels[kind] + highest, 0)
+            own[kind] = np.where(own[kind], own[kind], others)
+        table = object_table(image, own.pop("objects"), settings, progress, labels, names, own)
+        return {name: column[table["label"] <= highest] for name, column in table.items()}
+    image, options = for_tiles(image).named(settings), dict(settings.measurements)
+    objects, labels = (in_chunks(array, image.label_axes) for array in (objects, labels))
+    for kind, region in regions.items():
+        options |= {REGIONS[kind]: None, kind: region}
+    for name, channel in options.items():
+        if name.endswith("_channel") and channel is not None:
+            number = image.channel_number(channel)
+            options[name] = image.channel_names[number] if image.channel_names else str(number)
+    options["border_axes"] = (settings.objects or {}).get("border_axes", filters.BORDER_AXES.default)
+    table = engine.measure_objects(
+        objects, image.data, mask=image.mask, progress=progress, **_description(image), **options
+    )
+    names = known_names(settings, names)
+    if labels is not None and len(classes := chosen_classes(settings, names)) > 1:
+        commonest = _commonest_class(image, objects, labels, classes)
+        table = _inserted(table, "label", "class", [(names or {}).get(k, f"class {k}") for k in commonest])
+    return _with_unit(table, image)
+
+
+def image_table(image: Image, objects: Table | None, classes: Sequence[str] = ()) -> Table:
+    """A row for each frame, with its time and its count of objects."""
+    frames = math.prod(image.layout.series_shape)
+    table = {"frame": np.arange(frames)}
+    if image.times is not None:
+        table["time"] = np.asarray(image.times, float)
+    if objects is not None:
+        table["objects"] = np.bincount(objects["frame"], minlength=frames)
+        for name in classes if "class" in objects else ():
+            own = objects["frame"][objects["class"] == name]
+            table[f"objects_{name}"] = np.bincount(own, minlength=frames)
+    return table
+
+
+def removed_in_words(images: Mapping[str, Any]) -> str:
+    """Such as "5 as specks, 3 at the border", from the ``removed_`` columns. It is empty if all are 0."""
+    return filters.removed_in_words({name: images.get(f"removed_{name}", 0) for name in filters.FILTERS})
+
+
+def for_tiles(image: Image) -> Image:
+    return replace(image, data=in_chunks(image.data, image.axes))
+
+
+def _description(image: Image) -> dict[str, Any]:
+    names = image.channel_names or None
+    return {
+        "axes": image.axes,
+        "spacing": image.spacing,
+        "channel_names": names,
+        "times": image.times,
+    }
+
+
+def _commonest_class(image: Image, objects: Any, labels: Any, classes: list[int]) -> list[int]:
+    """For each object, the one of `classes` that most of its pixels have."""
+    members = np.stack([labels == number for number in classes]).astype(np.uint8)
+    table = engine.measure_objects(
+        objects, members, mask=image.mask, axes="C" + image.label_axes, shape=False
+    )
+    votes = [table[f"sum_intensity_{index}"] for index in range(len(classes))]
+    return [classes[index] for index in np.argmax(votes, axis=0)]
+
+
+def _inserted(table: Table, after: str, name: str, values: Sequence[str]) -> Table:
+    items = list(table.items())
+    items.insert(list(table).index(after) + 1, (name, np.array(values, object)))
+    return dict(items)
+
+
+def _with_unit(table: Table, image: Image) -> Table:
+    """The unit of the sizes comes after the size."""
+    size = next(name for name in table if name in _POWERS)
+    unit = image.unit or ("px" if image.spacing is None or set(image.spacing) == {1} else "unit")
+    return _inserted(table, size, "unit", [unit + _POWERS[size]] * len(table[size]))
