@@ -128,6 +128,10 @@ def test_channel_axis_is_another_way_to_give_axes(channel_axis, axes):
     np.testing.assert_array_equal(result.labels, segment(image, 2, "fcm", axes=axes).labels)
     assert fit([image], 2, method="fcm", channel_axis=channel_axis).n_channels == 2
     assert Canvas(image, channel_axis=channel_axis).image.axes == axes
+    objects = split_objects(TRUTH == 2, image, channel_axis=channel_axis)
+    for measure in measure_objects, measure_classes:
+        expected = measure(objects, image, axes=axes)
+        np.testing.assert_equal(measure(objects, image, channel_axis=channel_axis), expected)
 
 
 def test_channel_axis_keeps_what_an_image_says_about_its_other_axes():

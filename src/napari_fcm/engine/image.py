@@ -207,6 +207,18 @@ class Image:
         return image
 
 
+def given_axes(image: ImageLike, axes: str | None, channel_axis: int | None) -> str | None:
+    """The axes that a caller gave, whether as `axes` or as `channel_axis`."""
+    if channel_axis is None:
+        return axes
+    if axes is not None:
+        raise ValueError("give axes or channel_axis, not both")
+    if image is None:
+        raise ValueError("channel_axis is an axis of the image, but no image was given")
+    stated = described(image, None, spacing=())[0]
+    return with_channel_axis(check_array(image, "image").shape, channel_axis, stated)
+
+
 def as_image(
     image: ImageLike,
     *,
@@ -217,12 +229,7 @@ def as_image(
     priors: ArrayLike = None,
 ) -> Image:
     """Any kind of image as a checked `Image`. What is given here replaces what the image says itself."""
-    if channel_axis is not None:
-        if axes is not None:
-            raise ValueError("give axes or channel_axis, not both")
-        if is_wrapper(image):
-            axes = described(image, None, spacing=())[0]
-        axes = with_channel_axis(check_array(image, "image").shape, channel_axis, axes)
+    axes = given_axes(image, axes, channel_axis)
     source = image.source if isinstance(image, Image) else image if is_wrapper(image) else None
     if is_record(image):
         record: Image = image.to_image(axes)

@@ -10,7 +10,7 @@ from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, labels_layout
 from .._arrays.wrappers import is_record, is_wrapper
 from .._compute.progress import stage
-from ..image import Image
+from ..image import Image, given_axes
 from .tiles import rechunked, tile_shape
 
 
@@ -39,7 +39,9 @@ class Frames:
         mask: Any = None,
         *,
         keep_colour: bool = False,
+        channel_axis: int | None = None,
     ) -> None:
+        axes = given_axes(image, axes, channel_axis)
         self._named = image if is_wrapper(image) else labels
         record = self._named.to_image(axes) if is_record(self._named) else None
         axes, spacing = described(self._named, axes, spacing)

@@ -18,6 +18,7 @@ def measure_classes(
     *,
     memberships: Any = None,
     axes: str | None = None,
+    channel_axis: int | None = None,
     spacing: Sequence[float] | None = None,
     classes: Sequence[int] | None = None,
     channel_names: Sequence[str] | None = None,
@@ -32,7 +33,7 @@ def measure_classes(
     image : array, optional
     memberships : (c, *labels.shape) array, optional
         Each class's share of each pixel, in the order of `classes`. A result's ``fractions`` suit best.
-    axes, spacing : optional
+    axes, channel_axis, spacing : optional
         The image's, as in `segment`.
     classes : sequence of int, optional
         The labels to report, rising, even where they are absent: a result's ``classes``. The default is those
@@ -58,7 +59,9 @@ def measure_classes(
     >>> table["area"].tolist(), table["mean_intensity"].tolist()
     ([0.75, 0.25], [20.0, 80.0])
     """
-    frames = Frames(labels, image, axes, spacing, keep_colour=channel_names is not None)
+    frames = Frames(
+        labels, image, axes, spacing, keep_colour=channel_names is not None, channel_axis=channel_axis
+    )
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
     shares = None if memberships is None else membership_frames(memberships, frames.layout)
     each, weights = [], []

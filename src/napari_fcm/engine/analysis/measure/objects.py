@@ -41,6 +41,7 @@ def measure_objects(
     *,
     mask: Any = None,
     axes: str | None = None,
+    channel_axis: int | None = None,
     spacing: Sequence[float] | None = None,
     channel_names: Sequence[str] | None = None,
     times: Sequence[float] | None = None,
@@ -64,7 +65,7 @@ def measure_objects(
         With every channel that is to be measured. NaN and infinite values are left out.
     mask : array, optional
         As in `segment`. No object, ring, cell, spot or background has a pixel where it is 0.
-    axes, spacing : optional
+    axes, channel_axis, spacing : optional
         The image's, as in `segment`.
     channel_names : sequence of str, optional
         They end the intensity columns' names, as in ``mean_intensity_GFP``. Otherwise numbers do, if there
@@ -120,7 +121,9 @@ def measure_objects(
     check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
     border = axis_flags(BORDER_AXES.check(border_axes))
     by_channel = any(each not in (None, "") for each in named.values()) or channel_names is not None
-    frames = Frames(objects, image, axes, spacing, "objects", mask, keep_colour=by_channel)
+    frames = Frames(
+        objects, image, axes, spacing, "objects", mask, keep_colour=by_channel, channel_axis=channel_axis
+    )
     suffixes, moments = channel_suffixes(frames, channel_names), check_times(frames, times)
     stains = {
         option[:4]: channel_number(channel, suffixes, option)

@@ -48,6 +48,7 @@ def split_objects(
     *,
     spacing: Sequence[float] | None = None,
     axes: str | None = None,
+    channel_axis: int | None = None,
     neck: float = SPLIT_PARAMETERS[0].default,
     min_size: int | None = None,
     max_size: int | None = None,
@@ -74,7 +75,7 @@ def split_objects(
         The channels that were segmented. Objects, bright or dark, are then also cut along its dips and edges.
     spacing : sequence of float, optional
         One step for each of Z, Y, X present.
-    axes : str, optional
+    axes, channel_axis : optional
         As in `segment`. Without `image`, a ``C`` is ignored.
     neck : float
         The share by which a neck must be narrower than the smaller object. 1 never cuts.
@@ -121,7 +122,11 @@ def split_objects(
     limits = Limits(min_size, max_size, exclude_border).checked("split_objects")
     with reporting(progress):
         split = split_frames(
-            Frames(mask, image, axes, spacing, "mask", within), limits, neck, fill_holes, border_axes
+            Frames(mask, image, axes, spacing, "mask", within, channel_axis=channel_axis),
+            limits,
+            neck,
+            fill_holes,
+            border_axes,
         )
     for note in split.warnings:
         give_warning(note, warn)
