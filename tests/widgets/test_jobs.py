@@ -105,6 +105,13 @@ def test_changing_the_input_during_a_run(user, running, gate, steps, change):
     assert np.mean(layer.data == steps()[1]) > 0.99 and layer.scale.tolist() == [2, 3]
 
 
+def test_a_run_that_ends_after_the_image_was_changed_names_its_own(user, running, gate, steps):
+    running.inputs.image.value = user.viewer.add_image(steps()[0])
+    gate.opened.set()
+    user.wait(running)
+    assert "cells labels" in user.viewer.layers and running.status.value.endswith("on 'cells'.")
+
+
 def test_painting_the_output_during_a_rerun(user, running, gate):
     gate.opened.set()
     user.wait(running)

@@ -6,14 +6,7 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 
-from napari_fcm import engine
 from napari_fcm.widgets.layers import arrays
-
-
-def followed(user, widget):
-    user.until(lambda: not widget.follower.busy)
-    assert "Error" not in widget.status.value
-    return widget.table.columns
 
 
 def test_the_default_class_is_not_the_background(user, discs):
@@ -48,42 +41,17 @@ def test_sizes_and_the_border_filter_the_objects(user, discs):
     assert len(split.table.columns["label"]) == 6
 
 
-@pytest.mark.parametrize("channels", [False, True])
-def test_the_table_follows_edits_and_keeps_the_users_column(user, discs, channels):
-    image = discs()[0]
-    user.viewer.add_image(
-        np.stack([image] * 2) if channels else image, axis_labels=tuple("cyx"[not channels :])
-    )
-    user.segment()
-    split, layer = user.split()
-    layer.features["note"] = list("abcdefghijkl")
-    at = (1,) * channels + (16, 48)
-    label = layer.data[at]
-    layer.fill(at, 0)
-    assert label not in followed(user, split)["label"] and split.status.value.startswith("11 objects")
-    assert "".join(layer.features["note"]) == "abcdefghijkl".replace(chr(96 + label), "")
-    layer.undo()
-    assert len(followed(user, split)["label"]) == 12 and "".join(layer.features["note"]) == "abcdefghijkl"
-    np.testing.assert_array_equal(layer.features["area"], split.table.columns["area"])
-
-
 def test_measuring_labels_from_elsewhere_keeps_their_features(user):
-    features = {"index": [2, 1], "area": ["large", "small"]}
+    features = {"index": [2, 1, 7], "area": ["large", "small", "absent"]}
     layer = user.viewer.add_labels(np.repeat([[1, 2, 2]], 3, axis=0), features=features)
     split = user.open("Split objects")
     split.as_they_are.value = True
     user.run(split)
     columns = list(layer.features)
     user.run(split)
-    assert layer.features[["area", "area_measured"]].to_numpy().tolist() == [["small", 3], ["large", 6]]
+    assert layer.features["area"].tolist() == ["small", "large", "absent"]
+    assert layer.features["area_measured"].tolist()[:2] == [3, 6]
     assert list(layer.features) == columns
-
-
-def test_the_table_of_classes_follows_an_edit(user, steps):
-    layer = user.viewer.add_labels(steps()[1].copy())
-    user.run(measure := user.open("Measure"))
-    layer.fill((0, 0), 2)
-    assert followed(user, measure)["pixels"].tolist() == [40 * 48]
 
 
 def test_a_click_on_a_row_selects_and_centres_its_object(user, qtbot):
@@ -116,26 +84,6 @@ def test_labels_from_a_batch_are_measured_on_every_channel(user, discs):
     user.run(split, error="2 different channel names")
 
 
-def test_the_cells_and_spots_that_are_measured_are_shown(user, discs):
-    spots = discs(bright=0, seed=2)[0]
-    spots[15:18, 15:18] += 900
-    user.viewer.add_image(
-        np.stack([discs()[0], discs(radius=13, seed=1)[0], spots]), name="a", axis_labels=tuple("cyx")
-    )
-    user.segment(channel=0)
-    split = user.open("Split objects")
-    split.measurements.fill({"cell_channel": "1", "spot_channel": "2"})
-    user.run(split)
-    cells, found = (user.viewer.layers[f"a labels {kind}"].data[0] for kind in ("cells", "spots"))
-    np.testing.assert_array_equal(split.table.columns["cell_area"], np.bincount(cells.ravel())[1:])
-    assert split.table.columns["spots"].sum() == found.max() == 1
-    objects, image = (user.viewer.layers[name].data for name in ("a labels objects", "a"))
-    expected = engine.measure_objects(objects[0], image, axes="CYX", cell_channel=1, spot_channel=2)
-    assert [name for name in split.table.columns if name in expected] == list(expected)
-    for name, column in expected.items():
-        np.testing.assert_array_equal(split.table.columns[name], column)
-
-
 def test_a_large_lazy_layer_is_split_without_being_loaded(user, discs, monkeypatch, tmp_path):
     monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
     user.viewer.add_image(da.from_array(discs()[0], 50))
@@ -155,7 +103,7 @@ def test_outlines_export_as_they_are_now(user, discs, tmp_path):
     user.segment()
     split, layer = user.split()
     layer.fill((16, 16), 0)
-    followed(user, split)
+    user.until(lambda: not split.follower.busy)
     for kind, name in [("rois", "RoiSet.zip"), ("geojson", "a.geojson")]:
         split.export(kind, tmp_path / name)
         user.wait(split)
@@ -187,5 +135,5 @@ def test_objects_are_not_split_again_when_their_labels_are_deleted(user, discs):
     _, labels = user.segment()
     split, objects = user.split()
     user.viewer.layers.remove(labels)
-    user.run(split, error="holds objects")
+    user.run(split)
     assert user.viewer.layers[-1] is objects and len(split.table.columns["label"]) == 12

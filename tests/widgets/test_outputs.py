@@ -3,8 +3,11 @@ import weakref
 
 import numpy as np
 import pytest
+from napari.layers import Layer
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_fcm import io
+from napari_fcm.widgets import nifti
 from napari_fcm.widgets.layers.outputs import source_of
 
 
@@ -111,3 +114,44 @@ def test_an_output_whose_source_is_gone_belongs_to_no_other_image(user, discs, t
     widget.save_settings(tmp_path / "a.json")
     user.wait(widget)
     assert io.read_settings(tmp_path / "a.json").objects is None
+
+
+def test_a_layer_that_a_run_reads_is_not_replaced_by_it(user, steps):
+    user.viewer.add_image(steps()[0])
+    widget, labels = user.segment()
+    widget.inputs.mask.value, widget.inputs.classes.value = labels, 3
+    user.run(widget)
+    assert labels.data.max() == 2 and user.viewer.layers[-1] is not labels
+
+
+def test_the_users_copies_of_temporary_layers_stay(user, steps):
+    user.viewer.add_image(steps()[0], name="a")
+    compare, segment = user.open("Compare methods"), user.open("Segment with fcm")
+    compare.methods.value = ["fcm"]
+    user.run(compare)
+    copy = user.viewer.add_layer(Layer.create(*user.viewer.layers["under a fcm"].as_layer_data_tuple()))
+    compare.side_by_side.value = False
+    segment.preview.checkbox.value = True
+    user.until(lambda: not segment.preview.busy)
+    segment.preview.layer.name = "kept"
+    segment.preview.checkbox.value = False
+    assert [layer.name for layer in user.viewer.layers] == ["a", "a fcm", copy.name, "kept"]
+
+
+@pytest.mark.parametrize("answer", ["Yes", "No"])
+def test_a_name_without_its_ending_replaces_no_file_unasked(user, steps, tmp_path, monkeypatch, answer):
+    (path := tmp_path / "mine.json").write_text("mine", encoding="utf-8")
+    monkeypatch.setattr(QFileDialog, "exec", lambda dialog: True)
+    monkeypatch.setattr(QFileDialog, "selectedFiles", lambda dialog: [str(tmp_path / "mine")])
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton[answer])
+    user.viewer.add_image(steps()[0])
+    (widget := user.open("Segment")).save_button.native.click()
+    user.wait(widget)
+    assert (path.read_text(encoding="utf-8") == "mine") == (answer == "No")
+
+
+def test_the_nifti_writer_replaces_no_file_that_was_not_named(user, steps, tmp_path):
+    (path := tmp_path / "a.nii.gz").write_bytes(b"mine")
+    with pytest.raises(FileExistsError):
+        nifti.write_labels(str(tmp_path / "a"), [user.viewer.add_labels(steps()[1]).as_layer_data_tuple()])
+    assert path.read_bytes() == b"mine"

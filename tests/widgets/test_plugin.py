@@ -32,9 +32,8 @@ def test_every_method_has_a_working_form_in_the_submenu(user):
     for method, name in zip(engine.METHODS, in_submenu, strict=True):
         widget = user.open(name)
         assert widget.method.choice.choices == (method,)
-        assert widget.method.parameters.values() == {
-            p.name: p.default for p in engine.get_method(method).parameters
-        }
+        defaults = {p.name: p.default for p in engine.get_method(method).parameters}
+        assert widget.method.values() == {"method": method, **defaults}
         assert all(
             field.label == field.name == getattr(field, "text", field.name)
             for field in widget.method.parameters
@@ -148,7 +147,7 @@ def test_no_job_waits_for_a_process_that_has_nowhere_to_put_the_kernels(monkeypa
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    monkeypatch.setattr(warmup, "_PATIENCE", float("inf"))
+    monkeypatch.setattr(warmup, "_LONGEST_WAIT", float("inf"))
     compiler = warmup.Compiler("segment")
     compiler.wait("strokes", lambda: None)
     assert compiler.process.wait() == 1

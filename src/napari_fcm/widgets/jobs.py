@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import textwrap
 import threading
 import warnings
 import weakref
@@ -12,8 +13,10 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QObject, QTimer
 
 from .. import engine
+from ..batch.errors import explain
+from ..engine.messages import Message
+from ..engine.types import Progress
 
-Progress = Callable[[float], None]
 #: Runs on a thread. It yields functions for the GUI thread, and must not touch a widget itself.
 Work = Callable[[Progress], Iterator[Callable[[], object]]]
 
@@ -38,13 +41,11 @@ def announce(text: str) -> None:
     _running.job.notice = text
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException) -> Message:
     """A short message for the status line. The traceback goes to the debug log."""
     logger.debug("A widget reported an error", exc_info=error)
-    text = str(error).strip().partition("\n")[0]
-    if not text or not isinstance(error, ValueError | TypeError | OSError | MemoryError):
-        text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    return text if len(text) <= 400 else text[:400] + "…"
+    message = explain(error)
+    return Message(textwrap.shorten(message.problem, 600, placeholder="…"), *message.remedies)
 
 
 class _Job(logging.Handler):

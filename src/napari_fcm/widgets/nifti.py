@@ -15,16 +15,17 @@ import napari
 import numpy as np
 
 from ..engine import units
+from ..engine.types import Array
 from ..io.formats import has_every_step, save, split_name
 from ..io.image import Axis, ImageFile, voxel_steps
-from .layers.file_info import carried, provenance_of
+from .layers.file_info import file_info, in_metadata
 from .layers.grid import CHANNELS, DEPTH, SLICES, roles_of
 from .layers.outputs import RECORD
 
 #: The key in a layer's ``metadata`` for the matrix from world (x, y, z) to RAS, its unit and the header.
 SOURCE = "nifti"
 
-Layers = Sequence[tuple[Any, Mapping[str, Any], str]]
+Layers = Sequence[tuple[Array, Mapping[str, Any], str]]
 
 # Each opened grid's sources, for layers that lie on one but have no metadata, as napari's new labels do.
 _opened: dict[tuple[float, ...], dict[tuple[float, ...], dict[str, Any]]] = {}
@@ -79,14 +80,14 @@ def write_labels(path: str, layers: Layers) -> list[str]:
     return _write(Path(path), data, meta)
 
 
-def _only(layers: Layers) -> tuple[Any, Mapping[str, Any]]:
+def _only(layers: Layers) -> tuple[Array, Mapping[str, Any]]:
     if len(layers) != 1:
         raise ValueError("a NIfTI file holds one layer")
     data, meta, _ = layers[0]
     # A writer is not told a layer's source, which may be all that knows its axes.
     viewer = napari.current_viewer()
     layer = next((each for each in (viewer.layers if viewer else ()) if each.data is data), None)
-    if layer is not None and (file := provenance_of(layer)):
+    if layer is not None and (file := file_info(layer)):
         meta = {**meta, "metadata": meta["metadata"] | file.metadata}
     return data[0] if meta.get("multiscale") else data, meta
 
@@ -96,7 +97,7 @@ def _letters(shape: tuple[int, ...], meta: Mapping[str, Any]) -> str:
     metadata, names = meta.get("metadata") or {}, [str(name) for name in meta["axis_labels"]]
     recorded = list(metadata.get(RECORD, {}).get("roles", ()))
     roles = roles_of(
-        [name.replace("class", "c") for name in names], meta["units"], shape, carried(metadata, shape)
+        [name.replace("class", "c") for name in names], meta["units"], shape, in_metadata(metadata, shape)
     )
     if 0 < len(recorded) <= len(roles):
         roles[-len(recorded) :] = recorded
@@ -112,9 +113,11 @@ def _letters(shape: tuple[int, ...], meta: Mapping[str, Any]) -> str:
     return "".join(reversed(letters))
 
 
-def _write(path: Path, data: Any, meta: Mapping[str, Any]) -> list[str]:
+def _write(path: Path, data: Array, meta: Mapping[str, Any]) -> list[str]:
     if split_name(path)[1] not in (".nii", ".nii.gz"):
         path = path.with_name(path.name + ".nii.gz")
+        if path.exists():  # The user has not been asked about this name.
+            raise FileExistsError(f"{path} exists: to replace it, give its whole name")
     if not isinstance(data, np.ndarray):
         import dask.array
 
@@ -126,7 +129,7 @@ def _write(path: Path, data: Any, meta: Mapping[str, Any]) -> list[str]:
     n_spatial, world = len(spatial), _world(meta, ndim, spatial)
     source = (meta.get("metadata") or {}).get(SOURCE) or _source_on(data.shape[:ndim], world)
     own = [units.symbol(str(meta["units"][axis])) for axis in spatial]
-    file = carried(meta.get("metadata") or {}, data.shape[:ndim])
+    file = in_metadata(meta.get("metadata") or {}, data.shape[:ndim])
     unscaled = not source and not any(own) and np.array_equal(world[:3, :3], np.eye(3))
     if unscaled and file and file.unit and file.has_every_step:
         steps_in_file = [file.steps[axis - ndim] or 1 for axis in spatial]

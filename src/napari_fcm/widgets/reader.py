@@ -17,7 +17,7 @@ from ..io import list_series, read_image
 from ..io.formats import FORMATS, identify, is_dicom, split_name
 from ..io.image import UNKNOWN, Axis, ImageFile
 from .layers.arrays import is_large
-from .layers.file_info import Provenance
+from .layers.file_info import FileInfo
 from .layers.grid import LayerGrid
 from .nifti import SOURCE, scanner_placement
 
@@ -101,11 +101,11 @@ def _layers(image: ImageFile, name: str, path: str) -> list[LayerData]:
     levels = [
         level.astype(level.dtype.newbyteorder("="), copy=False) for level in (image.data, *image.levels)
     ]
-    file, rgb = Provenance.of(path, image), image.letters.endswith("S")
+    file, rgb = FileInfo.of(path, image), image.letters.endswith("S")
     file = file.without(image.data.ndim - 1) if rgb else file
     options = _placement(image, file) if image.affine is None else scanner_placement(image)
 
-    def layer(arrays: list[Array], file: Provenance, **more: Any) -> LayerData:
+    def layer(arrays: list[Array], file: FileInfo, **more: Any) -> LayerData:
         data = arrays if len(arrays) > 1 else arrays[0]
         more = options | more | {"metadata": options.get("metadata", {}) | file.metadata}
         if name.endswith(_LABEL_ENDINGS) and arrays[0].dtype.kind in "iu" and not rgb:
@@ -125,7 +125,7 @@ def _layers(image: ImageFile, name: str, path: str) -> list[LayerData]:
     return found
 
 
-def _placement(image: ImageFile, file: Provenance) -> dict[str, Any]:
+def _placement(image: ImageFile, file: FileInfo) -> dict[str, Any]:
     unit = units.full_name(file.unit) if file.unit and units.is_known(file.unit) else "pixel"
     letters = image.letters[: len(file.shape)]
     labels = [str(k - len(letters)) if a == UNKNOWN else a.lower() for k, a in enumerate(letters)]

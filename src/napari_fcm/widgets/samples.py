@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+
+from napari.types import FullLayerData
 
 from ..engine.samples import SAMPLES
 
 
-def sample_layers(name: str, *, noisy: bool = True) -> list[tuple[Any, dict[str, Any], str]]:
+def sample_layers(name: str, *, noisy: bool = True) -> list[FullLayerData]:
     """A sample's image, with its true classes and any mask hidden beneath it."""
     sample = SAMPLES[name](noisy=noisy)
     name = name if noisy else f"clean {name}"
@@ -29,12 +30,12 @@ def sample_layers(name: str, *, noisy: bool = True) -> list[tuple[Any, dict[str,
     ]
 
 
-def clean_phantom() -> list[tuple[Any, dict[str, Any], str]]:
+def clean_phantom() -> list[FullLayerData]:
     """The phantom without its noise, to add noise to."""
     return sample_layers("phantom", noisy=False)
 
 
-def __getattr__(name: str) -> Callable[[], Any]:
+def __getattr__(name: str) -> Callable[[], list[FullLayerData]]:
     if name not in SAMPLES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return partial(sample_layers, name)

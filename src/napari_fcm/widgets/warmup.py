@@ -10,25 +10,24 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, cast
 
 import numpy as np
 
 from .. import engine
-from ..batch import Specimen, class_table, find_objects, object_table
+from ..batch import class_table, find_objects, object_table
 from ..engine import DEFAULT_METHOD
-from ..engine.compute import start_python
+from ..engine.compute import cache_folder, start_python
 from ..io import Settings
 
-_PATIENCE = 120  # Seconds. A process that takes longer is not waited for.
+_LONGEST_WAIT = 120  # Seconds. A process that takes longer is not waited for.
 
 
 class Compiler:
-    """A process that rehearses each kind of job, starting with `first`, and names each when it is done."""
+    """A process that runs a tiny job of each kind, starting with `first`, and names each when it is done."""
 
     def __init__(self, first: str) -> None:
-        self._ready = {kind: threading.Event() for kind in (first, *_REHEARSALS)}
-        self._deadline = time.monotonic() + _PATIENCE
+        self._ready = {kind: threading.Event() for kind in (first, *_TINY_JOBS)}
+        self._deadline = time.monotonic() + _LONGEST_WAIT
         self.process = start_python("-m", __name__, *self._ready, stdout=subprocess.PIPE)
         threading.Thread(target=self._listen, name="napari-fcm-warmup", daemon=True).start()
 
@@ -62,7 +61,7 @@ def await_kernels(progress: Callable[[float], object], *kinds: str) -> None:
     from .jobs import announce  # The other process need not load Qt.
 
     def meanwhile() -> None:
-        announce("napari-fcm is preparing its kernels. The first run on a machine compiles them.")
+        announce("napari-fcm is preparing its code. This takes long only the first time on a computer.")
         progress(0.0)
 
     if _compiler is not None:
@@ -108,12 +107,12 @@ def _count() -> None:
 
 
 def _objects() -> None:
-    for image, axes in _discs():
-        specimen, settings = Specimen(image, axes), Settings(objects={}).checked()
-        labels = np.uint8(1) + ((image[..., 0] if "S" in axes else image) > 110)
-        class_table(specimen, labels)
-        objects = find_objects(specimen, labels, settings).labels
-        object_table(specimen, objects.astype(np.uint16), settings)  # As they come back from their layer.
+    for data, axes in _discs():
+        image, settings = engine.Image(data, axes), Settings(objects={}).checked()
+        labels = np.uint8(1) + ((data[..., 0] if "S" in axes else data) > 110)
+        class_table(image, labels)
+        objects = find_objects(image, labels, settings).labels
+        object_table(image, objects.astype(np.uint16), settings)  # As they come back from their layer.
 
 
 def _strokes() -> None:
@@ -122,16 +121,14 @@ def _strokes() -> None:
     engine.segment(next(_discs())[0], 2, strokes=strokes)
 
 
-_REHEARSALS = {"segment": _segment, "count": _count, "objects": _objects, "strokes": _strokes}
+_TINY_JOBS = {"segment": _segment, "count": _count, "objects": _objects, "strokes": _strokes}
 
 
 def main() -> None:
-    from ..engine.analysis.measure.class_sums import add_up
-
-    if cast(Any, add_up).stats.cache_path is None:
+    if cache_folder() is None:
         sys.exit("No folder can hold the compiled kernels: set NUMBA_CACHE_DIR to one that is writable.")
-    for kind in sys.argv[1:] or _REHEARSALS:
-        _REHEARSALS[kind]()
+    for kind in sys.argv[1:] or _TINY_JOBS:
+        _TINY_JOBS[kind]()
         print(kind, flush=True)
 
 

@@ -1,19 +1,19 @@
 """Asks what a stack's leading axes are, and shows what was taken from its file."""
 
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from magicgui.widgets import ComboBox, Container
+from magicgui.widgets import Container, Widget
 from napari.components import ViewerModel
 from napari.layers import Layer
 
 from ...batch.reading import PARTIAL_SIZE
-from ..layers.file_info import Provenance, grid_shape, provenance_of
+from ..layers.file_info import FileInfo, file_info, grid_shape
 from ..layers.grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles
 from ..layers.outputs import RECORD
-from .fields import LayerChoice, narrow
-from .panel import Note, align_labels, sentence
+from .fields import Choice
+from .layer_fields import AXES, LayerChoice
+from .layout import Note, align_labels, sentence
 
 _HELP = (
     "depth: the planes form one volume, and are each other's neighbours.\n"
@@ -31,25 +31,25 @@ def _as_chosen(layer: Layer, defaults: list[str]) -> list[str]:
 
 
 def grid_of(layer: Layer, viewer: ViewerModel) -> LayerGrid:
-    """The grid of an image that no form has on show, with the roles that it last had in one."""
+    """The grid of an image that is not chosen in a form, with the roles that it last had in one."""
     return LayerGrid.of(layer, _as_chosen(layer, default_roles(layer, viewer)))
 
 
 class LayerAndAxes(Container):
     """A choice of layer, one field for each of its leading axes, and then any other fields.
 
-    `lender` gives the file to go by, for a layer that has none.
+    For a layer without a file of its own, `other_file` may give one to take the axes and pixel size from.
     """
 
     def __init__(
         self,
         viewer: ViewerModel,
         choice: LayerChoice,
-        *others: Any,
-        lender: Callable[[Layer], Provenance | None] = lambda layer: None,
+        *others: Widget,
+        other_file: Callable[[Layer], FileInfo | None] = lambda layer: None,
     ) -> None:
         super().__init__(widgets=[choice, *others])
-        self._lender = lender
+        self._other_file = other_file
         self.note = Note()
         self.note.native.setStyleSheet("color: #868e93")
         self.native.layout().addWidget(self.note.native)
@@ -57,35 +57,35 @@ class LayerAndAxes(Container):
         self.native.layout().setSpacing(4)
         self._viewer, self._choice = viewer, choice
         self._layer: Layer | None = None
-        self._key: Any = None
+        self._key: object = None
         self._defaults: list[str] = []
-        self.role_fields: dict[int, ComboBox] = {}
-        choice.changed.connect(self._rebuild, priority=1)
+        self.role_fields: dict[int, Choice] = {}
+        choice.changed.connect(self._rebuild, priority=AXES)
         self.changed.connect(self._describe)
         viewer.dims.events.axis_labels.connect(self._rebuild)
         self._rebuild()
 
-    def grid(self) -> LayerGrid:
-        """A snapshot of the chosen layer's grid, with the roles on show."""
+    def grid(self, roles: Sequence[str] = ()) -> LayerGrid:
+        """A snapshot of the chosen layer's grid, with these roles or else those that the fields show."""
         layer = self._choice.required()
-        return LayerGrid.of(layer, self._on_show(), self._file(layer))
+        return LayerGrid.of(layer, roles or self._shown_roles(), self._file(layer))
 
-    def _on_show(self) -> list[str]:
+    def _shown_roles(self) -> list[str]:
         fields = self.role_fields
         return [fields[a].value if a in fields else role for a, role in enumerate(self._defaults)]
 
     def _remember(self) -> None:
         if self._layer is not None:
-            _chosen[self._layer] = self._on_show(), self._defaults
+            _chosen[self._layer] = self._shown_roles(), self._defaults
 
     def refresh(self) -> None:
-        """Ask the lender again."""
+        """Call `other_file` again."""
         self._rebuild()
 
-    def _file(self, layer: Layer) -> Provenance | None:
-        return provenance_of(layer) or self._lender(layer)
+    def _file(self, layer: Layer) -> FileInfo | None:
+        return file_info(layer) or self._other_file(layer)
 
-    def _describe(self, *_: Any) -> None:
+    def _describe(self, *_: object) -> None:
         """Say what the file adds to the layer, since napari's own controls do not show it."""
         try:
             grid = self.grid()
@@ -117,7 +117,7 @@ class LayerAndAxes(Container):
                 if axes[axis] != "T" or field.value != SLICES:
                     field.value = {"T": TIME, "C": CHANNELS}.get(axes[axis], DEPTH)
 
-    def _rebuild(self, *_: Any) -> None:
+    def _rebuild(self, *_: object) -> None:
         layer = self._choice.value
         if layer is not self._layer:
             self._watch(layer)
@@ -127,7 +127,7 @@ class LayerAndAxes(Container):
             for field in self.role_fields.values():
                 self.remove(field)
             self.role_fields = {
-                axis: narrow(ComboBox(choices=ROLES, value=_as_chosen(layer, roles)[axis], tooltip=_HELP))
+                axis: Choice(choices=ROLES, value=_as_chosen(layer, roles)[axis], tooltip=_HELP)
                 for axis, role in enumerate(roles)
                 if axis < len(roles) - 2 or role != DEPTH
             }

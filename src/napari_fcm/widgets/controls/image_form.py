@@ -2,31 +2,30 @@
 
 import contextlib
 import weakref
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, SpinBox
+from magicgui.widgets import CheckBox, SpinBox, Widget
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 from qtpy.QtWidgets import QSizePolicy
 
 from ...engine.parameters import MAX_CLUSTERS, N_CLUSTERS
 from ...io import Settings
-from ..layers.arrays import Pixels
-from ..layers.file_info import grid_shape, provenance_of
+from ..layers.file_info import file_info, grid_shape
 from ..layers.grid import LayerGrid
-from ..layers.outputs import is_map, is_underlay, origin_of
-from ..layers.subject import Subject
-from .axes import LayerAndAxes
-from .fields import LayerChoice, LayersChoice, narrow
-from .panel import Fold, column, row
+from ..layers.image_layers import ImageLayers
+from ..layers.outputs import is_map, is_temporary, origin_of
+from .axes import LayerAndAxes, grid_of
+from .fields import Choice
+from .layer_fields import LayerChoice, LayerField, LayersChoice, PerLayer
+from .layout import Fold, column, row
 
 _COLOURS = ["red", "green", "blue"]
 
 
 def is_image(layer: Layer) -> bool:
-    return isinstance(layer, Image) and not is_map(layer) and not is_underlay(layer)
+    return isinstance(layer, Image) and not is_map(layer) and not is_temporary(layer)
 
 
 def is_labels(layer: Layer) -> bool:
@@ -39,7 +38,7 @@ def mask_choice(viewer: ViewerModel) -> LayerChoice:
         lambda layer: isinstance(layer, Labels | Shapes) or (is_image(layer) and not layer.rgb),
         "Mask",
         "Only pixels inside these shapes, or where this layer is finite and not 0, are used.\n"
-        "For a series, one frame's mask will do. Shapes drawn on only one plane hold for every plane.",
+        "For a series, a mask of one frame is enough. Shapes drawn on only one plane apply to all planes.",
         "whole image",
     )
 
@@ -56,20 +55,18 @@ def other_channels(viewer: ViewerModel, image: LayerChoice, label: str, tooltip:
         first = image.value
         return first not in (None, layer) and is_image(layer) and grid_shape(layer) == grid_shape(first)
 
-    choice = LayersChoice(viewer, fits, label, tooltip)
-    image.changed.connect(choice.reset_choices, priority=1)
-    return choice
+    return LayersChoice(viewer, fits, label, tooltip)
 
 
 def siblings(viewer: ViewerModel, image: Layer | None) -> list[Layer]:
     """The other layers that are channels of `image`'s file."""
-    file = None if image is None else provenance_of(image)
+    file = None if image is None else file_info(image)
     if file is None or file.channel is None:
         return []
     found = {
         other.channel: layer
         for layer in viewer.layers
-        if is_image(layer) and origin_of(layer) is None and (other := provenance_of(layer))
+        if is_image(layer) and origin_of(layer) is None and (other := file_info(layer))
         if (other.path, other.shape) == (file.path, file.shape) and other.channel not in (None, file.channel)
     }
     return list(found.values())
@@ -84,19 +81,20 @@ def channel_titles(grid: LayerGrid) -> list[str]:
     return list(names) if len(names) == count else list(map(str, range(count)))
 
 
-class SubjectForm:
-    """The fields that Segment, Compare and the noise sweep share."""
+class ImageForm:
+    """The fields that Segment, Compare and the noise sweep share.
 
-    def __init__(self, viewer: ViewerModel, *others: Any, priors: bool = False) -> None:
+    The mask, the further channels, the prior maps and any layer field in `others` belong to the image.
+    """
+
+    def __init__(self, viewer: ViewerModel, *others: Widget, priors: bool = False) -> None:
         self._viewer = viewer
         self.image = LayerChoice(viewer, is_image, "Image", "The layer to segment.")
         self._titles: list[str] = []
-        self.channel = narrow(
-            ComboBox(
-                label="Channel",
-                choices=lambda _: [("(all together)", None), *((t, k) for k, t in enumerate(self._titles))],
-                tooltip="The channel to segment. Split objects measures the others too.",
-            )
+        self.channel = Choice(
+            label="Channel",
+            choices=lambda _: [("(all together)", None), *((t, k) for k, t in enumerate(self._titles))],
+            tooltip="The channel to segment. Split objects measures the others too.",
         )
         self.classes = SpinBox(
             value=N_CLUSTERS.default,
@@ -121,11 +119,12 @@ class SubjectForm:
             lambda layer: isinstance(layer, Image) and not layer.rgb and layer is not self.image.value,
             "Prior<br>maps",
             "Click a map of probabilities for each class. The lowest in the layer list is class 1.\n"
-            "One layer with the classes on its first axis will do.",
+            "One layer with the classes on its first axis also works.",
         )
-        self.image.changed.connect(self.priors.reset_choices, priority=1)
         self.main = LayerAndAxes(viewer, self.image, self.channel, self.class_row, *others)
         self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * priors))
+        own = [field for field in others if isinstance(field, LayerField)]
+        self._per_image = PerLayer(self.image, self.mask, self.channels, self.priors, *own)
         self._count_chosen = False
         self._loaded_names: weakref.WeakKeyDictionary[Layer, str] = weakref.WeakKeyDictionary()
         self.channel.changed.connect(self._show_channel)
@@ -152,8 +151,11 @@ class SubjectForm:
             grid = None
         titles = channel_titles(grid) if grid else []
         if titles != self._titles:
+            # The same stain may have another number in this image.
+            title = None if self.channel.value is None else self._titles[self.channel.value]
             self._titles = titles
             self.channel.reset_choices()
+            self.channel.value = titles.index(title) if title in titles else None
         self.channel.visible = len(titles) > 1
         if grid and not self._count_chosen:
             # A scan has three tissues. Under a microscope, a third class would take the dim objects.
@@ -170,17 +172,25 @@ class SubjectForm:
         if isinstance(value, int):
             self.classes.value, self._count_chosen = value, True
 
-    def subject(self) -> Subject:
+    def layers(self) -> ImageLayers:
+        """The chosen image, with its mask, further channels and prior maps."""
         grid = self.main.grid()
-        layers = [Pixels.of(layer, grid) for layer in [grid.layer, *self.channels.chosen()]]
-        mask = None if self.mask.value is None else Pixels.of(self.mask.value, grid, one_frame=True)
-        maps = self.priors.chosen()
-        if len(maps) == 1 and grid_shape(maps[0])[1:] != grid.shape:
-            raise ValueError(
-                f"choose a prior map for each class, or one layer of shape (classes, *{grid.shape})"
-            )
-        priors = tuple(Pixels.whole(layer) if len(maps) == 1 else Pixels.of(layer, grid) for layer in maps)
-        return replace(Subject.of(grid, layers, self.channel.value), mask=mask, priors=priors)
+        segmented, priors = [grid.layer, *self.channels.chosen()], self.priors.chosen()
+        return ImageLayers.of(grid, segmented, self.channel.value, mask=self.mask.value, priors=priors)
+
+    def layers_of(self, image: Layer) -> ImageLayers:
+        """The same for any image, as the form would show it if that image were chosen."""
+        if image is self.image.value:
+            return self.layers()
+        grid = grid_of(image, self._viewer)
+        masks, further, priors = (
+            self._per_image.saved(image, k) for k in (self.mask, self.channels, self.priors)
+        )
+        titles = channel_titles(grid)
+        channel = self.channel.value if len(titles) == len(self._titles) else None
+        if channel is not None and self._titles[channel] in titles:
+            channel = titles.index(self._titles[channel])
+        return ImageLayers.of(grid, [image, *further], channel, mask=next(iter(masks), None), priors=priors)
 
     def show_channels(self, settings: Settings) -> None:
         """Choose the channels that loaded settings name, or raise if the layers do not have them."""
@@ -199,14 +209,10 @@ class SubjectForm:
             self.channel.value = _place(wanted[0], names, list(range(len(names))))
             return
         layers = [image, *(siblings(self._viewer, image) or self.channels.choices)]
-        grid, pixels = self.main.grid(), [Pixels.whole(layer) for layer in layers]
-        subject = Subject.of(grid, pixels)
-        by_id = {id(each): layer for each, layer in zip(pixels, layers, strict=True)}
-        ordered = [by_id[id(each)] for each in subject.channels]
-        names = (
-            settings.channel_names if len(settings.channel_names) == len(layers) else subject.names or [""]
-        )
-        own = [each.file.channel if each.file else None for each in subject.channels]
+        whole = ImageLayers.of(self.main.grid(), layers)
+        ordered = whole.channels
+        names = settings.channel_names if len(settings.channel_names) == len(layers) else whole.names or [""]
+        own = [file.channel if file else None for file in map(file_info, ordered)]
         numbers = list(range(len(layers))) if None in own else own
         first, *further = (ordered[_place(channel, names, numbers)] for channel in wanted)
         self.image.value = first
@@ -220,9 +226,10 @@ class SubjectForm:
         return [names[layer] for layer in layers] if all(layer in names for layer in layers) else []
 
 
-def _place(channel: str | int, names: Any, numbers: list[Any]) -> int:
+def _place(channel: str | int, names: Sequence[str], numbers: Sequence[int | None]) -> int:
+    """Where a channel that settings give by name or by number is among the channels at hand."""
     if channel in names:
-        return list(names).index(channel)
+        return names.index(channel)
     if str(channel).isdecimal() and int(channel) in numbers:
         return numbers.index(int(channel))
     raise ValueError(f"these settings are for channel {channel}, which this image does not have")

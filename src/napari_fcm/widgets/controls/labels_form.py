@@ -1,46 +1,53 @@
 """A labels layer with the image and memberships behind it, and the fields that choose them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from magicgui.widgets import LineEdit
+from magicgui.widgets import LineEdit, Widget
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
+from napari.utils.events import Event
 
-from ...batch import Specimen
+from ... import engine
 from ...batch.steps import class_names
 from ...batch.wording import counted
-from ..jobs import Progress
-from ..layers.arrays import Pixels, as_array, load_if_small
-from ..layers.file_info import Provenance, full_resolution, grid_shape, provenance_of
+from ...engine.types import Array, Progress
+from ..layers.arrays import array_on, as_array, file_values, read_labels
+from ..layers.file_info import FileInfo, file_info, grid_shape
 from ..layers.grid import CHANNELS, LayerGrid, default_roles
+from ..layers.image_layers import ImageLayers
 from ..layers.outputs import Origin, origin_of, published, source_of
-from ..layers.subject import Subject
 from .axes import LayerAndAxes
-from .fields import LayerChoice
 from .image_form import is_image, is_labels, other_channels, siblings
+from .layer_fields import LayerChoice, PerLayer
 
 
 class Arrays(NamedTuple):
     """`result` is the run that made the labels, if they are still as it left them."""
 
-    labels: Any
-    specimen: Specimen
-    result: Any
+    labels: Array
+    image: engine.Image
+    result: engine.Segmentation | None
 
 
 @dataclass(frozen=True)
-class LabelledLayers:
-    """A snapshot of the chosen layers. `subject` is the image, if one was chosen."""
+class LabelsLayers:
+    """The chosen layers, for a job. `grid` is that of the labels, and `labels` is their array."""
 
     grid: LayerGrid
-    labels: Pixels
-    subject: Subject | None
-    memberships: Any
+    labels: Array
+    image: ImageLayers | None
+    memberships: Layer | None
     origin: Origin | None
+
+    @property
+    def layers(self) -> list[Layer | None]:
+        """Every layer that is read."""
+        return [self.grid.layer, self.memberships, *(self.image.arrays if self.image else ())]
 
     @property
     def names(self) -> dict[int, str] | None:
@@ -48,7 +55,7 @@ class LabelledLayers:
         result = self.origin and self.origin.result
         return class_names(result) if result else None
 
-    def names_in(self, labels: Any, result: Any) -> dict[int, str] | None:
+    def names_in(self, labels: Array, result: engine.Segmentation | None) -> dict[int, str] | None:
         """`names`, with any class that has been painted in since. `result` is what `read` gave."""
         names = self.names
         if names and result is None and isinstance(labels, np.ndarray):
@@ -58,36 +65,30 @@ class LabelledLayers:
 
     def read(self, progress: Progress) -> Arrays:
         grid, origin = self.grid, self.origin
-        labels = load_if_small(self.labels.labels(grid), progress)
-        if self.subject is None:
-            specimen = Specimen(None, grid.label_axes, grid.spacing, times=grid.times, unit=grid.length_unit)
+        labels = read_labels(self.labels, grid, progress)
+        if self.image is None:
+            image = engine.Image(None, grid.label_axes, grid.spacing, times=grid.times, unit=grid.length_unit)
         else:
-            specimen = self.subject.specimen(progress)
-        if origin and origin.recipe:
-            specimen = replace(specimen, mask=origin.recipe.mask)
-        intact = origin is not None and origin.result is not None and origin.describes(self.labels.data)
-        # A copy, so that memberships built for one table do not stay in memory with the layer.
-        result = (
-            copy.copy(origin.result)
-            if origin and intact and origin.result.labels.shape == labels.shape
-            else None
-        )
-        return Arrays(labels, specimen, result)
+            image = self.image.read(progress)
+        if origin and origin.workflow:
+            image = replace(image, mask=origin.workflow.mask)
+        result = origin.result if origin else None
+        if origin and result and result.labels.shape == labels.shape and origin.describes(self.labels):
+            # A copy, so that memberships built for one table do not stay in memory with the layer.
+            return Arrays(labels, image, copy.copy(result))
+        return Arrays(labels, image, None)
 
-    def read_memberships(self, progress: Progress) -> Any:
-        """Those of the chosen layer, or None."""
+    def read_memberships(self, progress: Progress) -> Array | None:
+        """Those of the chosen layer, if there is one."""
         if self.memberships is None:
             return None
-        data = as_array(self.memberships)
-        if "C" in self.grid.axes:
-            data = data.max(axis=1 + self.grid.axes.index("C"))
-        return load_if_small(data, progress)
+        return read_labels(file_values(self.memberships), self.grid, progress)
 
 
-class LabelledForm:
+class LabelsForm:
     """The fields that Measure, Split objects and Evaluate share. They move on to each new segmentation."""
 
-    def __init__(self, viewer: ViewerModel, *others: Any, channels: bool = False) -> None:
+    def __init__(self, viewer: ViewerModel, *others: Widget, channels: bool = False) -> None:
         self._viewer = viewer
         self.labels = LayerChoice(viewer, is_labels, "Labels", "A segmentation, from any source.")
         self.image = LayerChoice(viewer, is_image, "Image", "The layer whose intensities are used.", "none")
@@ -105,30 +106,36 @@ class LabelledForm:
             "from the run",
         )
         fields = [self.image, *[self.measured] * channels, *others]
-        self.main = LayerAndAxes(viewer, self.labels, *fields, lender=self._file_of_image)
+        self.main = LayerAndAxes(viewer, self.labels, *fields, other_file=self._file_of_image)
         self._offers_channels = channels
-        self.labels.changed.connect(self._suggest_image)
-        self.image.changed.connect(self._suggest_channels)
+        self.image.changed.connect(self.main.refresh, priority=1)
+        self.image.changed.connect(self._show_channels)
         published(viewer).connect(self._published)
         for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
             event.connect(self._show_channels, position="last")
         active = viewer.layers.selection.active
         if active is None or not is_labels(active) or (origin_of(active) and not _is_segmentation(active)):
             self.labels.suggest(next(filter(_is_segmentation, reversed(viewer.layers)), None))
-        self._suggest_image()
-        self._suggest_channels()
+        self._per_image = PerLayer(
+            self.image, self.measured, self.names, defaults={self.measured: self._siblings}
+        )
+        self._per_labels = PerLayer(
+            self.labels, self.image, self.memberships, defaults={self.image: self._source}
+        )
+        self._show_channels()
 
-    def snapshot(self) -> LabelledLayers:
-        grid, memberships = self.main.grid(), self.memberships.value
+    def getter(self) -> Callable[[], LabelsLayers]:
+        """A function that gives the chosen layers as they then are, with the present axes and names."""
+        names = tuple(filter(None, map(str.strip, self.names.value.split(","))))
+        return partial(self._layers, self.main.grid().roles, names)
+
+    def _layers(self, roles: Sequence[str], names: tuple[str, ...]) -> LabelsLayers:
+        grid, memberships = self.main.grid(roles), self.memberships.value
         if memberships is not None and grid_shape(memberships)[1:] != grid.shape:
             raise ValueError(f"'{memberships.name}' must have a class axis and then the shape {grid.shape}")
         origin = origin_of(grid.layer)
-        return LabelledLayers(
-            grid,
-            Pixels.of(grid.layer, grid),
-            self._subject(grid, origin),
-            None if memberships is None else full_resolution(memberships),
-            origin,
+        return LabelsLayers(
+            grid, array_on(grid.layer, grid), self._image(grid, origin, names), memberships, origin
         )
 
     def show_channels(self, names: Sequence[str]) -> None:
@@ -137,60 +144,53 @@ class LabelledForm:
         if len(names) == 1 + len(self.measured.choices):
             self.measured.value = list(self.measured.choices)
 
-    def _subject(self, grid: LayerGrid, origin: Origin | None) -> Subject | None:
+    def _image(self, grid: LayerGrid, origin: Origin | None, names: tuple[str, ...]) -> ImageLayers | None:
         if (image := self.image.value) is None:
             return None
-        recipe = origin.recipe if origin and origin.source() is image else None
-        further = [layer for ref in (recipe.further if recipe else ()) if (layer := ref()) is not None]
+        workflow = origin.workflow if origin and origin.source() is image else None
+        further = [
+            layer for ref in (workflow.further if workflow else ()) if (layer := ref()) in self._viewer.layers
+        ]
         measured = [
             layer for layer in self.measured.chosen() if self._offers_channels and layer not in further
         ]
-        segmented = [pixels for layer in [image, *further] for pixels in self._pixels(layer, grid)]
-        others = [pixels for layer in measured for pixels in self._pixels(layer, grid)]
-        subject = Subject.of(grid, segmented, recipe and recipe.channel, others)
-        names = tuple(filter(None, map(str.strip, self.names.value.split(","))))
-        if names and not len(names) == len(set(names)) == subject.n_channels:
-            raise ValueError(
-                f"give {counted(subject.n_channels, 'channel name', 'different channel names')}, or none"
-            )
-        return replace(subject, given_names=names)
+        channel = workflow.channel if workflow else None
+        layers = ImageLayers.of(grid, [image, *further], channel, measured=measured, array_of=self._array)
+        if names and not len(names) == len(set(names)) == layers.n_channels:
+            wanted = counted(layers.n_channels, "channel name", "different channel names")
+            raise ValueError(f"give {wanted}, or none")
+        return replace(layers, given_names=names)
 
-    def _channel_axis(self, image: Layer, labels: Layer) -> int | None:
-        """Where `image` has channels that `labels` lack, as those of a batch do."""
+    def _array(self, image: Layer, grid: LayerGrid) -> Array:
+        """An image's array. It may have a channel axis that the labels lack, as a batch's labels do."""
         roles, shape = default_roles(image, self._viewer), grid_shape(image)
-        axis = roles.index(CHANNELS) if CHANNELS in roles else None
-        return axis if axis is not None and shape[:axis] + shape[axis + 1 :] == grid_shape(labels) else None
+        if CHANNELS in roles and "C" not in grid.axes:
+            axis = roles.index(CHANNELS)
+            if shape[:axis] + shape[axis + 1 :] == grid.shape:
+                return np.moveaxis(as_array(file_values(image)), axis, -1)
+        return array_on(image, grid)
 
-    def _pixels(self, image: Layer, grid: LayerGrid) -> list[Pixels]:
-        axis = self._channel_axis(image, grid.layer)
-        return [Pixels.of(image, grid)] if axis is None else Pixels.whole(image).channels(axis)
-
-    def _file_of_image(self, labels: Layer) -> Provenance | None:
-        """Labels that were painted here go by their image's file."""
-        if (image := self.image.value) is None or (file := provenance_of(image)) is None:
+    def _file_of_image(self, labels: Layer) -> FileInfo | None:
+        """Labels that were painted in the viewer take their axes and pixel size from their image's file."""
+        if (image := self.image.value) is None or (file := file_info(image)) is None:
             return None
         return file if grid_shape(image) == grid_shape(labels) else None
 
-    def _published(self, event: Any) -> None:
+    def _published(self, event: Event) -> None:
         if _is_segmentation(event.value):
             self.labels.suggest(event.value)
 
-    def _suggest_image(self) -> None:
-        if (source := self.labels.value) is None:
-            return
-        while source is not None and not is_image(source) and origin_of(source) is not None:
+    def _source(self) -> list[Layer | None]:
+        """The image that the labels were made from. If it is gone, no other takes its place."""
+        source = source_of(self.labels.value)
+        while source is not None and not is_image(source):
             source = source_of(source)
-        if source is None or is_image(source):  # If the image is gone, no other may stand in.
-            self.image.suggest(source if source in self.image.choices else None)
+        return [source]
 
-    def _suggest_channels(self) -> None:
-        self.measured.value = [
-            k for k in siblings(self._viewer, self.image.value) if k in self.measured.choices
-        ]
-        self._show_channels()
-        self.main.refresh()
+    def _siblings(self) -> list[Layer]:
+        return siblings(self._viewer, self.image.value)
 
-    def _show_channels(self, *_: Any) -> None:
+    def _show_channels(self, *_: object) -> None:
         if self._offers_channels:
             self.measured.visible = bool(self.measured.choices)
 

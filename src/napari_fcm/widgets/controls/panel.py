@@ -1,127 +1,37 @@
 """The frame that every dock shares: fields, a Run button with progress and Cancel, and a status line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import napari
-from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
+from magicgui.widgets import Container, ProgressBar, PushButton, Widget
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
-from superqt import QCollapsible
+from psygnal import SignalInstance
+from qtpy.QtWidgets import QFrame, QScrollArea
 
+from ...engine.messages import Message
 from ..jobs import Work, Worker, describe
 from ..layers import opengl
 from ..warmup import compile_ahead
-from .advice import without_options
+from .edits import Follower
+from .layer_fields import FIRST, LayerField
+from .layout import Note, column, fields_in, row
 
 _DOCK_WIDTH = 318
-_ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
-
-
-def column(*widgets: Widget, labels: bool = True) -> Container:
-    """Widgets one above the other, without a margin."""
-    box = Container(widgets=widgets, labels=labels)
-    box.margins = (0, 0, 0, 0)
-    box.native.layout().setSpacing(4)
-    if labels:
-        align_labels(box)
-    return box
-
-
-def align_labels(form: Container) -> None:
-    """Give a form's labels one width. magicgui measures them in a smaller font than napari draws them in."""
-    labels = [label for label in form.native.findChildren(QLabel) if not label.wordWrap()]
-    longest = max((len(line) for label in labels for line in label.text().split("<br>")), default=0)
-    for label in labels:
-        label.setStyleSheet(f"QLabel {{ min-width: {1.2 * longest + 1:.0f}ex }}")
-
-
-def row(*widgets: Widget) -> Container:
-    """Widgets side by side, without a margin."""
-    box = Container(widgets=widgets, layout="horizontal", labels=False)
-    box.margins = (0, 0, 0, 0)
-    return box
-
-
-def sentence(note: str) -> str:
-    return f"{note[:1].upper()}{note[1:]}."
-
-
-def ask_path(parent: Widget, title: str, pattern: str, suggestion: str | None = None) -> str:
-    """Ask for a file to open or, given a `suggestion`, to save. Returns "" if the user declines."""
-    dialog = QFileDialog(parent.native, title, filter=pattern)
-    if suggestion is None:
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-    else:
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suggestion.rpartition(".")[2])
-        dialog.selectFile(suggestion)
-    return dialog.selectedFiles()[0] if dialog.exec() else ""
-
-
-class Note(Label):
-    """Wrapped plain text, which takes no room while it is empty. A layer's name is never read as markup."""
-
-    def __init__(self, text: str = "") -> None:
-        super().__init__()
-        self.native.setTextFormat(Qt.TextFormat.PlainText)
-        self.native.setWordWrap(True)
-        self.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.native.setMinimumWidth(1)
-        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
-        self.say(text)
-
-    def say(self, text: str) -> None:
-        self.value = text
-        if not text or self.native.parent() is not None:
-            self.native.setVisible(bool(text))
-
-
-class Fold(Container):
-    """A titled section that starts closed. `header.toggled` says when it opens or closes."""
-
-    def __init__(self, title: str, *widgets: Widget) -> None:
-        self._body = column(*widgets, labels=False)
-        self._body.margins = (8, 0, 0, 6)
-        super().__init__(widgets=[self._body], labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.header = cast(Any, QCollapsible(title))
-        button = self.header.toggleButton()
-        button.setStyleSheet("text-align: left; border: none; background: transparent; color: #868e93")
-        button.ensurePolished()  # The arrows are drawn once, in this grey, which shows in every theme.
-        self.header.setExpandedIcon("▼")
-        self.header.setCollapsedIcon("►")
-        button.setStyleSheet("text-align: left; border: none; background: transparent; padding: 3px 0")
-        self.header.setDuration(0)
-        self.header.content().hide()
-        self.header.setContent(self._body.native)
-        self.header.layout().setContentsMargins(0, 0, 0, 0)
-        self.header.layout().setSpacing(2)
-        self.header.toggled.connect(self._show)
-        self.native.layout().addWidget(self.header)
-        self._show(False)
-
-    @property
-    def expanded(self) -> bool:
-        return self.header.isExpanded()
-
-    @expanded.setter
-    def expanded(self, value: bool) -> None:
-        self.header.toggleButton().setChecked(value)
-
-    def _show(self, expanded: bool) -> None:
-        # superqt fixes the height on opening, but a form grows and shrinks with its choices.
-        self._body.native.setMaximumHeight(_ANY_HEIGHT)
-        self._body.native.setVisible(expanded)
 
 
 class Panel(Container):
-    """A dock that runs one job. A subclass creates its fields, calls `arrange`, and defines `prepare`."""
+    """A dock that runs one job. A subclass creates its fields, calls `arrange`, and defines `prepare`.
+
+    What a run shows belongs to the layers that it used. It goes as soon as another layer is chosen in any
+    field: the status line is emptied, and `results_forgotten` tells the tables and plots.
+    """
 
     #: The kind of job whose kernels are compiled first, if this is the first dock to open.
     kernels = "segment"
+    #: How the user applies each option that a message may advise. Advice on any other is left out.
+    remedies: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, napari_viewer: ViewerModel | None, action: str = "Run") -> None:
         super().__init__(labels=False)
@@ -136,6 +46,11 @@ class Panel(Container):
         self.status = Note()
         self._running = row(self.progress_bar, self.cancel_button)
         self.worker = Worker(self.native, self._end, self._advance)
+        self.results_forgotten = SignalInstance()
+        self.follower = Follower(self.native, self.viewer, self.worker, self._out_of_date)
+        self._notice = ""
+        self._layer_name = ""
+        self._other_layers_chosen = False
         self.run_button.changed.connect(self.run)
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
@@ -163,6 +78,9 @@ class Panel(Container):
         self.native.layout().setSpacing(4)
         self.native.layout().addWidget(self.scroll_area, 1)
         self._set_running(False)
+        self._layer_fields = [each for each in fields_in(*above, *below) if isinstance(each, LayerField)]
+        for field in self._layer_fields:
+            field.changed.connect(self.layers_changed, priority=FIRST)
 
     def open_beside(self, name: str) -> Any:
         """Bring another of the plugin's widgets to the front, and return it."""
@@ -185,7 +103,8 @@ class Panel(Container):
         if self.worker.busy:
             raise ValueError("wait for the current run, or cancel it")
         self.status.say("")
-        self._notice = ""
+        self._notice, self._other_layers_chosen = "", False
+        self._layer_name = getattr(self._layer_fields[0].value, "name", "")
         self.progress_bar.value = 0
         self._set_running(True)
         self.worker.start(work)
@@ -194,12 +113,31 @@ class Panel(Container):
         """Stop the job, and add no more of its results."""
         if self.worker.busy:
             self.worker.cancel()
-            self._set_running(False)
             self.status.say("Cancelled.")
+            self._end(None)
 
     def closed(self) -> None:
         """Called when the dock is closed."""
         self.cancel()
+        self.forget_results()
+
+    def layers_changed(self) -> None:
+        """Called when another layer is chosen. A running job goes on, and still adds its layers."""
+        self._other_layers_chosen = True
+        self.forget_results()
+
+    def forget_results(self) -> None:
+        """Remove what the last run shows in this dock. Its layers stay."""
+        self.follower.stop()
+        self.status.say("")
+        self.results_forgotten.emit()
+
+    def _out_of_date(self, reason: Exception | str) -> None:
+        self.forget_results()
+        if isinstance(reason, str):
+            self.status.say(reason)
+        else:
+            self.show_error(reason)
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -210,7 +148,17 @@ class Panel(Container):
             self.show_error(error)
 
     def show_error(self, error: Exception) -> None:
-        self.status.say(f"Error: {without_options(describe(error))}")
+        self.status.say(f"Error: {self.worded(describe(error))}")
+
+    def worded(self, text: str) -> str:
+        """An error or a warning, with its advice in terms of this widget's fields."""
+        message = Message.of(text)
+        advice = [
+            " ".join(" and ".join(self.remedies[k.option].format(**k._asdict()) for k in together).split())
+            for remedy in message.remedies
+            if (together := [each for each in (remedy, *remedy.along) if each.option in self.remedies])
+        ]
+        return f"{message.problem}: {', or '.join(dict.fromkeys(advice))}" if advice else message.problem
 
     def _set_running(self, running: bool) -> None:
         self.run_button.native.setVisible(not running)
@@ -229,7 +177,11 @@ class Panel(Container):
             self.show_error(error)
         elif self.status.value == self._notice:
             self.status.say("")
+        if self._other_layers_chosen:
+            text = self.status.value
+            self.forget_results()
+            self.status.say(text and f"{text}\nThis was the earlier run, on '{self._layer_name}'.")
 
-    def _parent_changed(self, parent: Any) -> None:
+    def _parent_changed(self, parent: object) -> None:
         if parent is None:
             self.closed()

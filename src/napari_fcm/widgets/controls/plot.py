@@ -2,17 +2,21 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from magicgui.widgets import Label
 from napari.utils.theme import get_theme
 from qtpy.QtGui import QImage, QPixmap
 
-from ..jobs import Progress, Worker
+from ...engine.types import Progress
+from ..jobs import Worker
 from .panel import Panel
 
-Draw = Callable[[Any], object]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Draw = Callable[["Axes"], object]
 
 _WIDTH = 280
 _matplotlib = threading.Lock()
@@ -48,6 +52,7 @@ class Plot(Label):
         self._draw: Draw | None = None
         self.worker = Worker(self.native, self._end)
         panel.viewer.events.theme.connect(self._redraw)
+        panel.results_forgotten.connect(self.forget)
 
     def display(self, draw: Draw) -> None:
         """Show what `draw` puts on the axes that it is given. It is called off the GUI thread."""
@@ -55,10 +60,12 @@ class Plot(Label):
         self._redraw()
 
     def forget(self) -> None:
-        """Let go of the drawing, and so of the layers that it reads."""
+        """Remove the drawing, which also frees the layers that it reads."""
+        self.worker.cancel()
+        self.native.clear()
         self._draw = None
 
-    def _redraw(self, *_: Any) -> None:
+    def _redraw(self, *_: object) -> None:
         if (draw := self._draw) is None:
             return
         ratio, ink = self.native.devicePixelRatioF(), get_theme(self._panel.viewer.theme).text.as_hex()

@@ -12,14 +12,15 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 
 from ... import engine
-from ..jobs import Progress
+from ...engine.types import ArrayLike, Progress
 from ..layers.grid import LayerGrid
-from .panel import Panel, ask_path, row
+from .layout import ask_path, row
+from .panel import Panel
 
 _ROOT = QModelIndex()
 
 
-def short(value: Any) -> str:
+def short(value: object) -> str:
     """A value as text, with about four significant digits."""
     if not isinstance(value, float | np.floating):
         return str(value)
@@ -35,7 +36,7 @@ class _Model(QAbstractTableModel):
         super().__init__(parent)
         self.replace({})
 
-    def replace(self, columns: Mapping[str, Any], titles: Mapping[str, str] = {}) -> None:
+    def replace(self, columns: Mapping[str, ArrayLike], titles: Mapping[str, str] = {}) -> None:
         self.beginResetModel()
         self.names = list(columns)
         self.titles = [titles.get(name, name) for name in columns]
@@ -49,12 +50,14 @@ class _Model(QAbstractTableModel):
     def columnCount(self, parent: QModelIndex = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.names)
 
-    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
         if role != Qt.ItemDataRole.DisplayRole:
             return None
         return short(self.arrays[index.column()][self.order[index.row()]])
 
-    def headerData(self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> str | None:
         is_title = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
         return textwrap.fill(self.titles[section], 13, break_long_words=False) if is_title else None
 
@@ -69,7 +72,7 @@ class _Model(QAbstractTableModel):
             self.endResetModel()
 
 
-def _view() -> Any:
+def _view() -> Any:  # Qt's type hints allow None for every part of a view.
     view = cast(Any, QTableView())
     view.setSortingEnabled(True)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -107,11 +110,15 @@ class ResultsTable(Container):
         self.native.hide()
         self.native.layout().setSpacing(4)
         self.row_chosen = SignalInstance((dict,))
+        panel.results_forgotten.connect(self._forget)
         self.export_button.changed.connect(self._ask)
         self.view.selectionModel().selectionChanged.connect(self._chosen)
         self.view.clicked.connect(self._chosen)  # Again, after the user has panned away.
 
-    def _chosen(self, *_: Any) -> None:
+    def _forget(self) -> None:
+        self.display({})
+
+    def _chosen(self, *_: object) -> None:
         model = self._model
         for index in self.view.selectionModel().selectedRows():
             at = model.order[index.row()]
@@ -124,7 +131,7 @@ class ResultsTable(Container):
         return {name: values[model.order] for name, values in zip(model.names, model.arrays, strict=True)}
 
     def display_measurements(
-        self, columns: Mapping[str, Any], grid: LayerGrid, keep_view: bool = False
+        self, columns: Mapping[str, ArrayLike], grid: LayerGrid, keep_view: bool = False
     ) -> None:
         """Show a batch's table, with units in the headings. It is exported under a batch's names."""
         powers = ["", f" ({grid.unit})", f" ({grid.unit}²)", f" ({grid.unit}³)"]
@@ -139,7 +146,7 @@ class ResultsTable(Container):
             self.view.sortByColumn(*order)
             self.view.verticalScrollBar().setValue(scrolled)
 
-    def display(self, columns: Mapping[str, Any], titles: Mapping[str, str] = {}) -> None:
+    def display(self, columns: Mapping[str, ArrayLike], titles: Mapping[str, str] = {}) -> None:
         self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self._model.replace(columns, titles)
         for column in range(min(len(columns), 80)):  # A confusion table can have thousands.

@@ -2,18 +2,16 @@
 
 import math
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from napari.layers import Layer, Shapes
 
+from ...engine.arrays import inside_mask
 from ...engine.compute import reporting, watched
 from ...engine.temporary import in_temporary_folder
+from ...engine.types import Array, LazyArray, Progress
 from ...io import lazy
-from ..jobs import Progress
-from .file_info import Provenance, conversion, full_resolution, grid_shape, provenance_of
+from .file_info import conversion, grid_shape
 from .grid import LayerGrid
 from .shapes import shapes_mask
 
@@ -22,19 +20,19 @@ LOAD_LIMIT = 256 * 2**20
 #: A large result is stored in chunks of one plane and at most this many rows and columns.
 _TILE = 2048
 
-_converted: weakref.WeakKeyDictionary[Layer, tuple[Any, list[Any]]] = weakref.WeakKeyDictionary()
+_converted: weakref.WeakKeyDictionary[Layer, tuple[Array, list[Array]]] = weakref.WeakKeyDictionary()
 
 
-def _size(data: Any) -> int:
+def _size(data: Array) -> int:
     return math.prod(data.shape) * np.dtype(data.dtype).itemsize
 
 
-def is_large(data: Any) -> bool:
+def is_large(data: Array) -> bool:
     """Whether `data` is lazy, and too large to be worth reading whole."""
     return not isinstance(data, np.ndarray) and _size(data) > LOAD_LIMIT
 
 
-def as_array(data: Any) -> Any:
+def as_array(data: Array) -> Array:
     """A NumPy or dask array, without reading anything."""
     if isinstance(data, np.ndarray):
         return data
@@ -45,7 +43,7 @@ def as_array(data: Any) -> Any:
     return da.from_array(data, chunks=getattr(data, "chunks", None) or "auto", name=False)
 
 
-def load(data: Any, progress: Progress) -> np.ndarray:
+def load(data: Array, progress: Progress) -> np.ndarray:
     """Read `data` into memory, or refuse at once if it could not be worked on there."""
     if isinstance(data, np.ndarray):
         return data
@@ -54,16 +52,17 @@ def load(data: Any, progress: Progress) -> np.ndarray:
             f"this needs the whole layer in memory, and there is no room to work on its "
             f"{_size(data) / 2**30:.1f} GiB: crop the layer first"
         )
+    lazy_data: LazyArray = as_array(data)
     with reporting(progress):
-        return np.asarray(watched(as_array(data).compute))
+        return np.asarray(watched(lazy_data.compute))
 
 
-def load_if_small(data: Any, progress: Progress) -> Any:
+def load_if_small(data: Array, progress: Progress) -> Array:
     """`data` in memory, or as a dask array if it is large. Reading can be cancelled, but moves no bar."""
     return as_array(data) if is_large(data) else load(data, lambda fraction: progress(0.0))
 
 
-def store(data: Any, progress: Progress, *, pyramid: bool = False) -> Any:
+def store(data: LazyArray, progress: Progress, *, pyramid: bool = False) -> LazyArray:
     """Compute lazy labels into a temporary folder, so that browsing them computes nothing on the GUI thread.
 
     Returns a dask array or, with `pyramid`, a list of them. The folder goes when the arrays do.
@@ -85,87 +84,50 @@ def store(data: Any, progress: Progress, *, pyramid: bool = False) -> Any:
     return levels if halvings else levels[0]
 
 
-@dataclass(frozen=True)
-class Pixels:
-    """A layer's array as it was when the job started, its pyramid, and its expression in the console."""
-
-    name: str
-    data: Any
-    rgb: bool
-    levels: tuple[Any, ...]
-    code: str
-    file: Provenance | None = None
-
-    @classmethod
-    def of(cls, layer: Layer, grid: LayerGrid, *, one_frame: bool = False) -> "Pixels":
-        """Take the data of a layer on `grid`. With `one_frame`, it may leave out the non-spatial axes."""
-        code = f"viewer.layers[{layer.name!r}]"
-        if isinstance(layer, Shapes):
-            code = f"shapes_mask({code}, viewer.layers[{grid.name!r}])"
-            return cls(layer.name, shapes_mask(layer, grid.layer), False, (), code)
-        if layer is not grid.layer:
-            grid.check(layer)
-            if not one_frame and grid_shape(layer) != grid.shape:
-                raise ValueError(f"'{layer.name}' has shape {grid_shape(layer)}, but needs {grid.shape}")
-        return cls.whole(layer)
-
-    @classmethod
-    def whole(cls, layer: Layer) -> "Pixels":
-        levels = tuple(layer.data) if layer.multiscale else ()
-        code = f"viewer.layers[{layer.name!r}].data" + "[0]" * bool(levels)
-        rgb = getattr(layer, "rgb", False)
-        data = full_resolution(layer)
-        if convert := conversion(layer):
-            if _converted.get(layer, [None])[0] is not data:  # Caches know an image by its identity.
-                _converted[layer] = data, [convert(as_array(each)) for each in levels or [data]]
-            data, levels = _converted[layer][1][0], tuple(_converted[layer][1]) if levels else ()
-            code = f"file_values(viewer.layers[{layer.name!r}])"
-        return cls(layer.name, data, rgb, levels, code, provenance_of(layer))
-
-    def channels(self, axis: int) -> "list[Pixels]":
-        """One for each position along an axis."""
-        data = as_array(self.data)
-        file = self.file or Provenance(self.name, data.shape, "Q" * data.ndim)
-        return [
-            replace(self, data=data[(*[slice(None)] * axis, k)], levels=(), file=file.without(axis, k))
-            for k in range(data.shape[axis])
-        ]
-
-    def labels(self, grid: LayerGrid) -> Any:
-        """The array without the grid's channel axis. A label drawn on any channel counts."""
-        data = as_array(self.data)
-        return data.max(axis=grid.axes.index("C")) if self.has_channel_axis(grid) else data
-
-    def has_channel_axis(self, grid: LayerGrid) -> bool:
-        return "C" in grid.axes and tuple(self.data.shape) == grid.shape
+def levels_of(layer: Layer) -> list[Array]:
+    """A layer's arrays from the finest to the coarsest, with the values that its file defines."""
+    levels = list(layer.data) if layer.multiscale else [layer.data]
+    if (convert := conversion(layer)) is None:
+        return levels
+    if _converted.get(layer, [None])[0] is not levels[0]:  # Caches know an image by its identity.
+        _converted[layer] = levels[0], [convert(as_array(level)) for level in levels]
+    return _converted[layer][1]
 
 
-def file_values(layer: Layer) -> Any:
-    """A layer's pixels as its file defines them, for the scripts that the widgets write."""
-    return Pixels.whole(layer).data
+def file_values(layer: Layer) -> Array:
+    """A layer's pixels at full resolution, with the values that its file defines."""
+    return levels_of(layer)[0]
 
 
-def image_axes(channels: Sequence[Pixels], grid: LayerGrid) -> str:
-    """The axes of `join_channels`' array. S is colour."""
-    if "C" not in grid.axes:
-        return grid.axes + ("C" if len(channels) > 1 else "S" * channels[0].rgb)
-    if any(channel.rgb for channel in channels):
-        raise ValueError("an RGB layer has its channels already: set its leading axes to something else")
-    return grid.axes
+def array_on(layer: Layer, grid: LayerGrid, *, one_frame: bool = False) -> Array:
+    """The array of a layer that must lie on `grid`. With `one_frame`, it may have only the spatial axes."""
+    if isinstance(layer, Shapes):
+        return shapes_mask(layer, grid.layer)
+    if layer is not grid.layer:
+        grid.check(layer)
+    if not one_frame and grid_shape(layer) != grid.shape:
+        raise ValueError(f"'{layer.name}' has shape {grid_shape(layer)}, but needs {grid.shape}")
+    return file_values(layer)
 
 
-def join_channels(channels: Sequence[Pixels], grid: LayerGrid) -> Any:
-    """The layers as one image, lazy if any of them is. Alpha is left out."""
-    axes = image_axes(channels, grid)
-    arrays = [
-        as_array(channel.data)[..., :3] if channel.rgb else as_array(channel.data) for channel in channels
-    ]
-    if len(arrays) == 1:
-        return arrays[0]
-    return np.concatenate([a if a.ndim == len(axes) else a[..., None] for a in arrays], axis=axes.index("C"))
+def without_channels(data: Array, grid: LayerGrid) -> Array:
+    """Labels without the grid's channel axis. A label that is drawn on any channel counts."""
+    data = as_array(data)
+    has_channels = "C" in grid.axes and data.ndim >= len(grid.axes)
+    return data.max(axis=grid.axes.index("C") - len(grid.axes)) if has_channels else data
 
 
-def over_channels(array: Any, grid: LayerGrid) -> Any:
+def read_labels(data: Array, grid: LayerGrid, progress: Progress) -> Array:
+    """Labels, or a map that holds for all channels, as the engine takes them."""
+    return load_if_small(without_channels(data, grid), progress)
+
+
+def read_mask(data: Array, grid: LayerGrid, progress: Progress) -> Array:
+    """The pixels that a mask includes, on any of its channels."""
+    return read_labels(inside_mask(as_array(data)), grid, progress)
+
+
+def over_channels(array: Array, grid: LayerGrid) -> Array:
     """Repeat an array of the labels' shape along the layer's channel axis, to show on every channel."""
     if "C" not in grid.axes:
         return array

@@ -5,36 +5,42 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from napari.layers import Layer
+
 from ...batch.selection import natural
 from ...io.formats import split_name
-from .arrays import Pixels
+from .file_info import FileInfo, file_info
 
 
-def in_one_file(layers: Sequence[Pixels]) -> bool:
+def _files(layers: Sequence[Layer]) -> list[FileInfo]:
+    return [file for layer in layers if (file := file_info(layer))]
+
+
+def in_one_file(layers: Sequence[Layer]) -> bool:
     """Whether each layer is another channel of the same file."""
-    files = [layer.file for layer in layers if layer.file and layer.file.channel is not None]
+    files = [file for file in _files(layers) if file.channel is not None]
     return len({file.path for file in files}) == 1 and len({file.channel for file in files}) == len(layers)
 
 
-def _file_names(layers: Sequence[Pixels]) -> list[str]:
+def _file_names(layers: Sequence[Layer]) -> list[str]:
     """The names of the layers' files, if each has one of its own."""
-    names = [Path(layer.file.path).name for layer in layers if layer.file]
+    names = [Path(file.path).name for file in _files(layers)]
     return names if len(set(names)) == len(layers) > 1 else []
 
 
-def in_order(layers: Sequence[Pixels]) -> list[Pixels]:
+def in_order(layers: Sequence[Layer]) -> list[Layer]:
     """The layers in the order in which a batch would have these channels."""
     if in_one_file(layers):
-        return sorted(layers, key=lambda layer: (layer.file and layer.file.channel) or 0)
+        return sorted(layers, key=lambda layer: _files([layer])[0].channel or 0)
     if names := _file_names(layers):
         return [layers[index] for index in sorted(range(len(layers)), key=lambda i: natural(names[i]))]
     return list(layers)
 
 
-def layer_names(layers: Sequence[Pixels]) -> list[str]:
+def layer_names(layers: Sequence[Layer]) -> list[str]:
     """A name for each one-channel layer: its file's name for it, else the user's, else what sets it apart."""
     if in_one_file(layers):
-        return [str(layer.file.channel_key) for layer in layers if layer.file]
+        return [str(file.channel_key) for file in _files(layers)]
     names = [layer.name for layer in layers]
     if files := _file_names(layers):
         anchor, parts, _ = _differences(files)
@@ -44,13 +50,13 @@ def layer_names(layers: Sequence[Pixels]) -> list[str]:
     return names if len(set(names)) == len(names) else [layer.name for layer in layers]
 
 
-def bids_suffixes(layers: Sequence[Pixels]) -> tuple[str, ...]:
+def bids_suffixes(layers: Sequence[Layer]) -> tuple[str, ...]:
     """Such as T1w, for each layer whose file has a BIDS name."""
-    stems = [split_name(layer.file.path)[0] for layer in layers if layer.file]
+    stems = [split_name(file.path)[0] for file in _files(layers)]
     return tuple(dict.fromkeys(stem.rpartition("_")[2] for stem in stems if stem.startswith("sub-")))
 
 
-def pattern_for(layers: Sequence[Pixels]) -> str:
+def pattern_for(layers: Sequence[Layer]) -> str:
     """The pattern that joins files named as these layers' are, or "" if the layers are not such files."""
     if not (files := _file_names(layers)):
         return ""

@@ -1,4 +1,4 @@
-"""What a layer's file says of it. napari's own reader keeps the pixels, and drops axes and calibration."""
+"""What a layer's file says about its axes, pixel size and channels. napari's own reader drops all that."""
 
 import contextlib
 import re
@@ -12,19 +12,20 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from ...batch.reading import states_a_length
+from ...engine.types import Array
 from ...io import list_series, read_image
 from ...io.formats import identify
 from ...io.formats._orientation import Orientation
 from ...io.image import SPATIAL, UNKNOWN, AmbiguousFileError, ImageFile
 
-#: The key in a layer's ``metadata`` for its `Provenance`, as a dict. Derived layers carry it on.
+#: The key in a layer's ``metadata`` for its `FileInfo`, as a dict. Derived layers carry it on.
 FILE = "napari_fcm_file"
 _STACKED = "these are separate files, which do not say whether they follow in depth or in time"
 
 
 @dataclass(frozen=True)
-class Provenance:
-    """A file's account of a layer.
+class FileInfo:
+    """What a file says about a layer.
 
     Attributes
     ----------
@@ -50,8 +51,8 @@ class Provenance:
     calibrated: bool = False
 
     @classmethod
-    def of(cls, path: str, image: ImageFile) -> "Provenance":
-        """The account of a layer that holds `image.data`."""
+    def of(cls, path: str, image: ImageFile) -> "FileInfo":
+        """For a layer that holds `image.data`."""
         notes = image.notes
         try:
             letters, times, names = image.axes, image.frame_times, image.channel_names
@@ -74,8 +75,8 @@ class Provenance:
         """Whether each axis that the file calls spatial has a step."""
         return all(step for letter, step in zip(self.letters, self.steps, strict=False) if letter in SPATIAL)
 
-    def without(self, axis: int, channel: int | None = None) -> "Provenance":
-        """The account of a layer that lacks one axis."""
+    def without(self, axis: int, channel: int | None = None) -> "FileInfo":
+        """The same for a layer that lacks one axis."""
 
         def cut(values: Any) -> Any:
             return values[:axis] + values[axis + 1 :]
@@ -101,11 +102,11 @@ def _steps(image: ImageFile) -> tuple[tuple[float | None, ...], str | None]:
     return tuple(next(known, None) if letter in SPATIAL else None for letter in image.axes), image.unit
 
 
-_read: weakref.WeakKeyDictionary[Layer, tuple[Any, Provenance | None]] = weakref.WeakKeyDictionary()
-_conversions: weakref.WeakKeyDictionary[Layer, Callable[[Any], Any] | None] = weakref.WeakKeyDictionary()
+_read: weakref.WeakKeyDictionary[Layer, tuple[tuple[int, ...], FileInfo | None]] = weakref.WeakKeyDictionary()
+_conversions: weakref.WeakKeyDictionary[Layer, Callable[[Array], Array] | None] = weakref.WeakKeyDictionary()
 
 
-def full_resolution(layer: Layer) -> Any:
+def full_resolution(layer: Layer) -> Array:
     """The layer's array. Converting a multiscale layer's `data` would silently give its coarsest level."""
     return layer.data[0] if layer.multiscale else layer.data
 
@@ -115,24 +116,24 @@ def grid_shape(layer: Layer) -> tuple[int, ...]:
     return tuple(map(int, full_resolution(layer).shape[: layer.ndim]))
 
 
-def carried(metadata: Mapping[str, Any], shape: tuple[int, ...]) -> Provenance | None:
-    """The account in a layer's metadata, unless the layer has since got another shape."""
-    found = Provenance(**metadata[FILE]) if FILE in metadata else None
+def in_metadata(metadata: Mapping[str, Any], shape: tuple[int, ...]) -> FileInfo | None:
+    """The `FileInfo` in a layer's metadata, unless the layer has since got another shape."""
+    found = FileInfo(**metadata[FILE]) if FILE in metadata else None
     return found if found and shape[-len(found.shape) :] == tuple(found.shape) else None
 
 
-def provenance_of(layer: Layer) -> Provenance | None:
+def file_info(layer: Layer) -> FileInfo | None:
     """What the layer's file says, if it has a file that still fits it. Only the header is read, once."""
     shape = grid_shape(layer)
-    if found := carried(layer.metadata, shape):
+    if found := in_metadata(layer.metadata, shape):
         return found
     if _read.get(layer, [None])[0] != shape:
         _read[layer] = shape, _from_file(layer) or _from_split_stack(layer)
     return _read[layer][1]
 
 
-def conversion(layer: Layer) -> Callable[[Any], Any] | None:
-    """What napari's reader has left undone to an image's numbers, as where white is 0 or they are signed."""
+def conversion(layer: Layer) -> Callable[[Array], Array] | None:
+    """The step from stored to true values that napari's reader leaves out, as when white is 0."""
     if layer not in _conversions:
         _conversions[layer], path = None, _path_read_by_napari(layer)
         if isinstance(layer, Image) and path and path.lower().endswith((".tif", ".tiff")):
@@ -151,15 +152,15 @@ def _path_read_by_napari(layer: Layer) -> str | None:
     return source.path if source.reader_plugin in ("napari", "builtins", None) else None
 
 
-def _from_file(layer: Layer) -> Provenance | None:
+def _from_file(layer: Layer) -> FileInfo | None:
     if not (path := _path_read_by_napari(layer)):
         return None
     if Path(path).is_dir() and not identify(Path(path)):
-        return Provenance(path, grid_shape(layer), UNKNOWN * layer.ndim, notes=(_STACKED,))
+        return FileInfo(path, grid_shape(layer), UNKNOWN * layer.ndim, notes=(_STACKED,))
     try:
         count = len(list_series(path))
         image = read_image(path, series=0 if count > 1 else None, lazy=True)
-    except (ValueError, OSError, ImportError):  # The layer is all that there is to go by.
+    except (ValueError, OSError, ImportError):  # Then only the layer itself is known.
         return None
     if image.letters.startswith("XY"):  # NIfTI, which every viewer shows in the opposite order.
         image = image.transposed(range(image.data.ndim)[::-1])
@@ -171,7 +172,7 @@ def _from_file(layer: Layer) -> Provenance | None:
         notes.append("its values are taken as the file defines them, inverted or calibrated, not as shown")
     elif _is_read_otherwise(layer, image):
         notes.append("a batch reads other pixels from this file")
-    found, shape = Provenance.of(path, replace(image, notes=(*image.notes, *notes))), grid_shape(layer)
+    found, shape = FileInfo.of(path, replace(image, notes=(*image.notes, *notes))), grid_shape(layer)
     if getattr(layer, "rgb", False):
         found = found.without(len(found.shape) - 1)
     if shape != found.shape and "C" in found.letters:
@@ -184,12 +185,12 @@ def _from_file(layer: Layer) -> Provenance | None:
     extra = len(shape) - len(found.shape)
     for axis in range(len(shape) - 2):
         if shape[axis] == count > 1 and shape[:axis] + shape[axis + 1 :] == found.shape:
-            # The file's positions or scenes, which are no neighbours.
+            # The file's positions or scenes, which do not form a volume.
             letters = f"{found.letters[:axis]}T{found.letters[axis:]}"
             steps = (*found.steps[:axis], None, *found.steps[axis:])
             return replace(found, shape=shape, letters=letters, steps=steps, times=None)
     if extra < 0 or shape[extra:] != found.shape:
-        return Provenance(path, shape, UNKNOWN * len(shape), notes=found.notes)
+        return FileInfo(path, shape, UNKNOWN * len(shape), notes=found.notes)
     if extra:
         return replace(found, times=None, notes=(*found.notes, _STACKED))
     others = [f"the file holds {count} images, of which napari opened the first"] * (count > 1)
@@ -207,7 +208,7 @@ def _is_read_otherwise(layer: Layer, image: ImageFile) -> bool:
         return False
 
 
-def _which_channel(layer: Layer, data: Any, axis: int) -> int | None:
+def _which_channel(layer: Layer, data: Array, axis: int) -> int | None:
     own = full_resolution(layer)
     middle = tuple(length // 2 for length in own.shape[:-2])
     plane = (conversion(layer) or np.asarray)(np.asarray(own[middle]))
@@ -215,8 +216,8 @@ def _which_channel(layer: Layer, data: Any, axis: int) -> int | None:
     return next((k for k, other in enumerate(channels) if np.array_equal(plane, other, equal_nan=True)), None)
 
 
-def _from_split_stack(layer: Layer) -> Provenance | None:
+def _from_split_stack(layer: Layer) -> FileInfo | None:
     """napari's Split Stack forgets the file, and leaves only a number in the name."""
     if not (match := re.fullmatch(r"(.+) layer (\d+)", layer.name)):
         return None
-    return Provenance(match[1], grid_shape(layer), UNKNOWN * layer.ndim, channel=int(match[2]))
+    return FileInfo(match[1], grid_shape(layer), UNKNOWN * layer.ndim, channel=int(match[2]))

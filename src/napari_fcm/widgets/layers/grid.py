@@ -11,7 +11,7 @@ from napari.layers import Layer
 
 from ...batch import Reading
 from ...engine import units
-from .file_info import Provenance, grid_shape, provenance_of
+from .file_info import FileInfo, file_info, grid_shape
 
 DEPTH, TIME, SLICES, CHANNELS = ROLES = ("depth", "time", "slice by slice", "channels")
 
@@ -30,13 +30,13 @@ def axis_names(layer: Layer, viewer: ViewerModel) -> list[str]:
     return [other if own.lstrip("-").isdigit() and other not in borrowed else own for own, other in pairs]
 
 
-def default_roles(layer: Layer, viewer: ViewerModel, file: Provenance | None = None) -> list[str]:
+def default_roles(layer: Layer, viewer: ViewerModel, file: FileInfo | None = None) -> list[str]:
     """The roles that a layer's axes have until the user chooses others."""
-    return roles_of(axis_names(layer, viewer), layer.units, grid_shape(layer), file or provenance_of(layer))
+    return roles_of(axis_names(layer, viewer), layer.units, grid_shape(layer), file or file_info(layer))
 
 
 def roles_of(
-    names: Sequence[str], own_units: Sequence[Any], shape: Sequence[int], file: Provenance | None
+    names: Sequence[str], own_units: Sequence[Any], shape: Sequence[int], file: FileInfo | None
 ) -> list[str]:
     """Each axis's role, from its unit, label or file. Of the others, the last three at most are spatial."""
     ndim = len(shape)
@@ -126,7 +126,7 @@ class LayerGrid:
         The engine's letter for each of the layer's axes.
     spacing : tuple of float
         One step for each of Z, Y and X, in `unit`.
-    file : Provenance, optional
+    file : FileInfo, optional
         What the layer's file says. It gives the spacing of a layer that has none.
     partly_calibrated : bool
         Whether only part of the voxel size is known. As in a batch, none of it is then used.
@@ -140,11 +140,11 @@ class LayerGrid:
     spacing: tuple[float, ...]
     unit: str
     place: dict[str, Any]
-    file: Provenance | None = None
+    file: FileInfo | None = None
     partly_calibrated: bool = False
 
     @classmethod
-    def of(cls, layer: Layer, roles: Sequence[str], file: Provenance | None = None) -> "LayerGrid":
+    def of(cls, layer: Layer, roles: Sequence[str], file: FileInfo | None = None) -> "LayerGrid":
         spatial = [axis for axis, role in enumerate(roles) if role == DEPTH]
         if len(spatial) > 3:
             raise ValueError("only one leading axis can be depth: set the others to time or slice by slice")
@@ -157,7 +157,7 @@ class LayerGrid:
         # The distances between columns, rows and planes: their product is a voxel's volume even under shear.
         distances = np.abs(np.linalg.qr(steps[:, ::-1]).R.diagonal())[::-1]
         spacing = tuple(float(f"{distance:.9g}") for distance in distances)
-        symbol, file = units.symbol(f"{unit:~}") or "", file or provenance_of(layer)
+        symbol, file = units.symbol(f"{unit:~}") or "", file or file_info(layer)
         if unit.dimensionless or str(unit) == "pixel":  # napari's default, even with a scale.
             symbol = "px" if set(spacing) == {1} else "unit"
         if incomplete := _lacks_a_step(layer, spatial, spacing):
@@ -167,6 +167,11 @@ class LayerGrid:
         partly = symbol == "px" and (incomplete or (file is not None and file.calibrated))
         shape, place = grid_shape(layer), placement(layer)
         return cls(layer, layer.name, shape, tuple(roles), axes, spacing, symbol, place, file, partly)
+
+    @property
+    def spatial(self) -> list[int]:
+        """The places of the spatial axes."""
+        return [axis for axis, role in enumerate(self.roles) if role == DEPTH]
 
     @property
     def length_unit(self) -> str | None:
@@ -201,7 +206,7 @@ class LayerGrid:
         is_whole = bool(file.steps) and len(file.letters) == len(self.axes)
         moved = is_whole and ("C" in self.axes) != bool(set("CS") & set(file.letters))
         axes = self.axes if moved else None
-        spatial = [axis for axis, role in enumerate(self.roles) if role == DEPTH]
+        spatial = self.spatial
         if not units.is_known(self.length_unit):
             return Reading(axes)
         stored = file.spacing(spatial, len(self.axes)) if units.is_known(file.unit) else ()
@@ -213,9 +218,17 @@ class LayerGrid:
             axes, dict(zip((self.axes[axis] for axis in spatial), self.spacing, strict=True)), self.unit
         )
 
+    @property
+    def length_in_batch(self) -> float:
+        """How long one of this grid's units is in the unit that a batch takes from the layer's file."""
+        if self.file is None or not self.file.steps or self.reading.spacing:
+            return 1.0
+        stored = self.file.spacing(self.spatial, len(self.axes)) or (1.0,)
+        return stored[-1] / self.spacing[-1]
+
     def check(self, other: Layer) -> None:
         """Refuse a layer whose pixels are not this grid's. One without a transform is taken as is."""
-        spatial = [axis for axis, role in enumerate(self.roles) if role == DEPTH]
+        spatial = self.spatial
         shape = grid_shape(other)
         if shape == self.shape:
             kept = list(range(len(shape)))

@@ -1,18 +1,22 @@
-"""Ties a table of objects to their layer: its features, and the way from a row to its object."""
+"""Links a table of objects to their layer: writes its features, and finds the object of a row."""
 
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
 from ...batch.steps import REGIONS
+from ...engine.types import Table
 from ...io import Settings
 from .arrays import over_channels
 from .grid import LayerGrid, conversion
 from .outputs import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: A chosen object is brought to at least this many screen pixels across.
 _LEGIBLE = 60
@@ -23,30 +27,34 @@ _written: weakref.WeakKeyDictionary[Layer, set[str]] = weakref.WeakKeyDictionary
 class Features:
     """Writes measurements into a layer's `features`, and keeps every column that someone else put there."""
 
-    def __init__(self, layer: Layer, written: Mapping[str, Any] = {}) -> None:
+    def __init__(self, layer: Layer, written: Mapping[str, np.ndarray] = {}) -> None:
         self.layer = layer
         self._ours = _written.setdefault(layer, {"index"})
         self._ours |= set(written)
-        self._theirs: Any = None  # Also for objects that are gone, since an undo may bring them back.
+        self._measured = set(np.asarray(written.get("label", [])).tolist())
+        # The user's columns, also for objects that were erased, since an undo may bring them back.
+        self._theirs: pd.DataFrame | None = None
 
-    def update(self, columns: Mapping[str, Any]) -> None:
+    def update(self, columns: Table) -> None:
         import pandas as pd
 
-        table = pd.DataFrame(as_features(columns))
-        present = self.layer.features
-        foreign = [name for name in present if name not in self._ours and name != "frame"]
+        table, present = pd.DataFrame(as_features(columns)), self.layer.features
+        self._measured |= set(columns["label"].tolist())
+        keys = ["frame", "index"] if "frame" in present and columns["frame"].any() else ["index"]
+        foreign = [name for name in present if name not in (*self._ours, *keys)]
         table = table.rename(columns={name: f"{name}_measured" for name in foreign})
         self._ours |= set(table)
         if foreign:
             present = present if "index" in present else present.assign(index=range(len(present)))
-            keys = [name for name in ("frame", "index") if name in present]
             theirs = pd.concat([present[keys + foreign], self._theirs])[keys + foreign]
-            self._theirs = theirs.drop_duplicates(keys)
-            table = table.merge(self._theirs, "left", keys)
+            self._theirs = theirs = theirs.drop_duplicates(keys)
+            table = table.merge(theirs, "left", keys)
+            if len(others := theirs[~theirs["index"].isin(self._measured)]):  # Such as the background's row.
+                table = pd.concat([table, others], ignore_index=True)
         self.layer.features = table
 
 
-def as_features(columns: Mapping[str, Any]) -> dict[str, Any]:
+def as_features(columns: Table) -> Table:
     return {"index": columns["label"], **columns}
 
 

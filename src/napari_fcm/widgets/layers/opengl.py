@@ -7,7 +7,7 @@ and remove their previews, so their users would meet it often.
 
 import contextlib
 import weakref
-from typing import Any
+from typing import Any, cast
 
 from napari.components import ViewerModel
 
@@ -19,12 +19,12 @@ def guard(viewer: ViewerModel) -> None:
     if viewer in _guarded:
         return
     _guarded.add(viewer)
-    reference: Any = weakref.ref(viewer)
+    reference = weakref.ref(viewer)
 
-    def make_current(event: Any) -> None:
+    def make_current(event: object) -> None:
         # The canvas has no public name, a viewer model has none, and a closed viewer's is deleted.
         with contextlib.suppress(AttributeError, RuntimeError):
-            reference().window._qt_viewer.canvas.native.makeCurrent()
+            cast(Any, reference()).window._qt_viewer.canvas.native.makeCurrent()
 
     viewer.layers.events.removing.connect(make_current)
     viewer.layers.events.removed.connect(make_current, position="first")

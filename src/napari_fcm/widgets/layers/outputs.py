@@ -1,12 +1,12 @@
-"""Puts results in the viewer. A rerun updates its own layer, unless the user has made it theirs."""
+"""Puts results in the viewer. A rerun updates its own layer, unless the user has changed that layer."""
 
 import functools
 import importlib
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
@@ -14,10 +14,15 @@ from napari.layers import Labels, Layer
 from napari.utils.colormaps import label_colormap
 from napari.utils.events import EventEmitter
 
+from ... import engine
 from ...batch import Reading
+from ...engine.types import Array
 from ...io import Settings
 from .file_info import grid_shape
 from .grid import LayerGrid, move_to, placement, with_leading_axis
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: The key in an output's ``metadata`` under which it records how it was made.
 RECORD = "napari_fcm"
@@ -33,7 +38,7 @@ def published(viewer: ViewerModel) -> EventEmitter:
     return _published.setdefault(viewer, EventEmitter(type_name="published"))
 
 
-class Recipe(NamedTuple):
+class Workflow(NamedTuple):
     """How a batch repeats an output.
 
     Attributes
@@ -45,15 +50,13 @@ class Recipe(NamedTuple):
     pattern : str
         Joins the files of one image, if its channels came from several.
     caveats : tuple of str
-        What went into the output that settings cannot hold.
+        Sentences on what was used for the output, but cannot be saved in settings.
     loaded : Settings, optional
         The file that Segment had loaded, if it holds objects or measurements for the next widget.
     bids : tuple of str
         The suffixes of the image's files, if they have BIDS names.
     reading : Reading
-        What the user has said of the image in place of its file.
-    mask : array, optional
-        The mask of the run, outside which nothing is measured.
+        The axes and pixel size that the user has set, where they differ from the file's.
     """
 
     settings: Settings
@@ -64,9 +67,9 @@ class Recipe(NamedTuple):
     loaded: Settings | None = None
     bids: tuple[str, ...] = ()
     reading: Reading = Reading()
-    mask: Any = None
+    mask: Array | None = None
 
-    def with_caveat(self, text: str) -> "Recipe":
+    def with_caveat(self, text: str) -> "Workflow":
         return self._replace(caveats=tuple(dict.fromkeys([*self.caveats, text])))
 
 
@@ -77,16 +80,16 @@ class Origin:
     source: weakref.ref[Layer]
     kind: str
     checksum: int | None
-    result: Any = None
-    recipe: Recipe | None = None
+    result: engine.Segmentation | None = None
+    workflow: Workflow | None = None
     touched: bool = False
     name: str = ""
-    features: Any = None
+    features: "pd.DataFrame | None" = None
 
-    def touch(self, *_: Any) -> None:
+    def touch(self, *_: object) -> None:
         self.touched = True
 
-    def describes(self, data: Any) -> bool:
+    def describes(self, data: Array) -> bool:
         """Whether `data` is still as it was made. This reads all of it, so it belongs in a job."""
         return not self.touched and checksum(data) == self.checksum
 
@@ -96,7 +99,7 @@ class Origin:
         self.features = layer.features.copy() if isinstance(layer, Labels) else None
 
     def is_claimed(self, layer: Layer) -> bool:
-        """Whether the user has painted, renamed or annotated the layer, so that it must not be replaced."""
+        """Whether the user has painted, renamed or added features to the layer, so that it must stay."""
         annotated = self.features is not None and not self.features.equals(layer.features)
         return self.touched or annotated or layer.name != self.name
 
@@ -114,13 +117,29 @@ def source_of(layer: Layer | None) -> Layer | None:
     return origin.source() if origin else None
 
 
-def is_preview(layer: Layer) -> bool:
-    return layer.metadata.get(RECORD) == {"output": "preview"}
+def original_of(layer: Layer) -> Layer:
+    """The layer that `layer` was made from through any number of steps, or else itself."""
+    return layer if (source := source_of(layer)) is None else original_of(source)
 
 
-def is_underlay(layer: Layer) -> bool:
-    """Whether the layer only repeats an image in a tile of its own."""
-    return layer.metadata.get(RECORD) == {"output": "underlay"}
+# A copy that the user makes of a layer has its metadata, so only the layer's identity shows who made it.
+_temporary: weakref.WeakKeyDictionary[Layer, tuple[str, str]] = weakref.WeakKeyDictionary()
+
+
+def add_temporary(viewer: ViewerModel, layer: Layer, kind: str) -> None:
+    """Add a layer that is only there to be looked at, and that a widget will remove again."""
+    _temporary[layer] = kind, ""
+    viewer.add_layer(layer)
+    _temporary[layer] = kind, layer.name  # napari may have given it another.
+
+
+def is_temporary(layer: Layer, kind: str | None = None) -> bool:
+    """Whether a widget may remove the layer, which it may not after the user has renamed it."""
+    return (
+        layer in _temporary
+        and _temporary[layer][1] in ("", layer.name)
+        and kind in (None, _temporary[layer][0])
+    )
 
 
 def is_map(layer: Layer) -> bool:
@@ -139,8 +158,8 @@ def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None
     return None
 
 
-def checksum(data: Any) -> int | None:
-    """Catches edits from the console, which raise no event."""
+def checksum(data: Array) -> int | None:
+    """A number that reveals edits from the console, which raise no event."""
     return zlib.crc32(np.ascontiguousarray(data).data) if isinstance(data, np.ndarray) else None
 
 
@@ -153,12 +172,12 @@ def preload_labels() -> None:
 
 @dataclass
 class Output:
-    """A layer to be.
+    """A result that is to become a layer.
 
     Attributes
     ----------
     kind : str
-        Ends its name, and tells a rerun which layer to update.
+        It ends the layer's name, and tells a rerun which layer to update.
     record : dict
         How it was made.
     style, state : dict
@@ -171,37 +190,62 @@ class Output:
 
     kind: str
     layer_type: str
-    data: Any
+    data: Array
     record: dict[str, Any]
     style: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
     leading_axis: str = ""
-    result: Any = None
-    recipe: Recipe | None = None
+    result: engine.Segmentation | None = None
+    workflow: Workflow | None = None
     outlined: bool = False
 
 
 class Publisher:
-    """Turns a job's outputs into layers on a grid. Create it on the GUI thread; call it in the job."""
+    """Turns a job's outputs into layers on a grid. Create it on the GUI thread, and call it in the job.
 
-    def __init__(self, viewer: ViewerModel, grid: LayerGrid) -> None:
+    `inputs` are the layers that the job reads. It never replaces or removes those.
+    """
+
+    def __init__(self, viewer: ViewerModel, grid: LayerGrid, inputs: Collection[Layer] = ()) -> None:
         self._viewer, self._grid = viewer, grid
         self._metadata = grid.layer.metadata | (grid.file.metadata if grid.file else {})
         self._earlier = {
             origin.kind: layer
             for layer, origin in _origins.items()
-            if origin.source() is grid.layer and layer in viewer.layers
+            if origin.source() is grid.layer and layer in viewer.layers and layer not in inputs
         }
+        #: The layers that this job has added or updated, by their kind.
+        self.layers: dict[str, Layer] = {}
 
     def __call__(self, output: Output) -> Callable[[], None]:
         """Do the slow part now, and return the step that the GUI thread is to take."""
         preload_labels()
-        earlier = self._earlier.get(output.kind)
-        if earlier is not None and not _origins[earlier].describes(earlier.data):
-            _origins[earlier].touch()
+        earlier = self._checked(output.kind)
+        self._earlier.pop(output.kind, None)  # So `tidy` leaves it.
         source = weakref.ref(self._grid.layer)
-        origin = Origin(source, output.kind, checksum(output.data), output.result, output.recipe)
+        origin = Origin(source, output.kind, checksum(output.data), output.result, output.workflow)
         return lambda: self._show(output, origin, earlier)
+
+    def tidy(self, kinds: Collection[str]) -> Callable[[], None]:
+        """Like a call, but its step removes an earlier run's layers of those kinds that this run lacks."""
+        earlier = [self._checked(kind) for kind in kinds]
+
+        def remove() -> None:
+            for layer in earlier:
+                if self._is_replaceable(layer):
+                    self._viewer.layers.remove(layer)
+
+        return remove
+
+    def _checked(self, kind: str) -> Layer | None:
+        """The earlier output of this kind. If its pixels were changed in the console, that is noted."""
+        layer = self._earlier.get(kind)
+        if layer is not None and (origin := origin_of(layer)) and not origin.describes(layer.data):
+            origin.touch()
+        return layer
+
+    def _is_replaceable(self, layer: Layer | None) -> bool:
+        return layer is not None and layer in self._viewer.layers and not _origins[layer].is_claimed(layer)
 
     def _show(self, output: Output, origin: Origin, layer: Layer | None) -> None:
         grid = self._grid
@@ -213,8 +257,7 @@ class Publisher:
         multiscale = isinstance(output.data, list)
         if (
             layer is not None
-            and layer in self._viewer.layers
-            and not _origins[layer].is_claimed(layer)
+            and self._is_replaceable(layer)
             and (layer.ndim, layer.multiscale) == (len(place["scale"]), multiscale)
             and getattr(layer, "rgb", False) == output.style.get("rgb", False)
         ):
@@ -229,7 +272,7 @@ class Publisher:
             layer = Layer.create(
                 output.data, options | place | output.style | output.state, output.layer_type
             )
-        _origins[layer] = origin
+        _origins[layer], self.layers[output.kind] = origin, layer
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)
             if output.outlined:  # Only now, or napari would trace the outlines twice.

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Layer
 
-from .arrays import Pixels, as_array
-from .grid import DEPTH, conversion, to_world
-from .subject import Subject
+from ... import engine
+from ...engine.types import Array, Progress
+from .arrays import as_array, levels_of
+from .grid import conversion, to_world
+from .image_layers import ImageLayers
 
 #: Of a multiscale layer, take the finest level whose planes have no more pixels than this.
 _MOST_PIXELS = 2048**2
@@ -17,7 +19,7 @@ _MOST_PIXELS = 2048**2
 
 @dataclass(frozen=True)
 class Plane:
-    """Where the visible plane lies in a subject.
+    """Where the visible plane lies in an image.
 
     Attributes
     ----------
@@ -29,20 +31,20 @@ class Plane:
         The plane's index at full resolution; 0 along the axes on screen.
     """
 
-    whole: Subject
+    whole: ImageLayers
     shape: tuple[int, ...]
     window: tuple[slice, ...]
     position: tuple[int, ...]
     shown: tuple[int, ...]
 
     @classmethod
-    def visible(cls, subject: Subject, viewer: ViewerModel, full_resolution: bool = False) -> "Plane":
+    def visible(cls, whole: ImageLayers, viewer: ViewerModel, full_resolution: bool = False) -> "Plane":
         """With `full_resolution`, a large plane is cut down to the part around the canvas's centre."""
-        grid, dims = subject.grid, viewer.dims
+        grid, dims = whole.grid, viewer.dims
         ndim = len(grid.shape)
         order = [axis - (dims.ndim - ndim) for axis in dims.order if axis >= dims.ndim - ndim]
         shown, hidden = order[-2:], order[:-2]
-        if any(grid.roles[axis] != DEPTH for axis in shown):
+        if any(axis not in grid.spatial for axis in shown):
             raise ValueError("the preview needs two spatial axes on screen")
         units = dims.units[-ndim:] if dims.units else grid.layer.units
         point = np.array(dims.point[-ndim:], float)
@@ -53,7 +55,7 @@ class Plane:
         position = np.zeros(ndim, int)
         position[hidden] = np.rint(inverse[np.ix_(hidden, hidden)] @ point[hidden] + inverse[hidden, -1])
         position = np.clip(position, 0, np.subtract(grid.shape, 1))
-        shapes = [tuple(level.shape[:ndim]) for level in subject.channels[0].levels] or [grid.shape]
+        shapes = [tuple(level.shape[:ndim]) for level in levels_of(whole.channels[0])]
         shape = next((s for s in shapes if math.prod(s[axis] for axis in shown) <= _MOST_PIXELS), shapes[-1])
         shape = grid.shape if full_resolution else shape
         starts = position * shape // grid.shape
@@ -66,7 +68,7 @@ class Plane:
             for axis in shown:
                 start = int(max(0, min(centre[axis] - side / 2, shape[axis] - side)))
                 window[axis] = slice(start, min(start + side, shape[axis]))
-        return cls(subject, shape, tuple(window), tuple(position.tolist()), tuple(shown))
+        return cls(whole, shape, tuple(window), tuple(position.tolist()), tuple(shown))
 
     @property
     def is_partial(self) -> bool:
@@ -86,24 +88,24 @@ class Plane:
             i for i, letter in zip(self.position, self.whole.grid.axes, strict=True) if letter == "T"
         )
 
-    def subject(self) -> Subject:
-        """The plane alone. This builds dask graphs for lazy layers, so it belongs in a job."""
-        whole, grid = self.whole, self.whole.grid
-        spatial = [axis for axis, role in enumerate(grid.roles) if role == DEPTH]
-        steps = (step * grid.shape[a] / self.shape[a] for step, a in zip(grid.spacing, spatial, strict=True))
+    def read(self, progress: Progress) -> engine.Image:
+        """The plane alone. This belongs in a job."""
+        grid = self.whole.grid
+        steps = zip(grid.spacing, grid.spatial, strict=True)
+        spacing = tuple(step * grid.shape[axis] / self.shape[axis] for step, axis in steps)
+        return replace(self.whole.read(progress, self._crop), spacing=spacing, times=None)
 
-        def cut(pixels: Pixels) -> Pixels:
-            ndim = len(self.shape)
-            data = as_array(next((a for a in pixels.levels if a.shape[:ndim] == self.shape), pixels.data))
-            for own, axis in enumerate(range(ndim) if data.ndim >= ndim else spatial):
-                index: Any = self.window[axis]
-                if data.shape[own] != self.shape[axis]:  # A layer without this pyramid level.
-                    index = np.arange(index.start, index.stop) * data.shape[own] // self.shape[axis]
-                data = data[(slice(None),) * own + (index,)]
-            return replace(pixels, data=data, levels=())
-
-        plane = replace(grid, shape=tuple(s.stop - s.start for s in self.window), spacing=tuple(steps))
-        return whole.cut(replace(plane, file=grid.file and replace(grid.file, times=None)), cut)
+    def _crop(self, data: Array, layer: Layer | None) -> Array:
+        ndim = len(self.shape)
+        levels = levels_of(layer) if layer is not None and layer.multiscale else []
+        data = as_array(next((level for level in levels if level.shape[:ndim] == self.shape), data))
+        for own, axis in enumerate(range(ndim) if data.ndim >= ndim else self.whole.grid.spatial):
+            window = self.window[axis]
+            index: slice | np.ndarray = window
+            if data.shape[own] != self.shape[axis]:  # This layer lacks the pyramid level that is in use.
+                index = np.arange(window.start, window.stop) * data.shape[own] // self.shape[axis]
+            data = data[(slice(None),) * own + (index,)]
+        return data
 
     def spread(self, labels: np.ndarray) -> np.ndarray:
         """A view that repeats the plane's labels through the stack, so that napari slices both alike."""

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer, Shapes
 
+from ...engine.types import Array
 from .file_info import grid_shape
 from .grid import conversion, to_world
 
 _BLOCK = 2048
 
 
-def shapes_mask(shapes: Shapes, image: Layer) -> Any:
+def shapes_mask(shapes: Shapes, image: Layer) -> Array:
     """A lazy boolean array of `image`'s shape, true where a pixel's centre is inside a closed shape.
 
     Shapes that were all drawn at one position of a slider hold for every position of it, as an ROI does in

@@ -6,29 +6,29 @@ from pathlib import Path
 from napari.layers import Layer
 
 from ...batch import Reading
+from ...engine.types import Progress
 from ...io import write_settings
-from ..jobs import Progress
-from .outputs import Recipe, origin_of
-from .subject import Subject
+from .image_layers import ImageLayers
+from .outputs import Workflow, origin_of
 
 SETTINGS_FILES = "Settings (*.json)"
 EDITED = "Edits by hand are not repeated."
 
 
-def recipe_of(layer: Layer | None) -> Recipe | None:
+def workflow_of(layer: Layer | None) -> Workflow | None:
     """How to repeat a layer that a widget made."""
     origin = origin_of(layer)
-    if origin is None or origin.recipe is None:
+    if origin is None or origin.workflow is None:
         return None
-    return origin.recipe.with_caveat(EDITED) if origin.touched else origin.recipe
+    return origin.workflow.with_caveat(EDITED) if origin.touched else origin.workflow
 
 
-def caveats(subject: Subject) -> tuple[str, ...]:
+def caveats(inputs: ImageLayers) -> tuple[str, ...]:
     """What belongs to this image alone, and so has to be given to a batch for each of its own."""
     found = []
-    if subject.mask is not None:
-        found.append(f"The mask '{subject.mask.name}' is not saved: a batch needs masks of its own.")
-    if subject.priors:
+    if inputs.mask is not None:
+        found.append(f"The mask '{inputs.mask.name}' is not saved: a batch needs masks of its own.")
+    if inputs.priors:
         found.append("The prior maps are not saved: a batch needs maps of its own.")
     return tuple(found)
 
@@ -46,15 +46,15 @@ def _options(reading: Reading) -> str:
 
 
 def saving(
-    path: str | Path, recipe: Recipe, say: Callable[[str], object], progress: Progress
+    path: str | Path, workflow: Workflow, say: Callable[[str], object], progress: Progress
 ) -> Iterator[Callable[[], object]]:
-    """The work of saving a recipe."""
-    settings = recipe.settings
+    """The work of saving a workflow."""
+    settings = workflow.settings
     write_settings(path, settings)
     held = "classes" if settings.objects is None else "classes, objects and measurements"
-    lines = [f"Saved {Path(path).name}: {held}.", *recipe.caveats]
-    if recipe.pattern:
-        lines.append(f'The command joins each image\'s files with --pattern "{recipe.pattern}".')
-    if options := _options(recipe.reading):
+    lines = [f"Saved {Path(path).name}: {held}.", *workflow.caveats]
+    if workflow.pattern:
+        lines.append(f'The command joins each image\'s files with --pattern "{workflow.pattern}".')
+    if options := _options(workflow.reading):
         lines.append(f"Give the command what the image's file does not say: {options}")
     yield lambda: say("\n".join(lines))

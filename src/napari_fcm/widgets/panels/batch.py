@@ -3,24 +3,26 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from magicgui.widgets import CheckBox, FileEdit, LineEdit, PushButton
 from napari.components import ViewerModel
 from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 
 from ... import batch, io
 from ...batch.bids import is_dataset
+from ...engine.types import Progress
 from ...io.formats import identify
-from ..controls.advice import for_batch_widget
-from ..controls.fields import LayerChoice
-from ..controls.panel import Fold, Note, Panel, column, row
-from ..jobs import Progress, Work, announce, describe
-from ..layers.file_info import provenance_of
+from ..controls.layer_fields import LayerChoice
+from ..controls.layout import Fold, Note, column, row
+from ..controls.panel import Panel
+from ..jobs import Work, announce
+from ..layers.file_info import file_info
 from ..layers.outputs import published
-from ..layers.workflows import SETTINGS_FILES, recipe_of
+from ..layers.workflows import SETTINGS_FILES, workflow_of
 from ..warmup import await_kernels, kernels_for
 
 _OUTPUTS = {
@@ -50,11 +52,27 @@ def _path(field: FileEdit) -> Path | None:
 class Batch(Panel):
     """Runs the batch that ``napari-fcm segment`` runs."""
 
+    remedies: ClassVar = {
+        "out": "choose another folder for Results",
+        "overwrite": "tick Replace other results {purpose}",
+        "mask": "choose Masks",
+        "no_mask": "tick Run without masks {purpose}",
+        "priors": "choose Prior maps",
+        "pattern": "type a pattern in File names {purpose}",
+        "recursive": "tick Search subfolders",
+        "bids": "type the scans to take under BIDS",
+        "channel": "choose a Channel in Segment and repeat that result",
+        "channel_names": "name the channels under Measurements in Split objects and repeat that result",
+        "object_class": "type the Class in Split objects and repeat that result",
+        "spacing": "set the scale and units of one such layer and repeat its result",
+        "axes": "set the axes of one such image in Segment and repeat that result",
+    }
+
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer, "Run the batch")
         self.source = LayerChoice(
             self.viewer,
-            lambda layer: recipe_of(layer) is not None,
+            lambda layer: workflow_of(layer) is not None,
             "Repeat",
             "A layer from Segment or Split objects. Every image gets what made it.",
             "a settings file",
@@ -83,9 +101,9 @@ class Batch(Panel):
         )
         self.outputs = {kind: CheckBox(text=text) for kind, text in _OUTPUTS.items()}
         self.report_button = PushButton(text="Open the report", tooltip="Every image with its outlines.")
-        self.log = Note()
+        self.about, self.log = Note(), Note()
         self.outcome: batch.Outcome | None = None
-        self._suggested = ""
+        self._suggested = dict.fromkeys([self.pattern, self.bids, self.images.line_edit], "")
         boxes = list(self.outputs.values())
         self.more = Fold(
             "Masks and subfolders",
@@ -96,88 +114,101 @@ class Batch(Panel):
         )
         outputs = Fold("Further outputs", *(row(*boxes[k : k + 2]) for k in range(0, len(boxes), 2)))
         main = column(self.source, self.settings, self.images, self.pattern, self.out)
-        self.arrange([main], [self.report_button, self.more, outputs, self.log])
+        self.arrange([main, self.about], [self.report_button, self.more, outputs, self.log])
         self.report_button.native.hide()
         self.report_button.changed.connect(self._open_report)
         self.source.changed.connect(self._source_changed)
+        for field in (self.settings, self.images, self.out):
+            field.line_edit.changed.connect(self._folders_changed)
         published(self.viewer).connect(self._published)
-        self.source.suggest(next(filter(recipe_of, reversed(self.viewer.layers)), None))
+        self.source.suggest(next(filter(workflow_of, reversed(self.viewer.layers)), None))
         self._source_changed(self.source.value)
 
-    def _published(self, event: Any) -> None:
+    def _published(self, event: Event) -> None:
         self.source.reset_choices()
-        if event.value is self.source.value:  # A rerun gives the same layer another recipe.
+        if event.value is self.source.value:  # A rerun gives the same layer another workflow.
             self._source_changed(event.value)
+
+    def layers_changed(self) -> None:
+        """A batch's results belong to its folders, so they stay whatever happens to the layers."""
+
+    def _folders_changed(self) -> None:
+        self.overwrite.value = False  # It was meant for the results that were there before.
+        if self.outcome is not None:
+            self.forget_results()
+
+    def forget_results(self) -> None:
+        super().forget_results()
+        self.outcome = None
+        self.log.say("")
+        self.report_button.native.hide()
 
     def _source_changed(self, layer: Layer | None) -> None:
         self.settings.visible = layer is None
-        if layer is None or (recipe := recipe_of(layer)) is None:
-            return
-        if self.pattern.value == self._suggested:
-            self.pattern.value = self._suggested = recipe.pattern
-        self.bids.value = ", ".join(recipe.bids)
-        if (file := provenance_of(layer)) and not _path(self.images) and Path(file.path).exists():
-            path = Path(file.path)
-            self.images.value = path if path.is_dir() and not identify(path) else path.parent
-        self.more.expanded |= recipe.settings.masked or recipe.settings.with_priors
-        lines, reading = list(recipe.caveats), recipe.reading
-        if reading.spacing:
+        workflow, file = workflow_of(layer), None if layer is None else file_info(layer)
+        folder = ""
+        if file and (path := Path(file.path)).exists():
+            folder = str(path if path.is_dir() and not identify(path) else path.parent)
+        if workflow is not None:  # Otherwise the user is about to choose a settings file for the same folder.
+            suggested = [workflow.pattern, ", ".join(workflow.bids), folder]
+            for (field, before), value in zip(self._suggested.items(), suggested, strict=True):
+                if field.value in (before, ""):  # What the user has typed stays.
+                    field.value = self._suggested[field] = value
+            self.more.expanded |= workflow.settings.masked or workflow.settings.with_priors
+        lines = list(workflow.caveats) if workflow else []
+        if workflow and (reading := workflow.reading).spacing:
             size = " × ".join(f"{step:.4g}" for step in reading.spacing.values())
             lines.append(f"Every image gets this layer's pixel size: {size} {reading.unit}.")
-        self.status.say("\n".join(lines))
+        self.about.say("\n".join(lines))
 
     def prepare(self) -> Work:
-        recipe, file = recipe_of(self.source.value), _path(self.settings)
+        workflow, file = workflow_of(self.source.value), _path(self.settings)
         images, out, masks = _path(self.images), _path(self.out), _path(self.masks)
-        if recipe is None and file is None:
+        if workflow is None and file is None:
             raise ValueError("choose a layer to repeat, or a settings file")
         if images is None or out is None:
             raise ValueError("choose the folder of images, and one for the results")
         priors = [text.strip() for text in self.priors.line_edit.value.split(",") if text.strip()]
         options: dict[str, Any] = {
             "select": self._selection(images),
-            "reading": recipe.reading if recipe else None,
+            "reading": workflow.reading if workflow else None,
             "mask": masks or (False if self.no_mask.value else None),
             "priors": priors,
             "protected": [file] if file else [],
             "outputs": tuple(kind for kind, box in self.outputs.items() if box.value),
             "overwrite": self.overwrite.value,
         }
-        self.log.say("")
-        self.report_button.native.hide()
+        self.forget_results()
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            settings = recipe.settings if recipe else io.read_settings(file or "")
+            settings = workflow.settings if workflow else io.read_settings(file or "")
             await_kernels(progress, *kernels_for(settings))
             problems: list[str] = []
 
             def say(level: str, line: str) -> None:
-                announce(line := for_batch_widget(line))
+                announce(line)
                 if level != "info":
                     problems.append(line)
 
-            outcome = batch.Batch([images], out, settings, **options).run(progress=progress, say=say)
+            outcome = batch.Batch([images], out, settings, **options).run(progress, say, self.worded)
             yield partial(self._finished, outcome, problems)
 
         return work
 
     def _selection(self, images: Path) -> batch.Selection:
         pattern = self.pattern.value.strip()
-        if is_dataset(images) and pattern in ("", self._suggested):
+        if is_dataset(images) and pattern in ("", self._suggested[self.pattern]):
             return batch.Selection(bids=self.bids.value.replace(",", " ").split())
         return batch.Selection(recursive=self.recursive.value, pattern=pattern or None)
 
     def _finished(self, outcome: batch.Outcome, problems: list[str]) -> None:
-        self.outcome = outcome
+        self.outcome, self.overwrite.value = outcome, False
         tables = ", ".join(Path(file).name for file in outcome.files)
         self.status.say(f"{outcome}" + (f"\nWritten: {tables}." if tables else ""))
         problems.sort(key=lambda line: "Error: " not in line)
         more = [f"…and {len(problems) - 20} more, which the report lists."] * (len(problems) > 20)
         self.log.say("\n".join(problems[:20] + more))
         self.report_button.native.setVisible(outcome.page is not None)
-
-    def show_error(self, error: Exception) -> None:
-        self.status.say(f"Error: {for_batch_widget(describe(error))}")
 
     def cancel(self) -> None:
         if self.worker.busy:

@@ -5,21 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox
+from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
+from napari.layers import Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from ... import engine
 from ...engine.compute import reporting
-from ..controls.fields import LayerChoice, LayersChoice, narrow
+from ...engine.types import Progress
+from ..controls.fields import Choice
 from ..controls.image_form import is_image, is_labels, mask_choice, reference_choice
-from ..controls.labels_form import LabelledForm
-from ..controls.panel import Fold, Panel, column
+from ..controls.labels_form import LabelsForm, LabelsLayers
+from ..controls.layer_fields import LayerChoice, LayersChoice, PerLayer
+from ..controls.layout import Fold, column
+from ..controls.panel import Panel
 from ..controls.table import ResultsTable
-from ..jobs import Progress, Work
-from ..layers.arrays import Pixels, is_large, load_if_small, over_channels, store
-from ..layers.outputs import Output, Publisher, origin_of, source_of
-from ..layers.subject import read_mask
+from ..jobs import Work
+from ..layers.arrays import array_on, is_large, over_channels, read_labels, read_mask, store
+from ..layers.image_layers import ImageLayers
+from ..layers.outputs import Output, Publisher, latest, origin_of, original_of, source_of
 
 #: The engine's single-number scores, as tables name them.
 TITLES = {
@@ -74,7 +78,7 @@ class Evaluate(Panel):
         super().__init__(napari_viewer, "Evaluate")
         viewer = self.viewer
         self.reference = reference_choice(viewer, "none")
-        self.inputs = LabelledForm(viewer, self.reference)
+        self.inputs = LabelsForm(viewer, self.reference)
         self.mask = mask_choice(viewer)
         self.clean = LayerChoice(viewer, is_image, "Clean image", "The image without noise, for MAE.", "none")
         self.more_references = LayersChoice(
@@ -83,13 +87,11 @@ class Evaluate(Panel):
             "Further<br>references",
             "Accuracy, adjusted Rand, PRI and BDE are then means over the references.",
         )
-        self.kind = narrow(
-            ComboBox(
-                label="Labels are",
-                choices=[("(as they look)", None), ("classes", False), ("objects", True)],
-                tooltip="Objects are scored by how many are found, split and merged.\n"
-                "Unless you say, those of Split objects and layers of over 64 labels are taken for objects.",
-            )
+        self.kind = Choice(
+            label="Labels are",
+            choices=[("(as they look)", None), ("classes", False), ("objects", True)],
+            tooltip="Objects are scored by how many are found, split and merged.\n"
+            "Unless you say, those of Split objects and layers of over 64 labels are taken for objects.",
         )
         self.ignore_zero = CheckBox(
             text="Leave out the reference's 0",
@@ -102,64 +104,69 @@ class Evaluate(Panel):
         self.arrange([self.inputs.main], [self.more, self.scores, self.confusion])
         for choice in (self.reference, self.inputs.labels):
             choice.changed.connect(self.more_references.reset_choices)
-        self.inputs.image.changed.connect(self._suggest_clean)
-        self._suggest_clean()
+        # The truth and the mask stay chosen among the results of one image.
+        own = self.reference, self.more_references, self.mask, self.ignore_zero
+        self._per_layer = [
+            PerLayer(self.inputs.labels, *own, owner=original_of),
+            PerLayer(self.inputs.labels, self.kind),
+            PerLayer(self.inputs.image, self.clean, defaults={self.clean: self._before_noise}),
+        ]
 
-    def _suggest_clean(self) -> None:
+    def _before_noise(self) -> list[Layer | None]:
         origin = origin_of(image := self.inputs.image.value)
-        self.clean.suggest(source_of(image) if origin and origin.kind == "noisy" else None)
+        return [source_of(image)] if origin and origin.kind == "noisy" else []
 
     def prepare(self) -> Work:
-        chosen = self.inputs.snapshot()
-        grid, publish = chosen.grid, Publisher(self.viewer, chosen.grid)
-        layers = [
-            layer for layer in (self.reference.value, *self.more_references.chosen()) if layer is not None
-        ]
-        references = [Pixels.of(layer, grid) for layer in layers]
-        masking = self.mask.value and Pixels.of(self.mask.value, grid, one_frame=True)
-        noiseless = self.clean.value and Pixels.of(self.clean.value, grid)
-        if not references and not chosen.subject:
+        get_layers = self.inputs.getter()
+        chosen = get_layers()
+        work = self._evaluate(chosen, self.show_disagreement.value)
+
+        def again() -> Work:
+            is_shown = latest(self.viewer, self.inputs.labels.value, "disagreement") is not None
+            return self._evaluate(get_layers(), is_shown and self.show_disagreement.value)
+
+        self.follower.follow([*chosen.layers, *self._references(), self.mask.value, self.clean.value], again)
+        return work
+
+    def _references(self) -> list[Layer]:
+        return [*self.reference.chosen(), *self.more_references.chosen()]
+
+    def _evaluate(self, chosen: LabelsLayers, show_disagreement: bool) -> Work:
+        grid, layers = chosen.grid, self._references()
+        publish = Publisher(self.viewer, grid, [*layers, self.mask.value])
+        references = [array_on(layer, grid) for layer in layers]
+        masking = None if self.mask.value is None else array_on(self.mask.value, grid, one_frame=True)
+        if not references and not chosen.image:
             raise ValueError("choose a reference, an image or both")
-        if noiseless and not chosen.subject:
-            raise ValueError("MAE needs the image as well as the clean image")
+        noiseless = self._noiseless(chosen)
         # The run's centres belong to its own image, and to no other.
         own_image = self.inputs.image.value is source_of(grid.layer)
         ignore, objects = (0 if self.ignore_zero.value else None), self.kind.value
         origins = map(origin_of, [grid.layer, *layers])
         if objects is None and references and any(origin and origin.kind == "objects" for origin in origins):
             objects = True
-        mark = references and self.show_disagreement.value
+        mark = references and show_disagreement
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             with reporting(progress):
-                labels, specimen, result = chosen.read(progress)
-                if chosen.subject:
-                    specimen = specimen.segmented(chosen.subject.settings())
-                image = specimen.data
-                clean = None
-                if noiseless and chosen.subject:
-                    own = replace(chosen.subject, channels=(noiseless,))
-                    # It has the image's channels, of which the same ones count, or only those.
-                    picked = own.picked if own.n_channels == chosen.subject.n_channels else ()
-                    clean = replace(own, picked=picked, given_names=()).segmented(progress).data
-                truths = [load_if_small(reference.labels(grid), progress) for reference in references]
-                mask = read_mask(masking, grid, progress)
+                labels, image, result = chosen.read(progress)
+                if chosen.image:
+                    image = image.with_channels(chosen.image.picked)
+                clean = noiseless and noiseless.read_segmented(progress).data
+                truths = [read_labels(reference, grid, progress) for reference in references]
+                mask = None if masking is None else read_mask(masking, grid, progress)
                 memberships = chosen.read_memberships(progress)
-                if result and not (
-                    own_image
-                    and result.axes == specimen.axes.replace("S", "C")
-                    and _same_channels(result, image)
-                ):
+                if result and not (own_image and _same_channels(result, image)):
                     result.centers = None
                 scores = engine.evaluate(
                     result or labels,
                     truths or None,
                     mask=mask,
-                    image=image,
+                    image=image.data,
                     memberships=memberships,
                     clean=clean,
                     metrics=None if is_large(labels) else "all",
-                    axes=specimen.axes,
+                    axes=image.axes,
                     spacing=grid.spacing,
                     ignore=ignore,
                     objects=objects,
@@ -170,9 +177,9 @@ class Evaluate(Panel):
                     )
                     differs = over_channels(differs, grid)
                     if not isinstance(differs, np.ndarray):
-                        differs = store(differs, progress, pyramid=bool(chosen.labels.levels))
+                        differs = store(differs, progress, pyramid=grid.layer.multiscale)
             values = {f"{t} ({grid.unit})" if t == "BDE" else t: v for t, v in titled(scores).items()}
-            names = {"layer": grid.name, "reference": ", ".join(reference.name for reference in references)}
+            names = {"layer": grid.name, "reference": ", ".join(layer.name for layer in layers)}
             table = {"score": list(values), "value": list(values.values())}
             table |= {title: [name] * len(values) for title, name in names.items() if name}
             confusion = _confusion(scores) if references else {}
@@ -182,14 +189,27 @@ class Evaluate(Panel):
                 # No colour stands out among objects of every colour, so all that agrees is dimmed.
                 colours = {0: (0, 0, 0, 0.65), 1: "yellow", None: "transparent"}
                 style = {"colormap": DirectLabelColormap(color_dict=colours), "opacity": 1}
-                yield publish(
-                    Output("disagreement", "labels", differs, {"reference": references[0].name}, style)
-                )
-            if references:
-                yield lambda: self.status.say(f"{scores['pixels']:,} pixels compared.")
+                yield publish(Output("disagreement", "labels", differs, {"reference": layers[0].name}, style))
+            yield publish.tidy(["disagreement"])
+            yield lambda: self.status.say(f"{scores['pixels']:,} pixels compared." if references else "")
 
         return work
 
+    def _noiseless(self, chosen: LabelsLayers) -> ImageLayers | None:
+        """The clean image. It has either all channels of the image, or only those that were segmented."""
+        if self.clean.value is None:
+            return None
+        if chosen.image is None:
+            raise ValueError("MAE needs the image as well as the clean image")
+        clean = ImageLayers.of(chosen.grid, [self.clean.value])
+        return (
+            replace(clean, picked=chosen.image.picked)
+            if clean.n_channels == chosen.image.n_channels
+            else clean
+        )
 
-def _same_channels(result: Any, image: Any) -> bool:
-    return "C" not in result.axes or result.centers.shape[-1] == image.shape[result.axes.index("C")]
+
+def _same_channels(result: engine.Segmentation, image: engine.Image) -> bool:
+    if result.axes != image.axes.replace("S", "C"):
+        return False
+    return "C" not in result.axes or result.centers.shape[-1] == image.layout.n_channels

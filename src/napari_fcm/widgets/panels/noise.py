@@ -7,12 +7,14 @@ from napari.components import ViewerModel
 from ... import engine
 from ...engine.compute import reporting
 from ...engine.parameters import Parameter
+from ...engine.types import Progress
 from ..controls.axes import LayerAndAxes
-from ..controls.fields import LayerChoice, ParameterForm
+from ..controls.fields import ParameterForm
 from ..controls.image_form import is_image
+from ..controls.layer_fields import LayerChoice
 from ..controls.panel import Panel
-from ..jobs import Progress, Work
-from ..layers.arrays import Pixels, load
+from ..jobs import Work
+from ..layers.arrays import file_values, load
 from ..layers.outputs import Output, Publisher
 
 SEED = Parameter("seed", int, 0, "The same seed gives the same noise.", 0)
@@ -33,14 +35,14 @@ class AddNoise(Panel):
         seed = settings.pop("seed")
         if not any(settings.values()):
             raise ValueError("every strength is 0: try 0.02 for gaussian_var")
-        pixels = Pixels.of(grid.layer, grid)
-        settings |= {"axes": grid.axes + "S" * pixels.rgb, "rng": seed}
+        data = file_values(grid.layer)
+        settings |= {"axes": grid.axes + "S" * grid.layer.rgb, "rng": seed}
         style = {name: getattr(grid.layer, name) for name in ("rgb", "colormap", "contrast_limits", "gamma")}
         publish = Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             with reporting(progress):
-                noisy = engine.add_noise(load(pixels.data, progress), **settings)
+                noisy = engine.add_noise(load(data, progress), **settings)
             yield publish(Output("noisy", "image", noisy, {"parameters": settings}, style))
 
         return work

@@ -1,11 +1,9 @@
 """Otsu's thresholds, as the baseline that a method has to beat."""
 
-from typing import Any
-
 import numpy as np
 
-from ...batch import Specimen
-from ..jobs import Progress
+from ... import engine
+from ...engine.types import Progress
 from ..layers.arrays import load
 
 OTSU = "otsu"
@@ -13,15 +11,15 @@ OTSU = "otsu"
 _BINS = {2: 256, 3: 256, 4: 256, 5: 96, 6: 48}
 
 
-def otsu_labels(specimen: Specimen, n_classes: int, progress: Progress) -> Any:
+def otsu_labels(image: engine.Image, n_classes: int, progress: Progress) -> np.ndarray:
     """Labels from 1 upwards by scikit-image's thresholds of each frame, on the mean of the channels."""
     from skimage.filters import threshold_multiotsu, threshold_otsu
 
     if n_classes not in _BINS:
         raise ValueError(f"Otsu's thresholds take too long for more than {max(_BINS)} classes")
-    layout = specimen.layout
-    frames = layout.frames(load(specimen.data, progress))
-    masks = None if specimen.mask is None else layout.mask_frames(load(specimen.mask, progress))
+    layout = image.layout
+    frames = layout.frames(load(image.data, progress))
+    masks = None if image.mask is None else layout.mask_frames(load(image.mask, progress))
     labels = np.zeros(layout.series_shape + layout.volume_shape, np.uint8)
     for index in np.ndindex(layout.series_shape):
         progress(0.0)

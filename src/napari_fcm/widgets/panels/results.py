@@ -7,12 +7,13 @@ import numpy as np
 from ... import engine
 from ...batch.steps import are_named, class_names
 from ...batch.wording import counted
+from ...engine.types import Array, Progress
 from ..controls.table import short
-from ..jobs import Progress
 from ..layers.arrays import over_channels, store
 from ..layers.colours import class_colormap
-from ..layers.outputs import Output, Recipe
-from ..layers.subject import Subject, read_mask
+from ..layers.image_layers import ImageLayers
+from ..layers.outputs import Output, Workflow
+from ..layers.script import script
 
 #: The optional outputs, with their tooltips.
 EXTRAS = {
@@ -24,40 +25,43 @@ EXTRAS = {
 }
 
 
-def record(subject: Subject, result: Any) -> dict[str, Any]:
+def record(inputs: ImageLayers, result: engine.Segmentation) -> dict[str, Any]:
     """What an output's metadata says about the run."""
     model = {"model": "a model"} if "model" in result.parameters else {}  # Metadata stays plain data.
     return {
         "parameters": result.parameters | model,
-        "channels": [channel.name for channel in subject.channels],
-        "mask": subject.mask and subject.mask.name,
-        "script": subject.script(result.parameters),
+        "channels": [channel.name for channel in inputs.channels],
+        "mask": None if inputs.mask is None else inputs.mask.name,
+        "script": script(inputs, result.parameters),
     }
 
 
 def labels_output(
     kind: str,
-    subject: Subject,
-    result: Any,
+    inputs: ImageLayers,
+    result: engine.Segmentation,
     progress: Progress,
     *,
     transparent: bool = False,
     keep_lazy: bool = False,
-    recipe: Recipe | None = None,
+    workflow: Workflow | None = None,
 ) -> Output:
-    labels = over_channels(result.labels, subject.grid)
+    labels = over_channels(result.labels, inputs.grid)
     if not isinstance(labels, np.ndarray) and not keep_lazy:
-        labels = store(labels, progress, pyramid=bool(subject.channels[0].levels))
+        labels = store(labels, progress, pyramid=inputs.channels[0].multiscale)
     style = {"colormap": class_colormap(transparent), "opacity": 0.5}
     named = are_named(class_names(result))
     state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
-    recipe = recipe and recipe._replace(mask=read_mask(subject.mask, subject.grid, progress))
-    return Output(kind, "labels", labels, record(subject, result), style, state, result=result, recipe=recipe)
+    return Output(
+        kind, "labels", labels, record(inputs, result), style, state, result=result, workflow=workflow
+    )
 
 
-def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: Any) -> Output | None:
+def extra_output(
+    name: str, prefix: str, inputs: ImageLayers, result: engine.Segmentation, image: Array
+) -> Output | None:
     """One of `EXTRAS`, or None if it needs a bias field and the run has none."""
-    grid, leading_axis = subject.grid, ""
+    grid, leading_axis = inputs.grid, ""
     style: dict[str, Any] = {"rgb": False}
     limits: tuple[float, float] | None = (0, 1)
     if name in ("memberships", "fractions"):
@@ -87,10 +91,10 @@ def extra_output(name: str, prefix: str, subject: Subject, result: Any, image: A
     if not isinstance(data, np.ndarray):
         style["visible"] = False  # Showing it computes it.
     state = {"contrast_limits": limits or _limits(data)}
-    return Output(prefix + name, "image", data, record(subject, result), style, state, leading_axis)
+    return Output(prefix + name, "image", data, record(inputs, result), style, state, leading_axis)
 
 
-def _limits(data: Any) -> tuple[float, float]:
+def _limits(data: Array) -> tuple[float, float]:
     """Contrast limits; of a lazy array, from its middle block."""
     if not isinstance(data, np.ndarray):
         data = np.asarray(data.blocks[tuple(count // 2 for count in data.numblocks)])
@@ -99,11 +103,11 @@ def _limits(data: Any) -> tuple[float, float]:
     return (low, high) if low < high else (0.0, max(1.0, 2 * high))
 
 
-def summary(result: Any) -> str:
-    """One line on how the run went, then its warnings."""
+def summary(result: engine.Segmentation) -> str:
+    """One line on what the run found."""
     classes = counted(np.max(result.n_clusters), "class", "classes")
     if result.parameters.get("method") not in engine.METHODS:
-        return "\n".join([f"{classes}: {', '.join(result.names[:8])}.", *result.warnings[:3]])
+        return f"{classes}: {', '.join(result.names[:8])}."
     centers = np.asarray(result.centers)
     where = f" at {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
-    return "\n".join([f"{classes}{where}.", *result.warnings[:3]])
+    return f"{classes}{where}."

@@ -37,7 +37,7 @@ class ClassList:
         self.native.itemChanged.connect(self._edited)
         self.names = {}
 
-    def _items(self) -> list[Any]:
+    def _items(self) -> list[QListWidgetItem]:
         return [self.native.item(row) for row in range(self.native.count())]
 
     @property
@@ -62,7 +62,7 @@ class ClassList:
     def highlight(self, number: int) -> None:
         self.native.setCurrentRow(list(self.names).index(number) if number in self.names else -1)
 
-    def _pressed(self, item: Any) -> None:
+    def _pressed(self, item: QListWidgetItem) -> None:
         self.chosen.emit(item.data(_NUMBER))
 
     def _edited(self) -> None:

@@ -4,29 +4,30 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, LineEdit
+from magicgui.widgets import CheckBox, LineEdit
 
 from .... import engine
-from ...controls.fields import ParameterForm, narrow
-from ...controls.panel import Fold, Note, column
+from ...controls.fields import Choice, ParameterForm, parameter_field, read_field, write_field
+from ...controls.layout import Fold, Note, column
 
 
 class MethodForm:
-    """`fold` holds the fields, and emits `changed` with any of them."""
+    """`hints` are the few fields that most users need, for the top of the widget. `fold` holds the others."""
 
     def __init__(self, fixed_method: str | None) -> None:
-        self.choice = narrow(
-            ComboBox(
-                label="Method",
-                choices=[fixed_method] if fixed_method else list(engine.METHODS),
-                value=fixed_method or engine.DEFAULT_METHOD,
-                enabled=not fixed_method,
-            )
+        self.choice = Choice(
+            label="Method",
+            choices=[fixed_method] if fixed_method else list(engine.METHODS),
+            value=fixed_method or engine.DEFAULT_METHOD,
+            enabled=not fixed_method,
         )
+        declared = engine.get_method(self.choice.value).parameters
+        self._hints = {parameter.name: parameter for parameter in declared if parameter.label}
+        self.hints = {name: parameter_field(parameter) for name, parameter in self._hints.items()}
         self._about = Note()
         self.parameters = ParameterForm()
         self.centres = LineEdit(label="centers", tooltip="One intensity per class, such as: 120, 800, 2400")
-        self.centres.native.setPlaceholderText("from the image")
+        self.centres.native.setPlaceholderText("automatic")
         self.fixed = CheckBox(
             value=True, text="Keep these centres fixed", tooltip="Otherwise the fit only starts from them."
         )
@@ -41,7 +42,22 @@ class MethodForm:
         method = engine.get_method(self.choice.value)
         self._about.say(method.summary)
         self.choice.tooltip = method.title
-        self.parameters.declare(method.parameters)
+        self.parameters.declare(each for each in method.parameters if each.name not in self.hints)
+        self.show_hints()
+
+    def _hints_in_use(self) -> list[str]:
+        return [p.name for p in engine.get_method(self.choice.value).parameters if p.name in self.hints]
+
+    def show_hints(self) -> None:
+        """Show the hints that the method takes, once they have their place in a form."""
+        for name, field in self.hints.items():
+            if field.native.parent() is not None:
+                field.visible = name in self._hints_in_use()
+
+    def show_unit(self, unit: str) -> None:
+        """Say in which unit the diameter is typed."""
+        if "diameter" in self.hints:
+            self.hints["diameter"].label = f"{self._hints['diameter'].label} ({unit})"
 
     def _offer_fixing(self) -> None:
         self.fixed.native.setVisible(bool(self.centres.value))
@@ -49,6 +65,7 @@ class MethodForm:
     def values(self) -> dict[str, Any]:
         """Keywords of `segment`. Centres set the number of classes too."""
         chosen = {"method": self.choice.value, **self.parameters.values()}
+        chosen |= {name: read_field(self.hints[name], self._hints[name]) for name in self._hints_in_use()}
         try:
             centers = list(json.loads(f"[{self.centres.value}]"))
         except ValueError:
@@ -62,6 +79,8 @@ class MethodForm:
         """Show checked keywords of `segment`."""
         method, centers = engine.get_method(values["method"]), values["centers"]
         self.choice.value = method.name
-        self.parameters.fill({parameter.name: values[parameter.name] for parameter in method.parameters})
+        self.parameters.fill({p.name: values[p.name] for p in method.parameters if p.name not in self.hints})
+        for name, field in self.hints.items():
+            write_field(field, values.get(name, self._hints[name].default))
         self.centres.value = "" if centers is None else json.dumps(centers)[1:-1]
         self.fixed.value = centers is None  # The loaded `max_iter` says whether they move.

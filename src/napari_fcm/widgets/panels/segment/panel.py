@@ -1,37 +1,42 @@
 """The Segment widget. `Segment_<method>` is the same widget with its method fixed."""
 
+import contextlib
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from magicgui.widgets import CheckBox, PushButton
 from napari.components import ViewerModel
+from napari.layers import Layer
 from qtpy.QtGui import QClipboard
 from qtpy.QtWidgets import QApplication
 
 from .... import engine, io
 from ....batch import classify
-from ...controls.image_form import SubjectForm
-from ...controls.panel import Fold, Panel, ask_path, row, sentence
+from ....engine.types import Progress
+from ...controls.image_form import ImageForm
+from ...controls.layout import Fold, align_labels, ask_path, row, sentence
+from ...controls.panel import Panel
 from ...controls.plot import Plot
-from ...jobs import Progress, Work, part
+from ...jobs import Work, part
 from ...layers.arrays import is_large
 from ...layers.channels import bids_suffixes, pattern_for
 from ...layers.colours import class_colormap
 from ...layers.file_info import full_resolution
-from ...layers.outputs import RECORD, Publisher, Recipe, latest, origin_of
+from ...layers.image_layers import with_diameter_scaled
+from ...layers.outputs import RECORD, Publisher, Workflow, latest, origin_of
 from ...layers.plane import Plane
-from ...layers.workflows import SETTINGS_FILES, caveats, recipe_of, saving
+from ...layers.workflows import SETTINGS_FILES, caveats, saving, workflow_of
 from ..results import EXTRAS, extra_output, labels_output, summary
 from .histogram import histogram
 from .method_form import MethodForm
 from .preview import Preview, Previewed, Request
 from .strokes_form import TeachForm
-from .task import Order
+from .task import Task
 
 _MODEL_FILES = "Models (*.json)"
 
@@ -44,12 +49,12 @@ class Segment(Panel):
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer)
         self._prefix = f"{self.fixed_method} " if self.fixed_method else ""
-        self.inputs = SubjectForm(self.viewer, priors=True)
         self.method = MethodForm(self.fixed_method)
+        self.inputs = ImageForm(self.viewer, *self.method.hints.values(), priors=True)
         self.teach = TeachForm(self, self.inputs)
         self.preview = Preview(self, self._preview_request, self._previewed)
         self._loaded: io.Settings | None = None
-        self._previewed_result: Any = None
+        self._previewed_result: engine.Segmentation | None = None
         self.plot = Plot(self, 150)
         self.transparent = CheckBox(text="Darkest class transparent", tooltip="Only its colour changes.")
         self.extras = {name: CheckBox(text=name.capitalize(), tooltip=text) for name, text in EXTRAS.items()}
@@ -65,7 +70,7 @@ class Segment(Panel):
         self.load_button = PushButton(text="Load…")
         extras = list(self.extras.values())
         self.folds = {
-            "teach": Fold("Teach with strokes", self.teach),
+            "teach": Fold("Teach with strokes", self.teach, summary=self.teach.summary),
             "method": self.method.fold,
             "inputs": self.inputs.more,
             "preview": Fold("Preview and histogram", self.preview.checkbox, self.plot),
@@ -97,50 +102,49 @@ class Segment(Panel):
         self.folds["preview"].header.toggled.connect(self._draw_histogram)
         self.viewer.dims.events.point.connect(self._draw_histogram)
 
-    def _order(self) -> Order:
-        subject = self.inputs.subject()
-        unaided = subject.settings(parameters={"n_clusters": self.inputs.n_clusters} | self.method.values())
-        course = self.teach.course(subject, unaided) if self.teach.active else None
+    def _task(self) -> Task:
+        inputs = self.inputs.layers()
+        unaided = inputs.settings(parameters={"n_clusters": self.inputs.n_clusters} | self.method.values())
+        training = self.teach.training(inputs, unaided) if self.teach.active else None
         further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
-        pattern = pattern_for(subject.channels)
-        recipe = Recipe(unaided, self.inputs.channel.value, further, pattern, caveats(subject), self._loaded)
-        recipe = recipe._replace(bids=bids_suffixes(subject.channels), reading=subject.grid.reading)
-        return Order(subject, unaided, course, recipe)
+        pattern = pattern_for(inputs.channels)
+        workflow = Workflow(
+            unaided, self.inputs.channel.value, further, pattern, caveats(inputs), self._loaded
+        )
+        workflow = workflow._replace(bids=bids_suffixes(inputs.channels), reading=inputs.grid.reading)
+        return Task(inputs, unaided, training, workflow)
 
     def _preview_request(self) -> Request:
-        order = self._order()
+        task = self._task()
         return Request(
-            order.subject, partial(order.preview, self.teach.uncertainty.value), order.course is not None
+            task.inputs, partial(task.preview, self.teach.uncertainty.value), task.training is not None
         )
 
     def prepare(self) -> Work:
-        order = self._order()
-        subject, publish = order.subject, Publisher(self.viewer, order.subject.grid)
+        task = self._task()
+        inputs, publish = task.inputs, Publisher(self.viewer, task.inputs.grid, task.inputs.arrays)
         wanted = [name for name, box in self.extras.items() if box.value]
         options = {"transparent": self.transparent.value, "keep_lazy": self.keep_lazy.value}
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            order.await_kernels(progress)
-            settings = order.settings(lambda fraction: progress(0.0))
-            specimen = subject.specimen(progress)
-            steps = 1 if isinstance(specimen.data, np.ndarray) or options["keep_lazy"] else 2
-            result = classify(specimen, settings, part(progress, 0, steps))
-            kind, recipe = f"{self._prefix}labels", order.recipe_with(settings)
-            labels = labels_output(kind, subject, result, part(progress, 1, 2), recipe=recipe, **options)
+            task.await_kernels(progress)
+            settings = task.settings(lambda fraction: progress(0.0))
+            image = inputs.read(progress)
+            steps = 1 if isinstance(image.data, np.ndarray) or options["keep_lazy"] else 2
+            result = classify(image, settings, part(progress, 0, steps))
+            kind, workflow = f"{self._prefix}labels", task.workflow_with(settings)._replace(mask=image.mask)
+            labels = labels_output(kind, inputs, result, part(progress, 1, 2), workflow=workflow, **options)
             labels.state["visible"] = True  # Painting hides the last result.
-            lines = [summary(result)]
+            lines = [summary(result), *map(self.worded, result.warnings[:3])]
             for name in wanted:
                 progress(1.0)
-                if output := extra_output(
-                    name, self._prefix, subject, result, specimen.segmented(settings).data
-                ):
+                if output := extra_output(name, self._prefix, inputs, result, image.segmented(settings).data):
                     yield publish(output)
                 else:
-                    lines.append(
-                        f"No {name} layer: {result.parameters['method']} estimated no bias field here."
-                    )
+                    lines.append(f"No {name} layer: this run estimated no bias field.")
             yield lambda: setattr(self.preview.checkbox, "value", False)
             yield publish(labels)
+            yield publish.tidy([self._prefix + name for name in EXTRAS])
             yield lambda: self._finished("\n".join(lines))
 
         return work
@@ -162,14 +166,21 @@ class Segment(Panel):
         self.teach.release()
         self.folds["preview"].expanded = self.preview.checkbox.value = False
 
-    def _output(self) -> Any:
+    def _output(self) -> Layer | None:
         return latest(self.viewer, self.inputs.image.value, f"{self._prefix}labels")
 
     def _changed(self) -> None:
         image = self.inputs.image.value
         self.keep_lazy.native.setVisible(image is not None and is_large(full_resolution(image)))
         unaided = not self.teach.active or self.teach.is_started_unaided
-        self.inputs.class_row.enabled = self.folds["method"].enabled = unaided
+        for widget in (self.folds["method"], *self.method.hints.values()):
+            widget.enabled = unaided
+        self.inputs.class_row.enabled = unaided and not self.method.centres.value.strip()
+        with contextlib.suppress(ValueError):  # Run says what is wrong.
+            self.method.show_unit(self.inputs.main.grid().unit)
+            align_labels(self.inputs.main)
+        if image is None:
+            self.preview.checkbox.value = False
         self._previewed_result = None
         self.preview.refresh()
         self._draw_histogram()
@@ -185,14 +196,14 @@ class Segment(Panel):
         self.teach.raise_strokes()
         self._draw_histogram(previewed=True)
 
-    def _draw_histogram(self, *_: Any, previewed: bool = False) -> None:
+    def _draw_histogram(self, *_: object, previewed: bool = False) -> None:
         if not self.folds["preview"].expanded:
             self.plot.forget()
             return
         if self.preview.busy and not previewed:
             return
         try:
-            plane = Plane.visible(self.inputs.subject(), self.viewer)
+            plane = Plane.visible(self.inputs.layers(), self.viewer)
         except ValueError:  # Run and the preview say what is wrong.
             self.plot.display(lambda axes: axes.set_axis_off())
             return
@@ -200,7 +211,7 @@ class Segment(Panel):
             self.plot.display(histogram(plane, self._previewed_result, ()))
         else:
             origin = origin_of(self._output())
-            self.plot.display(histogram(plane, origin and origin.result, plane.frame))
+            self.plot.display(histogram(plane, origin.result if origin else None, plane.frame))
 
     def copy_as_python(self) -> None:
         """Copy the script of the selected output, or else of this image's last one."""
@@ -214,14 +225,14 @@ class Segment(Panel):
     def save_settings(self, path: str | Path) -> None:
         """Save what Run would use now, with the objects and measurements of this image's last result."""
         with self.reporting_errors():
-            order, split = self._order(), recipe_of(latest(self.viewer, self._output(), "objects"))
+            task, split = self._task(), workflow_of(latest(self.viewer, self._output(), "objects"))
             rest = split
             if rest is None and (loaded := self._loaded) is not None:
-                rest = Recipe(replace(loaded, channels=self.inputs.loaded_names() or loaded.channels))
+                rest = Workflow(replace(loaded, channels=self.inputs.loaded_names() or loaded.channels))
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
                 yield from saving(
-                    path, order.recipe_with(order.settings(progress), rest), self.status.say, progress
+                    path, task.workflow_with(task.settings(progress), rest), self.status.say, progress
                 )
 
             self.start(work)
@@ -241,7 +252,7 @@ class Segment(Panel):
             self.inputs.show_channels(settings)
             self.inputs.main.show_axes(parameters["axes"] or "")  # The channel may be another layer.
             if settings.model is None:
-                self.method.fill(parameters)
+                self.method.fill(with_diameter_scaled(parameters, 1 / self._length_in_batch()))
                 self.inputs.n_clusters = parameters.get("n_clusters") or len(parameters["centers"])
                 self.teach.enabled_box.value = False
             else:
@@ -256,17 +267,22 @@ class Segment(Panel):
                 lines.append("It was made with prior maps: choose them under Mask and channels.")
             self.status.say("\n".join(lines))
 
+    def _length_in_batch(self) -> float:
+        return 1.0 if self.inputs.image.value is None else self.inputs.main.grid().length_in_batch
+
     def save_model(self, path: str | Path) -> None:
         """Save what the strokes have taught or, without any, the classes of this image's last result."""
         with self.reporting_errors():
-            order, origin = self._order(), origin_of(self._output())
-            course, channels = order.course, order.subject.for_files(order.unaided).channels
+            task, origin = self._task(), origin_of(self._output())
+            training, channels = task.training, task.inputs.for_files(task.unaided).channels
 
             def work(progress: Progress) -> Iterator[Callable[[], object]]:
-                if model := course and course.model(progress):
+                if model := training and training.model(progress):
                     used = channels
-                elif origin and origin.recipe:  # Another channel may have been chosen since.
-                    model, used = origin.result.model, origin.recipe.settings.channels
+                elif (
+                    origin and origin.result and origin.workflow
+                ):  # Another channel may have been chosen since.
+                    model, used = origin.result.model, origin.workflow.settings.channels
                 else:
                     raise ValueError("there is no model yet: paint strokes, or press Run")
                 io.save_model(path, replace(model, channels=tuple(used)))
@@ -281,7 +297,7 @@ class Segment(Panel):
             self._use_model(model)
             self.status.say(f"Opened {Path(path).name}: {', '.join(model.names[:8])}. Run applies it.")
 
-    def _use_model(self, model: Any) -> None:
+    def _use_model(self, model: engine.Model) -> None:
         self.teach.use_model(model)
         self.folds["teach"].expanded = True
 

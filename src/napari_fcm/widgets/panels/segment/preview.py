@@ -7,14 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
-from ...controls.panel import Note, Panel
-from ...jobs import Progress, Worker, describe
+from .... import engine
+from ....engine.types import Progress
+from ...controls.edits import EditWatcher
+from ...controls.layout import Note
+from ...controls.panel import Panel
+from ...jobs import Worker, describe
 from ...layers.colours import class_colormap
-from ...layers.outputs import RECORD, preload_labels
+from ...layers.image_layers import ImageLayers
+from ...layers.outputs import add_temporary, is_temporary, preload_labels
 from ...layers.plane import Plane
-from ...layers.subject import Subject
 
 
 class Previewed(NamedTuple):
@@ -22,7 +27,7 @@ class Previewed(NamedTuple):
 
     labels: np.ndarray
     uncertainty: np.ndarray | None = None
-    result: Any = None
+    result: engine.Segmentation | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -30,7 +35,7 @@ class Previewed(NamedTuple):
 class Request:
     """`compute` is called in a job. With `full_resolution`, a large plane is cut down rather than shrunk."""
 
-    subject: Subject
+    inputs: ImageLayers
     compute: Callable[[Plane, Progress], Previewed]
     full_resolution: bool = False
 
@@ -44,6 +49,7 @@ class Preview:
     def __init__(
         self, panel: Panel, request: Callable[[], Request], on_result: Callable[[Previewed], object]
     ) -> None:
+        self._worded = panel.worded
         self._viewer, self._request, self._on_result = panel.viewer, request, on_result
         self.checkbox = CheckBox(
             text="Preview the visible plane",
@@ -55,6 +61,7 @@ class Preview:
         self.transparent = False
         self.worker = Worker(panel.native, self._end, self._waiting)
         self._partial = False
+        self._edits = EditWatcher(panel.native, self.refresh, 150)
         # Changes that come together, as from loading settings, start one job.
         self._soon = QTimer(panel.native)
         self._soon.setSingleShot(True)
@@ -66,18 +73,18 @@ class Preview:
         self._viewer.layers.events.removed.connect(self._removed)
 
     @property
-    def layer(self) -> Any:
+    def layer(self) -> Layer | None:
         return self.layers.get("preview")
 
     @property
     def busy(self) -> bool:
-        return self._soon.isActive() or self.worker.busy
+        return self._soon.isActive() or self._edits.isActive() or self.worker.busy
 
-    def refresh(self, *_: Any) -> None:
+    def refresh(self, *_: object) -> None:
         if self.checkbox.value:
             self._soon.start(0)
 
-    def _panned(self, *_: Any) -> None:
+    def _panned(self, *_: object) -> None:
         if self.checkbox.value and self._partial:
             self._soon.start(200)
 
@@ -85,18 +92,19 @@ class Preview:
         self.refresh()
         if not on:
             self._soon.stop()
+            self._edits.watch()
             self.worker.cancel()
             self.note.say("")
             for name in list(self.layers):
                 self._remove(name)
 
     def _remove(self, name: str) -> None:
-        if (layer := self.layers.pop(name, None)) is not None and layer in self._viewer.layers:
+        if (layer := self.layers.pop(name, None)) in self._viewer.layers and is_temporary(layer):
             selected = [each for each in self._viewer.layers.selection if each is not layer]
             self._viewer.layers.remove(layer)
             self._viewer.layers.selection = selected or self._viewer.layers.selection
 
-    def _removed(self, event: Any) -> None:
+    def _removed(self, event: Event) -> None:
         if event.value is self.layer:
             del self.layers["preview"]
             self.checkbox.value = False
@@ -106,12 +114,11 @@ class Preview:
             if self._viewer.dims.ndisplay != 2:
                 raise ValueError("the preview needs the 2-D view")
             request = self._request()
-            plane, grid = (
-                Plane.visible(request.subject, self._viewer, request.full_resolution),
-                request.subject.grid,
-            )
+            plane = Plane.visible(request.inputs, self._viewer, request.full_resolution)
+            grid = request.inputs.grid
             place = {"affine": plane.affine(), **{k: grid.place[k] for k in ("units", "axis_labels")}}
             self._partial = plane.is_partial
+            self._edits.watch(*request.inputs.arrays)
         except Exception as error:
             self.worker.cancel()
             self._end(error)
@@ -123,7 +130,7 @@ class Preview:
             doubt = None if found.uncertainty is None else plane.spread(found.uncertainty)
             yield lambda: self._show("preview", plane.spread(found.labels), place)
             yield lambda: self._show("where to paint", doubt, place)
-            yield lambda: self.note.say("\n".join(found.notes))
+            yield lambda: self.note.say("\n".join(map(self._worded, found.notes)))
             yield lambda: self._on_result(found)
 
         self.worker.start(work)
@@ -136,6 +143,7 @@ class Preview:
         if (
             layer is None
             or layer not in layers
+            or not is_temporary(layer)
             or (layer.ndim, tuple(layer.units)) != (data.ndim, place["units"])
         ):
             self._remove(name)
@@ -148,12 +156,12 @@ class Preview:
                     "opacity": 0.8,
                     "rgb": False,
                 }
-            options = {"name": name, "metadata": {RECORD: {"output": "preview"}}, **style, **place}
+            options = {"name": name, **style, **place}
             layer = self.layers[name] = Layer.create(
                 data, options, "labels" if name == "preview" else "image"
             )
             selected = list(layers.selection)  # The user may be painting strokes.
-            layers.append(layer)
+            add_temporary(self._viewer, layer, "preview")
             layers.selection = selected
         else:
             layer.data = data
@@ -168,7 +176,7 @@ class Preview:
     def _end(self, error: Exception | None) -> None:
         if error is None:
             return
-        self.note.say(f"No preview: {describe(error)}")
-        for layer in self.layers.values():
+        self.note.say(f"No preview: {self._worded(describe(error))}")
+        for layer in filter(is_temporary, self.layers.values()):
             layer.data = np.broadcast_to(layer.data.dtype.type(0), layer.data.shape)
             layer.editable = False

@@ -4,50 +4,50 @@ import math
 import weakref
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container, PushButton
 from napari.layers import Image, Labels, Layer
+from napari.utils.events import Event
 from psygnal import SignalInstance
 
+from .... import engine
 from ....batch.steps import class_names
+from ....batch.wording import counted
+from ....engine.cache import Cache
 from ....io import Settings
 from ...controls.axes import grid_of
 from ...controls.edits import EditWatcher
-from ...controls.fields import LayerChoice
-from ...controls.image_form import SubjectForm, is_image, is_labels
-from ...controls.panel import Note, Panel, column, row
-from ...layers.arrays import Pixels, over_channels
+from ...controls.image_form import ImageForm, is_image, is_labels
+from ...controls.layer_fields import LayerChoice
+from ...controls.layout import Note, column, row
+from ...controls.panel import Panel
+from ...layers.arrays import array_on, over_channels
 from ...layers.colours import class_colormap
-from ...layers.file_info import grid_shape, provenance_of
+from ...layers.file_info import file_info, grid_shape
 from ...layers.grid import LayerGrid, move_to, placement
-from ...layers.outputs import RECORD, is_preview, origin_of
-from ...layers.subject import Subject
+from ...layers.image_layers import ImageLayers
+from ...layers.outputs import RECORD, is_temporary, origin_of
 from .class_list import ClassList
-from .training import Course, Memory, PaintedImage
+from .training import PaintedImage, Training
 
 #: napari paints only on a whole array, and sends a whole plane of it to the screen.
 _MOST_IN_A_PLANE = 2**28
 _FROM_UNAIDED = "Start from the unaided result"
-#: The image of each strokes layer that was made here, which outlasts the widget and a renaming.
+#: The image of each strokes layer that was made here, so that a widget that is opened later finds it.
 _images: weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]] = weakref.WeakKeyDictionary()
 
 
-def _is_ours(strokes: Layer) -> bool:
-    return strokes.metadata.get(RECORD, {}).get("output") == "strokes"
-
-
 def source_name(image: Layer) -> str:
-    """What a model file calls an image. Its file's name outlasts a renaming of the layer."""
-    file = provenance_of(image)
+    """What a model file calls an image. The file's name stays the same if the layer is renamed."""
+    file = file_info(image)
     return Path(file.path).name if file and origin_of(image) is None else image.name
 
 
 class TeachForm(Container):
     """Emits `changed` with a setting, and `painted` with each stroke, undo and redo."""
 
-    def __init__(self, panel: Panel, inputs: SubjectForm) -> None:
+    def __init__(self, panel: Panel, inputs: ImageForm) -> None:
         self._panel, self._viewer, self._inputs = panel, panel.viewer, inputs
         self.add_button = PushButton(
             text="Paint strokes on this image",
@@ -57,18 +57,18 @@ class TeachForm(Container):
             self._viewer,
             lambda layer: is_labels(layer) and origin_of(layer) is None,
             "Strokes",
-            "This image's strokes. Any labels layer will do; 0 is unpainted.",
+            "This image's strokes. It can be any labels layer, in which 0 means not painted.",
             "none",
         )
         self.classes = ClassList()
         self.class_button = PushButton(text="Add a class")
         self.enabled_box = CheckBox(
-            value=True, text="Use what was taught", tooltip="Untick to segment unaided."
+            value=True, text="Use what was taught", tooltip="Untick it to segment without the strokes."
         )
         self.keep = CheckBox(
             value=True,
             text=_FROM_UNAIDED,
-            tooltip="It stands wherever the strokes do not contradict it, so one stroke is enough.\n"
+            tooltip="That result is kept wherever your strokes do not correct it, so one stroke is enough.\n"
             "Untick it if that result is of no use, as for classes that differ in texture.",
         )
         self.uncertainty = CheckBox(
@@ -86,12 +86,11 @@ class TeachForm(Container):
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
         self.painted = SignalInstance()
-        self.opened: Any = None
-        self._absent: list[Any] = []
-        self._restored: dict[Layer, Any] = {}
+        self.opened: engine.Model | None = None
+        self._absent: list[engine.Strokes] = []
+        self._restored: dict[Layer, engine.Strokes] = {}
         self._strokes: dict[Layer, Labels] = {}
-        self._subjects: dict[Layer, Subject] = {}
-        self._memory = Memory()
+        self._cache = Cache()
         self._watcher = EditWatcher(panel.native, self._edited)
         self.add_button.changed.connect(self.add_strokes)
         self.class_button.changed.connect(self.add_class)
@@ -103,19 +102,21 @@ class TeachForm(Container):
         self._viewer.layers.events.inserted.connect(self._inserted, position="last")
         self._viewer.layers.selection.events.active.connect(self._selected)
         layers = self._viewer.layers
-        for layer in list(filter(_is_ours, layers)):  # Strokes from before this widget was last closed.
-            image, name = _images[layer]() if layer in _images else None, layer.metadata[RECORD]["source"]
-            if image not in layers:
-                image = next((each for each in layers if each.name == name), None)
-            if image is not None and is_image(image) and grid_shape(image) == grid_shape(layer):
+        for layer in [each for each in layers if each in _images]:  # From before the widget was last closed.
+            if (image := _images[layer]()) in layers and grid_shape(image) == grid_shape(layer):
                 self._attach(image, layer)
         self._update()
 
     def release(self) -> None:
-        """Let go of the layers, which stay in the viewer."""
-        self._strokes, self._subjects, self._absent, self._memory = {}, {}, [], Memory()
-        self._restored = {}
+        """Forget the strokes and any opened model. The layers stay in the viewer."""
+        self.opened, self._strokes, self._restored, self._absent, self._cache = None, {}, {}, [], Cache()
         self._image_changed()
+
+    def summary(self) -> str:
+        """What decides the classes, if it is not the method alone."""
+        used = ["an opened model"] * bool(self.opened)
+        used += [f"strokes on {counted(len(self._strokes), 'image')}"] * bool(self._strokes)
+        return f"In use: {' and '.join(used)}" if self.active else ""
 
     @property
     def active(self) -> bool:
@@ -126,39 +127,36 @@ class TeachForm(Container):
     def is_started_unaided(self) -> bool:
         return self.keep.value and bool(self._strokes) and not self.opened
 
-    def course(self, subject: Subject, unaided: Settings) -> Course:
-        """A snapshot for a job. Every image is taken with the channel that `subject` has."""
-        if subject.grid.layer in self._strokes:
-            self._subjects[subject.grid.layer] = subject
-        lessons = []
+    def training(self, inputs: ImageLayers, unaided: Settings) -> Training:
+        """All that has been painted, for a job. `inputs` is the chosen image."""
+        examples = []
         for image, strokes in self._strokes.items():
-            if (own := self._subjects.get(image)) is None:
-                own = Subject.of(grid_of(image, self._viewer), [Pixels.whole(image)])
-            own = replace(own, picked=subject.picked) if own.n_channels == subject.n_channels else own
-            lessons.append(PaintedImage(source_name(image), own, Pixels.of(strokes, own.grid)))
-        sources = [lesson.source for lesson in lessons]
-        lessons = [  # Two images of one name must not share their strokes in a file.
-            replace(k, source=k.subject.grid.name) if sources.count(k.source) > 1 else k for k in lessons
+            own = self._inputs.layers_of(image)
+            examples.append(PaintedImage(source_name(image), own, array_on(strokes, own.grid)))
+        sources = [example.source for example in examples]
+        examples = [  # Two images of one name must not share their strokes in a file.
+            replace(k, source=k.inputs.grid.name) if sources.count(k.source) > 1 else k for k in examples
         ]
-        earlier = subject.settings(model=self.opened) if self.opened else unaided
-        start = earlier if self.keep.value and lessons else None
-        return Course(
-            tuple(lessons), self.classes.names, start, self.opened, tuple(self._absent), self._memory
+        earlier = inputs.settings(model=self.opened) if self.opened else unaided
+        start = earlier if self.keep.value and examples else None
+        return Training(
+            tuple(examples), self.classes.names, start, self.opened, tuple(self._absent), self._cache
         )
 
     def add_strokes(self) -> None:
-        """Give the chosen image a strokes layer, unless it has one, and take up the brush."""
+        """Give the chosen image a strokes layer, unless it has one, and select the brush."""
         with self._panel.reporting_errors():
             grid = self._inputs.main.grid()
             if self.opened and not self.enabled_box.value and not self._strokes:  # A fresh start.
-                self.opened, self._absent, self.classes.names, self.keep.text = None, [], {}, _FROM_UNAIDED
-                self._restored = {}
+                self.release()
             if grid.layer not in self._strokes:
+                layer = self._new_layer(grid)
                 if not (self._strokes or self.opened):
                     self.classes.include(*range(1, self._inputs.classes.value + 1))
-                self._attach(grid.layer, self._new_layer(grid))
+                self._attach(grid.layer, layer)
             self.enabled_box.value = True
             self.paint_with(min(self.classes.names, default=1))
+            self.changed.emit(self)
             self.painted.emit()
 
     def _new_layer(self, grid: LayerGrid, painted: np.ndarray | None = None) -> Labels:
@@ -178,11 +176,12 @@ class TeachForm(Container):
             **placement(grid.layer),
         )
         layer.brush_size = min(max(3, max(grid.shape[-2:]) // 150), 15)
+        _images[layer] = weakref.ref(grid.layer)
         return self._viewer.add_layer(layer)
 
     def _attach(self, image: Layer, strokes: Labels) -> None:
         self._strokes[image] = strokes
-        if _is_ours(strokes):
+        if strokes in _images:
             _images[strokes] = weakref.ref(image)
             for name in placement(image):
                 image.events[name].connect(self._realign)
@@ -194,10 +193,10 @@ class TeachForm(Container):
         self._name_classes()
         self._image_changed()
 
-    def _realign(self, *_: Any) -> None:
+    def _realign(self, *_: object) -> None:
         """Keep the strokes on their image when it is calibrated or moved, or the brush would miss."""
         for image, strokes in self._strokes.items():
-            if _is_ours(strokes) and strokes.ndim == image.ndim:
+            if strokes in _images and strokes.ndim == image.ndim:
                 move_to(strokes, placement(image))
 
     def add_class(self) -> None:
@@ -215,12 +214,13 @@ class TeachForm(Container):
     def _name_classes(self) -> None:
         names = self.classes.names
         for layer in self._strokes.values():
-            if _is_ours(layer):  # Others' features are their own.
+            # Features that the user has given a layer are not replaced.
+            if layer in _images and set(layer.features) <= {"index", "class"}:
                 layer.features = {"index": list(names), "class": list(names.values())}
 
-    def use_model(self, model: Any) -> None:
+    def use_model(self, model: engine.Model) -> None:
         """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
-        self.opened, self._strokes, self._subjects, self._restored = model, {}, {}, {}
+        self.opened, self._strokes, self._restored = model, {}, {}
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
@@ -242,27 +242,26 @@ class TeachForm(Container):
                 self._attach(image, self._new_layer(grid, each.to_array()))
                 return
 
-    def _inserted(self, event: Any) -> None:
+    def _inserted(self, event: Event) -> None:
         with self._panel.reporting_errors():
             self._restore(event.value)
         self._update()
 
-    def _removed(self, event: Any) -> None:
-        if is_image(event.value) and not is_preview(event.value):
-            self._memory = Memory()  # It may hold that image, and its features.
+    def _removed(self, event: Event) -> None:
+        if is_image(event.value):
+            self._cache = Cache()  # It may hold that image, and its features.
         if event.value in self._restored:  # Closing an image takes nothing from the opened model.
             self._absent.append(self._restored.pop(event.value))
             self._update()
         for image, strokes in list(self._strokes.items()):
             if event.value in (image, strokes):
                 del self._strokes[image]
-                self._subjects.pop(image, None)
-                if strokes is self._watcher.layer:
+                if strokes in self._watcher.layers:
                     self._watch(None)
                 self._update()
                 self.changed.emit(self)
 
-    def _selected(self, event: Any) -> None:
+    def _selected(self, event: Event) -> None:
         for image, strokes in self._strokes.items():
             if event.value is strokes:
                 self._inputs.image.suggest(image)
@@ -289,7 +288,8 @@ class TeachForm(Container):
         self._update()
 
     def _watch(self, strokes: Labels | None) -> None:
-        if (before := self._watcher.layer) is not None:
+        self._watcher.stop()
+        for before in self._watcher.layers:
             before.events.selected_label.disconnect(self._label_changed)
         if strokes is not None:
             strokes.events.selected_label.connect(self._label_changed)
@@ -299,7 +299,7 @@ class TeachForm(Container):
         """Show this image with its own strokes, so that none is painted while another image covers it."""
         layers = self._viewer.layers
         for layer in layers[layers.index(image) + 1 :]:
-            if isinstance(layer, Image) and layer.blending != "additive" and not is_preview(layer):
+            if isinstance(layer, Image) and layer.blending != "additive" and not is_temporary(layer):
                 layer.visible = False
         for strokes in self._strokes.values():
             strokes.visible = strokes is own
@@ -310,23 +310,26 @@ class TeachForm(Container):
         if (own := self.layer.value) is not None and layers[-1] is not own:
             layers.move(layers.index(own), len(layers))
 
-    def _label_changed(self, event: Any) -> None:
+    def _label_changed(self, event: Event) -> None:
         self.classes.highlight(event.source.selected_label)
 
     def _edited(self) -> None:
-        if (layer := self._watcher.layer) is not None and layer.selected_label not in (
-            0,
-            *self.classes.names,
-        ):
-            self.classes.include(layer.selected_label)
-            self._name_classes()
+        for layer in self._watcher.layers:
+            if layer.selected_label not in (0, *self.classes.names):
+                self.classes.include(layer.selected_label)
+                self._name_classes()
         self.painted.emit()
 
     def _update(self) -> None:
+        if self.classes.names and not (
+            self._strokes or self.opened
+        ):  # The classes went with the last strokes.
+            self.classes.names, self.keep.text = {}, _FROM_UNAIDED
+            self.keep.value = self.enabled_box.value = True
         self._details.native.setVisible(bool(self._strokes or self.opened) or len(self.layer.choices) > 1)
         self.classes.native.setVisible(bool(self.classes.names))
         self.save_button.enabled = self._inputs.image.value is not None
-        lines = [f"Strokes on {len(self._strokes)} images add up."] * (len(self._strokes) > 1)
+        lines = [f"Strokes on {len(self._strokes)} images are used together."] * (len(self._strokes) > 1)
         if self._absent:
             sources = ", ".join(each.source for each in self._absent[:3]) + ", …" * (len(self._absent) > 3)
             lines.append(f"The model was also painted on {sources}. Open those to use their strokes.")

@@ -1,51 +1,53 @@
-"""What the Segment widget is asked to do, as a snapshot that a job can work from."""
+"""What the Segment widget is asked to do, in a form that a job can work from."""
 
 from dataclasses import dataclass, replace
 
 from ....batch import classify
+from ....engine.types import Progress
 from ....io import Settings
-from ...jobs import Progress
 from ...layers.arrays import load
-from ...layers.outputs import Recipe
+from ...layers.image_layers import ImageLayers, with_diameter_scaled
+from ...layers.outputs import Workflow
 from ...layers.plane import Plane
-from ...layers.subject import Subject
 from ...warmup import await_kernels, kernels_for
 from .preview import Previewed
-from .training import Course
+from .training import Training
 
 
 @dataclass(frozen=True)
-class Order:
-    """`recipe` lacks only its settings, since a model may have to be fitted first."""
+class Task:
+    """`unaided` are the settings without strokes. `workflow` gets its own once any model is fitted."""
 
-    subject: Subject
+    inputs: ImageLayers
     unaided: Settings
-    course: Course | None
-    recipe: Recipe
+    training: Training | None
+    workflow: Workflow
 
     def await_kernels(self, progress: Progress) -> None:
-        await_kernels(progress, *(["strokes"] if self.course else kernels_for(self.unaided)))
+        await_kernels(progress, *(["strokes"] if self.training else kernels_for(self.unaided)))
 
     def settings(self, progress: Progress) -> Settings:
-        model = self.course and self.course.model(progress)
-        return self.subject.settings(model=model) if model else self.unaided
+        model = self.training and self.training.model(progress)
+        return self.inputs.settings(model=model) if model else self.unaided
 
-    def recipe_with(self, settings: Settings, rest: Recipe | None = None) -> Recipe:
+    def workflow_with(self, settings: Settings, rest: Workflow | None = None) -> Workflow:
         """`rest` gives the objects, the measurements, and the channels that only they use."""
-        settings, pattern = self.subject.for_files(settings), self.recipe.pattern
+        parameters = with_diameter_scaled(settings.parameters, self.inputs.grid.length_in_batch)
+        settings = replace(settings, parameters=parameters)
+        settings, pattern = self.inputs.for_files(settings), self.workflow.pattern
         if rest is not None:
             other, pattern = rest.settings, rest.pattern or pattern
             settings = replace(settings, objects=other.objects, measurements=other.measurements)
             if other.channel_names:
-                own = self.subject.picked if len(self.subject.channels) < self.subject.n_channels else None
+                own = self.inputs.picked if len(self.inputs.channels) < self.inputs.n_channels else None
                 channels = other.channels if own is None else own
                 settings = replace(settings, channels=channels, channel_names=other.channel_names)
-        return self.recipe._replace(settings=settings, pattern=pattern)
+        return self.workflow._replace(settings=settings, pattern=pattern)
 
     def preview(self, uncertainty: bool, plane: Plane, progress: Progress) -> Previewed:
         self.await_kernels(progress)
-        if self.course and (taught := self.course.preview(plane, uncertainty, progress)):
+        if self.training and (taught := self.training.preview(plane, uncertainty, progress)):
             return taught
-        flat = plane.subject().specimen(progress)
+        flat = plane.read(progress)
         result = classify(replace(flat, data=load(flat.data, progress)), self.unaided, progress)
         return Previewed(result.labels, result=result)

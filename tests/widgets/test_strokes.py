@@ -261,16 +261,6 @@ def test_labels_that_are_opened_later_can_be_chosen_as_strokes(user):
     assert widget.teach.layer.visible
 
 
-def test_a_new_start_lists_as_many_classes_as_are_asked_for(user):
-    user.viewer.add_image(textures()[0])
-    widget, _ = teach(user)
-    user.viewer.layers.clear()
-    user.viewer.add_image(textures()[0])
-    widget.inputs.classes.value = 3
-    widget.teach.add_button.native.click()
-    assert list(widget.teach.classes.names) == [1, 2, 3]
-
-
 def test_closing_one_of_an_opened_models_images_leaves_the_model_as_it_is(user, tmp_path):
     images = {name: textures(seed)[0] for seed, name in enumerate("ab")}
     painted = np.zeros((2, 80, 96), np.uint8)

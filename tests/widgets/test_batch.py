@@ -127,7 +127,7 @@ def test_a_mask_that_cannot_be_saved_is_mentioned(user, plate, tmp_path):
     assert "mask 'roi' is not saved" in widget.status.value
     batch = user.open("Batch")
     batch.out.value = tmp_path / "out"
-    user.run(batch, error="made with a mask: give Masks")
+    user.run(batch, error="made with a mask: choose Masks")
     batch.no_mask.value = True
     user.run(batch)
 
@@ -139,7 +139,7 @@ def test_a_batch_shows_progress_and_goes_on_after_cancel(user, plate, tmp_path, 
 
     def held(image, **arguments):
         calls.append(image)
-        assert np.array_equal(image, first) or go_on.wait(60)
+        assert np.array_equal(image.data, first) or go_on.wait(60)
         return segment(image, **arguments)
 
     first = tifffile.imread(plate / "A01.tif")[1]
@@ -176,8 +176,7 @@ def test_a_pixel_size_that_the_user_set_reaches_the_batch(user, discs, tmp_path,
     layer.scale, layer.units = (0.5, 0.5), "um"
     user.segment()
     split, _ = user.split()
-    assert "0.5 × 0.5 µm" in user.open("Batch").status.value
-    run_batch(user, tmp_path)
+    assert "0.5 × 0.5 µm" in run_batch(user, tmp_path).about.value
     assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path)
     split.save_settings(tmp_path / "a.json")
     user.wait(split)
@@ -274,13 +273,13 @@ def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
     assert "0 to 1: choose a Channel in Segment" in batch.log.value
     assert "px: set the scale and units" in batch.log.value and "--" not in batch.log.value
     io.write_settings(tmp_path / "a.json", io.Settings(channels=[1], objects={}))
-    user.run(batch, error="(channel was None, now ['1']): give a tick in Replace other results")
+    user.run(batch, error="(channel was None, now ['1']): tick Replace other results")
     user.viewer.open(plate / "A01.tif")
     user.segment(channel=1)
     split = user.open("Split objects")
     split.measurements.fill({"cell_channel": "GFP"})
     user.run(split, error="no channel 'GFP'")
-    assert split.status.value.endswith("the image has channels 0 to 1")
+    assert split.status.value.endswith("channels 0 to 1: type the channel names under Measurements")
 
 
 def test_an_images_warning_is_in_the_log_and_not_raised_in_napari_too(user, discs, tmp_path, recwarn):
@@ -289,3 +288,32 @@ def test_an_images_warning_is_in_the_log_and_not_raised_in_napari_too(user, disc
     user.segment()
     assert "only noise" in run_batch(user, tmp_path).log.value
     assert not [each for each in recwarn if each.category is engine.SegmentationWarning]
+
+
+@pytest.mark.parametrize("unit", [None, "nm"])
+def test_the_hints_are_saved_and_reach_the_objects_and_the_batch(user, discs, tmp_path, unit):
+    (folder := tmp_path / "plate").mkdir()
+    io.write_image(folder / "A01.tif", 2000 - discs()[0], axes="YX", spacing=(0.5, 0.5), unit="µm")
+    (layer,) = user.viewer.open(folder / "A01.tif")
+    if unit:  # The same pixel size as the file's.
+        layer.scale, layer.units = (500, 500), unit
+    typed = {"find": "dark", "diameter": "8000.0" if unit else "8.0", "sensitivity": 0.35}
+    segment = user.open("Segment")
+    hints = segment.method.hints
+    user.qtbot.wait(20)
+    assert all(field.visible for field in hints.values())
+    assert hints["diameter"].label == f"Diameter ({unit or 'µm'})"
+    for name, value in typed.items():
+        hints[name].value = value
+    user.run(segment)
+    split, objects = user.split()
+    assert split.status.value.startswith("12 objects of class 1")
+    run_batch(user, tmp_path)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out" / "A01_objects.tif"), objects.data)
+    saved = io.read_settings(path := tmp_path / "out" / "settings.json").parameters
+    assert [saved[name] for name in typed] == ["dark", 8, 0.35]
+    segment.method.choice.value = "fcm"
+    assert not any(field.visible for field in hints.values())
+    user.close(segment)
+    (segment := user.open("Segment")).load_settings(path)
+    assert {name: field.value for name, field in segment.method.hints.items()} == typed
