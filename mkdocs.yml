@@ -29,6 +29,7 @@ nav:
       - strokes.md
       - brain-volumes.md
       - mr-cohort.md
+      - ct.md
       - batches.md
       - python.md
       - models.md

@@ -149,7 +149,7 @@ def test_a_dicom_series_opens_as_one_calibrated_volume(user, monkeypatch, tmp_pa
     (layer,) = user.viewer.layers
     np.testing.assert_array_equal(layer.data, volume)
     assert (list(layer.scale), str(layer.units[0])) == ([2, 0.5, 0.5], "millimeter")
-    user.segment()
+    assert user.segment()[1].metadata["napari_fcm"]["parameters"]["field"] == "none"  # CT has no shading.
     split, _ = user.split()
     split.export("rois", tmp_path / "a.zip")
     user.wait(split)

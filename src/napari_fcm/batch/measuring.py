@@ -30,7 +30,7 @@ from .outputs import write_objects
 from .reading import Reading, labels_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
-from .steps import HINTS, class_table, find_objects, object_table, removed_in_words
+from .steps import HINTS, changes_in_words, class_table, find_objects, object_table
 
 # What this program, Cellpose, BIDS and people add to an image's name.
 _ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")
@@ -202,8 +202,8 @@ class LabelFiles:
             table = found.table
             for note in found.warnings:
                 warn(note)
-            if removed := removed_in_words(found.removed):
-                say("info", f"{source.name}: removed {removed}")
+            if changes := changes_in_words(found.removed):
+                say("info", f"{source.name}: {changes}")
             write_objects(found.labels, table, grid, exports)
         return Part(about, columns, {name: column.tolist() for name, column in table.items()}, {})
 

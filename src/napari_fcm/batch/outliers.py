@@ -65,7 +65,9 @@ def describe(record: Record) -> dict[str, str]:
     unsaid = ("mean intensity", "largest", "labelled area", "labelled length")
     facts = {name: str(each) for name, each in figures if not name.startswith(unsaid)}
     removed = removed_in_words(record.tables["images"])
-    return facts | ({"removed": removed} if removed else {})
+    filled = sum(record.tables["images"].get("filled_pixels", ()))
+    changes = {"removed": removed, "holes filled": counted(filled, "pixel") if filled else ""}
+    return facts | {name: words for name, words in changes.items() if words}
 
 
 def _kinds(records: Mapping[str, Record]) -> dict[str, dict[str, str]]:

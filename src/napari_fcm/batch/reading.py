@@ -73,7 +73,8 @@ class Reading:
             data, axes = _join(item, files, grid), "C" + grid.label_axes
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
-        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit).named(settings)
+        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit, modality=grid.modality)
+        image = image.named(settings)
         if saved_axes:
             self._refuse_another_job(image, settings, saved_axes)
         if settings.objects is not None:

@@ -91,7 +91,9 @@ class Record:
 
     def tables_without_objects(self) -> dict[str, Columns]:
         counted = {
-            k: v for k, v in self.tables["images"].items() if not k.startswith(("objects", "removed_"))
+            k: v
+            for k, v in self.tables["images"].items()
+            if not k.startswith(("objects", "removed_", "filled_"))
         }
         return {"measurements": self.tables["measurements"], "images": counted}
 

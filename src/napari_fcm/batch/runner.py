@@ -28,7 +28,7 @@ from .records import labels_identity, objects_identity
 from .results import Results
 from .scheduler import Report, schedule
 from .selection import Selection
-from .steps import class_names, class_numbers, removed_in_words
+from .steps import changes_in_words, class_names, class_numbers
 from .summary import current_results, summarise
 from .wording import counted
 
@@ -233,8 +233,8 @@ class Batch:
         notes += [f"{path.name} had been edited, so it was moved to {path.parent}" for path in edited]
         counts = outputs.tables["images"].get("objects")
         found = "" if counts is None else f", {counted(sum(counts), 'object')}"
-        if removed := removed_in_words(outputs.tables["images"]):
-            found += f"; removed {removed}"
+        if changes := changes_in_words(outputs.tables["images"]):
+            found += f"; {changes}"
         return f"{image.axes} {image.data.shape} -> {list(drafts)[-1]}{found}", notes
 
 

@@ -25,6 +25,7 @@ from .tables import (
     REGIONS,
     Progress,
     Table,
+    changes_in_words,
     class_table,
     for_tiles,
     image_table,
@@ -41,6 +42,7 @@ __all__ = [
     "Specimen",
     "analyse",
     "are_named",
+    "changes_in_words",
     "class_names",
     "class_numbers",
     "class_table",
@@ -109,6 +111,7 @@ class FoundObjects:
         A row for each object.
     removed : dict
         Columns such as ``removed_specks``: how many objects each filter removed from each frame.
+        ``filled_pixels`` counts the pixels of other classes that the objects took in as holes.
     regions : dict
         The ``"cells"`` and ``"spots"`` that were measured, if they were asked for.
     removed_labels : dict
@@ -233,6 +236,9 @@ def find_objects(
             regions["cells"], *_ = engine.filter_objects(cells, table, warn=lambda note: None, **chosen_by)
             removed_labels["cells"] = cells * (regions["cells"] == 0)
     removed = {f"removed_{name}": n + kept.removed.get(name, 0) for name, n in split.removed.items()}
+    if options["fill_holes"]:
+        spatial = tuple(at for at, letter in enumerate(image.label_axes) if letter != "T")
+        removed["filled_pixels"] = np.asarray(((kept.objects != 0) & ~foreground).sum(spatial)).ravel()
     return FoundObjects(kept.objects, classes, vote, notes, kept.table, removed, regions, removed_labels)
 
 

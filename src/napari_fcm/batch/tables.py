@@ -13,6 +13,7 @@ from ..engine.image import Image
 from ..io.lazy import in_chunks
 from ..io.settings import Settings
 from .classes import are_named, chosen_classes, known_names
+from .wording import counted
 
 Progress = Callable[[float], object] | None
 Table = dict[str, np.ndarray]
@@ -94,6 +95,13 @@ def image_table(image: Image, objects: Table | None, classes: Sequence[str] = ()
 def removed_in_words(images: Mapping[str, Any]) -> str:
     """Such as "5 as specks, 3 at the border", from the ``removed_`` columns. It is empty if all are 0."""
     return filters.removed_in_words({name: images.get(f"removed_{name}", 0) for name in filters.FILTERS})
+
+
+def changes_in_words(images: Mapping[str, Any]) -> str:
+    """How the objects differ from their class, as in "removed 5 as specks; filled 80 pixels of holes"."""
+    removed, filled = removed_in_words(images), int(np.sum(images.get("filled_pixels", 0)))
+    changes = [removed and f"removed {removed}", filled and f"filled {counted(filled, 'pixel')} of holes"]
+    return "; ".join(change for change in changes if change)
 
 
 def for_tiles(image: Image) -> Image:

@@ -1,7 +1,7 @@
 """`Image`: the one record for an image, from the file or layer that it came from down to its frames."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -58,6 +58,8 @@ class Image:
         As in `segment`.
     unit : str, optional
         Such as ``"µm"`` or ``"mm"``.
+    modality : str, optional
+        DICOM's name for the kind of scan. No shading is fitted to ``"CT"`` unless `field` asks for it.
 
     Examples
     --------
@@ -75,6 +77,7 @@ class Image:
     mask: Mask = None
     priors: Array = None
     unit: str | None = None
+    modality: str = field(default="", kw_only=True)
     # The xarray, file or library image that `as_image` was given. Masks and strokes are matched to its axes.
     source: ImageLike = field(default=None, repr=False, kw_only=True)
 
@@ -112,6 +115,11 @@ class Image:
         if layout.n_channels == 3 and as_picture:
             return channels_are_equal(layout.frames(as_array(self.data, "image")))
         return layout.n_channels == 1
+
+    def suited(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """A method's checked parameters for this image. CT is calibrated, so it has no shading."""
+        is_open = self.modality == "CT" and parameters.get("field", "") is None
+        return {**parameters, "field": "none"} if is_open else dict(parameters)
 
     def as_grey(self) -> "Image":
         """With one channel, if it is a grey picture that was saved as RGB or RGBA. Otherwise it is itself."""

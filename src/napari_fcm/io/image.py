@@ -90,6 +90,8 @@ class ImageFile:
         What a user must be told about the way in which the file was read.
     kind : {"image", "labels", "memberships"}
         What the values are. Some formats record it, so that viewers show them suitably.
+    modality : str
+        DICOM's name for the kind of scan, such as ``"CT"``, if the file says.
     """
 
     data: ArrayLike
@@ -103,6 +105,7 @@ class ImageFile:
     levels: tuple[LazyArray, ...] = ()
     notes: tuple[str, ...] = ()
     kind: Literal["image", "labels", "memberships"] = "image"
+    modality: str = ""
 
     @classmethod
     def plain(cls, data: Array, letters: str) -> "ImageFile":
@@ -188,7 +191,8 @@ class ImageFile:
         """The engine's record of this image, with its axes, spacing, unit, channel names and times."""
         file = self if axes is None else self.with_axes(axes)
         names = file.channel_names if "C" in file.axes or len(file.channel_names) == 1 else ()
-        return Image(file.data, file.axes, file.spacing, names or None, file.frame_times, unit=file.unit)
+        image = Image(file.data, file.axes, file.spacing, names or None, file.frame_times, unit=file.unit)
+        return replace(image, modality=file.modality)
 
     def _unit(self) -> str | None:
         """That of the last spatial axis that is more than one sample long."""

@@ -50,9 +50,8 @@ def _run_method(image: Image, model: Model) -> tuple[Outputs, list[Fit | None]]:
     centers, faint = _centers_in_image(image, model)
     method, colour = get_method(model.method), image.layout.is_colour
     run = open_run(image, model.n_clusters)
-    run.fit(
-        Plan(method, model.parameters, model.n_clusters, image.geometry, colour, model.described), centers
-    )
+    parameters = image.suited(model.parameters)
+    run.fit(Plan(method, parameters, model.n_clusters, image.geometry, colour, model.described), centers)
     return run, [
         replace(fit, warnings=(*fit.warnings, _FAINT)) if fit and is_faint else fit
         for fit, is_faint in zip(run.fits, faint, strict=True)

@@ -41,7 +41,12 @@ class Pool:
     def __init__(
         self, method: Method, parameters: dict[str, Any], n_clusters: int | None, images: int
     ) -> None:
-        self._request, self._n_clusters, self._images = (method, parameters), n_clusters, images
+        self._method, self._parameters, self._n_clusters, self._images = (
+            method,
+            parameters,
+            n_clusters,
+            images,
+        )
         self._mosaics: list[_Tiles] = []
         self._subjects: list[_Tiles] = []  # The same without any solid fill.
         self._has_mask = False
@@ -50,7 +55,10 @@ class Pool:
     def add(self, image: Image) -> None:
         if self._plan is None:
             self._calibration = Calibration.of(image)
-            self._plan = Plan(*self._request, self._n_clusters or 2, image.geometry, image.layout.is_colour)
+            method, parameters = self._method, image.suited(self._parameters)
+            self._plan = Plan(
+                method, parameters, self._n_clusters or 2, image.geometry, image.layout.is_colour
+            )
         if (flat := [n == 1 for n in image.geometry.shape]) != [n == 1 for n in self._plan.geometry.shape]:
             raise ValueError(f"it is {3 - sum(flat)}-D with axes {image.layout.axes}, unlike the first image")
         run = open_run(image)

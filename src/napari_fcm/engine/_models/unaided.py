@@ -33,6 +33,7 @@ def segment_unaided(
 ) -> Segmentation:
     """`n_clusters` is None if the user gave none. Any `centers` or priors then give the number."""
     declared, settings, count = check_request(n_clusters, method, parameters)
+    settings = image.suited(settings)
     channels, starts = _channels_and_starts(image, centers)
     used = select(image, channels)
     for name, given in {

@@ -136,7 +136,7 @@ def is_in_another_order(source: ImageFile) -> bool:
 
 
 def _slice_directions(stack: DicomStack) -> set[int]:
-    return set(np.sign(np.diff(stack.positions()[0])).tolist())
+    return set(np.sign(np.diff(stack.positions()[0])).tolist()) - {0}  # A thick slice is repeated.
 
 
 def _is_analyze(image: ImageFile) -> bool:

@@ -49,6 +49,7 @@ class FileInfo:
     times: tuple[float, ...] | None = None
     notes: tuple[str, ...] = ()
     calibrated: bool = False
+    modality: str = ""
 
     @classmethod
     def of(cls, path: str, image: ImageFile) -> "FileInfo":
@@ -62,7 +63,8 @@ class FileInfo:
             steps, unit = (None,) * image.data.ndim, None
             notes = (f"{error.problem}: check the axes above", *notes)
         shape = tuple(map(int, image.data.shape))
-        return cls(path, shape, letters, steps, unit, names, None, times, notes, states_a_length(image))
+        calibrated = states_a_length(image)
+        return cls(path, shape, letters, steps, unit, names, None, times, notes, calibrated, image.modality)
 
     def spacing(self, spatial: Sequence[int], ndim: int) -> tuple[float, ...]:
         """The step along each of these axes of a layer, or nothing unless the file has them all."""

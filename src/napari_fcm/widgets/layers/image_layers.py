@@ -168,6 +168,7 @@ class ImageLayers:
             None if mask is None else read_mask(crop(arrays[mask], mask), grid, progress),
             [read_labels(each, grid, progress) for each in maps] or None,
             grid.length_unit,
+            modality=grid.file.modality if grid.file else "",
         )
 
     def read_segmented(self, progress: Progress) -> engine.Image:

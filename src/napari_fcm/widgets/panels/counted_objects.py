@@ -36,7 +36,9 @@ def summary(table: Table, found: FoundObjects | None, names: Mapping[int, str] |
         named = " of " + " and ".join((names or {}).get(number, f"class {number}") for number in classes)
     text = f"{counted(count, 'object')}{named}; {counted(cut, 'touches', 'touch')} the border."
     removed = removed_in_words(found.removed) if found else ""
-    return f"{text} Removed: {removed}." if removed else text
+    filled = int(np.sum(found.removed.get("filled_pixels", 0))) if found else 0
+    text += f" Removed: {removed}." * bool(removed)
+    return text + f" Holes filled: {counted(filled, 'pixel')}." * bool(filled)
 
 
 def fingerprint(labels: Array) -> int:

@@ -67,6 +67,8 @@ class Slice:
         In which the column index and the row index increase.
     steps : (float, float), optional
         Between columns, and between rows.
+    thickness, slice_thickness : float, optional
+        The distance to the next plane, as far as the tags tell, and the thickness that was reconstructed.
     position : ndarray, optional
         Of its first pixel.
     depth : float, optional
@@ -80,6 +82,8 @@ class Slice:
     number : int
         Its file's instance number.
     part : Part, optional
+    modality : str
+        Such as ``"CT"`` or ``"MR"``.
     """
 
     pixels: Encoding
@@ -100,6 +104,8 @@ class Slice:
     times: tuple[float, float]
     number: int
     part: Part | None
+    slice_thickness: float | None
+    modality: str
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -189,6 +195,8 @@ def plane_of(get: Tags, pixels: Encoding, frame: int) -> Slice:
         times,
         number,
         _part(get),
+        float(get("SliceThickness") or 0) or thickness,
+        str(get("Modality", default="")),
     )
 
 

@@ -17,6 +17,7 @@ from .._query import Box, Query, shape_of
 from .._shown import DicomFile, DicomStack
 from .files import DamagedError, planes_of
 from .planes import Part, Slice
+from .thickness import evenly_spaced
 
 _ROUNDING = 1.01e-3  # Positions are often written to a thousandth of a millimetre.
 
@@ -178,7 +179,8 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     chosen = volumes[query.choose(_names(volumes))]
     if chosen[0].part:
         _check_parts(chosen[0].part, found)
-    frames = _frames(chosen)
+    stored = _frames(chosen)
+    frames = list(map(evenly_spaced, stored))
     planes, first = np.array(frames, object), frames[0][0]
     affine = _affine(frames[0])
     scalings = {(plane.pixels, plane.slope, plane.intercept) for plane in planes.flat}
@@ -191,12 +193,20 @@ def read(paths: Sequence[Path], query: Query) -> ImageFile:
     clocks = np.array([frame[0].times for frame in frames]).T
     stamps = next((times - times[0] for times in clocks if (np.diff(times) > 0).all()), np.zeros(1)).round(4)
     image = ImageFile.located(data, letters, affine, "mm")
-    image = replace(image, time_stamps=tuple(stamps), header=_stack(frames))
+    image = replace(image, time_stamps=tuple(stamps), header=_stack(frames), modality=first.modality)
     unknown = "ZYX" if first.steps is None else "Z" if first.thickness != first.thickness else ""
-    return replace(image.without_steps(unknown), notes=tuple(_notes(frames, affine)))
+    return replace(image.without_steps(unknown), notes=tuple(_notes(stored, frames, affine)))
 
 
-def _notes(frames: Sequence[Sequence[Slice]], affine: np.ndarray) -> Iterator[str]:
+def _notes(
+    stored: Sequence[Sequence[Slice]], frames: Sequence[Sequence[Slice]], affine: np.ndarray
+) -> Iterator[str]:
+    if frames[0] is not stored[0]:
+        widths = " and ".join(dict.fromkeys(f"{plane.slice_thickness or 0:g}" for plane in stored[0]))
+        yield (
+            f"its {len(stored[0])} slices are {widths} mm thick: the thicker ones were repeated, "
+            f"and the results have {len(frames[0])} planes, {np.linalg.norm(affine[:3, 2]):.3g} mm apart"
+        )
     first, across = frames[0][0], affine[:3, 2] / np.linalg.norm(affine[:3, 2])
     tilt = np.degrees(np.arccos(min(abs(LPS[:3, :3] @ first.normal @ across), 1)))
     if tilt > 0.5:
