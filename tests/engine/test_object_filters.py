@@ -202,3 +202,10 @@ def test_a_later_run_removes_only_the_temporary_folders_of_a_killed_one(tmp_path
     assert set(tmp_path.iterdir()) == theirs | {store.root.parent for store in stores}
     del stores
     assert set(tmp_path.iterdir()) == theirs
+
+
+def test_the_settings_diameter_reaches_the_objects():
+    labels = 1 + discs([(80, 60), (80, 150), (10, 20), (10, 110)], [45, 40, 4, 4])
+    hints = [{}, {"diameter": 4.0}]
+    record = Image(None, "YX", (0.5, 0.5))
+    assert [find_objects(record, labels, Settings(hint, objects={})).labels.max() for hint in hints] == [2, 4]

@@ -388,3 +388,33 @@ def test_a_pinhole_does_not_cut_a_fibre():
     mask[139:142, 290:295] = False
     mask[142, 290:295] = True
     assert split_objects(mask).max() == 1
+
+
+def photographed(clean):
+    return ndimage.gaussian_filter(100.0 + clean, 0.8) + np.random.default_rng(0).normal(0, 8, clean.shape)
+
+
+@pytest.mark.parametrize(("brightness", "count"), [(600, 64), (150, 59)])
+def test_small_discs_are_kept_if_they_are_as_bright_as_the_large_ones(brightness, count):
+    small = np.arange(64) % 13 == 0
+    truth = balls((400, 400), 25 + 50 * np.argwhere(np.ones((8, 8))), np.where(small, 4.2, 18))
+    image = photographed(np.append(0, np.where(small, brightness, 600))[truth])
+    assert split_objects(truth > 0, image).max() == count
+
+
+def test_a_faint_object_of_the_usual_size_is_no_speck():
+    truth = balls((200, 200), 25 + 50 * np.argwhere(np.ones((4, 4))), [14] * 16)
+    assert split_objects(truth > 0, photographed(np.where(truth == 1, 60, 6000) * (truth > 0))).max() == 16
+
+
+@pytest.mark.parametrize("factor", [0.5, 1, 1.5])
+def test_a_rough_diameter_tells_objects_from_specks(factor):
+    small = [(20, x) for x in range(20, 290, 30)]
+    among_giants = balls((300, 300), [(120, 80), (200, 210), *small], [70, 70] + [7] * 9) > 0
+    assert split_objects(among_giants, warn=len).max() == 2
+    assert split_objects(among_giants, diameter=7 * factor, spacing=(0.5, 0.5)).max() == 11
+    dust = np.random.default_rng(0).random((300, 300)) < 0.03
+    among_dust = dust | (balls((300, 300), [(150, 150)], [12]) > 0)
+    assert split_objects(among_dust, diameter=24 * factor).max() < 3 < 1000 < split_objects(among_dust).max()
+    with pytest.raises(ValueError, match="diameter must be greater than 0"):
+        split_objects(dust, diameter=0)

@@ -15,7 +15,6 @@ from .. import engine
 from ..engine.analysis.frames import Frames
 from ..engine.analysis.objects import filters
 from ..engine.analysis.objects.polarity import Vote
-from ..engine.analysis.objects.splitting import split_frames
 from ..engine.compute import reporting
 from ..engine.image import Image
 from ..io.lazy import in_chunks
@@ -207,6 +206,8 @@ def find_objects(
     for the darkest class, and any other number for the brightest. With `to_edit`, objects in memory come with
     their `regions` and `removed_labels`.
     """
+    from ..engine.analysis.objects.split_frames import split_frames
+
     options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
     limits = filters.Limits(*(options[name] for name in filters.Limits._fields)).checked("split_objects")
     chosen, labels = for_tiles(image).segmented(settings), in_chunks(labels, image.label_axes)
@@ -218,10 +219,14 @@ def find_objects(
     foreground = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
     spacing = _window_spacing(image, settings)
     frames = Frames(foreground, chosen.data, chosen.axes, spacing, "mask", chosen.mask)
+    shaping = (
+        options["neck"],
+        options["fill_holes"],
+        options["border_axes"],
+        settings.parameters.get("diameter"),
+    )
     with reporting(part(progress, 0, 0.5)):
-        split = split_frames(
-            frames, limits, options["neck"], options["fill_holes"], options["border_axes"], specks_only=True
-        )
+        split = split_frames(frames, limits, *shaping, specks_only=True)
     to_edit &= isinstance(split.objects, np.ndarray)
     with reporting(part(progress, 0.5, 0.5)):
         regions = find_regions(image, split.objects, settings) if to_edit else {}

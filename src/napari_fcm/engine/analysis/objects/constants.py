@@ -1,8 +1,8 @@
 """The numbers that decide how a mask is split, and which pieces are specks.
 
-Those in `Weights` were fitted to suites of images; benchmarks/objects.py fits them again with each suite left
-out. An object's *fill* is its size over that of the ellipse with its moments: 1 for an ellipse, 0.98 for a
-rod with round ends, and less for anything bent, hollow or ragged.
+They were chosen on the suites of docs/objects.md. An object's *fill* is its size over that of the ellipse
+with its moments: 1 for an ellipse, 0.98 for a rod with round ends, and less for anything bent, hollow or
+ragged. Its *height* is its contrast with the background, over that of the typical object.
 """
 
 from typing import NamedTuple
@@ -18,9 +18,16 @@ class Weights(NamedTuple):
     # stay below `size`, or a clump would draw in its neighbours the more it grew.
     slender: float = 2.0
     threshold: float = 0.5
-    speck: float = 0.1  # Objects of less than this share of the typical bulk are removed.
 
 
+WEIGHTS = Weights()
+# Given a diameter, the typical object is as large as a ball of between these multiples of it. The range is
+# wide because the user only estimates the width, and because rods are much larger than such a ball.
+DIAMETER_RANGE = (0.7, 6)
+
+SPECK_SHARE = 0.1  # Objects of less than this share of the typical bulk are removed.
+LEAST_HEIGHT = 0.3  # A faint object's bulk is multiplied by its height, but by no less than this.
+LIKE_COUNT, LIKE_HEIGHTS = 3, (0.6, 1.4)  # So many well-formed objects of such heights are no specks.
 FILL_POWER = 3  # An object's bulk is its size times this power of its fill, so ragged debris counts less.
 LEAST_BULK = 0.2  # Of its size, however it is curled. Twice a speck's share, so half the typical size stays.
 BORDER_SHARE = 0.4  # The image's edge leaves about this much of an object that it cuts.
@@ -31,7 +38,7 @@ SMOOTH_FILL, SMOOTH_WIDTH = 0.97, 5  # Noise makes nothing this near an ellipse 
 # The pixel grid leaves steps on a ridge of the distance map. A blur and a least depth, in pixels, hide them.
 BLUR, DEPTH = 0.7, 0.3
 CLEAR_NECK = 0.15  # The typical size is taken from a split at necks this marked, which leaves rods whole.
-BEND = 0.15  # Two ellipses fit better by at most this much, in logs, for a neck's sake. More is a bend.
+BEND = 0.12  # Two ellipses fit better by at most this much, in logs, for a neck's sake. More is a bend.
 JUNCTION_FILL = 0.65  # A real object holds at least this share of the largest ball that fits at its peak.
 
 # Holes belong to an object, and are no gaps in a clump, if...
@@ -44,7 +51,9 @@ CLUMP_SHARE = 0.015  # In any other piece, such as a clump, round holes may take
 PINHOLE_SHARE = 0.0015  # Below this they are too small for the gap amid discs, which takes up to 7%.
 
 # With an image, objects are also parted along its dips and edges.
+AROUND = 6  # Pixels around the objects in which the background is measured.
+SAMPLE = 1 << 16  # Pixels that means and medians are taken over.
 IMAGE_BLUR, DIP_RADIUS = 1.0, 3  # Pixels. A wider dip already shows in the mask.
 DIP_SHARE = 0.2  # How far a dip falls below its banks, as a share of their height above the background.
-EDGE_SHARE = 0.4  # Beyond an edge, the image has fallen to this share of the height nearby.
+EDGE_SHARE = 0.5  # Beyond an edge, the image has fallen to this share of the height nearby.
 TEXTURE = 6  # Either must be this many times as deep as the median dip, which noise and texture make.

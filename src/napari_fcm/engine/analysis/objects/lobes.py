@@ -6,10 +6,9 @@ import numpy as np
 
 from ..._arrays.geometry import Box
 from ..runs import Runs, paint, value_moments
-from .constants import Weights
 from .distance import distance_map
 from .pieces import split_mask
-from .shapes import ball_sizes
+from .shapes import SizeRange, ball_sizes
 
 _LEAST = 0.5  # Of the radius that is asked for. The view is too coarse to show a smaller lobe.
 
@@ -40,7 +39,7 @@ def widest_lobe(view: Runs, shape: np.ndarray, steps: np.ndarray, neck: float, r
         depth = distance_map(mask, steps.tolist())
         if depth.max() > radius:
             unit = np.where(long, steps / steps[long].min(), 1.0)
-            lobes = split_mask(mask, None, unit, neck, False, Weights())
+            lobes = split_mask(mask, (), unit, neck, False, SizeRange())
             radii = value_moments(Runs.of(lobes), depth)[1]
             if np.sum(radii > _LEAST * radius) > 1:
                 widest = max(widest, radii.max())

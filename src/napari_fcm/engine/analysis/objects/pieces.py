@@ -1,5 +1,6 @@
 """Cuts a mask at every neck, then joins the pieces that make a better object together."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,13 @@ from ..._compute.progress import report
 from ...features.separable import blur
 from ..runs import Moments, Runs, at_edges, paint, place_moments
 from .basins import find_basins, merge_basins
-from .constants import BEND, BLUR, CLEAR_NECK, DEPTH, Weights
+from .constants import BEND, BLUR, CLEAR_NECK, DEPTH, WEIGHTS
+from .contrast import Contrast
 from .dips import find_dips
 from .distance import distance_map
 from .holes import fill_enclosed, fill_pores, find_holes
 from .junctions import are_junctions, dissolve
-from .shapes import are_smooth, ball_sizes, bulks, ellipse_sizes, fills, typical
+from .shapes import SizeRange, are_smooth, ball_sizes, bulks, ellipse_sizes, fills, typical
 
 _SLOPE = 0.02  # The share of the mask's own distance map that leads the pixels of a dip to its nearer bank.
 _SMALLEST = 0.5  # Two well-formed pieces count as no less than this share of the typical size: no fragments.
@@ -45,7 +47,12 @@ class Pieces(NamedTuple):
 
 
 def split_mask(
-    mask: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: float, fill: bool, weights: Weights
+    mask: np.ndarray,
+    contrasts: Sequence[Contrast],
+    steps: np.ndarray,
+    neck: float,
+    fill: bool,
+    expected: SizeRange,
 ) -> np.ndarray:
     """Number the objects of a (Z, Y, X) mask that is not empty, specks and all. Numbers may be skipped."""
     holes = find_holes(mask)
@@ -54,7 +61,8 @@ def split_mask(
     if solid.all():
         objects = np.ones(mask.shape, np.int32)
     else:
-        objects = join(cut(solid, image, steps, neck), mask.shape, steps, weights)
+        pieces = cut(solid, contrasts, steps, neck)
+        objects = join(pieces._replace(usual=float(np.clip(pieces.usual, *expected))), mask.shape, steps)
     if fill:
         fill_enclosed(objects, holes)
     else:
@@ -62,9 +70,9 @@ def split_mask(
     return objects
 
 
-def cut(solid: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: float) -> Pieces:
+def cut(solid: np.ndarray, contrasts: Sequence[Contrast], steps: np.ndarray, neck: float) -> Pieces:
     long = np.array(solid.shape) > 1
-    dips = None if image is None else find_dips(image, solid, steps)
+    dips = find_dips(contrasts, solid, steps) if contrasts else None
     height = distance_map(solid, steps.tolist())
     if dips is not None:
         height *= _SLOPE
@@ -91,7 +99,7 @@ def cut(solid: np.ndarray, image: np.ndarray | None, steps: np.ndarray, neck: fl
     return Pieces(runs, owner, moments, basins.peaks[tops], owner[basins.pairs - 1], basins.saddles, usual)
 
 
-def join(pieces: Pieces, shape: tuple[int, ...], steps: np.ndarray, weights: Weights) -> np.ndarray:
+def join(pieces: Pieces, shape: tuple[int, ...], steps: np.ndarray) -> np.ndarray:
     """The objects that the pieces make, as labels."""
     long = np.array(shape) > 1
     junctions = are_junctions(pieces.moments.n, pieces.peaks, pieces.pairs, steps, long)
@@ -99,7 +107,7 @@ def join(pieces: Pieces, shape: tuple[int, ...], steps: np.ndarray, weights: Wei
         junctions[pieces.owner[at_edges(pieces.runs, shape).any(axis=1)]] = False
     real = ~junctions[pieces.pairs].any(axis=1)
     numbers = 1 + _parents(
-        pieces._replace(pairs=pieces.pairs[real], saddles=pieces.saddles[real]), long, steps, weights
+        pieces._replace(pairs=pieces.pairs[real], saddles=pieces.saddles[real]), long, steps
     )
     numbers[junctions] = -1 - np.arange(junctions.sum())
     objects = paint(np.zeros(shape, np.int32), pieces.runs, numbers[pieces.owner])
@@ -108,7 +116,7 @@ def join(pieces: Pieces, shape: tuple[int, ...], steps: np.ndarray, weights: Wei
     return objects
 
 
-def _parents(pieces: Pieces, long: np.ndarray, steps: np.ndarray, weights: Weights) -> np.ndarray:
+def _parents(pieces: Pieces, long: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each piece, the piece that stands for its object.
 
     In each round, pieces join the neighbour that they are least worth cutting from, if it agrees.
@@ -128,12 +136,12 @@ def _parents(pieces: Pieces, long: np.ndarray, steps: np.ndarray, weights: Weigh
         balls = ball_sizes(peaks[small], long, steps) + ball_sizes(peaks[large], long, steps)
         smooth = are_smooth(one.n, fills(one, long), long) & are_smooth(other.n, fills(other, long), long)
         evidence = (
-            weights.neck * (1 - (saddles + DEPTH) / np.minimum(peaks[small], peaks[large])).clip(0)
-            + weights.ellipses * np.log(ellipse_sizes(both, long) / apart).clip(max=BEND)
-            + weights.size * np.log(np.maximum(both.n / pieces.usual, _SMALLEST * smooth))
-            - weights.slender * np.log(both.n / balls)
+            WEIGHTS.neck * (1 - (saddles + DEPTH) / np.minimum(peaks[small], peaks[large])).clip(0)
+            + WEIGHTS.ellipses * np.log(ellipse_sizes(both, long) / apart).clip(max=BEND)
+            + WEIGHTS.size * np.log(np.maximum(both.n / pieces.usual, _SMALLEST * smooth))
+            - WEIGHTS.slender * np.log(both.n / balls)
         )
-        order = np.flatnonzero(evidence < weights.threshold)
+        order = np.flatnonzero(evidence < WEIGHTS.threshold)
         if not order.size:
             return parent
         order = order[np.argsort(evidence[order], kind="stable")]

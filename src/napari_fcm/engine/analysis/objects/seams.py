@@ -22,6 +22,7 @@ from ..runs import Moments, Runs, place_moments
 from ..tiles import halved, map_tiles, working_bytes
 from .lobes import sampled, widest_lobe
 from .shapes import fills
+from .specks import Candidates
 
 WHOLE_PIXELS = 1 << 24
 # In a plane and in a volume, where margins cost more: the pixels of a tile, and the width of its margin.
@@ -34,9 +35,7 @@ class Parts(NamedTuple):
 
     highest: int
     labels: np.ndarray
-    sizes: np.ndarray
-    fills: np.ndarray
-    cut: np.ndarray
+    described: Candidates
     at_seam: np.ndarray
     moments: Moments  # Only of those at a seam, since they are five times the size of all the rest.
     coarse: Runs  # Of those at a seam too, on a lattice.
@@ -61,8 +60,8 @@ class Tiling(NamedTuple):
 
 
 def split_frame(
-    split: Callable[[Box], np.ndarray],
-    select: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+    split: Callable[[Box], tuple[np.ndarray, np.ndarray]],
+    select: Callable[[Candidates], np.ndarray],
     steps: np.ndarray,
     neck: float,
     mask: Any,
@@ -73,8 +72,8 @@ def split_frame(
 ) -> int:
     """Write one frame's objects to ``out[frame]``, numbered from `before` + 1, and count them.
 
-    ``split(box)`` numbers the objects of a box, and ``select(sizes, fills, cut)`` says which to keep, where
-    ``cut`` is what `cut_axes` gives for the frame's `mask`.
+    ``split(box)`` numbers the objects of a box, and gives each number's height. `select` says which objects
+    to keep. The `mask` is the frame's, or None.
     """
     shape = out.shape[-3:]
     long = np.array(shape) > 1
@@ -94,7 +93,7 @@ def split_frame(
     def label(number: int) -> Parts:
         box = boxes[number]
         window, core = grow(box, margin, shape)
-        objects = split(window)
+        objects, heights = split(window)
         at_seam = np.zeros(int(objects.max()) + 1, bool)
         for strip in _strips(box, shape):
             key = tuple((cut.start, cut.stop) for cut in strip)
@@ -112,9 +111,11 @@ def split_frame(
             out[(*frame, *box)] = own
         runs = Runs.of(own)
         moments, shared = place_moments(runs.moved(box)), at_seam[runs.labels]
-        described = moments.n, fills(moments, long), cut_axes(runs, box, shape, mask)
+        described = Candidates(
+            moments.n, fills(moments, long), cut_axes(runs, box, shape, mask), heights[runs.labels]
+        )
         labels, coarse = runs.labels.astype(np.int32), sampled(own, box, strides, at_seam)
-        return Parts(len(at_seam) - 1, labels, *described, shared, moments.take(shared), coarse)
+        return Parts(len(at_seam) - 1, labels, described, shared, moments.take(shared), coarse)
 
     parts = map_tiles(label, range(len(boxes)), n_bytes)
     # Label k of a tile is the node firsts[tile] + k.
@@ -145,7 +146,7 @@ def split_frame(
             )
     wholes = _wholes(parts, index, long)
     del parts
-    kept = select(*wholes)
+    kept = select(wholes)
     numbers = np.zeros(firsts[-1], np.int32)
     numbers[nodes] = ((before + np.cumsum(kept)) * kept)[index]
 
@@ -157,18 +158,19 @@ def split_frame(
     return int(kept.sum())
 
 
-def _wholes(parts: list[Parts], index: np.ndarray, long: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The size and fill of each object, and the axes that cut it. Part i is of object ``index[i]``."""
-    sizes = np.bincount(index, np.concatenate([part.sizes for part in parts]))
+def _wholes(parts: list[Parts], index: np.ndarray, long: np.ndarray) -> Candidates:
+    """Describe the whole objects. Part i belongs to object ``index[i]``."""
+    own = Candidates(*map(np.concatenate, zip(*(part.described for part in parts), strict=True)))
+    sizes = np.bincount(index, own.sizes)
     fill, cut = np.empty(len(sizes)), np.zeros((len(sizes), 3), bool)
-    fill[index] = np.concatenate([part.fills for part in parts])
-    rows, axes = np.nonzero(np.concatenate([part.cut for part in parts]))
+    fill[index] = own.fills
+    rows, axes = np.nonzero(own.cut)
     cut[index[rows], axes] = True
     if (at_seam := np.concatenate([part.at_seam for part in parts])).any():
         joined, whole = np.unique(index[at_seam], return_inverse=True)
         moments = Moments.concatenate(part.moments for part in parts)
         fill[joined] = fills(moments.pooled(whole, len(joined)), long)
-    return sizes, fill, cut
+    return Candidates(sizes, fill, cut, np.bincount(index, own.sizes * own.heights) / sizes)
 
 
 def _strips(box: Box, shape: tuple[int, ...]) -> Iterator[Box]:

@@ -1,11 +1,27 @@
 """What the moments of objects say about their shapes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..runs import Moments
-from .constants import BORDER_SHARE, FILL_POWER, LEAST_BULK, SIZE_GAP, SMOOTH_FILL, SMOOTH_WIDTH
+from .constants import DIAMETER_RANGE, FILL_POWER, LEAST_BULK, SMOOTH_FILL, SMOOTH_WIDTH
 
 _UNIT_BALLS = (1, 2, np.pi, 4 * np.pi / 3)
+
+
+class SizeRange(NamedTuple):
+    """The fewest and the most pixels that the typical object can have."""
+
+    least: float = 0
+    most: float = np.inf
+
+    @classmethod
+    def of(cls, diameter: float | None, long: np.ndarray, steps: np.ndarray) -> "SizeRange":
+        """From the objects' width, in pixels of the finest axis, if the user gave one."""
+        if diameter is None:
+            return cls()
+        return cls(*ball_sizes(diameter / 2 * np.array(DIAMETER_RANGE), long, steps).tolist())
 
 
 def ball_sizes(radii: np.ndarray, long: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -41,20 +57,3 @@ def typical(sizes: np.ndarray, weights: np.ndarray) -> float:
     order = np.argsort(sizes)
     total = np.cumsum(weights[order])
     return float(sizes[order[np.searchsorted(total, total[-1] / 2)]])
-
-
-def are_specks(
-    sizes: np.ndarray, fill: np.ndarray, on_border: np.ndarray, long: np.ndarray, share: float
-) -> np.ndarray:
-    bulk, smooth = bulks(sizes, fill), are_smooth(sizes, fill, long)
-    # One giant, such as a clump or a bubble, does not make specks of well-formed objects.
-    capped = bulk.clip(max=np.sort(bulk)[-2:][0])
-    usual = np.where(smooth, typical(capped, capped), typical(bulk, bulk))
-    specks = bulk < share * usual * np.where(on_border, BORDER_SHARE, 1)
-    whole = smooth & ~on_border
-    if (whole & specks).any() and (whole & ~specks).any():
-        # Where sizes run on without a gap, as those of droplets do, the median object is the measure.
-        falling = np.append(bulk[whole & ~specks].min(), np.sort(bulk[whole & specks])[::-1])
-        least = falling[np.argmax(falling > SIZE_GAP * np.append(falling[1:], 0))]
-        specks &= ~smooth | (bulk < max(least, share * np.median(bulk[smooth | ~specks])))
-    return specks
