@@ -1,16 +1,15 @@
-"""Print what `versions.sh` installs: "lowest" or "newest" requirements, or the oldest supported "python"."""
+"""Print the "lowest" or the "newest" requirements of the tests, or the oldest supported "python"."""
 
 import sys
 import tomllib
 from pathlib import Path
 
-FOR_THE_VIEWER = {"all", "test", "bench", "docs"}  # Extras that the engine's and the files' tests do not use.
+EXTRAS = "itk", "microscopy", "cluster"  # Those that the engine's and the files' tests use.
 FOR_THE_TESTS = ["pytest", "pytest-xdist", "scikit-learn", "shapely>=2.1", "xarray"]
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
-extras = [names for extra, names in project["optional-dependencies"].items() if extra not in FOR_THE_VIEWER]
+extras = [project["optional-dependencies"][extra] for extra in EXTRAS]
 declared = [name for names in (project["dependencies"], *extras) for name in names]
-declared = [name for name in declared if not name.startswith(project["name"])]
 if unbounded := [name for name in declared if ">=" not in name]:
     sys.exit(f"Declare the lowest version of {', '.join(unbounded)} in pyproject.toml.")
 lines = {

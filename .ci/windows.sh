@@ -34,7 +34,16 @@ fi
 python3 .ci/requirements.py newest >"$prefix/requirements.txt"
 windows 10 "$python" -m pip install --quiet --no-compile --only-binary :all: --requirement "Z:$prefix/requirements.txt"
 windows 3 "$python" -m pip install --quiet --no-deps --editable .
+cp .ci/wine/sitecustomize.py "$prefix/venv/Lib/site-packages"
 
 echo "Testing on Windows's Python under $(wine --version 2>/dev/null)"
+export NUMBA_CACHE_DIR=Z:$prefix/kernels
+# A test that takes five minutes ends its process, and the other tests go on in a new one.
+pytest=("$python" -m pytest -q -o cache_dir="Z:$prefix/pytest" -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true)
 [ $# -gt 0 ] || set -- --numprocesses logical tests/engine tests/io tests/cli
-NUMBA_CACHE_DIR=Z:$prefix/kernels windows 30 "$python" -m pytest -q "$@"
+windows 25 "${pytest[@]}" --cache-clear "$@" | tee "$prefix/log" && exit
+# Wine itself can hang or crash. If that is all that went wrong, those tests get one more try.
+failures=$(grep -c -E '^(FAILED|ERROR) ' "$prefix/log" || true)
+crashes=$(grep -c "^worker '.*' crashed while running" "$prefix/log" || true)
+((0 < crashes && crashes < 4 && crashes == failures)) || exit 1
+windows 10 "${pytest[@]}" --last-failed "$@"

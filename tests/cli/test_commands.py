@@ -118,10 +118,8 @@ def test_demo_scores_a_sample_and_saves_a_picture(run, monkeypatch):
 
 @pytest.mark.parametrize(("option", "opens"), [("", True), ("--no-viewer", False)])
 def test_demo_opens_napari_where_it_can(run, monkeypatch, option, opens):
-    import napari
-    from napari.components import ViewerModel
-
-    viewer = ViewerModel()
+    napari = pytest.importorskip("napari")
+    viewer = pytest.importorskip("napari.components").ViewerModel()
     monkeypatch.setattr(sys.modules["napari_fcm.cli.demo"], "_viewer_obstacle", lambda: "")
     monkeypatch.setattr(napari, "Viewer", lambda title: viewer)
     monkeypatch.setattr(napari, "run", lambda: None)

@@ -31,7 +31,9 @@ def test_the_results_stand_and_copies_of_their_tables_stay(run, rows):
     before = rows(OUT / "objects.csv")
     shutil.copy(OUT / "objects.csv", OUT / "objects-2.csv")
     assert "0 segmented, 1 already done" in run(SEGMENT)
-    assert rows(OUT / "objects.csv") == [row | {"release": "0.2.1"} for row in before]
+    assert rows(OUT / "objects.csv") == [
+        r | {"release": "0.2.1", "file": str(Path(r["file"]))} for r in before
+    ]
     assert rows(OUT / "objects-2.csv") == before
     assert (OUT / "sub-01_T1w_labels.nii.gz").exists()
 

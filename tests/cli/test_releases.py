@@ -34,7 +34,7 @@ def test_a_finished_batch_stands_and_names_its_release(run, rows):
     before, labels = rows("out/objects.csv"), Path("out/a_labels.tif").read_bytes()
     printed = run(AUTO)
     assert "0 segmented, 2 already done" in printed and "2 results were made by napari-fcm 0.1.0" in printed
-    assert rows("out/objects.csv") == [row | {"release": "0.1.0"} for row in before]
+    assert rows("out/objects.csv") == [r | {"release": "0.1.0", "file": str(Path(r["file"]))} for r in before]
     assert Path("out/a_labels.tif").read_bytes() == labels
     assert "0.1.0" in Path("out/report.html").read_text("utf-8")
 

@@ -11,14 +11,14 @@ EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 def explain(error: BaseException) -> Message:
     """An error in one line, with its remedies."""
-    from ..io.atomic import STAGING_PREFIX
+    from ..io.atomic import STAGING_PREFIX, as_typed
 
     if error.args and isinstance(error.args[0], Message):
         return error.args[0]
     if isinstance(error, OSError) and error.strerror:
         if not error.filename:  # As when a disk is full.
             return Message(f"cannot read or write: {error.strerror}")
-        folder, is_draft, _ = str(error.filename).partition(STAGING_PREFIX)
+        folder, is_draft, _ = as_typed(error.filename).partition(STAGING_PREFIX)
         if is_draft:  # Its hidden name means nothing to the user.
             return Message(f"cannot write {error.filename2 or 'in ' + folder}: {error.strerror}")
     text = " ".join(str(error).split())

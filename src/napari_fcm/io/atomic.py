@@ -25,6 +25,11 @@ def long_path(path: Path) -> Path:
     return Path("\\\\?\\UNC" + text[1:] if text.startswith("\\\\") else "\\\\?\\" + text)
 
 
+def as_typed(path: object) -> str:
+    """A path for a message, without the prefix of `long_path`."""
+    return str(path).replace("\\\\?\\UNC", "\\").removeprefix("\\\\?\\")
+
+
 @contextmanager
 def staging(folder: PathLike) -> Iterator[Path]:
     """A hidden folder inside `folder`, hence on its file system, that is removed afterwards."""
