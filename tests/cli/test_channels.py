@@ -39,6 +39,14 @@ def test_one_channel_is_segmented_and_all_are_measured(run, cells, rows, channel
     assert [(row["result"], row["objects"]) for row in rows("out/images.csv")] == [("a", "4")]
 
 
+def test_the_border_of_a_thin_stack_can_leave_out_its_planes(run, cells, rows):
+    stack = np.stack([cells(9, seed=seed)[0, :, 14:] for seed in range(6)])
+    tifffile.imwrite("a.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    assert "give --border-axes YX" in run("segment a.tif --out none --exclude-border")
+    run("segment a.tif --out out --exclude-border --border-axes YX")
+    assert [(row["objects"], row["removed_border"]) for row in rows("out/images.csv")] == [("6", "3")]
+
+
 def test_a_batch_gives_the_table_of_the_shared_steps(run, cells, rows):
     write_named("a.ome.tif", cells(), PhysicalSizeX=0.5, PhysicalSizeY=0.5)
     settings = Settings(
@@ -204,10 +212,12 @@ def test_an_empty_well_counts_no_object(run, cells, rows):
     assert len(json.loads(Path("out/full_objects.geojson").read_text())["features"]) == 4
 
 
-def test_round_specks_are_mentioned(run, rows):
+def test_round_specks_of_another_brightness_are_mentioned(run, rows):
     y, x = np.ogrid[:200, :200]
     mask = np.where(y < 100, np.hypot(y - 50, x % 100 - 50) < 35, np.hypot(y - 150, x % 40 - 20) < 5)
-    write_image("a.tif", np.random.default_rng(0).normal(100 + 100 * mask, 5).astype("u2"))
+    write_image(
+        "a.tif", np.random.default_rng(0).normal(100 + np.where(y < 100, 100, 170) * mask, 5).astype("u2")
+    )
     note = "5 well-formed objects"
     assert note in run("segment a.tif --out out --objects")
     assert note in run("measure out/a_labels.tif --out table.csv --split")

@@ -23,10 +23,10 @@ def test_an_empty_well_has_no_objects(user, discs):
     assert split.status.value.startswith("0 objects") and not layer.data.any()
 
 
-def test_round_specks_are_mentioned(user):
+def test_round_specks_of_another_brightness_are_mentioned(user):
     y, x = np.ogrid[:200, :200]
     mask = np.where(y < 100, np.hypot(y - 50, x % 100 - 50) < 35, np.hypot(y - 150, x % 40 - 20) < 5)
-    user.viewer.add_image(np.random.default_rng(0).normal(100 + 100 * mask, 5))
+    user.viewer.add_image(np.random.default_rng(0).normal(100 + np.where(y < 100, 100, 170) * mask, 5))
     user.segment()
     split, _ = user.split()
     assert split.status.value.startswith("2 objects") and "5 well-formed objects" in split.status.value
@@ -39,6 +39,25 @@ def test_sizes_and_the_border_filter_the_objects(user, discs):
     user.segment()
     split, _ = user.split(min_size=80, exclude_border=True)
     assert len(split.table.columns["label"]) == 6
+    assert "Removed: 4 as too small, 2 at the border." in split.status.value
+
+
+def test_the_mask_and_the_hints_of_segment_reach_the_objects(user, discs):
+    image = 2000 - discs()[0]
+    image[:, 80:] = 0
+    mask = user.viewer.add_labels(1 * (np.indices(image.shape)[1] < 80))
+    user.viewer.add_image(image)
+    segment = user.open("Segment")
+    segment.inputs.mask.value = mask
+    user.run(segment)
+    columns = user.split()[0].table.columns
+    assert np.array_equal(columns["on_border"], columns["centroid_x"] > 70) and columns["on_border"].any()
+    assert np.allclose(
+        columns["net_intensity"], columns["mean_intensity"] - np.median(image[:, :80]), atol=15
+    )
+    segment.method.fill(segment.method.values() | {"find": "bright", "centers": None})
+    user.run(segment)
+    assert "of class 2" in user.split()[0].status.value
 
 
 def test_measuring_labels_from_elsewhere_keeps_their_features(user):
