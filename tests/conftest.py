@@ -64,7 +64,7 @@ class KernelCoverage:
     def pytest_sessionfinish(self, session):
         if hasattr(session.config, "workeroutput"):  # One of the processes of pytest-xdist.
             session.config.workeroutput["kernels"] = used_kernels()
-        elif session.exitstatus == pytest.ExitCode.OK:
+        elif session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
             self.unused = sorted(all_kernels().keys() - self.used - set(used_kernels()))
             if self.unused:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
