@@ -115,7 +115,7 @@ def split_objects(
     options = {"neck": neck, "fill_holes": fill_holes, "border_axes": border_axes}
     check_parameters(SPLIT_PARAMETERS, options, "split_objects")
     limits = Limits(min_size, max_size, exclude_border).checked("split_objects")
-    frames = Frames(mask, image, axes, spacing, "mask", within)
+    frames = Frames(mask, image, axes, spacing, "mask", within, channel_axis=channel_axis)
     with reporting(progress):
         split = split_frames(frames, limits, neck, fill_holes, border_axes, _DIAMETER.check(diameter))
     for note in split.warnings:
