@@ -23,6 +23,8 @@ from napari_fcm import engine
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "napari-fcm", "peers")
 COLLAPSE = 15
+# Points added to both errors of objects, or a suite with hardly a wrong object would decide the mean ratio.
+OBJECT_FLOOR = 5
 
 
 def unaided(found, options):
@@ -98,7 +100,8 @@ def main():
             row(suite, "", f"{np.mean(theirs):.1f}", "", *[""] * len(more), "", peer)
             continue
         ours = np.array(list(globals()[options.task](found, options)))
-        ratios.append(ours.mean(axis=0) / np.mean(theirs))
+        floor = OBJECT_FLOOR * (options.task == "objects")
+        ratios.append((ours.mean(axis=0) + floor) / (np.mean(theirs) + floor))
         lost = ours[:, 0] > np.add(theirs, COLLAPSE)
         collapses += lost.tolist()
         errors = f"{ours[:, 0].mean():.1f}", f"{np.mean(theirs):.1f}"

@@ -99,12 +99,12 @@ def measure_objects(
         - ``centroid_z``, ``centroid_y`` and ``centroid_x``, from the first pixel's centre;
         - ``on_border``, whether the edge of the image or of the mask cuts the object;
         - ``mean_intensity``, ``sum_intensity``, ``max_intensity``, ``std_intensity``, and ``net_intensity``,
-          the mean less the median outside all objects, rings and cells;
+          the mean less the median outside all objects, rings and cells, which above 2¹⁸ pixels is sampled;
         - ``perimeter`` or ``surface``, ``axis_major_length``, ``axis_minor_length``, ``eccentricity`` (in
           2-D) and ``solidity``, as in scikit-image;
         - ``ring_area`` or ``ring_volume``, ``ring_mean_intensity``, ``ring_sum_intensity`` and
           ``ring_on_border``; the same with ``cell_``, for the whole cell with its object;
-        - ``spots``, ``ring_spots`` and ``cell_spots``.
+        - ``spots``, ``ring_spots`` and ``cell_spots``. A labelled spot counts where most of it lies.
 
     See Also
     --------

@@ -1,7 +1,8 @@
 """Splits a frame tile by tile, and joins the objects that cross from one tile into the next.
 
 Each tile is split with a margin, so both tiles at a seam see the objects on it. The tiles depend on the
-frame alone, so a lazy array gives exactly the objects that it would give in memory.
+frame alone, so a lazy array gives exactly the objects that it would give in memory. The noise, the contrast
+and the size that guides joining are judged in each tile, and specks over the whole frame.
 
 A tile cannot judge a neck between objects wider than its margin, and may leave them joined. A coarse view
 of the whole frame shows where that happened, and the frame is then split again with wider margins.

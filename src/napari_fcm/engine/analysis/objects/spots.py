@@ -31,6 +31,7 @@ def find_spots(
     A spot is a peak of the blurred image that curves down in every direction, and far more sharply than its
     surroundings do. So edges and ridges are not spots, and the threshold follows the local noise.
     A spot whose top is saturated counts too. The lone pixels of noise that was clipped at 0 do not.
+    A stack of two planes is searched in their sum.
 
     Parameters
     ----------
