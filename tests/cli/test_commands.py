@@ -25,7 +25,8 @@ def imported_by(*lines):
 
 
 def test_help_loads_nothing_heavy():
-    loaded = imported_by("--help", *(f"{name} --help" for name in ("segment", "evaluate", "noise", "demo")))
+    names = "segment", "evaluate", "noise", "sweep", "demo"
+    loaded = imported_by("--help", *(f"{name} --help" for name in names))
     heavy = "numba scipy skimage dask zarr tifffile nibabel imageio SimpleITK matplotlib napari qtpy"
     assert "click" in loaded
     assert not loaded & set(heavy.split())

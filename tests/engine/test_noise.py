@@ -44,11 +44,47 @@ def test_strength_is_relative_to_the_range(kind, variance, low, high, dtype):
     assert noisy.var() == pytest.approx(variance, rel=0.06)
 
 
-def test_uint8_uses_0_to_255():
+def test_the_papers_kinds_use_0_to_255_on_uint8():
     image = plateau(120, 136, np.uint8)
     assert add_noise(image, gaussian_var=0.01, rng=0).std() == pytest.approx(25.5, rel=0.02)
     counts = np.bincount(add_noise(image, salt_pepper=0.2, rng=0).ravel()) / image.size
     assert counts[[0, 128, 255]] == pytest.approx([0.1, 0.8, 0.1], abs=0.005)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_strength_means_the_same_in_every_dtype(kind):
+    """With the same seed, the copies differ only by rounding."""
+    image = plateau(60, 140, np.uint8)
+    scale = (0, 255) if kind in ("gaussian_var", "salt_pepper", "speckle_var") else None
+    strength = {kind: 0.002 if kind.endswith("_var") else 0.09, "rng": 0}
+    noisy = add_noise(image, **strength)
+    assert not np.array_equal(noisy, image)
+    for copy in image.astype(np.float32), image.astype(np.uint16):
+        other = add_noise(copy, **strength, value_range=scale)
+        assert np.mean(np.abs(other - noisy.astype(float)) < 1.01) > 0.99
+    in_0_to_1 = add_noise(image / 255, **strength, value_range=scale and (0, 1))
+    assert np.rint(255 * in_0_to_1).std() == pytest.approx(noisy.std(), rel=0.02)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_value_range_sets_the_scale(dtype):
+    image = plateau(60, 140, dtype)
+    assert add_noise(image, rician=0.09, rng=0).std() == pytest.approx(0.09 * 80, rel=0.02)
+    assert add_noise(image, rician=0.09, value_range=(0, 100), rng=0).std() == pytest.approx(9, rel=0.02)
+    assert set(np.unique(add_noise(image, salt_pepper=1, value_range=(5, 200), rng=0))) == {5, 200}
+    # Values below the range have no photons, and so no shot noise.
+    assert add_noise(image, poisson=0.1, value_range=(80, 140), rng=0)[0, 0] == 60
+
+
+def test_impulses_beyond_the_dtype_saturate():
+    noisy = add_noise(plateau(60, 140, np.uint8), salt_pepper=1, value_range=(-10, 300), rng=0)
+    assert set(np.unique(noisy)) == {0, 255}
+
+
+@pytest.mark.parametrize("value_range", [(1, 1), (2, 1), (0, np.inf), (0, np.nan), (1, 2, 3), 5])
+def test_bad_range_is_named(value_range):
+    with pytest.raises(ValueError, match="value_range"):
+        add_noise(np.ones((4, 4)), rician=0.1, value_range=value_range)
 
 
 def test_rician_moments():

@@ -83,7 +83,7 @@ class Reading:
             image.channel_number(channel)
 
         inside = None if mask is None else labels_on(grid, mask, "mask")
-        maps = [each for source in priors for each in _prior_maps(source, grid)]
+        maps = [each for source in priors for each in class_maps(source, grid, "prior")]
         windows = {"axes": None, "spacing": self._saved_spacing(grid, settings, notes)}
         image = replace(image, mask=inside, priors=maps or None, source=replace(grid, notes=tuple(notes)))
         return image, replace(settings, parameters={**settings.parameters, **windows})
@@ -207,9 +207,9 @@ def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Any:
     return np.stack(arrays)
 
 
-def _prior_maps(source: Source, grid: ImageFile) -> list[Any]:
+def class_maps(source: Source, grid: ImageFile, role: str) -> list[Any]:
     """One map, or one for each channel of the file. NIfTI keeps several where time goes."""
-    with about(f"the prior {source.name}"):
+    with about(f"the {role} {source.name}"):
         image = source.read()
         if UNKNOWN in image.letters and image.data.ndim > len(grid.label_axes):
             image = image.with_axes("C" + grid.label_axes)

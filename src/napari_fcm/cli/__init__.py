@@ -13,6 +13,7 @@ from .measure import measure
 from .methods import methods
 from .noise import noise
 from .segment import segment
+from .sweep import sweep
 
 
 class _Program(click.Group):
@@ -24,7 +25,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[segment, fit, measure, evaluate, noise, methods, demo],
+    commands=[segment, fit, measure, evaluate, noise, sweep, methods, demo],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,

@@ -10,6 +10,7 @@ import click
 
 from .. import engine
 from ..batch.errors import explain
+from ..engine.analysis.metrics import CLASS_SCORES, DISTANCES
 from ..engine.parameters import MAX_CLUSTERS
 from . import options, shared
 from .console import say, short_errors, worded
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from ..io.sources import Source
 
 # The numbers of objects mean nothing in another file, and nor do these.
-_BY_CLASS = ("classes", "matches", "dice", "jaccard", "confusion", "confusion_rows", "confusion_columns")
+_BY_CLASS = (*CLASS_SCORES, "classes", "matches", "confusion", "confusion_rows", "confusion_columns")
 _COUNTS = ("splits", "merges", "true_objects", "found_objects", "pixels")
 
 
@@ -33,6 +34,12 @@ _COUNTS = ("splits", "merges", "true_objects", "found_objects", "pixels")
 )
 @click.option(
     "--mask", type=options.EXISTING, help="Score only where this image is not 0. Or a folder of masks."
+)
+@click.option(
+    "--memberships",
+    type=options.EXISTING,
+    help="The memberships that `segment --memberships` wrote, for the partition coefficient and the "
+    "partition entropy. Or a folder of them.",
 )
 @click.option(
     "--ignore",
@@ -49,7 +56,8 @@ _COUNTS = ("splits", "merges", "true_objects", "found_objects", "pixels")
 @click.option(
     "--metrics",
     metavar="NAME,...|all",
-    help="Such as accuracy,ari,dice,jaccard,pri,bde.  [default: all but the costly bde]",
+    help="Such as accuracy,ari,dice,jaccard,sensitivity,hd95,pri,bde. Distances are in the unit of the "
+    "labels' voxel size.  [default: all but the costly hd95 and bde]",
 )
 @options.AXES
 @click.option(
@@ -61,6 +69,7 @@ def evaluate(
     labels: list[Path],
     truth: Path,
     mask: Path | None,
+    memberships: Path | None,
     ignore: int | None,
     objects: bool | None,
     metrics: str | None,
@@ -79,7 +88,8 @@ def evaluate(
     from ..io.tables import stack_tables, write_csv
 
     with short_errors():
-        partners = {role: Companions(path, role) for role, path in (("truth", truth), ("mask", mask)) if path}
+        given = {"truth": truth, "mask": mask, "memberships": memberships}
+        partners = {role: Companions(path, role) for role, path in given.items() if path}
 
         sources = find_labels(labels, bool(objects), list(partners.values()))
         if out:
@@ -110,27 +120,32 @@ def evaluate(
 def _score(
     source: "Source", others: Mapping[str, "Source"], axes: str | None, **options: Any
 ) -> dict[str, Any]:
+    import numpy as np
+
     from ..batch.measuring import read_alone
-    from ..batch.reading import labels_on
+    from ..batch.reading import class_maps, labels_on
 
     image = read_alone(source, axes)
-    arrays = {role: labels_on(image, other, role) for role, other in others.items()}
+    arrays = {role: labels_on(image, other, role) for role, other in others.items() if role != "memberships"}
+    if "memberships" in others:
+        arrays["memberships"] = np.stack(class_maps(others["memberships"], image, "memberships"))
     if options["objects"] is None and options["metrics"] is None and source.stem.endswith("_objects"):
         options["objects"] = True
     scores = engine.evaluate(image.data, **arrays, axes=image.axes, spacing=image.spacing, **options)
     hidden = _BY_CLASS if "object_f1" in scores and options["metrics"] is None else ()
-    return {name: value for name, value in scores.items() if name not in hidden}
+    unit = {"distance_unit": image.unit or "px"} if scores.keys() & DISTANCES else {}
+    return {name: value for name, value in scores.items() if name not in hidden} | unit
 
 
-def flatten(scores: Mapping[str, Any]) -> dict[str, float]:
+def flatten(scores: Mapping[str, Any]) -> dict[str, float | str]:
     """One number a column: scores for each class are named after the reference's classes."""
-    row = {name: value for name, value in scores.items() if isinstance(value, float)}
-    for name in "dice", "jaccard":
+    row: dict[str, float | str] = {name: value for name, value in scores.items() if isinstance(value, float)}
+    for name in CLASS_SCORES:
         if len(scores.get(name, ())) > MAX_CLUSTERS:  # Objects, whose numbers mean nothing in another file.
             row[f"mean_{name}"] = float(scores[name].mean())
         elif name in scores:
             row |= {f"{name}_{k}": float(v) for k, v in zip(scores["classes"], scores[name], strict=True)}
-    return row | {name: int(scores[name]) for name in _COUNTS if name in scores}
+    return row | {name: scores[name] for name in ("distance_unit", *_COUNTS) if name in scores}
 
 
 def format_table(table: Mapping[str, list[Any]]) -> str:
@@ -148,5 +163,11 @@ def format_table(table: Mapping[str, list[Any]]) -> str:
 
 def _plain(scores: Mapping[str, Any]) -> dict[str, Any]:
     """Scores that strict JSON can hold."""
-    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in scores.items()}
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in plain.items()}
+
+    def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, list):
+            return list(map(plain, value))
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return {name: plain(value) for name, value in scores.items()}

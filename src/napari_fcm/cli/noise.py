@@ -10,6 +10,14 @@ from . import options
 from .console import say, short_errors, worded
 from .targets import claim
 
+VALUE_RANGE = click.option(
+    "--value-range",
+    metavar="LOW,HIGH",
+    callback=options.parse_numbers,
+    help="The intensities that the strengths count as 0 and 1.  [default: the image's minimum and maximum; "
+    "0,255 for Gaussian, speckle and salt-and-pepper noise on an 8-bit image]",
+)
+
 
 @click.command()
 @click.argument("image", type=options.EXISTING, metavar="INPUT")
@@ -17,6 +25,7 @@ from .targets import claim
     "--out", "-o", required=True, type=options.PATH, help="The file to write; its name sets the format."
 )
 @options.declared_options(engine.NOISE_PARAMETERS)
+@VALUE_RANGE
 @click.option(
     "--seed",
     "--rng",
@@ -30,6 +39,7 @@ from .targets import claim
 def noise(
     image: Path,
     out: Path,
+    value_range: list[float] | None,
     seed: int | None,
     axes: str | None,
     series: int | str | None,
@@ -55,6 +65,8 @@ def noise(
         for note in source.notes:
             say(f"Warning: {image}: {worded(note)}")
         lazy.require_room(source.data.nbytes, "adding noise to this image")
-        noisy = engine.add_noise(np.asarray(source.data), **strengths, axes=source.axes, rng=seed)
+        noisy = engine.add_noise(
+            np.asarray(source.data), **strengths, value_range=value_range, axes=source.axes, rng=seed
+        )
         write_image(out, noisy, like=source)
     click.echo(f"Wrote {out} (--seed {seed}).", err=True)

@@ -143,11 +143,11 @@ def parse_clusters(context: click.Context, option: click.Parameter, text: str | 
         raise click.BadParameter(f"{text!r} is neither a whole number nor 'auto'") from None
 
 
-def parse_centers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+def parse_numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
     try:
         return None if text is None else [float(value) for value in text.split(",")]
     except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of numbers, such as -800,-100,40") from None
+        raise click.BadParameter(f"{text!r} is not a list of numbers with commas between") from None
 
 
 def parse_spacing(

@@ -80,7 +80,7 @@ CLUSTERS = click.option(
 CENTERS = click.option(
     "--centers",
     metavar="V,V,...",
-    callback=options.parse_centers,
+    callback=options.parse_numbers,
     help="The rough intensity of each class, in the image's units, such as -800,-100,40,400.",
 )
 CHANNEL = options.listing(

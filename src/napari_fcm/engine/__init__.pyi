@@ -13,6 +13,7 @@ from .analysis.objects import object_class as object_class
 from .analysis.objects import split_objects as split_objects
 from .analysis.objects import vote_object_class as vote_object_class
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
+from .analysis.sweep import NoiseStudy as NoiseStudy
 from .analysis.sweep import noise_sweep as noise_sweep
 from .canvas import Canvas as Canvas
 from .fitting import fit as fit

@@ -1,5 +1,9 @@
 """Seeded noise of the kinds that cameras, scanners and the papers produce."""
 
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from ._arrays.axes import Layout
@@ -23,6 +27,13 @@ NOISE_PARAMETERS = (
 _MOST_PHOTONS = 1e15  # NumPy draws no counts far above this, where shot noise is below rounding anyway.
 
 
+class Range(NamedTuple):
+    """The two values of an image that the strengths of noise count as 0 and 1."""
+
+    low: float
+    high: float
+
+
 def add_noise(
     image: ImageLike,
     *,
@@ -32,14 +43,16 @@ def add_noise(
     poisson: float = 0,
     rician: float = 0,
     bias: float = 0,
+    value_range: Sequence[float] | None = None,
     axes: str | None = None,
     rng: int | np.random.Generator | None = None,
 ) -> np.ndarray:
     """Return a noisy copy of an image, in the same dtype and units.
 
-    Strengths refer to a scale on which the range is 0..1. The range is 0..255 for uint8, and the image's own
-    minimum..maximum otherwise. The kinds are applied in the order bias, Poisson, speckle, Rician, Gaussian,
-    salt and pepper. The result is clipped only to what the dtype can hold.
+    Strengths refer to a scale on which the range is 0..1. The range is the image's own minimum..maximum.
+    On a uint8 image, `gaussian_var`, `salt_pepper` and `speckle_var` use 0..255 instead, as the papers and
+    scikit-image do. The kinds are applied in the order bias, Poisson, speckle, Rician, Gaussian, salt and
+    pepper. The result is clipped only to what the dtype can hold.
 
     Parameters
     ----------
@@ -57,6 +70,9 @@ def add_noise(
         Standard deviation of the real and the imaginary part of MR noise.
     bias : float
         A smooth gain runs from 1 − bias/2 to 1 + bias/2. All frames and channels share it.
+    value_range : (float, float), optional
+        The range for every kind and every dtype, in the image's units. For a BrainWeb noise level, give 0 and
+        the intensity of the brightest tissue.
     axes : str, optional
         As in `segment`. They matter only to `bias` and to telling alpha from a fourth channel.
     rng : int or numpy.random.Generator, optional
@@ -76,12 +92,14 @@ def add_noise(
     given = (gaussian_var, salt_pepper, speckle_var, poisson, rician, bias)
     named = {parameter.name: value for parameter, value in zip(NOISE_PARAMETERS, given, strict=True)}
     strength = check_parameters(NOISE_PARAMETERS, named, "add_noise")
+    value_range = check_range(value_range)
     axes = described(image, axes, spacing=())[0]
     if is_masked(image):
         image = image.compute() if hasattr(image, "compute") else image
         # What lies under the mask must not widen the range.
         usable = np.ma.masked_invalid(image).compressed()
-        noisy = add_noise(image.filled(usable[0] if usable.size else 0), **strength, axes=axes, rng=rng)
+        filled = image.filled(usable[0] if usable.size else 0)
+        noisy = add_noise(filled, **strength, value_range=value_range, axes=axes, rng=rng)
         return np.ma.masked_array(np.where(image.mask, image.data, noisy), image.mask, image.dtype, copy=True)
     noisy = np.array(as_array(image, "image"), order="C")
     if axes is None and not bias and noisy.squeeze().ndim > 3:
@@ -92,77 +110,105 @@ def add_noise(
     entropy = generator.integers(2**63, size=2).tolist()
     if not any(strength.values()):
         return noisy
-    low, high = _value_range(values)
+    signal_range = value_range or _own_range(values)
+    full_range = value_range or (Range(0, 255) if values.dtype == np.uint8 else signal_range)
     gain = _Gain(layout, strength["bias"], generator) if bias else None
     indices = slabs(values.shape)
 
     def degrade(number: int) -> None:
         random = np.random.Generator(np.random.SFC64([*entropy, number]))
         index = indices[number]
-        _degrade(values[index], low, high, strength, gain(index) if gain else None, random)
+        _degrade(values[index], full_range, signal_range, strength, gain(index) if gain else None, random)
 
     map_threads(degrade, range(len(indices)))
     return noisy
 
 
-def _value_range(values: np.ndarray) -> tuple[float, float]:
-    if values.dtype == np.uint8:
-        return 0, 255
+def check_range(value_range: Sequence[float] | None) -> Range | None:
+    """The argument `value_range` as a `Range`, or an error that names it."""
+    if value_range is None:
+        return None
+    if np.shape(value_range) != (2,) or not -math.inf < value_range[0] < value_range[1] < math.inf:
+        raise ValueError(f"value_range must be two finite numbers, the lower one first, not {value_range!r}")
+    return Range(*map(float, value_range))
+
+
+def _own_range(values: np.ndarray) -> Range:
     low, high = values.min(), values.max()
     if not (np.isfinite(low) and np.isfinite(high)):
         finite = np.isfinite(values)
         low, high = values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf)
     if low < high:
-        return low, high
+        return Range(low, high)
     # A constant image has no range of its own: take the one between zero and its value.
-    return (min(low, 0), max(low, 0)) if low == high != 0 else (0, 1)
+    return Range(min(low, 0), max(low, 0)) if low == high != 0 else Range(0, 1)
 
 
 def _degrade(
     slab: np.ndarray,
-    low: float,
-    high: float,
+    full_range: Range,
+    signal_range: Range,
     strength: dict[str, float],
     gain: np.ndarray | None,
     random: np.random.Generator,
 ) -> None:
-    """Add every kind of noise to `slab`, in place."""
+    """Add every kind of noise to `slab`, in place.
+
+    The kinds that imitate an instrument (bias, Poisson and Rician) refer to `signal_range`, which never
+    depends on the dtype. The others refer to `full_range`.
+    """
     finite = np.isfinite(slab) if slab.dtype.kind == "f" else np.True_
     if finite.all():
         finite = np.True_
     if any(value for name, value in strength.items() if name != "salt_pepper"):
-        bottom, span = float(low), float(high) - float(low)
+        bottom, span = float(full_range.low), float(full_range.high) - float(full_range.low)
         single = np.can_cast(slab.dtype, np.float32) and 1e-30 < span < 1e30
         signal: np.ndarray = slab.astype(np.float32 if single else np.float64)
         if not finite.all():
             signal[~finite] = bottom
         signal -= bottom
         signal /= span
-        if gain is not None:
-            signal *= gain
-        signal = _add_random(signal, strength, random)
+        dark, bright = ((float(value) - bottom) / span for value in signal_range)
+        signal = _add_random(signal, dark, bright - dark, strength, gain, random)
         signal *= span
         signal += bottom
         np.copyto(slab, _fit_dtype(signal, slab.dtype), casting="unsafe", where=finite)
     if share := strength["salt_pepper"]:
         draw = random.random(slab.shape, np.float32)
         hit = np.flatnonzero((draw < share) & finite)
-        slab.flat[hit] = np.array([low, high], slab.dtype).take(draw.ravel()[hit] < share / 2)
+        ends = np.array(full_range)
+        ends = _fit_dtype(ends, slab.dtype) if ends.dtype.kind == "f" else ends
+        slab.flat[hit] = ends.astype(slab.dtype).take(draw.ravel()[hit] < share / 2)
 
 
-def _add_random(signal: np.ndarray, strength: dict[str, float], random: np.random.Generator) -> np.ndarray:
+def _add_random(
+    signal: np.ndarray,
+    dark: float,
+    extent: float,
+    strength: dict[str, float],
+    gain: np.ndarray | None,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """`signal` is on the full range's scale of 0..1, on which its own range runs from `dark` by `extent`."""
+
     def normal(deviation: float) -> np.ndarray:
         noise = random.standard_normal(signal.shape, np.float32)
         noise *= deviation
         return noise
 
+    if gain is not None:
+        signal -= dark
+        signal *= gain
+        signal += dark
     if strength["poisson"]:
-        photons = min(1 / strength["poisson"], _MOST_PHOTONS)
-        signal = (random.poisson(signal * photons) / photons).astype(signal.dtype)
+        photons = min(1 / strength["poisson"], _MOST_PHOTONS) / extent
+        expected = np.maximum(signal - dark, 0) * photons
+        signal = np.minimum(signal, dark) + (random.poisson(expected) / photons).astype(signal.dtype)
     if strength["speckle_var"]:
         signal += signal * normal(strength["speckle_var"] ** 0.5)
     if strength["rician"]:
-        signal = np.sqrt((signal + normal(strength["rician"])) ** 2 + normal(strength["rician"]) ** 2)
+        deviation = strength["rician"] * extent
+        signal = dark + np.sqrt((signal - dark + normal(deviation)) ** 2 + normal(deviation) ** 2)
     if strength["gaussian_var"]:
         signal += normal(strength["gaussian_var"] ** 0.5)
     return signal

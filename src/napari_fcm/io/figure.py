@@ -11,7 +11,7 @@ from .image import ImageFile
 from .plane import MiddlePlane
 from .quiet import quietly
 
-_drawing = threading.Lock()  # matplotlib's fonts are shared between threads.
+drawing_lock = threading.Lock()  # matplotlib's fonts are shared between threads.
 
 
 def save_figure(
@@ -48,7 +48,7 @@ def save_figure(
         panels[name] = np.where(shown[..., None] > 0, tinted, picture)
 
     height = np.clip(picture.shape[0] * plane.aspect / picture.shape[1], 0.3, 1.6)
-    with _drawing, quietly("Glyph"):  # The font lacks some scripts; the file's name has them.
+    with drawing_lock, quietly("Glyph"):  # The font lacks some scripts; the file's name has them.
         figure = Figure((4.5 * len(panels), 4.5 * height + 0.8), dpi=110, layout="constrained")
         FigureCanvasAgg(figure)
         for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):

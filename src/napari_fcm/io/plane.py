@@ -23,8 +23,14 @@ class MiddlePlane:
         Which plane it is, if there are several.
     """
 
-    def __init__(self, image: ImageFile, spacing: Sequence[float] | None, objects: Any = None) -> None:
-        """With `objects` that are in memory, it is the frame's plane that shows most of them."""
+    def __init__(
+        self,
+        image: ImageFile,
+        spacing: Sequence[float] | None,
+        objects: Any = None,
+        number: int | None = None,
+    ) -> None:
+        """It is the plane `number`, or else the one that shows most of `objects`, if those are in memory."""
         self._image, self._layout = image, Layout.of(image.data.shape, image.axes)
         shape, steps = self._layout.volume_shape, self._layout.volume_spacing(spacing)
         across = shape.index(1) if 1 in shape else 0
@@ -32,7 +38,11 @@ class MiddlePlane:
         self.aspect = steps[rows] / steps[columns]
         self._frame = tuple(length // 2 for length in self._layout.series_shape)
         depth = shape[across] // 2
-        if isinstance(objects, np.ndarray) and shape[across] > 1:
+        if number is not None:
+            if not 0 <= number < shape[across]:
+                raise ValueError(f"there is no plane {number}: the planes are 0 to {shape[across] - 1}")
+            depth = number
+        elif isinstance(objects, np.ndarray) and shape[across] > 1:
             covered = np.count_nonzero(self._layout.label_frames(objects)[self._frame], axis=(1, 2))
             depth = int(covered.argmax()) if covered.any() else depth
         stride = -(-max(shape[rows], shape[columns]) // _LONGEST)
@@ -47,16 +57,25 @@ class MiddlePlane:
         shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *self._cut)])
         return shown[::-1] if self._flipped else shown
 
-    def picture(self) -> np.ndarray:
-        """uint8, (Y, X, 1) for grey and (Y, X, 3) otherwise. A colour image's colours keep their balance."""
-        cut = self._layout.frames(self._image.data)[(*self._frame, slice(None), *self._cut)]
+    def _channels(self, data: Any) -> np.ndarray:
+        cut = self._layout.frames(data)[(*self._frame, slice(None), *self._cut)]
         channels = np.asarray(cut).astype(np.float32)
-        is_colour = "S" in self._image.axes
         if len(channels) > 3 or self._image.affine is not None:  # MR is read in grey, on the first contrast.
             channels = channels.mean(axis=0, keepdims=True) if len(channels) > 3 else channels[:1]
+        return channels
+
+    def picture(self, other: Any = None) -> np.ndarray:
+        """uint8, (Y, X, 1) for grey and (Y, X, 3) otherwise. A colour image's colours keep their balance.
+
+        `other` is an array of the image's shape, to be shown in its place with the image's contrast.
+        """
+        own = self._channels(self._image.data)
+        channels = own if other is None else self._channels(other)
         stride = max(1, min(channels.shape[1:]) // _SAMPLE)
-        for values in [channels] if is_colour else channels:
-            sample = values[..., ::stride, ::stride]
+        for values, guide in (
+            [(channels, own)] if "S" in self._image.axes else zip(channels, own, strict=True)
+        ):
+            sample = guide[..., ::stride, ::stride]
             finite = np.sort(sample[np.isfinite(sample)])
             low, high = finite[[len(finite) // 500, -1 - len(finite) // 500]] if finite.size else (0, 1)
             values -= low

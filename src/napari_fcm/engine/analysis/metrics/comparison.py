@@ -53,6 +53,7 @@ class Comparison:
             **self._pair_scores(n),
             "dice": 2 * overlap / sizes,
             "jaccard": overlap / (sizes - overlap),
+            "sensitivity": overlap / table.row_sums,
             "classes": table.truth,
             "matches": matches,
             "confusion": table.matrix(),

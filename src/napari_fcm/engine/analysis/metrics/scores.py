@@ -10,7 +10,7 @@ from ..._arrays.named import aligned, described
 from ..._arrays.slabs import as_array, labels_layout, membership_frames
 from ..._arrays.wrappers import is_wrapper, pixels_of
 from ...parameters import MAX_CLUSTERS, suggest
-from .boundaries import boundary_displacement
+from .boundaries import Boundaries
 from .comparison import IGNORE, Comparison, full_mask, is_segmentation, like_labels
 from .objects import OBJECT_SCORES, object_scores
 from .validity import Validity
@@ -20,11 +20,14 @@ METRICS = {
     "ari": ("truth",),
     "dice": ("truth",),
     "jaccard": ("truth",),
+    "sensitivity": ("truth",),
+    "hd95": ("truth",),
     "confusion": ("truth",),
     "pri": ("truth",),
     "bde": ("truth",),
     "mae": ("clean", "centers or image"),
     "partition_coefficient": ("memberships",),
+    "partition_entropy": ("memberships",),
     "xie_beni": ("memberships", "image"),
     "calinski_harabasz": ("image",),
     "davies_bouldin": ("image",),
@@ -32,8 +35,14 @@ METRICS = {
 }
 """Each metric's name, and the arguments of `evaluate` that it needs."""
 
+CLASS_SCORES = ("dice", "jaccard", "sensitivity", "hd95")
+"""The metrics that have a value for each class of the reference."""
+
+DISTANCES = ("hd95", "bde")
+"""The metrics that are lengths, in the unit of the spacing."""
+
 _NEEDS = METRICS | dict.fromkeys(OBJECT_SCORES, ("truth",))
-_COSTLY = ("bde", "silhouette")
+_COSTLY = (*DISTANCES, "silhouette")
 
 
 class Scores(dict[str, Any]):
@@ -86,16 +95,16 @@ def evaluate(
         The image's, as in `segment`.
     metrics : list of str or "all", optional
         Names from `METRICS` or `OBJECT_SCORES`. ``"all"`` is each of `METRICS` that the arguments allow, and
-        the default is all of those but the costly ``"bde"`` and ``"silhouette"``.
+        the default is all of those but the costly ``"hd95"``, ``"bde"`` and ``"silhouette"``.
 
     Returns
     -------
     dict
-        Floats, except that ``"dice"``, ``"jaccard"`` and ``"matches"`` are arrays along ``"classes"``, the
-        reference's values, and ``"confusion"`` is a table of ``"confusion_rows"`` (reference) by
-        ``"confusion_columns"`` (result). ``"pixels"`` counts what was scored, and ``"unlabelled"`` the
-        pixels that are 0 in the result alone. ``"splits"``, ``"merges"``, ``"true_objects"`` and
-        ``"found_objects"`` count objects.
+        Most scores are floats. ``"dice"``, ``"jaccard"``, ``"sensitivity"``, ``"hd95"`` and ``"matches"`` are
+        arrays along ``"classes"``, the reference's values. ``"hd95"`` and ``"bde"`` are in the unit of
+        `spacing`. ``"confusion"`` is a table of ``"confusion_rows"`` (reference) by ``"confusion_columns"``
+        (result). ``"pixels"`` counts what was scored, and ``"unlabelled"`` the pixels that are 0 in the
+        result alone. ``"splits"``, ``"merges"``, ``"true_objects"`` and ``"found_objects"`` count objects.
 
     Notes
     -----
@@ -154,10 +163,15 @@ def evaluate(
     if compared := [name for name in wanted if "truth" in _NEEDS[name]]:
         references = _references(truth, labels)
         each = [Comparison(labels, reference, mask, ignore).scores() for reference in references]
-        if "bde" in compared:
+        if not set(DISTANCES).isdisjoint(compared):
             layout = labels_layout(labels, image, axes)
-            for one, reference in zip(each, references, strict=True):
-                one["bde"] = boundary_displacement(labels, reference, mask, layout, spacing, ignore)
+            pairs = [Boundaries(labels, reference, mask, layout, spacing, ignore) for reference in references]
+            if "bde" in compared:
+                for one, pair in zip(each, pairs, strict=True):
+                    one["bde"] = pair.displacement()
+            if "hd95" in compared:
+                first = each[0]
+                first["hd95"] = pairs[0].hd95(first["classes"], first["matches"], first["dice"] > 0)
         if objects is None:
             objects = not named and max(each[0]["confusion"].shape) > MAX_CLUSTERS + 1
         if objects or not set(OBJECT_SCORES).isdisjoint(wanted):
@@ -180,6 +194,7 @@ def evaluate(
 
 
 def _choose(metrics: str | Iterable[str] | None, given: set[str]) -> list[str]:
+    """The names that the argument `metrics` stands for, when the arguments named in `given` are there."""
     if metrics is None or (isinstance(metrics, str) and metrics == "all"):
         wanted = [
             n for n, needs in METRICS.items() if given.issuperset(needs) and (metrics or n not in _COSTLY)

@@ -40,6 +40,11 @@ class Validity:
     def partition_coefficient(self) -> float:
         return self._mean(lambda index, labels, u: np.einsum("kn,kn->n", u, u), self.memberships)
 
+    def partition_entropy(self) -> float:
+        from scipy.special import entr
+
+        return self._mean(lambda index, labels, u: entr(u).sum(axis=0), self.memberships)
+
     def xie_beni(self) -> float:
         from scipy.spatial.distance import pdist
 
