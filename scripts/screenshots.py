@@ -4,6 +4,7 @@ Run it on a screen of at least 1366×768: ``xvfb-run -s "-screen 0 1366x768x24" 
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
 from scipy import ndimage
+
+from napari_fcm.cli import main as cli
 
 SIZE = (1366, 768)
 
@@ -45,9 +48,11 @@ class Tour:
         self.viewer.fit_to_view()
         self.viewer.status = ""
         QTest.qWait(200)
-        picture = Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False)).convert("RGB")
+        self.save(Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False)), name)
+
+    def save(self, picture: Image.Image, name: str) -> None:
         # 256 colours make the file a third of the size.
-        picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(
+        picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(
             self.folder / f"{name}.png", optimize=True
         )
 
@@ -158,6 +163,16 @@ def noise_sweep(tour: Tour) -> None:
     tour.shoot("noise-sweep")
 
 
+def noise_figures(tour: Tour) -> None:
+    """The two figures of the first command in docs/noise.md, at half their size."""
+    line = "sweep --sample phantom --gaussian-var 0,0.01,0.02,0.04 --salt-pepper 0.05 --format png --quiet"
+    with tempfile.TemporaryDirectory() as folder:
+        cli([*line.split(), "--method", "fcm,fcm_s2,frfcm,auto", "--out", folder], standalone_mode=False)
+        for name, written in ("noise-curves", "curves.png"), ("noise-panel", "segmentations.png"):
+            with Image.open(Path(folder, written)) as picture:
+                tour.save(picture.reduce(2), name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "docs" / "images")
@@ -172,6 +187,7 @@ def main() -> None:
         brain: "brain",
         comparison: "nuclei",
         noise_sweep: "clean_phantom",
+        noise_figures: None,
     }
     for walk, sample in walks.items():
         tour = Tour(sample, options.out, options.theme)

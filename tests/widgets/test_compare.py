@@ -3,8 +3,7 @@ import pytest
 from skimage.filters import threshold_multiotsu
 
 from napari_fcm import engine
-from napari_fcm.engine.analysis.metrics import METRICS
-from napari_fcm.widgets.panels.evaluate import TITLES
+from napari_fcm.engine.analysis.metrics import METRICS, TITLES
 
 
 def scores(widget):
@@ -148,21 +147,6 @@ def test_noise_keeps_rgba(user):
     user.run(noise)
     layer = user.viewer.layers[-1]
     assert layer.rgb and layer.data[..., :3].std() > 20 and (layer.data[..., 3] == 128).all()
-
-
-def test_noise_sweep(user, steps):
-    image, truth = steps()
-    reference = user.viewer.add_labels(truth)
-    user.viewer.add_image(image)
-    sweep = user.open("Noise sweep")
-    sweep.inputs.classes.value, sweep.methods.value, sweep.levels.value = 2, ["fcm", "fcm_s2"], "0.1, 0"
-    user.run(sweep, error="choose a reference")
-    sweep.reference.value = reference
-    user.run(sweep)
-    expected = engine.noise_sweep(image, truth, ["fcm", "fcm_s2"], levels=[0, 0.1], n_clusters=2)
-    np.testing.assert_array_equal(sweep.table.columns["accuracy"], expected["accuracy"])
-    user.until(lambda: not sweep.plot.worker.busy)
-    assert not sweep.plot.native.pixmap().isNull() and sweep.status.value == ""
 
 
 def test_the_clean_image_is_taken_in_the_channel_that_was_segmented(user, steps):

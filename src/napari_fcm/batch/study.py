@@ -14,13 +14,12 @@ from ..engine.messages import Message, Remedy
 from ..engine.parameters import N_CLUSTERS, suggest
 from ..io.documents import as_json
 from ..io.settings import Settings, read_settings
-from ..io.study_report import StudyReport
+from ..io.study_report import FORMATS, StudyReport
 from ..io.tables import write_csv
 from .errors import about
 from .ledger import Ledger
 from .records import RECORDS
 
-FORMATS = ("pdf", "png")
 FORMAT, VERSION = "napari-fcm-study", 1
 
 _FIGURES = {"curves": StudyReport.save_curves, "segmentations": StudyReport.save_panel}
@@ -136,9 +135,13 @@ class StudyFolder:
         found = (path.name for pattern in patterns for path in self._folder.glob(pattern))
         return list(filter(self._ledger.is_own, found))
 
+    @property
+    def holds_a_study(self) -> bool:
+        return bool(self._own_files())
+
     def require_no_study(self) -> None:
         """A study can take hours, so the files of an earlier one are replaced only on request."""
-        if self._own_files():
+        if self.holds_a_study:
             remedies = Remedy("overwrite", "to replace it"), Remedy("out", "with another folder")
             raise FileExistsError(Message(f"{self._folder} holds an earlier study", *remedies))
 

@@ -129,9 +129,9 @@ def sweep(
     napari-fcm sweep t1.nii --truth tissues.nii --mask brain.nii --out study \\
         --rician 0,0.03,0.06,0.09 --bias 0.2 --method fcm,auto --method fcm:m=1.5
     """
-    from ..batch.study import FILE_NAMES, FORMATS, StudyFolder, choose_methods
+    from ..batch.study import FILE_NAMES, StudyFolder, choose_methods
     from ..io import Settings
-    from ..io.study_report import StudyReport
+    from ..io.study_report import FORMATS, StudyReport
 
     if not (noise := options.take(values, engine.NOISE_PARAMETERS)):
         raise click.UsageError(
@@ -167,7 +167,7 @@ def sweep(
             claim(out / name, [*settings, *(f for source in sources.values() for f in source.files)], True)
         if not overwrite:
             folder.require_no_study()
-        for note in (*getattr(clean.source, "notes", ()), *notes):
+        for note in (*getattr(clean.source, "notes", ()), *notes, *report.cautions):
             speak("warning", note)
         speak("info", f"{report.plan}.")
         with progress_bar(quiet) as progress:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..engine.analysis.metrics import score_title
 from ..engine.analysis.sweep import Example, NoiseStudy, StudyResults
 from ..engine.parameters import MAX_CLUSTERS, suggest
 from ..engine.types import Table
+from .atomic import PathLike, atomic
 from .colours import label_colours
 from .figure import drawing_lock
 from .image import ImageFile
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+FORMATS = ("pdf", "png")
 NOISE_TITLES = {
     "gaussian_var": "Gaussian variance",
     "salt_pepper": "salt and pepper",
@@ -38,7 +40,7 @@ _HEADING_LETTERS = 18  # As many as fit above the narrowest tile.
 _MARKERS = "osD^vP<X>*"
 _OUTSIDE, _UNMATCHED = (0, 0, 0), (190, 190, 190)
 # Journals ask for text that is embedded as TrueType. A dollar sign in a label is not an equation.
-_STYLE = {"font.size": 8, "axes.titlesize": 8, "pdf.fonttype": 42, "text.parse_math": False}
+_STYLE: dict[Any, Any] = {"font.size": 8, "axes.titlesize": 8, "pdf.fonttype": 42, "text.parse_math": False}
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,18 @@ class StudyReport:
         sizes = " × ".join(f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items())
         return f"{sizes}, scored on the reference's classes {', '.join(map(str, study.classes))}"
 
+    @property
+    def cautions(self) -> list[str]:
+        """A warning for each number of classes that is not the reference's, which is usually a slip."""
+        true = len(self.study.classes)
+        counts = {label: each.get("n_clusters") for label, each in self.study.methods.items()}
+        return [
+            f"the reference has {true} classes, but the number of classes is {count} for "
+            + ", ".join(label for label in counts if counts[label] == count)
+            for count in dict.fromkeys(counts.values())
+            if count not in (None, "auto", true)
+        ]
+
     def title(self, score: str) -> str:
         return score_title(score, self.study.image.unit, self._names)
 
@@ -119,15 +133,15 @@ class StudyReport:
         mean, sd = (summary[f"{score}_{of}"].reshape(-1, len(self.study.methods)).T for of in ("mean", "sd"))
         return mean, sd
 
-    def table(self, results: StudyResults, scores: Sequence[str] = ()) -> dict[str, list[object]]:
+    def table(self, results: StudyResults, scores: Sequence[str] = ()) -> dict[str, list[str]]:
         """A row for each score and level, and a column of "mean ± standard deviation" for each method."""
         study, scores = self.study, scores or self.study.scores
-        table: dict[str, list[object]] = {"score": [self.title(s) for s in scores for _ in study.levels]}
+        table = {"score": [self.title(s) for s in scores for _ in study.levels]}
         table |= {k: [f"{each[k]:g}" for each in study.levels] * len(scores) for k in study.levels[0]}
         for score in scores:
             means, deviations = self._by_method(results.summary, score)
             for label, *values in zip(study.methods, means, deviations, strict=True):
-                cells = (_plus_minus(*pair, _decimals(means)) for pair in zip(*values, strict=True))
+                cells = (_plus_minus(mean, sd, _decimals(means)) for mean, sd in zip(*values, strict=True))
                 table.setdefault(label, []).extend(cells)
         return table
 
@@ -263,26 +277,28 @@ class StudyReport:
         )
         figure.set_size_inches(width, len(shown) * (tile_width * shape + 0.2) + margins)
 
-    def save_curves(self, path: Path, results: StudyResults, format: str) -> None:
-        """Write a plot for each of `curves`, as ``"pdf"`` or ``"png"``."""
+    def save_curves(self, path: PathLike, results: StudyResults, format: str = "") -> None:
+        """Write a plot for each of `curves`. The name's ending, .pdf or .png, is the default `format`."""
         _save(path, format, lambda figure: self._draw_curves(figure, results))
 
-    def save_panel(self, path: Path, results: StudyResults, format: str) -> None:
+    def save_panel(self, path: PathLike, results: StudyResults, format: str = "") -> None:
         """Write the panel of segmentations, with a row for each level."""
         _save(path, format, lambda figure: self._draw_panel(figure, results))
 
 
-def _save(path: Path, format: str, draw: Callable[["Figure"], None]) -> None:
+def _save(path: PathLike, format: str, draw: Callable[["Figure"], None]) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-    with drawing_lock, quietly("Glyph"), rc_context(_STYLE):
+    if (format := format or Path(path).suffix[1:].lower()) not in FORMATS:
+        raise ValueError(f"the name of the figure {path} must end in .pdf or .png")
+    with drawing_lock, quietly("Glyph"), rc_context(_STYLE), atomic(path) as draft:
         figure = Figure(layout=ConstrainedLayoutEngine(w_pad=0.025, h_pad=0.03, wspace=0, hspace=0))
         draw(figure)
         # Without a date, the same study gives the same file.
         figure.savefig(
-            path, format=format, dpi=_DPI, metadata={"CreationDate": None} if format == "pdf" else {}
+            draft, format=format, dpi=_DPI, metadata={"CreationDate": None} if format == "pdf" else {}
         )
 
 

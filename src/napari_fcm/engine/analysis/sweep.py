@@ -197,9 +197,14 @@ class NoiseStudy:
 
     def noisy_image(self, level: int, seed: int) -> Image:
         """The image that every method gets at one level, counted from 0, with one seed."""
-        axes, strengths = self.image.layout.axes, self.levels[level]
-        noisy = add_noise(self.image.data, **strengths, value_range=self.value_range, axes=axes, rng=seed)
-        return replace(self.image, data=noisy)
+        data, axes = self.image.data, self.image.axes.upper()
+        # A viewer shows a NIfTI file's axes in reverse. The file and its layer must get the same noise.
+        order = list(range(data.ndim))
+        if axes.startswith("XY") and "S" not in axes:
+            order, axes = order[::-1], axes[::-1]
+        options: dict[str, Any] = {"value_range": self.value_range, "axes": axes or None, "rng": seed}
+        noisy = add_noise(data.transpose(order), **self.levels[level], **options)
+        return replace(self.image, data=noisy.transpose(order))
 
     def run(self, progress: Progress | None = None, *, examples: bool = True) -> StudyResults:
         """Segment every noisy image with every method, and score the results.
@@ -257,7 +262,7 @@ class NoiseStudy:
         repeats = len(self.seeds)
 
         def by_seed(name: str) -> np.ndarray:
-            return np.hstack(runs[name].reshape(len(self.levels), repeats, len(self.methods)))
+            return runs[name].reshape(len(self.levels), repeats, -1).swapaxes(0, 1).reshape(repeats, -1)
 
         summary = {name: by_seed(name)[0] for name in ("method", *self._about(0))}
         summary["runs"] = np.full(len(summary["method"]), repeats)

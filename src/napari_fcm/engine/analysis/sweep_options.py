@@ -32,11 +32,12 @@ def noise_levels(noise: Noise) -> tuple[list[dict[str, float]], list[str]]:
     if len(set(lengths.values())) > 1:
         counts = " and ".join(f"{kind} has {length}" for kind, length in lengths.items())
         raise ValueError(f"kinds of noise that rise together need the same number of levels, but {counts}")
+    varied = [kind for kind in lengths if len(set(strengths[kind])) > 1] or list(strengths)[:1]
     levels = [
-        {kind: values[level if kind in lengths else 0] for kind, values in strengths.items()}
+        {kind: strengths[kind][level if kind in lengths else 0] for kind in (*varied, *strengths)}
         for level in range(max(lengths.values(), default=1))
     ]
-    return levels, [kind for kind in lengths if len(set(strengths[kind])) > 1] or list(strengths)[:1]
+    return levels, varied
 
 
 def check_metrics(metrics: str | Iterable[str]) -> list[str]:

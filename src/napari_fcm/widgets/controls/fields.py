@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FloatSlider, LineEdit, Select, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, FloatSlider, LineEdit, Select, SpinBox
 from magicgui.widgets.bases import ValueWidget
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QAbstractItemView, QComboBox, QListView, QSizePolicy
@@ -75,6 +76,20 @@ def read_field(field: ValueWidget, parameter: Parameter) -> Any:
         with contextlib.suppress(ValueError):  # The check says what is wrong with the text.
             value = parameter.kind(value) if value.strip() else parameter.default
     return parameter.check(value)
+
+
+def path_field(label: str, tooltip: str, mode: Any = "d", **options: Any) -> FileEdit:
+    """A field for a folder, or for files, that starts empty."""
+    field = FileEdit(mode=mode, label=label, tooltip=tooltip, **options)
+    field.choose_btn.text = "…"
+    field.choose_btn.native.setFixedWidth(28)
+    field.line_edit.value = ""
+    return field
+
+
+def chosen_path(field: FileEdit) -> Path | None:
+    """An empty field is no path, where magicgui would make it the current folder."""
+    return Path(text).expanduser() if (text := field.line_edit.value.strip()) else None
 
 
 class ParameterForm(Container):

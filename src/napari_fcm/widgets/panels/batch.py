@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from magicgui.widgets import CheckBox, FileEdit, LineEdit, PushButton
+from magicgui.widgets import CheckBox, LineEdit, PushButton
 from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.events import Event
@@ -16,6 +16,7 @@ from ... import batch, io
 from ...batch.bids import is_dataset
 from ...engine.types import Progress
 from ...io.formats import identify
+from ..controls.fields import chosen_path, path_field
 from ..controls.layer_fields import LayerChoice
 from ..controls.layout import Fold, Note, column, row
 from ..controls.panel import Panel
@@ -34,19 +35,6 @@ _OUTPUTS = {
     "rois": "ImageJ ROIs",
     "geojson": "GeoJSON",
 }
-
-
-def _path_field(label: str, tooltip: str, mode: Any = "d", **options: Any) -> FileEdit:
-    field = FileEdit(mode=mode, label=label, tooltip=tooltip, **options)
-    field.choose_btn.text = "…"
-    field.choose_btn.native.setFixedWidth(28)
-    field.line_edit.value = ""
-    return field
-
-
-def _path(field: FileEdit) -> Path | None:
-    """An empty field is no path, where magicgui would make it the current folder."""
-    return Path(text).expanduser() if (text := field.line_edit.value.strip()) else None
 
 
 class Batch(Panel):
@@ -77,17 +65,17 @@ class Batch(Panel):
             "A layer from Segment or Split objects. Every image gets what made it.",
             "a settings file",
         )
-        self.settings = _path_field("Settings", "Saved here, or by a batch.", "r", filter=SETTINGS_FILES)
-        self.images = _path_field("Images", "The folder to work through.")
-        self.out = _path_field("Results", "The folder for labels, tables and the report.")
+        self.settings = path_field("Settings", "Saved here, or by a batch.", "r", filter=SETTINGS_FILES)
+        self.images = path_field("Images", "The folder to work through.")
+        self.out = path_field("Results", "The folder for labels, tables and the report.")
         self.pattern = LineEdit(
             label="File names",
             tooltip="Such as {well}_d{channel}.tif. Files that differ only in {channel} are joined,\n"
             "and any other field becomes a column. * stands for anything.",
         )
         self.pattern.native.setPlaceholderText("all")
-        self.masks = _path_field("Masks", "A folder with a mask named after each image, or one file for all.")
-        self.priors = _path_field(
+        self.masks = path_field("Masks", "A folder with a mask named after each image, or one file for all.")
+        self.priors = path_field(
             "Prior maps", "A file or a folder for each class, in order, with commas between.", "rm"
         )
         self.bids = LineEdit(
@@ -162,8 +150,8 @@ class Batch(Panel):
         self.about.say("\n".join(lines))
 
     def prepare(self) -> Work:
-        workflow, file = workflow_of(self.source.value), _path(self.settings)
-        images, out, masks = _path(self.images), _path(self.out), _path(self.masks)
+        workflow, file = workflow_of(self.source.value), chosen_path(self.settings)
+        images, out, masks = chosen_path(self.images), chosen_path(self.out), chosen_path(self.masks)
         if workflow is None and file is None:
             raise ValueError("choose a layer to repeat, or a settings file")
         if images is None or out is None:

@@ -16,6 +16,7 @@ from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
 from ... import engine
+from ...engine.analysis.metrics import score_title
 from ...engine.compute import reporting
 from ...engine.types import Array, Progress
 from ..controls.fields import MethodsChoice
@@ -28,7 +29,6 @@ from ..layers.colours import class_colormap
 from ..layers.grid import LayerGrid, placement
 from ..layers.image_layers import ImageLayers
 from ..layers.outputs import Output, Publisher, add_temporary, is_temporary, origin_of
-from .evaluate import TITLES
 from .otsu import OTSU, otsu_labels
 from .results import labels_output
 
@@ -88,7 +88,7 @@ def _scores(
         axes=image.axes,
         spacing=image.spacing,
     )
-    values = [(TITLES[name], float(np.mean(scores.get(name, np.nan)))) for name in metrics]
+    values = [(score_title(name), float(np.mean(scores.get(name, np.nan)))) for name in metrics]
     return dict(values[:2]) | cost | dict(values[2:])
 
 

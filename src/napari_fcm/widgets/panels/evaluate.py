@@ -11,6 +11,7 @@ from napari.layers import Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from ... import engine
+from ...engine.analysis.metrics import CLASS_SCORES, TITLES, score_title
 from ...engine.compute import reporting
 from ...engine.types import Progress
 from ..controls.fields import Choice
@@ -25,49 +26,23 @@ from ..layers.arrays import array_on, is_large, over_channels, read_labels, read
 from ..layers.image_layers import ImageLayers
 from ..layers.outputs import Output, Publisher, latest, origin_of, original_of, source_of
 
-#: The engine's single-number scores, as tables name them.
-TITLES = {
-    "object_f1": "object F1",
-    "object_precision": "object precision",
-    "object_recall": "object recall",
-    "splits": "splits",
-    "merges": "merges",
-    "true_objects": "reference objects",
-    "found_objects": "objects",
-    "accuracy": "accuracy",
-    "ari": "adjusted Rand",
-    "dice": "mean Dice",
-    "jaccard": "mean Jaccard",
-    "pri": "PRI",
-    "bde": "BDE",
-    "mae": "MAE",
-    "partition_coefficient": "partition coefficient",
-    "xie_beni": "Xie–Beni",
-    "calinski_harabasz": "Calinski–Harabasz",
-    "davies_bouldin": "Davies–Bouldin",
-    "silhouette": "silhouette",
-}
 
-
-def titled(scores: Mapping[str, Any]) -> dict[str, float]:
-    """One number for each score. Objects are not classes, so they get no Dice for each."""
-    left_out = ("dice", "jaccard") if "object_f1" in scores else ()
-    return {
-        t: float(np.mean(scores[name]))
-        for name, t in TITLES.items()
-        if name in scores and name not in left_out
-    }
+def _titled(scores: Mapping[str, Any], unit: str) -> dict[str, float]:
+    """One number for each score. Objects are not classes, so they get none of the scores for each class."""
+    left_out = CLASS_SCORES if "object_f1" in scores else ()
+    shown = (name for name in TITLES if name in scores and name not in left_out)
+    return {score_title(name, unit): float(np.mean(scores[name])) for name in shown}
 
 
 def _confusion(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """A row for each class of the reference, with its overlaps and its pixels under each label."""
+    """A row for each class of the reference, with its own scores and its pixels under each label."""
     if "object_f1" in scores or not isinstance(scores["confusion"], np.ndarray):
         return {}
     rows, counts = np.asarray(scores["confusion_rows"]), scores["confusion"]
     table: dict[str, Any] = {"reference": rows}
-    for name in ("dice", "jaccard"):
+    for name in filter(scores.__contains__, CLASS_SCORES):
         by_class = dict(zip(scores["classes"].tolist(), scores[name], strict=True))
-        table[name.capitalize()] = np.array([by_class.get(row, np.nan) for row in rows.tolist()])
+        table[TITLES[name]] = np.array([by_class.get(row, np.nan) for row in rows.tolist()])
     return table | {f"as {label}": counts[:, k] for k, label in enumerate(scores["confusion_columns"])}
 
 
@@ -178,7 +153,7 @@ class Evaluate(Panel):
                     differs = over_channels(differs, grid)
                     if not isinstance(differs, np.ndarray):
                         differs = store(differs, progress, pyramid=grid.layer.multiscale)
-            values = {f"{t} ({grid.unit})" if t == "BDE" else t: v for t, v in titled(scores).items()}
+            values = _titled(scores, grid.unit)
             names = {"layer": grid.name, "reference": ", ".join(layer.name for layer in layers)}
             table = {"score": list(values), "value": list(values.values())}
             table |= {title: [name] * len(values) for title, name in names.items() if name}
