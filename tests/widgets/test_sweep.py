@@ -99,3 +99,12 @@ def test_evaluate_gives_hd95_in_the_layers_unit(user):
     scores = dict(zip(evaluate.scores.columns["score"], evaluate.scores.columns["value"], strict=True))
     assert (scores["mean HD95 (mm)"], scores["mean sensitivity"]) == (2, 0.9)
     assert evaluate.confusion.columns["sensitivity"].tolist() == [1, 0.8]
+
+
+def test_add_noise_takes_a_range(user, steps):
+    user.viewer.add_image(steps()[0])
+    noise = user.open("Add noise")
+    noise.parameters.fill({"salt_pepper": 1})
+    noise.value_range.value = "3, 99"
+    user.run(noise)
+    assert set(np.unique(user.viewer.layers[-1].data)) == {3, 99}

@@ -78,6 +78,20 @@ def read_field(field: ValueWidget, parameter: Parameter) -> Any:
     return parameter.check(value)
 
 
+def text_field(label: str, empty: str, tooltip: str) -> LineEdit:
+    """A line of text that shows the words `empty` until something is typed."""
+    field = LineEdit(label=label, tooltip=tooltip)
+    field.native.setPlaceholderText(empty)
+    return field
+
+
+def read_numbers(field: LineEdit) -> list[float]:
+    try:
+        return [float(each) for each in field.value.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"in {field.label}, type numbers with commas between, such as: 0, 0.02") from None
+
+
 def path_field(label: str, tooltip: str, mode: Any = "d", **options: Any) -> FileEdit:
     """A field for a folder, or for files, that starts empty."""
     field = FileEdit(mode=mode, label=label, tooltip=tooltip, **options)

@@ -26,6 +26,8 @@ from ..controls.fields import (
     parameter_field,
     path_field,
     read_field,
+    read_numbers,
+    text_field,
 )
 from ..controls.image_form import ImageForm, reference_choice
 from ..controls.layout import Fold, column
@@ -37,6 +39,7 @@ from ..layers.arrays import array_on, load, without_channels
 from ..layers.image_layers import with_diameter_scaled
 from ..layers.workflows import SETTINGS_FILES
 from ..nifti import SOURCE
+from .noise import range_field
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,19 +53,6 @@ _LEVELS = {
 }
 _VARIANCES = "0, 0.01, 0.02, 0.04, 0.06"
 _PLANE = Parameter("plane", int, None, "The plane of a volume that the saved panel shows.", 0, label="Plane")
-
-
-def _text_field(label: str, empty: str, tooltip: str) -> LineEdit:
-    field = LineEdit(label=label, tooltip=tooltip)
-    field.native.setPlaceholderText(empty)
-    return field
-
-
-def _numbers(field: LineEdit) -> list[float]:
-    try:
-        return [float(each) for each in field.value.replace(",", " ").split()]
-    except ValueError:
-        raise ValueError(f"in {field.label}, type numbers with commas between, such as: 0, 0.02") from None
 
 
 def _draw(report: StudyReport, results: StudyResults, score: str, axes: "Axes") -> None:
@@ -98,23 +88,21 @@ class NoiseSweep(Panel):
 
         mixing = "\nOne value is added at every level. A list with a value for each level rises with them."
         self.mixed = {
-            kind.name: _text_field(NOISE_TITLES[kind.name], "none", kind.help + mixing)
+            kind.name: text_field(NOISE_TITLES[kind.name], "none", kind.help + mixing)
             for kind in engine.NOISE_PARAMETERS
         }
-        self.value_range = _text_field(
-            "Range", "automatic", "The two intensities that the strengths count as 0 and 1, such as: 0, 150"
-        )
+        self.value_range = range_field()
         self.variants = TextEdit(
             label="Methods with<br>parameters",
             tooltip="One on each line, as NAME:PARAMETER=VALUE,... Put LABEL= in front to name it.",
         )
-        self.variants.native.setPlaceholderText("fcm:m=1.5\nWide=flicm:window=5")
+        self.variants.native.setPlaceholderText("fcm:m=1.5")
         self.variants.native.setAcceptRichText(False)
         self.variants.native.setFixedHeight(62)
         self.settings = path_field("Settings files", "Each is one more method.", "rm", filter=SETTINGS_FILES)
         choices = [(TITLES[name], name) for name in check_metrics("all")]
         self.metrics = MultipleChoice(120, label="Scores", choices=choices, value=list(STUDY_METRICS))
-        self.class_names = _text_field(
+        self.class_names = text_field(
             "Class names",
             "numbers",
             "The reference's classes in the order of their numbers, with commas between.",
@@ -152,12 +140,12 @@ class NoiseSweep(Panel):
 
     def _noise(self) -> dict[str, list[float]]:
         kind = self.noise.value
-        others = {name: values for name, field in self.mixed.items() if (values := _numbers(field))}
+        others = {name: values for name, field in self.mixed.items() if (values := read_numbers(field))}
         if kind in others:
             raise ValueError(
                 f"{NOISE_TITLES[kind]} has its Levels already: empty its field under Mixed noise"
             )
-        return {kind: _numbers(self.levels)} | others
+        return {kind: read_numbers(self.levels)} | others
 
     def prepare(self) -> Work:
         inputs, noise, count = self.inputs.layers(), self._noise(), self.inputs.n_clusters
@@ -177,7 +165,7 @@ class NoiseSweep(Panel):
             rng=self.seed.value,
             metrics=[name for name in self.metrics.choices if name in self.metrics.value],
             ignore=0 if self.ignore_zero.value else None,
-            value_range=_numbers(self.value_range) or None,
+            value_range=read_numbers(self.value_range) or None,
         )
         new_report = partial(
             StudyReport,
