@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from .. import __version__
 from ..engine import Image, get_method
-from ..engine.analysis.sweep import StudyResults
+from ..engine.analysis.sweep_results import StudyResults
 from ..engine.messages import Message, Remedy
 from ..engine.parameters import N_CLUSTERS, suggest
 from ..io.documents import as_json

@@ -1,5 +1,6 @@
 """The table and the figures of a noise study, as a paper prints them."""
 
+import functools
 import math
 import textwrap
 from collections.abc import Callable, Sequence
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine.analysis.metrics import score_title
-from ..engine.analysis.sweep import Example, NoiseStudy, StudyResults
+from ..engine.analysis.sweep import NoiseStudy
+from ..engine.analysis.sweep_results import Example, StudyResults
+from ..engine.image import Image
 from ..engine.parameters import MAX_CLUSTERS, suggest
 from ..engine.types import Table
 from .atomic import PathLike, atomic
@@ -89,7 +92,7 @@ class StudyReport:
             if level not in self._levels:
                 known = ", ".join(f"{each:g}" for each in self._levels)
                 raise ValueError(f"the panel cannot show the level {level:g}, because the levels are {known}")
-        self._shown_plane()
+        self._plane_of(study.image)  # Refuses a plane that is not there.
 
     @property
     def _levels(self) -> list[float]:
@@ -198,8 +201,13 @@ class StudyReport:
         fixed = [f"{NOISE_TITLES[k]} {v:g}" for k, v in strengths if v and k not in self.study.varied]
         return f"At every level: {', '.join(fixed)}." if fixed else ""
 
+    @functools.cached_property
     def _shown_plane(self) -> MiddlePlane:
-        image, scored = self.study.image, self.study.scored
+        """With the contrast of the highest level, since the clean image's would hide some of the noise."""
+        return self._plane_of(self.study.noisy_image(int(np.argmax(self._levels)), self.study.seeds[0]))
+
+    def _plane_of(self, image: Image) -> MiddlePlane:
+        scored = self.study.scored
         axes = image.layout.axes.replace("C", "S") if image.layout.is_colour else image.layout.axes
         affine = getattr(image.source, "affine", None) if self.affine is None else self.affine
         file = replace(ImageFile.plain(image.data, axes), affine=affine)
@@ -216,7 +224,7 @@ class StudyReport:
 
         A label has the colour of the class that it was matched with.
         """
-        plane, colours = self._shown_plane(), self._class_colours()
+        plane, colours = self._shown_plane, self._class_colours()
         scored = plane.labels(self.study.scored)
 
         def painted(labels: np.ndarray, matches: dict[int, int]) -> np.ndarray:
@@ -234,7 +242,7 @@ class StudyReport:
     def _draw_panel(self, figure: "Figure", results: StudyResults) -> None:
         from matplotlib.patches import Patch
 
-        study, plane, score = self.study, self._shown_plane(), self.curves[0]
+        study, plane, score = self.study, self._shown_plane, self.curves[0]
         shown = [n for n, level in enumerate(self._levels) if level in (self.panel_levels or self._levels)]
         headings = [
             "Noisy image",

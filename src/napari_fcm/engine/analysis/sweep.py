@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from ..noise import add_noise, check_range
 from ..parameters import MAX_CLUSTERS
 from ..result import Segmentation, SegmentationWarning
 from ..segmentation import segment
-from ..types import ArrayLike, ImageLike, Labels, Progress, Spacing, Table
+from ..types import ArrayLike, ImageLike, Progress, Spacing, Table
 from .metrics import CLASS_SCORES, IGNORE, METRICS, evaluate
 from .metrics.comparison import full_mask, like_labels
 from .sweep_options import REPEATS, SEED, STUDY_METRICS, Noise, check_metrics, noise_levels
+from .sweep_results import Example, StudyResults
 
 #: Names of methods, or labels with the keyword arguments of `segment` that each stands for.
 Methods: TypeAlias = Iterable[str] | Mapping[str, Mapping[str, Any]]
@@ -33,41 +34,6 @@ _GENERAL = ("method", "n_clusters", "centers", "axes", "spacing")
 
 # A study gives each warning once, with the number of runs that it concerns.
 warnings.filterwarnings("ignore", category=SegmentationWarning, module=re.escape(__name__))
-
-
-class Example(NamedTuple):
-    """One noisy image, and each method's result for it, by the method's label.
-
-    `matches` gives, for each label in a result, the class of the reference that it was matched with.
-    """
-
-    noisy: Image
-    labels: dict[str, Labels]
-    scores: dict[str, dict[str, float]]
-    matches: dict[str, dict[int, int]]
-
-
-class StudyResults(NamedTuple):
-    """What `NoiseStudy.run` returns.
-
-    Attributes
-    ----------
-    runs : dict of ndarray
-        A row for each level, seed and method. The columns are ``method``, ``noise`` and ``level`` (the first
-        kind that varies, and its strength), each kind's strength, ``seed``, the `NoiseStudy.scores`,
-        ``n_iter`` (the most in any frame) and ``seconds``.
-    summary : dict of ndarray
-        A row for each level and method. ``runs`` counts the seeds, and each score has two columns, as in
-        ``dice_mean`` and ``dice_sd``.
-    examples : list of Example
-        One for each level, from the first seed.
-    warnings : tuple of str
-    """
-
-    runs: Table
-    summary: Table
-    examples: list[Example]
-    warnings: tuple[str, ...]
 
 
 class NoiseStudy:
@@ -203,7 +169,8 @@ class NoiseStudy:
         if axes.startswith("XY") and "S" not in axes:
             order, axes = order[::-1], axes[::-1]
         options: dict[str, Any] = {"value_range": self.value_range, "axes": axes or None, "rng": seed}
-        noisy = add_noise(data.transpose(order), **self.levels[level], **options)
+        options.update(self.levels[level])
+        noisy = add_noise(data.transpose(order), **options)
         return replace(self.image, data=noisy.transpose(order))
 
     def run(self, progress: Progress | None = None, *, examples: bool = True) -> StudyResults:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from magicgui.widgets import CheckBox, LineEdit, PushButton, TextEdit
 from napari.components import ViewerModel
@@ -13,8 +13,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 from ... import engine
 from ...batch.study import StudyFolder, choose_methods
 from ...engine.analysis.metrics import TITLES
-from ...engine.analysis.sweep import StudyResults
 from ...engine.analysis.sweep_options import REPEATS, SEED, STUDY_METRICS, check_metrics
+from ...engine.analysis.sweep_results import StudyResults
 from ...engine.parameters import Parameter
 from ...engine.types import Progress
 from ...io.study_report import NOISE_TITLES, StudyReport
@@ -151,7 +151,7 @@ class NoiseSweep(Panel):
         inputs, noise, count = self.inputs.layers(), self._noise(), self.inputs.n_clusters
         texts = [name for name in engine.METHODS if name in self.methods.value]
         texts += filter(str.strip, self.variants.value.splitlines())
-        files = list(self.settings.value) if chosen_path(self.settings) else []
+        files = list(cast(tuple[Path, ...], self.settings.value)) if chosen_path(self.settings) else []
         if not texts and not files:
             raise ValueError("click at least one method")
         if self.reference.value is None:
@@ -163,7 +163,7 @@ class NoiseSweep(Panel):
             n_clusters=count,
             repeats=self.repeats.value,
             rng=self.seed.value,
-            metrics=[name for name in self.metrics.choices if name in self.metrics.value],
+            metrics=[name for name in check_metrics("all") if name in self.metrics.value],
             ignore=0 if self.ignore_zero.value else None,
             value_range=read_numbers(self.value_range) or None,
         )
