@@ -12,6 +12,7 @@ import numpy as np
 from .. import engine
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
+from ..engine.types import Labels
 from ..io.atomic import staging
 from ..io.fingerprints import is_unchanged
 from ..io.grids import read_labels
@@ -235,7 +236,7 @@ class LabelFiles:
         return found[0]
 
 
-def _refuse_mask(labels: Any, table: Mapping[str, np.ndarray]) -> None:
+def _refuse_mask(labels: Labels, table: Mapping[str, np.ndarray]) -> None:
     """One label on many separate pieces is a mask, and nobody wants it measured as one object."""
     if len(set(table["label"].tolist())) == 1 and isinstance(labels, np.ndarray):
         from scipy import ndimage

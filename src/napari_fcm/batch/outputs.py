@@ -12,6 +12,7 @@ from ..engine import DEFAULT_METHOD
 from ..engine.arrays import is_lazy
 from ..engine.compute import reporting
 from ..engine.image import Image
+from ..engine.types import Array, Labels, Table
 from ..io import lazy
 from ..io.atomic import staging
 from ..io.documents import as_json
@@ -138,14 +139,14 @@ def _images(
     return images
 
 
-def _stacked(grid: ImageFile, stack: Any, names: Collection[str], shares: bool = False) -> ImageFile:
+def _stacked(grid: ImageFile, stack: Array, names: Collection[str], shares: bool = False) -> ImageFile:
     if len(stack) == 1:
         return grid.like(stack[0])
     named = replace(grid.like_channels(stack), channel_names=tuple(names) if len(names) == len(stack) else ())
     return named if shares else replace(named, kind="image")
 
 
-def write_objects(objects: Any, table: Any, grid: ImageFile, drafts: dict[str, Path]) -> None:
+def write_objects(objects: Labels, table: Table, grid: ImageFile, drafts: dict[str, Path]) -> None:
     """Write objects as an image, as ROIs and as GeoJSON, as far as `drafts` has a path for that kind."""
     if "objects" in drafts:
         highest = int(table["label"].max(initial=0))

@@ -9,6 +9,7 @@ import numpy as np
 from ..engine.arrays import is_lazy
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
+from ..engine.types import Array
 from ..io.grids import align, read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
 from ..io.settings import Settings
@@ -155,7 +156,7 @@ def require_channel(image: Image, settings: Settings, wanted: str) -> None:
         raise ValueError(Message(f"it has {image.describe_channels()}", *remedies))
 
 
-def labels_on(grid: ImageFile, source: Source, role: str) -> Any:
+def labels_on(grid: ImageFile, source: Source, role: str) -> Array:
     """A mask, strokes or other labels in the shape of an image's labels. Lazy only if the image is."""
     with about(f"the {role} {source.name}"):
         labels = read_labels(source.paths, like=grid).data
@@ -191,7 +192,7 @@ def _planes(image: ImageFile, letters: str) -> list[ImageFile]:
     return [ImageFile(cut, dims, image.affine, image.header, axes) for cut in cuts]
 
 
-def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Any:
+def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Array:
     """Files of one channel each as one array, with the channels first."""
     arrays = []
     for source, image in zip(item.sources, images, strict=True):
@@ -207,7 +208,7 @@ def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Any:
     return np.stack(arrays)
 
 
-def class_maps(source: Source, grid: ImageFile, role: str) -> list[Any]:
+def class_maps(source: Source, grid: ImageFile, role: str) -> list[Array]:
     """One map, or one for each channel of the file. NIfTI keeps several where time goes."""
     with about(f"the {role} {source.name}"):
         image = source.read()

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, TypeVar
 
 from ..engine.arrays import is_lazy
 from ..engine.compute import serial, thread_count
@@ -20,14 +20,15 @@ _MOST_WORKERS = 8  # More would only wait for one another's Python.
 _PULSE = 0.1  # Seconds between two chances to cancel.
 
 Report = Callable[[float], object]
+Done = TypeVar("Done")
 
 
 def schedule(
     stems: Mapping[Item, str],
     prepare: Callable[[Item, str], tuple[Task, Image | None]],
-    carry_out: Callable[[Item, Task, Image | None, Report], Any],
+    carry_out: Callable[[Item, Task, Image | None, Report], Done],
     progress: Report,
-) -> Generator[tuple[Item, Future[Any]], None, None]:
+) -> Generator[tuple[Item, Future[Done]], None, None]:
     """Each item with its finished work, in order. One thread reads ahead, since few formats allow more.
 
     `progress` is called on this thread, with the number of images done. If it raises, or the iterator is
@@ -35,7 +36,7 @@ def schedule(
     """
     items, workers = list(stems), min(thread_count(), _MOST_WORKERS)
     shares: dict[Item, float] = {}
-    running: deque[tuple[Item, Future[Any]]] = deque()
+    running: deque[tuple[Item, Future[Done]]] = deque()
     stopped, finished = threading.Event(), 0
 
     def note(item: Item, fraction: float) -> None:
@@ -43,7 +44,7 @@ def schedule(
             raise CancelledError
         shares[item] = fraction
 
-    def work(item: Item, read: Future[tuple[Task, Image | None]]) -> Any:
+    def work(item: Item, read: Future[tuple[Task, Image | None]]) -> Done:
         note(item, 0)
         return carry_out(item, *read.result(), functools.partial(note, item))
 
@@ -53,7 +54,7 @@ def schedule(
             if wait([future], _PULSE).done:
                 return
 
-    def collect(left: int) -> Iterator[tuple[Item, Future[Any]]]:
+    def collect(left: int) -> Iterator[tuple[Item, Future[Done]]]:
         nonlocal finished
         while running and (len(running) > left or running[0][1].done()):
             finish(running[0][1])

@@ -17,6 +17,7 @@ from ..engine.analysis.objects import filters
 from ..engine.analysis.objects.polarity import Vote
 from ..engine.compute import reporting
 from ..engine.image import Image
+from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
 from .classes import are_named, chosen_classes, class_names, class_numbers
@@ -84,7 +85,7 @@ class Analysis:
     """
 
     result: Any
-    objects: Any
+    objects: Labels
     object_classes: list[int]
     tables: dict[str, Table]
     warnings: list[str]
@@ -118,7 +119,7 @@ class FoundObjects:
         order to measure the others again.
     """
 
-    labels: Any
+    labels: Labels
     classes: list[int]
     vote: Vote
     warnings: list[str]
@@ -159,8 +160,8 @@ def quantify(
     image: Image,
     settings: Settings,
     result: Any,
-    labels: Any,
-    shares: Any = None,
+    labels: Labels,
+    shares: Array = None,
     progress: Progress = None,
     object_class: int | None = None,
 ) -> Analysis:
@@ -179,7 +180,7 @@ def quantify(
 
 
 def object_vote(
-    image: Image, labels: Any, settings: Settings, names: Mapping[int, str] | None = None
+    image: Image, labels: Labels, settings: Settings, names: Mapping[int, str] | None = None
 ) -> Vote:
     """The class that this image takes for its objects, and how clear that is, from 0 to 1.
 
@@ -193,7 +194,7 @@ def object_vote(
 
 def find_objects(
     image: Image,
-    labels: Any,
+    labels: Labels,
     settings: Settings,
     progress: Progress = None,
     names: Mapping[int, str] | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from .. import engine
 from ..engine.analysis.objects import filters
 from ..engine.image import Image
+from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
 from ..io.settings import Settings
 from .classes import are_named, chosen_classes, known_names
@@ -24,7 +25,7 @@ _POWERS = {"length": "", "area": "²", "volume": "³"}
 
 
 def class_table(
-    image: Image, labels: Any, shares: Any = None, names: Mapping[int, str] | None = None
+    image: Image, labels: Labels, shares: Array = None, names: Mapping[int, str] | None = None
 ) -> Table:
     """A row for each frame and class. With `names`, also for a class that the image lacks."""
     classes = list(names) if names else None
@@ -38,10 +39,10 @@ def class_table(
 
 def object_table(
     image: Image,
-    objects: Any,
+    objects: Labels,
     settings: Settings,
     progress: Progress = None,
-    labels: Any = None,
+    labels: Labels = None,
     names: Mapping[int, str] | None = None,
     regions: Mapping[str, Any] = {},
     removed_labels: Mapping[str, np.ndarray] = {},
@@ -118,7 +119,7 @@ def _description(image: Image) -> dict[str, Any]:
     }
 
 
-def _commonest_class(image: Image, objects: Any, labels: Any, classes: list[int]) -> list[int]:
+def _commonest_class(image: Image, objects: Labels, labels: Labels, classes: list[int]) -> list[int]:
     """For each object, the one of `classes` that most of its pixels have."""
     members = np.stack([labels == number for number in classes]).astype(np.uint8)
     table = engine.measure_objects(

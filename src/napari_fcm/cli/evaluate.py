@@ -126,7 +126,9 @@ def _score(
     from ..batch.reading import class_maps, labels_on
 
     image = read_alone(source, axes)
-    arrays = {role: labels_on(image, other, role) for role, other in others.items() if role != "memberships"}
+    arrays: dict[str, Any] = {
+        role: labels_on(image, other, role) for role, other in others.items() if role != "memberships"
+    }
     if "memberships" in others:
         arrays["memberships"] = np.stack(class_maps(others["memberships"], image, "memberships"))
     if options["objects"] is None and options["metrics"] is None and source.stem.endswith("_objects"):

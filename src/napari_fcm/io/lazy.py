@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine.arrays import zarr_behind
 from ..engine.compute import available_bytes, watched
+from ..engine.types import Array, LazyArray
 
 BLOCK_BYTES = 32 * 2**20
 _CHUNK_BYTES = 2 * 2**20
@@ -26,7 +27,9 @@ def require_room(n_bytes: int, what: str) -> None:
         raise MemoryError(f"{what} needs {4 * n_bytes / 2**30:.1f} GiB of free memory")
 
 
-def as_dask(array: Any, stored_chunks: Sequence[int], axes: str = "", most_bytes: int | None = None) -> Any:
+def as_dask(
+    array: LazyArray, stored_chunks: Sequence[int], axes: str = "", most_bytes: int | None = None
+) -> LazyArray:
     """A dask array whose blocks are whole numbers of the stored chunks, so none is decoded twice.
 
     dask decodes a whole block for any part of it. So, given the `axes`, a block keeps to one channel, and to
@@ -53,7 +56,7 @@ def as_dask(array: Any, stored_chunks: Sequence[int], axes: str = "", most_bytes
     )
 
 
-def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
+def in_blocks(array: LazyArray, blocks: Sequence[int]) -> LazyArray:
     """A lazy array in other blocks. A store is read anew for each, so none waits in memory for another."""
     import dask.array as da
 
@@ -63,7 +66,7 @@ def in_blocks(array: Any, blocks: Sequence[int]) -> Any:
     return da.from_array(source, chunks=tuple(blocks), name=False, meta=array._meta)
 
 
-def in_chunks(array: Any, axes: str) -> Any:
+def in_chunks(array: Array, axes: str) -> Array:
     """An array for reading in small boxes: one that wraps a store gets blocks as small as its chunks."""
     if not hasattr(array, "dask"):
         return array
@@ -71,7 +74,7 @@ def in_chunks(array: Any, axes: str) -> Any:
     return array if source is array else as_dask(source, source.chunks, axes, _CHUNK_BYTES)
 
 
-def chunks_to_store(array: Any) -> tuple[int, ...]:
+def chunks_to_store(array: LazyArray) -> tuple[int, ...]:
     """Chunks that divide a dask array's blocks, and are small enough for a viewer to fetch quickly."""
     chunks, blocks = list(array.chunksize), array.chunksize
     while np.prod(chunks) * array.dtype.itemsize > _CHUNK_BYTES:
@@ -83,7 +86,7 @@ def chunks_to_store(array: Any) -> tuple[int, ...]:
     return tuple(chunks)
 
 
-def store(arrays: Sequence[Any], targets: Sequence[Any]) -> None:
+def store(arrays: Sequence[LazyArray], targets: Sequence[LazyArray]) -> None:
     """Compute dask arrays into zarr arrays, in one pass, on whichever scheduler is active."""
     import dask.array as da
 
@@ -100,7 +103,7 @@ def store(arrays: Sequence[Any], targets: Sequence[Any]) -> None:
     watched(functools.partial(da.store, blocks, list(targets), lock=False))
 
 
-def write_pyramid(finest: Any, n_levels: int, axes: Sequence[int] = (-2, -1)) -> list[Any]:
+def write_pyramid(finest: LazyArray, n_levels: int, axes: Sequence[int] = (-2, -1)) -> list[LazyArray]:
     """Add coarser levels beside a zarr array named "0", up to `n_levels` in all. Returns all, as dask arrays.
 
     Each level keeps every second sample of the one before along `axes`, so labels stay labels.
@@ -121,7 +124,7 @@ def write_pyramid(finest: Any, n_levels: int, axes: Sequence[int] = (-2, -1)) ->
     return levels
 
 
-def _layout_of(array: Any) -> dict[str, Any]:
+def _layout_of(array: LazyArray) -> dict[str, Any]:
     """The arguments of `zarr.create_array` for another array that is stored like this one."""
     version = array.metadata.zarr_format
     options = {
@@ -135,7 +138,7 @@ def _layout_of(array: Any) -> dict[str, Any]:
     return options | {"dimension_names": array.metadata.dimension_names}
 
 
-def spill(arrays: Sequence[Any], folder: Path) -> list[np.ndarray]:
+def spill(arrays: Sequence[LazyArray], folder: Path) -> list[np.ndarray]:
     """Compute dask arrays into files in `folder`, mapped into memory, for formats that cannot take chunks."""
     import zarr
 

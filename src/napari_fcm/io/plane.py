@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import Layout
+from ..engine.types import Labels
 from .image import ImageFile
 
 _LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.
@@ -27,7 +28,7 @@ class MiddlePlane:
         self,
         image: ImageFile,
         spacing: Sequence[float] | None,
-        objects: Any = None,
+        objects: Labels = None,
         number: int | None = None,
     ) -> None:
         """It is the plane `number`, or else the one that shows most of `objects`, if those are in memory."""
@@ -53,7 +54,7 @@ class MiddlePlane:
         places.append(("plane", depth, shape[across]))
         self.caption = ", ".join(f"{word} {at} of 0 to {n - 1}" for word, at, n in places if n > 1)
 
-    def labels(self, labels: Any) -> np.ndarray:
+    def labels(self, labels: Labels) -> np.ndarray:
         shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *self._cut)])
         return shown[::-1] if self._flipped else shown
 

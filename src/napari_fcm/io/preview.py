@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.types import Labels
 from .image import ImageFile
 from .plane import MiddlePlane
 
@@ -35,7 +36,7 @@ class Thumbnail(NamedTuple):
 def draw_preview(
     image: ImageFile,
     spacing: Sequence[float] | None,
-    labels: Any,
+    labels: Labels,
     names: Sequence[str],
     name_of: Mapping[int, str],
     objects: bool,
