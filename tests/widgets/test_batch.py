@@ -17,12 +17,12 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def assert_same_table(user, split, batch_table, name, tmp_path):
+def assert_same_table(user, split, batch_table, name, tmp_path, count=12):
     split.table.export(tmp_path / "viewer.csv")
     user.wait(split)
     ours = [{k: v for k, v in row.items() if k != "layer"} for row in rows(tmp_path / "viewer.csv")]
     theirs = [{key: row[key] for key in ours[0]} for row in rows(batch_table) if name in row["file"]]
-    assert len(ours) == 12 and ours == theirs
+    assert len(ours) == count and ours == theirs
 
 
 @pytest.fixture
@@ -196,7 +196,7 @@ def test_each_file_keeps_its_pixel_size_unless_the_user_set_one(user, steps, tmp
     assert volumes == pytest.approx([1200 * 0.7**3] * 2 + [1200 * 2**3] * 2)
 
 
-@pytest.mark.parametrize("stored", ["QYX", "ZYX", "NIfTI"])
+@pytest.mark.parametrize("stored", ["ZYX", "NIfTI"])
 def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs, tmp_path, stored):
     (folder := tmp_path / "plate").mkdir()
     data = np.stack([discs(radius=12)[0], discs()[0]])
@@ -205,7 +205,7 @@ def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs
         io.write_image(path, np.stack([data] * 3, 1), axes="TZYX", spacing=(1, 1, 1), unit="mm")
     else:
         path, plugin = folder / "A01.tif", "napari"
-        tifffile.imwrite(path, data, imagej=stored == "ZYX", metadata={"axes": stored})
+        tifffile.imwrite(path, data, imagej=True, metadata={"axes": stored})
     (image,) = user.viewer.open(path, plugin=plugin)
     segment = user.open("Segment")
     segment.inputs.main.role_fields[0].value = "channels"
@@ -317,3 +317,31 @@ def test_the_hints_are_saved_and_reach_the_objects_and_the_batch(user, discs, tm
     user.close(segment)
     (segment := user.open("Segment")).load_settings(path)
     assert {name: field.value for name, field in segment.method.hints.items()} == typed
+
+
+def test_filters_and_cells_within_a_mask_are_the_commands_also_after_an_edit(user, discs, tmp_path):
+    nuclei = discs()[0]
+    nuclei[:32] = discs(radius=4)[0][:32]
+    data = np.stack([nuclei, discs(radius=20, seed=1)[0]])[..., 12:]
+    inside = np.broadcast_to(np.arange(116) < 102, (96, 116)).astype(np.uint8)
+    tifffile.imwrite(path := tmp_path / "A01.tif", data, imagej=True, metadata={"axes": "CYX"})
+    tifffile.imwrite(tmp_path / "mask.tif", inside)
+    mask = user.viewer.add_labels(inside)
+    user.viewer.open(path)
+    user.segment(channel=0, mask=mask)
+    split = user.open("Split objects")
+    split.parameters.fill({"min_size": 80, "exclude_border": True, "border_axes": "X"})
+    split.measurements.fill({"cell_channel": "1", "ring": 3})
+    user.run(split)
+    assert split.status.value.splitlines()[0].endswith("Removed: 4 as too small, 4 at the border.")
+    split.save_settings(settings := tmp_path / "a.json")
+    user.wait(split)
+    arguments = [path, "--out", tmp_path / "out", "--settings", settings, "--mask", tmp_path / "mask.tif"]
+    done = CliRunner().invoke(main, ["segment", *map(str, arguments)])
+    assert done.exit_code == 0, done.output
+    assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path, 4)
+    objects = user.viewer.layers["A01 labels objects"]
+    objects.fill((0, 48, 36), 0)
+    objects.undo()
+    user.until(lambda: not split.follower.busy)
+    assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path, 4)

@@ -177,3 +177,13 @@ def test_an_empty_field_says_what_it_does(user):
     assert shown == {"min_size": "automatic: removes specks", "max_size": "no limit", "neck": "0.02"}
     split.parameters.fill({"max_size": 50})
     assert split.folds["objects"].note.value == "Set here: max_size"
+
+
+def test_the_tiles_of_a_comparison_go_with_their_image(user, steps):
+    image = user.viewer.add_image(steps()[0], name="a")
+    compare = user.open("Compare methods")
+    compare.methods.value = ["fcm"]
+    user.run(compare)
+    user.viewer.layers.remove(image)
+    user.until(lambda: [layer.name for layer in user.viewer.layers] == ["a fcm"])
+    assert not compare.table.columns

@@ -197,14 +197,12 @@ def first_size(table):
     return next(table[name][0] for name in ("area", "volume") if name in table), table["unit"][0]
 
 
-@pytest.mark.parametrize("own_reader", [False, True])
-@pytest.mark.parametrize("stored", ["ZYX", "TYX"])
+@pytest.mark.parametrize(("stored", "own_reader"), [("ZYX", True), ("TYX", False)])
 def test_part_of_a_voxel_size_is_taken_as_a_batch_takes_it(user, steps, tmp_path, stored, own_reader):
     path, sizes = tmp_path / "a.ome.tif", {"PhysicalSizeX": 2, "PhysicalSizeY": 2}
     tifffile.imwrite(path, steps((5, 20, 30))[0], metadata={"axes": stored, **sizes})
     if own_reader:
-        ((data, options, _),) = reader._open(path)
-        user.viewer.add_image(data, **options)
+        reader.open_folder(user.viewer, path)
     else:
         user.viewer.open(path)
     widget = user.open("Segment")

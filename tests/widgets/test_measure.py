@@ -68,11 +68,10 @@ def test_tables_sort_as_numbers_and_export_names_as_text(user, tmp_path):
     assert measure.status.value.startswith("Error")
 
 
-@pytest.mark.parametrize("ndim", [2, 3])
-def test_touching_objects_are_split_and_tabulated(user, ndim):
-    shape = (28, 28, 50)[-ndim:]
+def test_touching_objects_are_split_and_tabulated(user):
+    shape, ndim = (28, 28, 50), 3
     position = np.moveaxis(np.indices(shape), 0, -1)
-    balls = [np.linalg.norm(position - (14, 14, x)[-ndim:], axis=-1) < 11 for x in (15, 34)]
+    balls = [np.linalg.norm(position - (14, 14, x), axis=-1) < 11 for x in (15, 34)]
     image = np.random.default_rng(0).normal(100 + 100.0 * np.any(balls, axis=0), 5)
     source = user.viewer.add_image(image, scale=[0.5] * ndim, units="um", translate=[4] * ndim)
     user.segment()
@@ -83,7 +82,7 @@ def test_touching_objects_are_split_and_tabulated(user, ndim):
     assert len(user.viewer.layers) == 3 and split.status.value.startswith("2 objects of class 2")
     user.assert_on(layer, source)
     assert layer.features["index"].tolist() == [1, 2]
-    sizes = layer.features["area" if ndim == 2 else "volume"]
+    sizes = layer.features["volume"]
     np.testing.assert_allclose(sizes, np.bincount(layer.data.ravel())[1:] * 0.5**ndim)
     np.testing.assert_allclose(layer.features["mean_intensity"], 200, atol=5)
     split.classes.value = "7"

@@ -32,16 +32,6 @@ def test_round_specks_of_another_brightness_are_mentioned(user):
     assert split.status.value.startswith("2 objects") and "5 well-formed objects" in split.status.value
 
 
-def test_sizes_and_the_border_filter_the_objects(user, discs):
-    image = discs()[0][:, 14:]
-    image[:32] = discs(radius=4)[0][:32, 14:]
-    user.viewer.add_image(image)
-    user.segment()
-    split, _ = user.split(min_size=80, exclude_border=True)
-    assert len(split.table.columns["label"]) == 6
-    assert "Removed: 4 as too small, 2 at the border." in split.status.value
-
-
 def test_the_mask_and_the_hints_of_segment_reach_the_objects(user, discs):
     image = 2000 - discs()[0]
     image[:, 80:] = 0

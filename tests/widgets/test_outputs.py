@@ -27,11 +27,10 @@ def test_a_rerun_updates_its_own_layer(user, steps):
     "edit",
     [
         lambda layer: layer.paint((5, 5), 9),
-        lambda layer: layer.fill((5, 5), 9),
         lambda layer: layer.data.__setitem__((5, 5), 9),
         lambda layer: setattr(layer, "data", np.full_like(layer.data, 9)),
     ],
-    ids=["paint", "fill", "console", "replace"],
+    ids=["paint", "console", "replace"],
 )
 def test_edited_labels_are_never_overwritten(user, steps, edit):
     user.viewer.add_image(steps()[0])

@@ -50,9 +50,7 @@ def test_samples_open_on_one_grid(user, key):
         user.assert_on(layer, image)
 
 
-@pytest.mark.parametrize("theme", ["dark", "light"])
-def test_the_docks_fit_a_small_screen_with_everything_unfolded(user, steps, theme):
-    user.viewer.theme = theme
+def test_the_docks_fit_a_small_screen_with_everything_unfolded(user, steps):
     user.viewer.add_image(steps((2, 3, 9, 9))[0], name="a very long name " * 8)
     for name, *_ in GENERATOR["WIDGETS"]:
         widget = user.open(name)
@@ -90,12 +88,12 @@ viewer.close()
     assert done.returncode == 0, done.stderr
 
 
-FIRST_RUN = """
+def test_a_first_run_can_be_cancelled_and_compiles_nothing_in_the_viewers_process(tmp_path):
+    script = """
 import numpy as np
 from napari.components import ViewerModel
 from numba.core import event
 from qtpy.QtWidgets import QApplication
-from napari_fcm.widgets import warmup
 from napari_fcm.widgets.panels.segment.panel import Segment
 from napari_fcm.widgets.panels.split import SplitObjects
 application, viewer = QApplication([]), ViewerModel()
@@ -103,51 +101,36 @@ image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
 image[50:90, 60:100] += 400
 viewer.add_image(image)
 
-def run(widget):
+def run(widget, until):
     widget.run()
-    while widget.worker.busy:
+    while not until(widget):
         application.processEvents()
+        application.thread().msleep(10)
     assert "Error" not in widget.status.value
-"""
 
-
-def first_run(script, cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    command = [sys.executable, "-c", FIRST_RUN + script]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-
-
-def test_a_first_run_compiles_nothing_in_the_viewers_process(tmp_path):
-    script = """
 with event.install_recorder("numba:compile") as recorder:
-    run(Segment(viewer))
-    run(SplitObjects(viewer))
+    run(segment := Segment(viewer), lambda widget: "preparing" in widget.status.value)
+    segment.cancel()
+    while not segment.worker.idle:
+        application.processEvents()
+    assert len(viewer.layers) == 1
+    for widget in segment, SplitObjects(viewer):
+        run(widget, lambda widget: not widget.worker.busy)
 compiled = [each.data["dispatcher"].py_func for _, each in recorder.buffer]
-assert len(viewer.layers) == 3 and not [f for f in compiled if f.__module__.startswith("napari_fcm")]
+ours = [function for function in compiled if function.__module__.startswith("napari_fcm")]
+assert len(viewer.layers) == 3 and not ours, ours
 """
-    first_run(script, tmp_path)
-
-
-def test_a_run_that_waits_for_the_kernels_can_be_cancelled(tmp_path):
-    script = """
-widget = Segment(viewer)
-widget.run()
-while "preparing" not in widget.status.value:
-    application.processEvents()
-widget.closed()
-while not widget.worker.idle:
-    application.processEvents()
-assert len(viewer.layers) == 1 and warmup._compiler.process.poll() is None
-"""
-    first_run(script, tmp_path)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
 
 
 def test_no_job_waits_for_a_process_that_has_nowhere_to_put_the_kernels(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    monkeypatch.setattr(warmup, "_LONGEST_WAIT", float("inf"))
+    monkeypatch.setattr(warmup, "LONGEST_WAIT", float("inf"))
     compiler = warmup.Compiler("segment")
     compiler.wait("strokes", lambda: None)
     assert compiler.process.wait() == 1

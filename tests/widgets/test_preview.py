@@ -46,7 +46,7 @@ def test_a_side_view_with_a_mask_and_channels(user, steps):
 
 
 def test_a_huge_multiscale_plane_uses_a_coarser_level(user, steps, monkeypatch):
-    monkeypatch.setattr(plane, "_MOST_PIXELS", 500)
+    monkeypatch.setattr(plane, "MOST_PIXELS", 500)
     image, truth = steps()
     mask = user.viewer.add_labels(np.pad(np.ones((20, 48), np.uint8), [(20, 0), (0, 0)]))
     user.viewer.add_image([image, image[::2, ::2]], multiscale=True)

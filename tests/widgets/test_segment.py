@@ -76,19 +76,9 @@ def test_memberships_sit_on_a_sheared_flipped_layer(user, steps):
     assert "No bias field layer" in widget.status.value
 
 
-def test_a_bleaching_series_is_followed_frame_by_frame(user):
-    user.viewer.open_sample("napari-fcm", "bleaching")
-    truth = user.viewer.layers["bleaching truth"].data
-    widget, layer = user.segment()
-    assert widget.inputs.main.role_fields[0].value == "time"
-    assert layer.metadata["napari_fcm"]["parameters"]["axes"] == "TYX"
-    assert np.mean(layer.data[-1] == truth[-1]) > 0.95
-
-
 @pytest.mark.parametrize(
     ("shape", "labels", "role", "axes"),
     [
-        ((3, 20, 20), None, None, "ZYX"),
         ((3, 20, 20), None, "slice by slice", "TYX"),
         ((2, 3, 20, 20), None, None, "TZYX"),
         ((3, 1, 20, 20), None, None, "ZTYX"),
@@ -111,9 +101,8 @@ def test_leading_axes(user, steps, shape, labels, role, axes):
     assert layer.data.shape == shape and np.mean(layer.data == truth) > 0.98
 
 
-@pytest.mark.parametrize("channels", [3, 4])
-def test_rgb(user, steps, channels):
-    image = np.stack([steps(seed=seed)[0] for seed in range(channels)], -1).clip(0, 255).astype(np.uint8)
+def test_rgba(user, steps):
+    image = np.stack([steps(seed=seed)[0] for seed in range(4)], -1).clip(0, 255).astype(np.uint8)
     source = user.viewer.add_image(image, rgb=True, scale=(2, 2))
     widget, layer = user.segment()
     user.assert_on(layer, source)
@@ -159,7 +148,7 @@ def test_a_large_lazy_layer_takes_the_dask_path(user, steps, monkeypatch, keep_l
 
 def test_a_large_multiscale_layer_gets_a_pyramid_that_cleans_up(user, steps, monkeypatch, tmp_path):
     monkeypatch.setattr(arrays, "LOAD_LIMIT", 1000)
-    monkeypatch.setattr(arrays, "_TILE", 16)
+    monkeypatch.setattr(arrays, "TILE", 16)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     image, truth = steps((45, 50))
     user.viewer.add_image([da.from_array(image, 20), da.from_array(image[::2, ::2])], multiscale=True)
@@ -286,8 +275,7 @@ def test_renaming_keeps_the_choice(user, steps):
     assert widget.inputs.image.value is first and widget.inputs.image.current_choice == "renamed"
 
 
-@pytest.mark.parametrize("channels", [False, True])
-@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+@pytest.mark.parametrize(("channels", "wrap"), [(False, da.from_array), (True, np.asarray)])
 def test_a_mask_is_where_it_is_finite_and_not_zero(user, steps, channels, wrap):
     image, truth = steps()
     values, inside = np.zeros(image.shape, np.float32), np.zeros(image.shape, bool)

@@ -8,7 +8,7 @@ from napari_fcm.widgets.layers.shapes import shapes_mask
 
 @pytest.mark.parametrize("block", [2048, 16])
 def test_shapes_are_taken_where_they_lie_in_the_world(monkeypatch, block):
-    monkeypatch.setattr(shapes, "_BLOCK", block)
+    monkeypatch.setattr(shapes, "BLOCK", block)
     image = Image(np.zeros((40, 50)), scale=(2, 0.5), translate=(10, -3))
     drawn = Shapes(scale=(0.1, 0.1))
     drawn.add_ellipses([[[500, 100], [201, 61]]])

@@ -159,7 +159,7 @@ def test_strokes_on_several_images_are_saved_reopened_and_run_as_a_batch(user, t
 
 
 def test_a_large_plane_is_previewed_around_the_centre_of_the_canvas(user, monkeypatch):
-    monkeypatch.setattr(plane, "_MOST_PIXELS", 32**2)
+    monkeypatch.setattr(plane, "MOST_PIXELS", 32**2)
     image, _ = textures()
     user.viewer.add_image([image, image[::2, ::2]], multiscale=True)
     widget, strokes = teach(user)

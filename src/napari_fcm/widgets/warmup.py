@@ -19,7 +19,7 @@ from ..engine import DEFAULT_METHOD
 from ..engine.compute import cache_folder, start_python
 from ..io import Settings
 
-_LONGEST_WAIT = 120  # Seconds. A process that takes longer is not waited for.
+LONGEST_WAIT = 120  # Seconds. A process that takes longer is not waited for.
 
 
 class Compiler:
@@ -27,7 +27,7 @@ class Compiler:
 
     def __init__(self, first: str) -> None:
         self._ready = {kind: threading.Event() for kind in (first, *_TINY_JOBS)}
-        self._deadline = time.monotonic() + _LONGEST_WAIT
+        self._deadline = time.monotonic() + LONGEST_WAIT
         self.process = start_python("-m", __name__, *self._ready, stdout=subprocess.PIPE)
         threading.Thread(target=self._listen, name="napari-fcm-warmup", daemon=True).start()
 

@@ -9,7 +9,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, FloatSlider, LineEdit, Select, SpinBox
 from magicgui.widgets.bases import ValueWidget
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QListView, QSizePolicy
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QListView, QSizePolicy, QSlider
 
 from ... import engine
 from ...engine.parameters import Parameter, check_parameters
@@ -29,6 +29,17 @@ class Choice(ComboBox):
         self.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.native.setMinimumContentsLength(6)
         self.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+
+
+class _Slider(FloatSlider):
+    """A slider that comes to rest on a round number, so that the number shown is the one that is used."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        super().__init__(min=parameter.minimum, max=parameter.maximum, step=0.05)
+        self.native.findChild(QSlider).sliderReleased.connect(self._round)
+
+    def _round(self) -> None:
+        self.value = round(round(self.value / 0.05) * 0.05, 2)
 
 
 def parameter_field(parameter: Parameter) -> ValueWidget:
@@ -52,7 +63,7 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
             value=parameter.default, min=int(lowest), max=int(min(parameter.maximum, _LARGEST_INT))
         )
     elif parameter.label and parameter.default is not None and math.isfinite(parameter.maximum):
-        field = FloatSlider(min=parameter.minimum, max=parameter.maximum, step=0.05)
+        field = _Slider(parameter)
     else:
         field = LineEdit()
         field.native.setPlaceholderText(

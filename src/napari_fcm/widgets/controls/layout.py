@@ -144,7 +144,7 @@ class Fold(Container):
 
     def _changed_fields(self) -> str:
         names = [
-            field.label.replace("<br>", " ")
+            getattr(field, "text", field.label).replace("<br>", " ")
             for field in fields_in(self)
             if field.value != self._first_values.setdefault(field, field.value)
         ]

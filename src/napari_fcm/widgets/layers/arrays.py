@@ -18,7 +18,7 @@ from .shapes import shapes_mask
 #: A dask or zarr layer of more bytes than this stays lazy. A smaller one is read, which is quicker.
 LOAD_LIMIT = 256 * 2**20
 #: A large result is stored in chunks of one plane and at most this many rows and columns.
-_TILE = 2048
+TILE = 2048
 
 _converted: weakref.WeakKeyDictionary[Layer, tuple[Array, list[Array]]] = weakref.WeakKeyDictionary()
 
@@ -70,11 +70,11 @@ def store(data: LazyArray, progress: Progress, *, pyramid: bool = False) -> Lazy
     import zarr
 
     disk = in_temporary_folder(zarr.storage.LocalStore)
-    chunks = (*[1] * (data.ndim - 2), *(min(size, _TILE) for size in data.chunksize[-2:]))
+    chunks = (*[1] * (data.ndim - 2), *(min(size, TILE) for size in data.chunksize[-2:]))
     finest = zarr.create_array(disk, name="0", shape=data.shape, chunks=chunks, dtype=data.dtype)
     with reporting(progress):
         lazy.store([data], [finest])
-    halvings = max(0, math.ceil(math.log2(max(data.shape[-2:]) / _TILE))) if pyramid else 0
+    halvings = max(0, math.ceil(math.log2(max(data.shape[-2:]) / TILE))) if pyramid else 0
     with reporting(lambda fraction: progress(1.0)):
         # Blocks of one chunk, so that showing a plane reads no other.
         levels = [

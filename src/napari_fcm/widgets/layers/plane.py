@@ -14,7 +14,7 @@ from .grid import conversion, to_world
 from .image_layers import ImageLayers
 
 #: Of a multiscale layer, take the finest level whose planes have no more pixels than this.
-_MOST_PIXELS = 2048**2
+MOST_PIXELS = 2048**2
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class Plane:
         position[hidden] = np.rint(inverse[np.ix_(hidden, hidden)] @ point[hidden] + inverse[hidden, -1])
         position = np.clip(position, 0, np.subtract(grid.shape, 1))
         shapes = [tuple(level.shape[:ndim]) for level in levels_of(whole.channels[0])]
-        shape = next((s for s in shapes if math.prod(s[axis] for axis in shown) <= _MOST_PIXELS), shapes[-1])
+        shape = next((s for s in shapes if math.prod(s[axis] for axis in shown) <= MOST_PIXELS), shapes[-1])
         shape = grid.shape if full_resolution else shape
         starts = position * shape // grid.shape
         window = [
             slice(0, shape[axis]) if axis in shown or grid.axes[axis] == "C" else slice(start, start + 1)
             for axis, start in enumerate(starts.tolist())
         ]
-        if full_resolution and math.prod(shape[axis] for axis in shown) > _MOST_PIXELS:
-            side, centre = math.isqrt(_MOST_PIXELS), (inverse @ np.r_[point, 1])[:-1]
+        if full_resolution and math.prod(shape[axis] for axis in shown) > MOST_PIXELS:
+            side, centre = math.isqrt(MOST_PIXELS), (inverse @ np.r_[point, 1])[:-1]
             for axis in shown:
                 start = int(max(0, min(centre[axis] - side / 2, shape[axis] - side)))
                 window[axis] = slice(start, min(start + side, shape[axis]))

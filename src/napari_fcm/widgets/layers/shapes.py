@@ -10,7 +10,7 @@ from ...engine.types import Array
 from .file_info import grid_shape
 from .grid import conversion, to_world
 
-_BLOCK = 2048
+BLOCK = 2048
 
 
 def shapes_mask(shapes: Shapes, image: Layer) -> Array:
@@ -35,7 +35,7 @@ def shapes_mask(shapes: Shapes, image: Layer) -> Array:
         raise ValueError(f"the shapes of '{shapes.name}' must all be drawn in one view of '{image.name}'")
     planes = np.ptp([np.rint(points[0]) for _, points in outlines], axis=0) > 0
     compact = [length if axis in plane or planes[axis] else 1 for axis, length in enumerate(shape)]
-    blank = da.zeros(compact, dtype=bool, chunks=[_BLOCK if a in plane else 1 for a in range(len(shape))])
+    blank = da.zeros(compact, dtype=bool, chunks=[BLOCK if a in plane else 1 for a in range(len(shape))])
     own = [axis for axis in range(len(shape)) if planes[axis] and axis not in plane]
     drawn = blank.map_blocks(partial(_draw, outlines, plane, own), dtype=bool, meta=blank._meta)
     return da.broadcast_to(drawn, shape)

@@ -90,6 +90,7 @@ class CountedObjects:
             return origin is not None and not origin.is_claimed(cells)
 
         may_regrow = is_ours()
+        is_painted = any(each and each.touched for each in map(origin_of, layers.values()))
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             await_kernels(progress, "objects")
@@ -105,6 +106,8 @@ class CountedObjects:
                 yield lambda: panel.follower.unnoticed(show) if is_ours() else None
             elif origin:
                 notes.append("The cells are measured as you left them, and are not grown again.")
+            if is_painted and (own := origin_of(self.layer)):
+                own.touch()  # So Batch says that it cannot repeat these edits.
             classes, names = (labels, now.names_in(labels, result)) if self.found else (None, None)
             if self.found and fingerprint(now.labels) != self.split_from:
                 notes.append(f"'{grid.name}' has changed since these objects were split from it.")

@@ -73,7 +73,7 @@ class Segment(Panel):
             "teach": Fold("Teach with strokes", self.teach, summary=self.teach.summary),
             "method": self.method.fold,
             "inputs": self.inputs.more,
-            "preview": Fold("Preview and histogram", self.preview.checkbox, self.plot),
+            "preview": Fold("Preview and histogram", self.preview.checkbox, self.plot, summary=str),
             "outputs": Fold(
                 "Outputs", self.transparent, *(row(*extras[k : k + 2]) for k in (0, 2, 4)), self.keep_lazy
             ),
@@ -93,12 +93,15 @@ class Segment(Panel):
         ):
             fields.changed.connect(self._changed)
         self.teach.painted.connect(self._painted)
-        self.teach.save_button.changed.connect(self._ask_save_model)
-        self.teach.open_button.changed.connect(self._ask_open_model)
         self.transparent.changed.connect(self._recolour)
         self.copy_button.changed.connect(self.copy_as_python)
-        self.save_button.changed.connect(self._ask_save)
-        self.load_button.changed.connect(self._ask_load)
+        for button, action, title, pattern, name in [
+            (self.save_button, self.save_settings, "Save settings", SETTINGS_FILES, "settings.json"),
+            (self.load_button, self.load_settings, "Load settings", SETTINGS_FILES, None),
+            (self.teach.save_button, self.save_model, "Save the model", _MODEL_FILES, "model.json"),
+            (self.teach.open_button, self.open_model, "Open a model", _MODEL_FILES, None),
+        ]:
+            button.changed.connect(partial(self._ask, action, title, pattern, name), max_args=0)
         self.folds["preview"].header.toggled.connect(self._draw_histogram)
         self.viewer.dims.events.point.connect(self._draw_histogram)
 
@@ -301,21 +304,9 @@ class Segment(Panel):
         self.teach.use_model(model)
         self.folds["teach"].expanded = True
 
-    def _ask_save(self) -> None:
-        if path := ask_path(self, "Save settings", SETTINGS_FILES, "settings.json"):
-            self.save_settings(path)
-
-    def _ask_load(self) -> None:
-        if path := ask_path(self, "Load settings", SETTINGS_FILES):
-            self.load_settings(path)
-
-    def _ask_save_model(self) -> None:
-        if path := ask_path(self, "Save the model", _MODEL_FILES, "model.json"):
-            self.save_model(path)
-
-    def _ask_open_model(self) -> None:
-        if path := ask_path(self, "Open a model", _MODEL_FILES):
-            self.open_model(path)
+    def _ask(self, action: Callable[[str], None], title: str, pattern: str, suggestion: str | None) -> None:
+        if path := ask_path(self, title, pattern, suggestion):
+            action(path)
 
 
 def __getattr__(name: str) -> type[Segment]:
