@@ -28,7 +28,7 @@ if [ ! -f "$python" ]; then
     # Packages written in Rust, such as pydantic, take random bytes from a library that Wine 8 lacks.
     # This one passes the call on to the older function that does the same.
     echo "EXPORTS ProcessPrng = advapi32.SystemFunction036" >"$prefix/random.def"
-    x86_64-w64-mingw32-ld --shared --entry 0 "$prefix/random.def" -o "$prefix/python/bcryptprimitives.dll"
+    x86_64-w64-mingw32-ld --shared --entry 0 "$prefix/random.def" -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
     windows 3 "$prefix/python/python.exe" -m venv "Z:$prefix/venv"
 fi
 python3 .ci/requirements.py newest >"$prefix/requirements.txt"

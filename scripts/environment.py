@@ -38,6 +38,10 @@ def install_project(extra):
         run(sys.executable, "-m", "venv", VENV)
         print("Installing into .venv, which takes a few minutes.", file=sys.stderr)
     run(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
+    # This file says in UTF-8 where the source is, but Python 3.11 on Windows reads it in another encoding. So
+    # a checkout under a folder such as José would not be found. A relative path has no such letters.
+    for link in VENV.glob("Lib/site-packages/*napari_fcm.pth"):
+        link.write_text(os.path.relpath(ROOT / "src", link.parent), "ascii")
 
 
 def install_debian_packages(names):
