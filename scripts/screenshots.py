@@ -139,6 +139,7 @@ def wound(tour: Tour) -> None:
 def brain(tour: Tour) -> None:
     segment = tour.open("Segment")
     segment.inputs.mask.value = tour.layers["brain mask"]
+    segment.brain.value = True
     tour.run(segment)
     tour.run(tour.open("Measure"))
     tour.shoot("brain-volumes")

@@ -6,6 +6,7 @@ from .engine import SegmentationWarning as SegmentationWarning
 from .engine import Strokes as Strokes
 from .engine import add_noise as add_noise
 from .engine import evaluate as evaluate
+from .engine import extract_brain as extract_brain
 from .engine import find_spots as find_spots
 from .engine import fit as fit
 from .engine import grow_objects as grow_objects

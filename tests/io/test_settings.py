@@ -56,7 +56,7 @@ def test_as_windows_saves_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "upgrade"),
+        ('"version": 1', '"version": 4', "upgrade"),
         ('"version": 1', '"version": "1"', "must be the number"),
         ("napari-fcm-settings", "other", "not a settings file"),
         ('"m": 1.8', '"m": 1,8', "line 14"),

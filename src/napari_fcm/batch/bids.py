@@ -13,6 +13,7 @@ from .participants import Participants, read_participants
 from .wording import counted
 
 _NAME = re.compile(r"sub-[^_]+(_[a-zA-Z]+-[^_]+)*_[a-zA-Z0-9]+")
+_EXTRACTED = re.compile(r"_desc-[a-zA-Z0-9]+Brain_mask\.")
 _COLUMNS = {"sub": "subject", "ses": "session"}
 
 
@@ -129,7 +130,8 @@ def _item(
 class Derivatives:
     """The files of one suffix anywhere under some folders, to be matched with images by their entities."""
 
-    def __init__(self, folders: Iterable[Path], suffix: str) -> None:
+    def __init__(self, folders: Iterable[Path], suffix: str, extracted: bool = True) -> None:
+        """`extracted` is as for `Companions`."""
         self._by_subject: dict[str, list[Source]] = {}
         self.sources = [
             Source.of(path, split_name(path)[1])
@@ -137,6 +139,7 @@ class Derivatives:
             for path in sorted(folder.rglob(f"sub-*_{suffix}.nii*"))
             if parse(split_name(path)[0])[1] == suffix
             and path.parent.name not in ("func", "dwi", "fmap", "perf")
+            and (extracted or not _EXTRACTED.search(path.name))
         ]
         for source in self.sources:
             self._by_subject.setdefault(parse(source.stem)[0]["sub"], []).append(source)
@@ -149,7 +152,11 @@ class Derivatives:
             entities = parse(source.stem)[0]
             if (folder := source.paths[0].parent.parent.name).startswith("ses-"):
                 entities.setdefault("ses", folder.removeprefix("ses-"))
-            is_brain = "brain" in (entities.pop("desc", "brain").lower(), wanted.get("desc"))
+            described = entities.pop("desc", "brain")
+            is_brain = "brain" in (described.lower(), wanted.get("desc"))
+            is_brain = (
+                is_brain or described == f"{wanted.get('desc', '')}{suffix}Brain"
+            )  # As a batch saves it.
             is_brain = is_brain and entities.pop("label", "brain").lower() == "brain"
             if "space" not in wanted and entities.get("space") in ("orig", "individual", suffix):
                 del entities["space"]

@@ -16,15 +16,18 @@ class Companions:
     role : str
         Such as ``"mask"``: in a folder, ``STEM_mask`` goes with ``STEM``, as does ``STEM`` itself. Masks
         with BIDS names are also found in subfolders, and matched by their entities.
+    extracted : bool
+        Whether the brain masks that napari-fcm saved with BIDS names count. They do only if the user names
+        their folder, or else each batch would change the inputs of the next.
     """
 
-    def __init__(self, path: Path, role: str) -> None:
+    def __init__(self, path: Path, role: str, extracted: bool = True) -> None:
         if not path.exists():
             raise FileNotFoundError(f"the {role} {path} does not exist")
         self.path, self.role = path, role
         own = find_sources([path])[0]
         self.is_shared = len(own) == 1 and own[0].is_at(path)
-        self._derived = Derivatives([path] if role == "mask" and not self.is_shared else [], role)
+        self._derived = Derivatives([path] if role == "mask" and not self.is_shared else [], role, extracted)
         self.sources = [*own, *self._derived.sources]
         if not self.sources:
             raise ValueError(f"the {role} folder {path} holds no image")

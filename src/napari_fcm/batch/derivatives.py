@@ -25,6 +25,8 @@ _NAMES = {
     "overlay": ("", "overlay.png"),
     "rois": ("", "rois.zip"),
     "geojson": ("", "objects.geojson"),
+    "mask_sidecar": ("Brain", "mask.json"),
+    "mask": ("Brain", "mask.nii.gz"),
     "objects": ("Objects", "dseg.nii.gz"),
     "labels": ("", "dseg.nii.gz"),
 }
@@ -59,6 +61,7 @@ def sidecars(names: Mapping[int, str], is_stripped: bool) -> dict[str, str]:
         "fractions_sidecar": classes,
         "bias_sidecar": scan,
         "corrected_sidecar": scan,
+        "mask_sidecar": json.dumps({"Type": "Brain"}),
     }
 
 

@@ -21,7 +21,7 @@ from .log import Say
 from .naming import assign_stems
 from .reading import Reading, labels_on, require_channel
 from .selection import Selection
-from .steps import Progress, part
+from .steps import Progress, part, with_brain_mask
 
 _KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn comes.
 
@@ -53,7 +53,9 @@ class Fitting:
         chosen = settings.parameters if strokes else self._settings.parameters
         self._arguments = {k: v for k, v in chosen.items() if k not in GEOMETRY and v is not None}
         self._strokes = Companions(strokes, "strokes") if strokes else None
-        self._inputs = Inputs(paths, select, reading, mask, others=list(filter(None, [self._strokes])))
+        self._inputs = Inputs(
+            paths, select, reading, mask, others=list(filter(None, [self._strokes])), brain=settings.brain
+        )
         self._inputs.require_mask(settings)
         self.files = self._inputs.files
         items = self._inputs.items
@@ -78,7 +80,7 @@ class Fitting:
                 )
 
     def _load(self, item: Item) -> Image:
-        return self._inputs.load(item, self._settings, [self._stems[item]])[0]
+        return with_brain_mask(*self._inputs.load(item, self._settings, [self._stems[item]]))
 
     def fit(self, names: Sequence[str], progress: Progress, say: Say) -> Any:
         items, reading = self._inputs.items, part(progress, 0, 0.2)

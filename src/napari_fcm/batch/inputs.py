@@ -1,5 +1,6 @@
 """All that a job reads: its images, and the mask and the priors of each."""
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from ..io.settings import Settings
 from ..io.sources import Source
 from .companions import Companions
 from .items import Item
+from .naming import assign_stems
 from .reading import Reading
 from .records import recorded_outputs
 from .selection import Selection, find_items
@@ -30,6 +32,8 @@ class Inputs:
         Files and folders that hold no input.
     others : sequence of Companions
         Further files that belong to the images.
+    brain : bool
+        An image may lack a mask, because one can be extracted.
     """
 
     def __init__(
@@ -41,8 +45,9 @@ class Inputs:
         priors: Sequence[Path] = (),
         passed_over: Sequence[Path] = (),
         others: Sequence[Companions] = (),
+        brain: bool = False,
     ) -> None:
-        self._reading, self._unmasked = reading, mask is False
+        self._reading, self._unmasked, self._brain = reading, mask is False, brain
         self._masks = None if mask is None or isinstance(mask, bool) else Companions(Path(mask), "mask")
         self._priors = [Companions(Path(path), "priors") for path in priors]
         companions = [*filter(None, [self._masks]), *self._priors, *others]
@@ -62,8 +67,10 @@ class Inputs:
         named = {(stem, item.first.paths[0]) for item in self.items for stem in item.stems}
         self._shared = {stem for stem, count in Counter(stem for stem, _ in named).items() if count > 1}
         if found.datasets and mask is None:
-            self._masks = _masks_of(found.datasets)
-            companions.append(self._masks)
+            self._masks = _masks_of(found.datasets, brain)
+            companions += filter(None, [self._masks])
+        elif brain and self._masks:
+            self.remarks = [*self.remarks, *self._unused_masks(self._masks)]
         read = [source for item in self.items for source in item.sources]
         read += [source for each in companions for source in each.sources]
         self.files = {real_path(path) for source in read for path in source.paths}
@@ -73,9 +80,18 @@ class Inputs:
         return self._masks is not None
 
     def require_mask(self, settings: Settings) -> None:
-        if settings.masked and not self.masked and not self._unmasked:
+        if settings.masked and not self.masked and not (self._unmasked or self._brain):
             remedies = Remedy("mask"), Remedy("no_mask", "to go without")
             raise ValueError(Message("the settings were made with a mask", *remedies))
+
+    def _unused_masks(self, masks: Companions) -> list[tuple[str, str]]:
+        """A warning if no mask is named after any image, since all brains would be extracted instead."""
+        stems = assign_stems(self.items, {}, ())
+        with contextlib.suppress(ValueError):  # It is reported for the image that it concerns.
+            if not any(masks.find(item.sources, [stem, *item.stems]) for item, stem in stems.items()):
+                name = f"{next(iter(stems.values()))}_mask"
+                return [("warning", f"{masks.path} has no mask with a name such as {name}, so none is used")]
+        return []
 
     def sources(self, item: Item, stems: Sequence[str] = ()) -> dict[str, list[Source]]:
         """The image, the mask and the priors of an item, by role. `stems` are further names for it."""
@@ -95,9 +111,12 @@ class Inputs:
                 )
             return companions.of(item.sources, names)
 
+        masks = self._masks
+        if masks and self._brain and not masks.find(item.sources, [*stems, *item.stems]):
+            masks = None
         return {
             "image": list(item.sources),
-            "mask": [find(self._masks)] if self._masks else [],
+            "mask": [find(masks)] if masks else [],
             "priors": list(map(find, self._priors)),
         }
 
@@ -106,15 +125,17 @@ class Inputs:
         return self._reading.load(item, settings, next(iter(sources["mask"]), None), sources["priors"])
 
 
-def _masks_of(datasets: Sequence[Path]) -> Companions:
+def _masks_of(datasets: Sequence[Path], brain: bool) -> Companions | None:
     remedies = (
         Remedy("mask", "with the folder of masks"),
-        Remedy("no_mask", "for stripped brains"),
+        Remedy("no_mask", "to extract every brain" if brain else "for stripped brains"),
     )
     if len(datasets) > 1:
         raise ValueError(Message("several BIDS datasets have their masks in several places", *remedies))
     try:
-        return Companions(datasets[0] / "derivatives", "mask")
+        return Companions(datasets[0] / "derivatives", "mask", extracted=False)
     except (ValueError, FileNotFoundError):
+        if brain:
+            return None
         problem = f"{datasets[0] / 'derivatives'} holds no *_desc-brain_mask"
-        raise ValueError(Message(problem, *remedies)) from None
+        raise ValueError(Message(problem, *remedies, Remedy("brain", "for whole heads"))) from None

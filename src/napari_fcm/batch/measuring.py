@@ -28,7 +28,7 @@ from .ledger import Ledger
 from .log import Say
 from .naming import OUTPUTS, output_name
 from .outputs import write_objects
-from .reading import Reading, labels_on, size_notes
+from .reading import Reading, labels_on, mask_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
 from .steps import HINTS, changes_in_words, class_table, find_objects, object_table
@@ -188,7 +188,7 @@ class LabelFiles:
             if image.spacing is None and (own := read_alone(source, None)).axes == grid.label_axes:
                 image = replace(image, spacing=own.spacing, unit=own.unit)
         if mask := self._mask_of(source):
-            image = replace(image, mask=labels_on(grid, mask, "mask"))
+            image = replace(image, mask=mask_on(grid, mask, warn))
         if self._classes:
             table = class_table(image, labels)
         elif settings.objects is None:

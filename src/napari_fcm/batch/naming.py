@@ -11,7 +11,7 @@ from .items import Item
 #: The outputs that can be asked for, besides the objects.
 OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
 OF_OBJECTS = ("objects", "rois", "geojson")
-KINDS = ("settings", *OUTPUTS, "objects", "labels")  # In the order of their publication.
+KINDS = ("settings", *OUTPUTS, "mask", "objects", "labels")  # In the order of their publication.
 #: Windows takes a file for a device if its name is one of these up to the first dot.
 DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³]) *", re.IGNORECASE)
 

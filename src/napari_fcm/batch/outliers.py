@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..io.preview import BRAIN_MASK
 from .records import Record
 from .steps import removed_in_words
+from .tables import tissues_in_words
 from .wording import counted
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
@@ -64,6 +66,10 @@ def describe(record: Record) -> dict[str, str]:
     figures = _figures(record).items()
     unsaid = ("mean intensity", "largest", "labelled area", "labelled length")
     facts = {name: str(each) for name, each in figures if not name.startswith(unsaid)}
+    if "mask" in record.names:  # It is saved only for a brain.
+        facts[BRAIN_MASK] = "given" if record.inputs["mask"] else "extracted"
+    for name, volume in tissues_in_words(record.tables["measurements"]).items():
+        facts[name] = f"{volume}, {facts[name]}"
     removed = removed_in_words(record.tables["images"])
     filled = sum(record.tables["images"].get("filled_pixels", ()))
     changes = {"removed": removed, "holes filled": counted(filled, "pixel") if filled else ""}

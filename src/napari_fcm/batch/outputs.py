@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import __version__, io
 from ..engine import DEFAULT_METHOD
-from ..engine.arrays import is_lazy
+from ..engine.arrays import inside_mask, is_lazy
 from ..engine.compute import reporting
 from ..engine.image import Image
 from ..engine.types import Array, Labels, Table
@@ -25,7 +25,7 @@ from .derivatives import sidecars
 from .items import Item
 from .naming import KINDS, output_name
 from .records import Columns
-from .steps import Analysis, class_names, classify, part, quantify
+from .steps import Analysis, class_names, classify, part, quantify, with_brain_mask
 from .wording import counted
 
 
@@ -58,12 +58,15 @@ def produce(
     }
     chunked = is_lazy(image.data)
     fitted = 0.2 if chunked else 0.6
+    image = with_brain_mask(image, settings)
     result = classify(image, settings, part(progress, 0, fitted))
     chosen, notes = image.segmented(settings), [*grid.notes, *result.warnings]
 
-    weighted = "memberships" in kinds or "fractions" in kinds
+    weighted = "memberships" in kinds or "fractions" in kinds or settings.brain
     wanted = {*kinds, *["fractions"] * (weighted and chunked)}
     images = _images(result, chosen, grid, wanted, notes)
+    if "mask" in kinds:
+        images["mask"] = grid.like(inside_mask(image.mask).astype(np.uint8)).as_labels()
     # A lazy volume is labelled once, as it is written. What follows reads those labels back.
     with reporting(part(progress, fitted, 0.7)):
         written = write_drafts({drafts[kind]: file for kind, file in images.items()}, stage)
@@ -103,9 +106,12 @@ def produce(
         table = analysis.tables["objects"]
         classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
-    preview = draw_preview(shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels)
+    brain = inside_mask(image.mask) if settings.brain else None
+    preview = draw_preview(
+        shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels, brain
+    )
     drafts["settings"].write_text(as_json(_document(item, settings, analysis, notes)), "utf-8")
-    for kind, text in sidecars(names, is_stripped=not settings.masked).items():
+    for kind, text in sidecars(names, is_stripped=image.mask is None).items():
         if kind in kinds:
             drafts[kind] = stage / f"partial-{kind}"
             drafts[kind].write_text(text, "utf-8", newline="")

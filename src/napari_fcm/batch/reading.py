@@ -1,17 +1,18 @@
 """Reads one image of a job, with its mask and priors, and checks that the settings can apply to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import is_lazy
-from ..engine.image import Image
+from ..engine.image import Image, t1_place
 from ..engine.messages import Message, Remedy
 from ..engine.types import Array
 from ..io.grids import align, read_labels
 from ..io.image import CHANNELS, SPATIAL, UNKNOWN, ImageFile
+from ..io.resampling import aligned_contrast, read_mask
 from ..io.settings import Settings
 from ..io.sources import Source
 from .errors import about
@@ -66,25 +67,26 @@ class Reading:
         saved_axes = (settings.parameters["axes"] or "").upper()
         files = [self._read(source, saved_axes) for source in item.sources]
         # A channel that went through another program may have lost its calibration.
-        grid = next((file for file in files if file.unit), files[0])
+        first = files[t1_place(item.channel_names)] if settings.brain else files[0]
+        grid = next((file for file in (first, *files) if file.unit), first)
         notes = list(dict.fromkeys(note for file in files for note in file.notes))
         notes += size_notes(grid)
         data, axes = grid.data, grid.axes
         if len(item.sources) > 1:
-            data, axes = _join(item, files, grid), "C" + grid.label_axes
+            data, axes = _join(item, files, grid, notes), "C" + grid.label_axes
         names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
         times = grid.frame_times if "T" in axes else None
-        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit, modality=grid.modality)
-        image = image.named(settings)
-        if saved_axes:
+        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit)
+        image = replace(image, modality=grid.modality, affine=grid.orientation).named(settings)
+        if saved_axes and not settings.brain:  # Further contrasts are only measured.
             self._refuse_another_job(image, settings, saved_axes)
         if settings.objects is not None:
             require_channel(image, settings, "objects")
         for channel in settings.some_channels:  # One that is not there is reported before a mask is read.
             image.channel_number(channel)
 
-        inside = None if mask is None else labels_on(grid, mask, "mask")
         maps = [each for source in priors for each in class_maps(source, grid, "prior")]
+        inside = None if mask is None else mask_on(grid, mask, notes.append)
         windows = {"axes": None, "spacing": self._saved_spacing(grid, settings, notes)}
         image = replace(image, mask=inside, priors=maps or None, source=replace(grid, notes=tuple(notes)))
         return image, replace(settings, parameters={**settings.parameters, **windows})
@@ -150,7 +152,7 @@ def size_notes(image: ImageFile) -> list[str]:
 
 def require_channel(image: Image, settings: Settings, wanted: str) -> None:
     """Several stains, unlike colour, seldom show the same thing, so taking them together must be meant."""
-    chosen = settings.channels or settings.model or settings.parameters["axes"]
+    chosen = settings.channels or settings.model or settings.brain or settings.parameters["axes"]
     if "C" in image.axes and not chosen and not image.is_grey:
         remedies = Remedy("channel", f"with the one that shows the {wanted}"), Remedy("channel", value="all")
         raise ValueError(Message(f"it has {image.describe_channels()}", *remedies))
@@ -161,6 +163,15 @@ def labels_on(grid: ImageFile, source: Source, role: str) -> Array:
     with about(f"the {role} {source.name}"):
         labels = read_labels(source.paths, like=grid).data
     return labels if is_lazy(grid.data) else np.asarray(labels)
+
+
+def mask_on(grid: ImageFile, source: Source, warn: Callable[[str], object]) -> Array:
+    """As `labels_on`, for a mask, which is resampled if it must be."""
+    with about(f"the mask {source.name}"):
+        mask = read_mask(source.paths, grid)
+    for note in mask.notes:
+        warn(f"the mask {source.name} {note}")
+    return mask.data if is_lazy(grid.data) else np.asarray(mask.data)
 
 
 def _with_saved_axes(image: ImageFile, saved: str) -> ImageFile:
@@ -192,8 +203,8 @@ def _planes(image: ImageFile, letters: str) -> list[ImageFile]:
     return [ImageFile(cut, dims, image.affine, image.header, axes) for cut in cuts]
 
 
-def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Array:
-    """Files of one channel each as one array, with the channels first."""
+def _join(item: Item, images: list[ImageFile], grid: ImageFile, notes: list[str]) -> Array:
+    """Files of one channel each as one array, with the channels first. Warnings are added to `notes`."""
     arrays = []
     for source, image in zip(item.sources, images, strict=True):
         with about(f"the channel {source.name}"):
@@ -204,7 +215,9 @@ def _join(item: Item, images: list[ImageFile], grid: ImageFile) -> Array:
                     planes = planes[:1]
             if len(planes) > 1:
                 raise ValueError("it holds several channels or colours itself, so it cannot be joined")
-            arrays.append(align(planes[0], grid))
+            contrast = aligned_contrast(planes[0], grid)
+        arrays.append(contrast.data)
+        notes += [f"the channel {source.name} {note}" for note in contrast.notes]
     return np.stack(arrays)
 
 

@@ -132,6 +132,7 @@ def labels_identity(settings: Settings) -> dict[str, Any]:
     return {
         **({"method": settings.model.method} if settings.model else {}),
         **document["parameters"],
+        "--brain": settings.brain,
         "--channel": list(map(str, settings.some_channels)) or None,
         "--channel-names": document.get("channel_names"),
         "--model": hashlib.sha256(model).hexdigest()[:16] if settings.model else None,

@@ -30,6 +30,7 @@ from .scheduler import Report, schedule
 from .selection import Selection
 from .steps import changes_in_words, class_names, class_numbers
 from .summary import current_results, summarise
+from .tables import tissues_in_words
 from .wording import counted
 
 
@@ -107,17 +108,25 @@ class Batch:
             class_numbers(settings.objects["classes"], _known_classes(settings))
         inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         paths, maps = list(map(Path, inputs)), list(map(Path, priors))
-        self._inputs = Inputs(paths, select or Selection(), self._reading, mask, maps, passed_over=[out])
+        self._inputs = Inputs(
+            paths, select or Selection(), self._reading, mask, maps, passed_over=[out], brain=settings.brain
+        )
         self._inputs.require_mask(settings)
         if settings.with_priors and not maps:
             raise ValueError(Message("the settings were made with prior maps", Remedy("priors")))
-        self._settings = replace(settings, masked=self._inputs.masked, with_priors=bool(maps))
-        self._companions = {"mask": self._inputs.masked, "priors": bool(priors)}
+        self._settings = replace(
+            settings, masked=self._inputs.masked and not settings.brain, with_priors=bool(maps)
+        )
+        # Some brains may have a mask and others not, so those are compared image by image.
+        self._companions = {"priors": bool(priors)} | (
+            {} if settings.brain else {"mask": self._inputs.masked}
+        )
         files = self._inputs.files | {real_path(Path(path)) for path in protected}
         for folder in real_path(out), *real_path(out).parents:
             if folder in files and identify(folder):
                 raise ValueError(f"the folder for the results is inside the input {folder.name}")
         wanted = {"settings", "labels", *outputs, *["objects"] * (settings.objects is not None)}
+        wanted |= {"mask"} if settings.brain else set()
         self._kinds = [kind for kind in KINDS if kind in wanted]
         self._results = Results(out, lambda path: real_path(path) in files)
         request = labels_identity(settings) | self._reading.identity
@@ -233,6 +242,8 @@ class Batch:
         notes += [f"{path.name} had been edited, so it was moved to {path.parent}" for path in edited]
         counts = outputs.tables["images"].get("objects")
         found = "" if counts is None else f", {counted(sum(counts), 'object')}"
+        for name, volume in tissues_in_words(outputs.tables["measurements"]).items():
+            found += f", {name} {volume}"
         if changes := changes_in_words(outputs.tables["images"]):
             found += f"; {changes}"
         return f"{image.axes} {image.data.shape} -> {list(drafts)[-1]}{found}", notes

@@ -54,6 +54,7 @@ __all__ = [
     "part",
     "quantify",
     "removed_in_words",
+    "with_brain_mask",
 ]
 
 #: The parameters of `segment` that also guide the objects.
@@ -142,8 +143,16 @@ def analyse(specimen: Image, settings: Settings, progress: Progress = None) -> A
     >>> tables["objects"]["mean_intensity_GFP"].tolist()
     [35.0]
     """
+    specimen = with_brain_mask(specimen, settings)
     result = classify(specimen, settings, part(progress, 0, 0.6))
     return quantify(specimen, settings, result, result.labels, progress=part(progress, 0.6, 1))
+
+
+def with_brain_mask(image: Image, settings: Settings) -> Image:
+    """With an extracted mask, if the settings are for a brain and the image has no mask."""
+    if not settings.brain or image.mask is not None:
+        return image
+    return replace(image, mask=engine.extract_brain(image.segmented(settings)))
 
 
 def classify(image: Image, settings: Settings, progress: Progress = None) -> Any:
@@ -153,7 +162,7 @@ def classify(image: Image, settings: Settings, progress: Progress = None) -> Any
     arguments = {name: value for name, value in settings.parameters.items() if name not in GEOMETRY}
     if settings.model is None:
         chosen = replace(chosen, spacing=_window_spacing(image, settings))
-    return engine.segment(chosen, model=settings.model, progress=progress, **arguments)
+    return engine.segment(chosen, model=settings.model, brain=settings.brain, progress=progress, **arguments)
 
 
 def quantify(
@@ -170,6 +179,8 @@ def quantify(
     `object_class` is as for `find_objects`.
     """
     names = class_names(result)
+    if settings.brain and shares is None:
+        shares = result.fractions
     tables = {"measurements": class_table(image.named(settings), labels, shares, names)}
     if settings.objects is None:
         return Analysis(result, None, [], tables | {"images": image_table(image, None)}, [])

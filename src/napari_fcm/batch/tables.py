@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..engine import units
 from ..engine.analysis.objects import filters
+from ..engine.brain.names import WHITE_MATTER
 from ..engine.image import Image
 from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
@@ -34,7 +36,17 @@ def class_table(
     )
     if names and are_named(names):
         table = _inserted(table, "label", "class", [names[label] for label in table["label"].tolist()])
+    if names and WHITE_MATTER in names.values() and "volume" in table and units.is_length(image.unit):
+        size = "weighted_volume" if shares is not None else "volume"
+        millilitres = table[size] * units.factor(image.unit, "mm") ** 3 / 1000
+        table = _inserted(table, size, "volume_ml", millilitres)
     return _with_unit(table, image)
+
+
+def tissues_in_words(classes: Mapping[str, Any]) -> dict[str, str]:
+    """Each tissue's volume, such as "612 mL", if the table of the classes is that of a brain."""
+    volumes = zip(classes.get("class", ()), classes.get("volume_ml", ()), strict=False)
+    return {name: f"{volume:,.0f} mL" for name, volume in volumes}
 
 
 def object_table(
@@ -129,9 +141,12 @@ def _commonest_class(image: Image, objects: Labels, labels: Labels, classes: lis
     return [classes[index] for index in np.argmax(votes, axis=0)]
 
 
-def _inserted(table: Table, after: str, name: str, values: Sequence[str]) -> Table:
+def _inserted(table: Table, after: str, name: str, values: Sequence[str] | np.ndarray) -> Table:
     items = list(table.items())
-    items.insert(list(table).index(after) + 1, (name, np.array(values, object)))
+    items.insert(
+        list(table).index(after) + 1,
+        (name, values if isinstance(values, np.ndarray) else np.array(values, object)),
+    )
     return dict(items)
 
 

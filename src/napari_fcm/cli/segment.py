@@ -38,6 +38,12 @@ _OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", 
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Apply the classes of this model, from `napari-fcm fit` or from napari, to every image.",
 )
+@click.option(
+    "--brain/--no-brain",
+    default=None,
+    help="For MR scans of heads: extract the brain unless it has a mask, fit a gain, and measure CSF, grey "
+    "matter and white matter in mL. Extraction needs the `brain` extra.",
+)
 @shared.MASK
 @shared.NO_MASK
 @click.option(
@@ -125,6 +131,8 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
 
     measures = any(values[parameter.name] is not None for parameter in MEASURE_PARAMETERS)
     channels, settings = values["channels"], shared.take_settings(values, path)
+    if (brain := values.pop("brain")) is not None:
+        settings = replace(settings, brain=brain)
     wanted, splitting = values.pop("objects"), shared.take_objects(values)
     if wanted is False and (splitting or measures or exports):
         raise click.UsageError("an option is about objects, so it cannot go with --no-objects")

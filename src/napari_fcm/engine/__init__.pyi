@@ -15,6 +15,7 @@ from .analysis.objects import vote_object_class as vote_object_class
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
 from .analysis.sweep import NoiseStudy as NoiseStudy
 from .analysis.sweep import noise_sweep as noise_sweep
+from .brain.extraction import extract_brain as extract_brain
 from .canvas import Canvas as Canvas
 from .fitting import fit as fit
 from .image import Image as Image

@@ -4,7 +4,7 @@ from ._arrays.axes import Layout, resolve_axes
 from ._arrays.inputs import inside_mask, is_lazy, zarr_behind
 from ._arrays.named import described
 from ._arrays.slabs import as_array
-from ._arrays.wrappers import LPS, voxel_steps
+from ._arrays.wrappers import LPS, states_orientation, voxel_steps
 
 __all__ = [
     "LPS",
@@ -14,6 +14,7 @@ __all__ = [
     "inside_mask",
     "is_lazy",
     "resolve_axes",
+    "states_orientation",
     "voxel_steps",
     "zarr_behind",
 ]

@@ -37,6 +37,9 @@ class ChannelChoice(Protocol):
     @property
     def model(self) -> Any: ...
 
+    @property
+    def brain(self) -> bool: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
@@ -60,6 +63,8 @@ class Image:
         Such as ``"µm"`` or ``"mm"``.
     modality : str, optional
         DICOM's name for the kind of scan. No shading is fitted to ``"CT"`` unless `field` asks for it.
+    affine : (4, 4) ndarray, optional
+        From the X, Y and Z indices to RAS coordinates, if the scan's orientation is known.
 
     Examples
     --------
@@ -78,6 +83,7 @@ class Image:
     priors: Array = None
     unit: str | None = None
     modality: str = field(default="", kw_only=True)
+    affine: np.ndarray | None = field(default=None, repr=False, kw_only=True)
     # The xarray, file or library image that `as_image` was given. Masks and strokes are matched to its axes.
     source: ImageLike = field(default=None, repr=False, kw_only=True)
 
@@ -140,6 +146,7 @@ class Image:
             spacing=spacing_under(new.axes, old.axes, self.spacing) if self.axes else self.spacing,
             channel_names=self.channel_names if old.axes.find("C") == new.axes.find("C") else None,
             times=self.times if old.series_shape == new.series_shape else None,
+            affine=self.affine if _spatial(old.axes) == _spatial(new.axes) else None,
         )
 
     def channel_number(self, channel: str | int) -> int:
@@ -182,6 +189,10 @@ class Image:
             channel_names=self.channel_names and [self.channel_names[number] for number in numbers],
         )
 
+    def t1_weighted(self) -> "Image":
+        """Of several MR contrasts, only the one in which a brain's tissues are found."""
+        return self.with_channels([t1_place(self.channel_names or ())])
+
     def has_channels(self, names: Sequence[str]) -> bool:
         """Whether there are `names`, and each is the name of a channel."""
         return bool(names) and all(find_name(name, self.channel_names or ()) is not None for name in names)
@@ -208,11 +219,22 @@ class Image:
         if image.has_channels(wanted) and chosen == settings.model.channels:
             return image.with_channels(wanted)
         image = image.with_channels(chosen)
+        if settings.brain and settings.model is None:
+            return image.t1_weighted()
         if chosen and len(wanted) == len(image.channel_names or ()) > 1:
             # The user chose these channels for the model, so their order settles what their names do not.
             order = match_names(wanted, image.channel_names or (), in_order=True)
             return replace(image.with_channels(order), channel_names=wanted)
         return image
+
+
+def t1_place(names: Sequence[str]) -> int:
+    """The number of the first contrast that has T1 in its name, or else 0."""
+    return next((number for number, name in enumerate(names) if "t1" in name.lower()), 0)
+
+
+def _spatial(axes: str) -> list[str]:
+    return [letter for letter in axes.upper() if letter in "ZYX"]
 
 
 def given_axes(image: ImageLike, axes: str | None, channel_axis: int | None) -> str | None:
@@ -248,6 +270,8 @@ def as_image(
         record = Image(
             image, "" if axes is None else axes, stated, names, unit=units.symbol(header and header.unit)
         )
+        if header and header.is_oriented and _spatial(header.axes) == _spatial(record.axes):
+            record = replace(record, affine=header.affine)
         spacing = stated
     data = check_array(record.data, "image")
     layout = image_layout(data, axes if axes == "" else record.axes or None)

@@ -184,7 +184,9 @@ class Segmentation:
         zeros = np.array([scale.to_image(scale.zero) if scale else 0 for scale in scales], np.float32)
         with_channels = tuple(None if letter == "C" else slice(None) for letter in self.axes)
         zero = self._layout.restore(zeros.reshape(*self._layout.series_shape, 1, 1, 1))[with_channels]
-        return (image - zero) / field + zero
+        corrected = (image - zero) / field + zero
+        # MR gives magnitudes, and stripping leaves exact zeros.
+        return np.maximum(corrected, 0) * (image != 0) if self.parameters.get("brain") else corrected
 
     def __repr__(self) -> str:
         method = self.parameters["method"]

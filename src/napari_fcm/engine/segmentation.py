@@ -34,6 +34,7 @@ def segment(
     start: ArrayLike = None,
     priors: ArrayLike = None,
     channel_axis: int | None = None,
+    brain: bool = False,
     **parameters: Unpack[Options],
 ) -> Segmentation:
     """Divide an image into classes by fuzzy c-means: unaided, from strokes, or by a model.
@@ -78,6 +79,9 @@ def segment(
         Without strokes or a model, they give the number of classes and their order.
     channel_axis : int, optional
         The axis that holds the channels, as in scikit-image. It is another way to give `axes`.
+    brain : bool
+        Take the image as an MR scan of a head. Without a `mask`, `extract_brain` makes one. A gain is fitted,
+        and three classes are found in the T1-weighted contrast alone and named after their tissues.
     **parameters
         The method's own; ``get_method(method).parameters`` lists them.
 
@@ -93,7 +97,7 @@ def segment(
     Warns
     -----
     SegmentationWarning
-        If the centres did not converge, or a frame of a series is blank.
+        If the centres did not converge, a frame of a series is blank, or a whole head has no mask.
 
     Examples
     --------
@@ -123,12 +127,21 @@ def segment(
         raise ValueError("give strokes or centers, not both")
     elif strokes is None and start is not None:
         raise ValueError("start is a result for strokes to correct, but there are no strokes")
+    from .brain import tissues
+
     with reporting(progress):
+        if brain:
+            if count not in (None, 3):
+                raise ValueError(f"a brain has three tissues, so n_clusters cannot be {count}")
+            image = tissues.with_brain_mask(image if model else image.t1_weighted())
         # These modules load numba, which is slow, so they are imported only when they are needed.
-        if model is None and strokes is None:
+        if brain and model is None and strokes is None:
+            result = tissues.segment_tissues(image, method, parameters, centers, names)
+        elif model is None and strokes is None:
             from ._models.unaided import segment_unaided
 
             result = segment_unaided(image, count, method, parameters, centers, names)
+            result.warnings = (*tissues.head_warnings(image), *result.warnings)
         else:
             from ._models.applying import apply_model
             from ._models.fitting import fit_model
@@ -144,6 +157,8 @@ def segment(
                 notes = model.warnings
             with stage(0.5 * (strokes is not None), 1):
                 result = apply_model(image, model.named(names), notes)
+        if brain:
+            tissues.name_tissues(result, image)
     for note in result.warnings:
         warnings.warn(note, SegmentationWarning, stacklevel=2)
     return result

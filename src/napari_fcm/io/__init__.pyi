@@ -8,6 +8,7 @@ from .models import load_model as load_model
 from .models import save_model as save_model
 from .outlines import save_geojson as save_geojson
 from .outlines import save_rois as save_rois
+from .resampling import read_mask as read_mask
 from .settings import Settings as Settings
 from .settings import load_settings as load_settings
 from .settings import read_settings as read_settings

@@ -21,6 +21,10 @@ TOLERANCE = 0.1  # Voxels. Rounding in a header moves a corner far less; a mista
 _NO_ORIENTATION = "it does not say how it is oriented: save it as NIfTI with the image's affine"
 
 
+class OtherGridError(ValueError):
+    """Two files differ in their shapes or their affines."""
+
+
 def read_labels(
     path: PathLike | Sequence[PathLike], like: ImageFile | None = None, **options: Any
 ) -> ImageFile:
@@ -109,7 +113,7 @@ def align(other: ImageFile, image: ImageFile) -> Labels:
         other = other.transposed(range(other.data.ndim)[::-1])
     frame = tuple(1 if letter == "T" else n for n, letter in zip(shape, image.label_axes, strict=True))
     if _squeezed(other.data.shape) not in (_squeezed(shape), _squeezed(frame)):
-        raise ValueError(
+        raise OtherGridError(
             f"it is on another grid: its shape is {other.data.shape}, and the image's is {shape}"
         )
     if other.affine is not None and image.affine is not None:
@@ -121,7 +125,7 @@ def align(other: ImageFile, image: ImageFile) -> Labels:
     return np.broadcast_to(other.data.reshape(frame), shape)
 
 
-def _in_mm(image: ImageFile) -> np.ndarray:
+def affine_in_mm(image: ImageFile) -> np.ndarray:
     unit = image.dims[image.letters.index("X")].unit
     return np.asarray(image.affine)[:3] * (units.factor(unit, "mm") if units.is_length(unit) else 1)
 
@@ -129,7 +133,8 @@ def _in_mm(image: ImageFile) -> np.ndarray:
 def _reoriented(other: ImageFile, image: ImageFile) -> ImageFile:
     """`other` with its axes named and running as `image`'s do, if they are the same lines in space."""
     theirs, ours = (
-        matrix / np.linalg.norm(matrix, axis=0) for matrix in (_in_mm(other)[:, :3], _in_mm(image)[:, :3])
+        matrix / np.linalg.norm(matrix, axis=0)
+        for matrix in (affine_in_mm(other)[:, :3], affine_in_mm(image)[:, :3])
     )
     cosines = np.linalg.pinv(ours) @ theirs
     match = np.abs(cosines).argmax(axis=0)
@@ -189,9 +194,9 @@ def _compare_affines(other: ImageFile, image: ImageFile) -> None:
     lengths = dict(zip(image.letters, image.data.shape, strict=True))
     ends = [(0, lengths.get(letter, 1) - 1) for letter in "XYZ"]
     corners = np.array(list(itertools.product(*ends, [1]))).T
-    drift = (_in_mm(other) - _in_mm(image)) @ corners
-    if np.abs(np.linalg.pinv(_in_mm(image)[:, :3]) @ drift).max() > TOLERANCE:
-        raise ValueError(
+    drift = (affine_in_mm(other) - affine_in_mm(image)) @ corners
+    if np.abs(np.linalg.pinv(affine_in_mm(image)[:, :3]) @ drift).max() > TOLERANCE:
+        raise OtherGridError(
             "it is on another grid: its affine differs from the image's, "
             f"by up to {np.linalg.norm(drift, axis=0).max():.3g} mm"
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import units
 from ..engine.arrays import LPS as LPS
-from ..engine.arrays import resolve_axes, voxel_steps
+from ..engine.arrays import resolve_axes, states_orientation, voxel_steps
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..engine.types import Array, ArrayLike, LazyArray
@@ -187,12 +187,20 @@ class ImageFile:
             return tuple(index * axis.step * units.factor(axis.unit, "s") for index in range(count))
         return None
 
+    @property
+    def orientation(self) -> np.ndarray | None:
+        """The affine, if the file says how it lies in the scanner and its axes keep their stored meaning."""
+        stored, meant = (
+            [a for a in axes if a in SPATIAL] for axes in (self.letters, self.meaning or self.letters)
+        )
+        return self.affine if stored == meant and states_orientation(self.header) else None
+
     def to_image(self, axes: str | None = None) -> Image:
         """The engine's record of this image, with its axes, spacing, unit, channel names and times."""
         file = self if axes is None else self.with_axes(axes)
         names = file.channel_names if "C" in file.axes or len(file.channel_names) == 1 else ()
         image = Image(file.data, file.axes, file.spacing, names or None, file.frame_times, unit=file.unit)
-        return replace(image, modality=file.modality)
+        return replace(image, modality=file.modality, affine=file.orientation)
 
     def _unit(self) -> str | None:
         """That of the last spatial axis that is more than one sample long."""

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.types import Labels
+from ..engine.types import Array, Labels
 from .image import ImageFile
 from .plane import MiddlePlane
 
 _SMALLEST, _LARGEST = 512, 768  # Pixels along the longer side. Small images are enlarged, for thin outlines.
 #: Bright, and distinct to the colour-blind too.
 COLOURS = ("#ffd600", "#00d5ff", "#ff4fd8", "#4cff7a", "#ff7a1a", "#a78bff", "#ffffff", "#ff3b3b")
+BRAIN_MASK = "brain mask"
 
 
 class Thumbnail(NamedTuple):
@@ -40,10 +41,11 @@ def draw_preview(
     names: Sequence[str],
     name_of: Mapping[int, str],
     objects: bool,
+    brain: Array = None,
 ) -> str:
     """Outline the classes or the `objects` that `labels` hold. Returns JSON.
 
-    Each of `names` has a colour, and `name_of` gives each label its name.
+    Each of `names` has a colour, and `name_of` gives each label its name. A `brain` mask has a colour too.
     """
     from PIL import Image
 
@@ -54,15 +56,7 @@ def draw_preview(
     width, height = np.maximum(np.rint(extent * longest / extent.max()), 1).astype(int).tolist()
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
-    regions = plane.labels(labels)
-    for axis, length in enumerate((height, width)):
-        if length != (old := regions.shape[axis]):
-            regions = regions.take(((np.arange(length) + 0.5) * old / length).astype(int), axis)
-    edge = np.zeros(regions.shape, bool)
-    for marks, values in (edge, regions), (edge.T, regions.T):
-        # One line between two labels, on the side of the higher.
-        marks[1:] |= values[1:] > values[:-1]
-        marks[:-1] |= values[1:] < values[:-1]
+    regions, edge = _outlined(plane.labels(labels), (height, width))
     outlined, places = np.unique(regions[edge], return_inverse=True)
     # The first class is mostly the background, so it gets the last colour.
     index = {name: (number - 1) % len(names) % len(COLOURS) for number, name in enumerate(names)}
@@ -70,6 +64,9 @@ def draw_preview(
     colours = {name: COLOURS[index[name]] for name in dict.fromkeys(drawn)}
     lines = np.zeros(regions.shape, np.uint8)
     lines[edge] = np.array([index[name] + 1 for name in drawn], np.uint8)[places]
+    if brain is not None:
+        lines[_outlined(plane.labels(brain), (height, width))[1]] = len(COLOURS)
+        colours[BRAIN_MASK] = COLOURS[-1]
     outlines = Image.fromarray(lines)
     outlines.putpalette(bytes.fromhex("000000" + "".join(COLOURS).replace("#", "")))
     preview = Thumbnail(
@@ -79,6 +76,19 @@ def draw_preview(
         colours,
     )
     return json.dumps(preview._asdict())
+
+
+def _outlined(regions: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A plane of labels at the picture's size, and where their outlines run."""
+    for axis, length in enumerate(shape):
+        if length != (old := regions.shape[axis]):
+            regions = regions.take(((np.arange(length) + 0.5) * old / length).astype(int), axis)
+    edge = np.zeros(regions.shape, bool)
+    for marks, values in (edge, regions), (edge.T, regions.T):
+        # One line between two labels, on the side of the higher.
+        marks[1:] |= values[1:] > values[:-1]
+        marks[:-1] |= values[1:] < values[:-1]
+    return regions, edge
 
 
 def _encoded(picture: Any, format: str, **options: Any) -> str:

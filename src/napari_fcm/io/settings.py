@@ -14,7 +14,7 @@ from .documents import as_json, errors_about, read_json, write_json
 from .migration import migrate
 
 FORMAT = "napari-fcm-settings"
-VERSION = 2
+VERSION = 3
 
 # Arguments of `segment` itself. Every other name is a parameter of the method.
 GEOMETRY = ("axes", "spacing")
@@ -31,6 +31,7 @@ _SECTIONS = (
     "measurements",
     "masked",
     "with_priors",
+    "brain",
 )
 
 
@@ -56,6 +57,8 @@ class Settings:
     masked, with_priors : bool
         Whether the settings were made with a mask, and with prior maps. Those belong to one image, and are
         not saved.
+    brain : bool
+        As in `segment`: the images are MR scans of heads, and those without a mask get one extracted.
     notes : tuple of str
         What was dropped when a file of an earlier release was opened.
     """
@@ -69,6 +72,7 @@ class Settings:
     masked: bool = False
     with_priors: bool = False
     notes: tuple[str, ...] = field(default=(), compare=False)
+    brain: bool = field(default=False, kw_only=True)
 
     @property
     def some_channels(self) -> tuple[str | int, ...]:
@@ -84,7 +88,7 @@ class Settings:
         for name in "parameters", "objects", "measurements":
             if not isinstance(value := getattr(self, name), Mapping) and (name, value) != ("objects", None):
                 raise TypeError(f"{name} must hold names with their values, not {value!r}")
-        for name in "masked", "with_priors":
+        for name in "masked", "with_priors", "brain":
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be true or false, not {value!r}")
         # A channel's number may stand for its name.
@@ -108,7 +112,10 @@ class Settings:
                 raise ValueError(f"a model has its own classes and method, so {others[0]} cannot apply")
             checked = check_settings(given)
             return {name: checked[name] for name in GEOMETRY}
-        if self.objects is not None and given.get("centers") is None:
+        if self.brain:
+            if (count := given.setdefault("n_clusters", 3)) != 3:
+                raise ValueError(f"a brain has three tissues, so the number of classes cannot be {count}")
+        elif self.objects is not None and given.get("centers") is None:
             # A third class would take the dim objects, unless one of several is asked for by its number.
             classes = self.objects.get("classes")
             if not isinstance(classes, list | tuple) or not classes:
@@ -215,12 +222,12 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     {'method': 'fcm', 'n_clusters': 4}
     """
     given = dict(parameters)
-    model = given.pop("model", None)
+    model, brain = given.pop("model", None), given.pop("brain", False)
     if given.get("method") == "strokes":
         raise ValueError(
             "these parameters do not include the trained model: save result.model with save_model"
         )
-    write_settings(path, Settings(given, model=model))
+    write_settings(path, Settings(given, model=model, brain=brain))
 
 
 def load_settings(path: PathLike) -> dict[str, Any]:
@@ -242,11 +249,12 @@ def load_settings(path: PathLike) -> dict[str, Any]:
         notes.append(f"these settings are for channel {', '.join(map(str, settings.channels))} alone")
     for note in notes:
         warnings.warn(f"{Path(path).name}: {note}", stacklevel=2)
+    brain = {"brain": True} if settings.brain else {}
     if settings.model is not None:
-        return {**settings.parameters, "model": settings.model}
+        return {**settings.parameters, "model": settings.model, **brain}
     if settings.objects is not None:  # The number of classes has another default there.
-        return dict(settings.checked().parameters)
-    return dict(settings.parameters)
+        return {**settings.checked().parameters, **brain}
+    return {**settings.parameters, **brain}
 
 
 def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

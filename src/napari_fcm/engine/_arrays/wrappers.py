@@ -4,7 +4,7 @@ Neither library is imported here. If a caller has one of their images, the libra
 """
 
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ class Header(NamedTuple):
     spacing: Spacing | None
     unit: str | None
     affine: np.ndarray | None  # From X, Y and Z indices to RAS coordinates.
+    is_oriented: bool = True  # Otherwise the affine only holds the voxel size.
+
+
+def states_orientation(header: Any) -> bool:
+    """False for nibabel's header of an Analyze file, or of a NIfTI file with no qform and no sform."""
+    fields: list[str] = getattr(header, "keys", list)()
+    if "sform_code" in fields:
+        return bool(header["sform_code"] or header["qform_code"])
+    return "sizeof_hdr" not in fields
 
 
 def is_record(image: ImageLike) -> bool:
@@ -82,7 +91,9 @@ def _nibabel_header(image: ImageLike) -> Header:
     affine = image.header.get_best_affine() if image.affine is None else image.affine
     unit = image.header.get_xyzt_units()[0] if hasattr(image.header, "get_xyzt_units") else "unknown"
     spacing = [step for letter, step in voxel_steps(affine).items() if letter in axes]
-    return Header(axes, spacing, "mm" if unit == "unknown" else unit, affine)
+    return Header(
+        axes, spacing, "mm" if unit == "unknown" else unit, affine, states_orientation(image.header)
+    )
 
 
 def _itk_header(image: ImageLike) -> Header:

@@ -172,11 +172,18 @@ class ImageForm:
         if isinstance(value, int):
             self.classes.value, self._count_chosen = value, True
 
-    def layers(self) -> ImageLayers:
-        """The chosen image, with its mask, further channels and prior maps."""
-        grid = self.main.grid()
-        segmented, priors = [grid.layer, *self.channels.chosen()], self.priors.chosen()
-        return ImageLayers.of(grid, segmented, self.channel.value, mask=self.mask.value, priors=priors)
+    def layers(self, one_channel: bool = False) -> ImageLayers:
+        """The chosen image, with its mask, further channels and prior maps.
+
+        With `one_channel`, only the image's chosen or first channel is segmented. The others are measured.
+        """
+        grid, further, channel = self.main.grid(), self.channels.chosen(), self.channel.value
+        mask, priors = self.mask.value, self.priors.chosen()
+        if one_channel:
+            return ImageLayers.of(
+                grid, [grid.layer], channel or 0, measured=further, mask=mask, priors=priors
+            )
+        return ImageLayers.of(grid, [grid.layer, *further], channel, mask=mask, priors=priors)
 
     def layers_of(self, image: Layer) -> ImageLayers:
         """The same for any image, as the form would show it if that image were chosen."""

@@ -37,6 +37,8 @@ class FileInfo:
         Which of the file's channels the layer is, if it is only one of several.
     calibrated : bool
         Whether the file gives any part of its voxel size.
+    modality, affine
+        As in `Image`.
     """
 
     path: str
@@ -50,6 +52,7 @@ class FileInfo:
     notes: tuple[str, ...] = ()
     calibrated: bool = False
     modality: str = ""
+    affine: list[list[float]] | None = None
 
     @classmethod
     def of(cls, path: str, image: ImageFile) -> "FileInfo":
@@ -63,8 +66,21 @@ class FileInfo:
             steps, unit = (None,) * image.data.ndim, None
             notes = (f"{error.problem}: check the axes above", *notes)
         shape = tuple(map(int, image.data.shape))
-        calibrated = states_a_length(image)
-        return cls(path, shape, letters, steps, unit, names, None, times, notes, calibrated, image.modality)
+        calibrated, affine = states_a_length(image), image.orientation
+        return cls(
+            path,
+            shape,
+            letters,
+            steps,
+            unit,
+            names,
+            None,
+            times,
+            notes,
+            calibrated,
+            image.modality,
+            None if affine is None else affine.tolist(),
+        )
 
     def spacing(self, spatial: Sequence[int], ndim: int) -> tuple[float, ...]:
         """The step along each of these axes of a layer, or nothing unless the file has them all."""

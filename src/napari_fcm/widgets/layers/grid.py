@@ -190,6 +190,15 @@ class LayerGrid:
         return None
 
     @property
+    def affine(self) -> np.ndarray | None:
+        """As in `Image`, if the layer is a whole volume whose file says how it lies in the scanner."""
+        file = self.file
+        if file is None or file.affine is None or tuple(file.shape) != self.shape:
+            return None
+        stored, meant = ([a for a in axes if a in "ZYX"] for axes in (file.letters, self.axes))
+        return np.array(file.affine) if stored == meant else None
+
+    @property
     def label_axes(self) -> str:
         return self.axes.replace("C", "")
 

@@ -169,6 +169,7 @@ class ImageLayers:
             [read_labels(each, grid, progress) for each in maps] or None,
             grid.length_unit,
             modality=grid.file.modality if grid.file else "",
+            affine=grid.affine,
         )
 
     def read_segmented(self, progress: Progress) -> engine.Image:

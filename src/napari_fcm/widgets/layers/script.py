@@ -7,6 +7,9 @@ from napari.layers import Layer, Shapes
 from .file_info import conversion
 from .image_layers import ImageLayers
 
+#: The kind of output that an extracted mask is.
+BRAIN_MASK = "brain mask"
+
 
 def _array(layer: Layer, layers: ImageLayers) -> str:
     """The expression for a layer's array."""
@@ -43,6 +46,8 @@ def script(layers: ImageLayers, parameters: Mapping[str, object]) -> str:
     image, mask = _image(layers), "None"
     if layers.mask is not None:
         mask = _without_channels(layers.mask, layers, "np.isfinite({0}) & np.not_equal({0}, 0)")
+    elif parameters.get("brain"):
+        mask = f"viewer.layers[{f'{layers.grid.name} {BRAIN_MASK}'!r}].data"
     arguments = {name: repr(value) for name, value in parameters.items()}
     if "model" in parameters:
         arguments["model"] = 'load_model("model.json")'

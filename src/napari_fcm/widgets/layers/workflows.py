@@ -23,11 +23,12 @@ def workflow_of(layer: Layer | None) -> Workflow | None:
     return origin.workflow.with_caveat(EDITED) if origin.touched else origin.workflow
 
 
-def caveats(inputs: ImageLayers) -> tuple[str, ...]:
+def caveats(inputs: ImageLayers, brain: bool = False) -> tuple[str, ...]:
     """What belongs to this image alone, and so has to be given to a batch for each of its own."""
     found = []
     if inputs.mask is not None:
-        found.append(f"The mask '{inputs.mask.name}' is not saved: a batch needs masks of its own.")
+        instead = "extracts each brain that has no mask" if brain else "needs masks of its own"
+        found.append(f"The mask '{inputs.mask.name}' is not saved: a batch {instead}.")
     if inputs.priors:
         found.append("The prior maps are not saved: a batch needs maps of its own.")
     return tuple(found)

@@ -44,6 +44,7 @@ class Batch(Panel):
         "out": "choose another folder for Results",
         "overwrite": "tick Replace other results {purpose}",
         "mask": "choose Masks",
+        "brain": "tick Brain tissues in Segment and repeat that result",
         "no_mask": "tick Run without masks {purpose}",
         "priors": "choose Prior maps",
         "pattern": "type a pattern in File names {purpose}",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 from magicgui.widgets import CheckBox, PushButton
@@ -17,6 +17,7 @@ from qtpy.QtWidgets import QApplication
 
 from .... import engine, io
 from ....batch import classify
+from ....batch.steps import with_brain_mask
 from ....engine.types import Progress
 from ...controls.image_form import ImageForm
 from ...controls.layout import Fold, align_labels, ask_path, row, sentence
@@ -30,8 +31,10 @@ from ...layers.file_info import full_resolution
 from ...layers.image_layers import with_diameter_scaled
 from ...layers.outputs import RECORD, Publisher, Workflow, latest, origin_of
 from ...layers.plane import Plane
+from ...layers.script import BRAIN_MASK
 from ...layers.workflows import SETTINGS_FILES, caveats, saving, workflow_of
 from ..results import EXTRAS, extra_output, labels_output, summary
+from .brain import brain_box, could_be_a_head, mask_output, volumes_in_words
 from .histogram import histogram
 from .method_form import MethodForm
 from .preview import Preview, Previewed, Request
@@ -45,12 +48,17 @@ class Segment(Panel):
     """Segments an image layer."""
 
     fixed_method: str | None = None
+    remedies: ClassVar = {
+        "brain": "tick Brain tissues",
+        "mask": "choose a mask under Mask and channels",
+    }
 
     def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
         super().__init__(napari_viewer)
         self._prefix = f"{self.fixed_method} " if self.fixed_method else ""
         self.method = MethodForm(self.fixed_method)
-        self.inputs = ImageForm(self.viewer, *self.method.hints.values(), priors=True)
+        self.brain = brain_box()
+        self.inputs = ImageForm(self.viewer, self.brain, *self.method.hints.values(), priors=True)
         self.teach = TeachForm(self, self.inputs)
         self.preview = Preview(self, self._preview_request, self._previewed)
         self._loaded: io.Settings | None = None
@@ -106,13 +114,15 @@ class Segment(Panel):
         self.viewer.dims.events.point.connect(self._draw_histogram)
 
     def _task(self) -> Task:
-        inputs = self.inputs.layers()
-        unaided = inputs.settings(parameters={"n_clusters": self.inputs.n_clusters} | self.method.values())
+        brain = self.brain.value
+        inputs = self.inputs.layers(one_channel=brain and not self.teach.active)
+        parameters = {"n_clusters": 3 if brain else self.inputs.n_clusters} | self.method.values()
+        unaided = inputs.settings(parameters=parameters, brain=brain)
         training = self.teach.training(inputs, unaided) if self.teach.active else None
         further = tuple(map(weakref.ref, self.inputs.channels.chosen()))
         pattern = pattern_for(inputs.channels)
         workflow = Workflow(
-            unaided, self.inputs.channel.value, further, pattern, caveats(inputs), self._loaded
+            unaided, self.inputs.channel.value, further, pattern, caveats(inputs, brain), self._loaded
         )
         workflow = workflow._replace(bids=bids_suffixes(inputs.channels), reading=inputs.grid.reading)
         return Task(inputs, unaided, training, workflow)
@@ -132,13 +142,16 @@ class Segment(Panel):
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             task.await_kernels(progress)
             settings = task.settings(lambda fraction: progress(0.0))
-            image = inputs.read(progress)
+            image = with_brain_mask(inputs.read(progress), settings)
+            if is_extracted := settings.brain and inputs.mask is None:
+                yield publish(mask_output(image, inputs.grid))
             steps = 1 if isinstance(image.data, np.ndarray) or options["keep_lazy"] else 2
             result = classify(image, settings, part(progress, 0, steps))
             kind, workflow = f"{self._prefix}labels", task.workflow_with(settings)._replace(mask=image.mask)
             labels = labels_output(kind, inputs, result, part(progress, 1, 2), workflow=workflow, **options)
             labels.state["visible"] = True  # Painting hides the last result.
-            lines = [summary(result), *map(self.worded, result.warnings[:3])]
+            found = settings.brain and volumes_in_words(image, result)
+            lines = [found or summary(result), *map(self.worded, result.warnings[:3])]
             for name in wanted:
                 progress(1.0)
                 if output := extra_output(name, self._prefix, inputs, result, image.segmented(settings).data):
@@ -148,9 +161,17 @@ class Segment(Panel):
             yield lambda: setattr(self.preview.checkbox, "value", False)
             yield publish(labels)
             yield publish.tidy([self._prefix + name for name in EXTRAS])
+            if is_extracted:
+                yield lambda: self._choose_mask(inputs.grid.layer, publish.layers[BRAIN_MASK])
             yield lambda: self._finished("\n".join(lines))
 
         return work
+
+    def _choose_mask(self, image: Layer, mask: Layer) -> None:
+        """The next run uses the extracted mask, with whatever the user has painted in it."""
+        if self.inputs.image.value is image and self.inputs.mask.value is None:
+            self.inputs.mask.choose([mask])
+            self._other_layers_chosen = False  # The results are still those of these layers.
 
     def _painted(self) -> None:
         """The preview takes the place of the last result, until the next Run."""
@@ -179,7 +200,13 @@ class Segment(Panel):
         for widget in (self.folds["method"], *self.method.hints.values()):
             widget.enabled = unaided
         self.inputs.class_row.enabled = unaided and not self.method.centres.value.strip()
+        if self.brain.value:
+            self.inputs.class_row.enabled, self.inputs.classes.value = False, 3
+            for hint in self.method.hints.values():
+                hint.enabled = False
+        self.brain.visible = self.brain.value
         with contextlib.suppress(ValueError):  # Run says what is wrong.
+            self.brain.visible = self.brain.value or could_be_a_head(self.inputs.main.grid())
             self.method.show_unit(self.inputs.main.grid().unit)
             align_labels(self.inputs.main)
         if image is None:
@@ -260,11 +287,12 @@ class Segment(Panel):
                 self.teach.enabled_box.value = False
             else:
                 self._use_model(settings.model)
+            self.brain.value = settings.brain
             self._loaded = settings if settings.objects is not None else None
             lines = [f"Loaded {Path(path).name}.", *map(sentence, settings.notes)]
             if self._loaded is not None:
                 lines.append("After Run, Split objects has the rest of it.")
-            if settings.masked and self.inputs.mask.value is None:
+            if settings.masked and not settings.brain and self.inputs.mask.value is None:
                 lines.append("It was made with a mask: choose one under Mask and channels.")
             if settings.with_priors and not self.inputs.priors.value:
                 lines.append("It was made with prior maps: choose them under Mask and channels.")

@@ -28,7 +28,7 @@ class Task:
 
     def settings(self, progress: Progress) -> Settings:
         model = self.training and self.training.model(progress)
-        return self.inputs.settings(model=model) if model else self.unaided
+        return self.inputs.settings(model=model, brain=self.unaided.brain) if model else self.unaided
 
     def workflow_with(self, settings: Settings, rest: Workflow | None = None) -> Workflow:
         """`rest` gives the objects, the measurements, and the channels that only they use."""
@@ -48,6 +48,6 @@ class Task:
         self.await_kernels(progress)
         if self.training and (taught := self.training.preview(plane, uncertainty, progress)):
             return taught
-        flat = plane.read(progress)
-        result = classify(replace(flat, data=load(flat.data, progress)), self.unaided, progress)
+        flat, settings = plane.read(progress), replace(self.unaided, brain=False)  # A plane is no brain.
+        result = classify(replace(flat, data=load(flat.data, progress)), settings, progress)
         return Previewed(result.labels, result=result)
