@@ -100,6 +100,7 @@ def _segment() -> None:
     for image, axes in _discs():
         for count in 2, 3:
             engine.segment(image, count, axes=axes)
+    engine.segment(next(_discs())[0], 2, field="background")  # Uneven light has kernels of its own.
 
 
 def _count() -> None:
@@ -110,6 +111,8 @@ def _objects() -> None:
     for data, axes in _discs():
         image, settings = engine.Image(data, axes), Settings(objects={}).checked()
         labels = np.uint8(1) + ((data[..., 0] if "S" in axes else data) > 110)
+        labels[..., 16, 16] = 1  # A hole to fill and a neck to cut need kernels of their own.
+        labels[..., 45:52, 16:48] = 2
         class_table(image, labels)
         objects = find_objects(image, labels, settings).labels
         object_table(image, objects.astype(np.uint16), settings)  # As they come back from their layer.
