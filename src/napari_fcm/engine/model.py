@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Names = Sequence[str] | Mapping[int, str] | None
 
-FORMAT, VERSION = "napari-fcm model", 1
+FORMAT, VERSION = "napari-fcm model", 2
 STROKES = "strokes"  # The method of a painted model.
 CHANNEL_NAMES = "channel_names"  # An entry of `Model.described`.
 # A model's features are computed at their physical size on pixels from this much finer to this much coarser.
@@ -132,10 +132,12 @@ class Model:
         """The inverse of `to_dict`. Raises ValueError, with the cause, for anything else."""
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("this is not a napari-fcm model")
+        if document.get("version") == 1:
+            document = _from_version_1(document)
         if document.get("version") != VERSION:
             raise ValueError(
-                f"the model has format version {document.get('version')!r}, and this release reads version "
-                f"{VERSION}: upgrade napari-fcm"
+                f"the model has format version {document.get('version')!r}, and this release reads versions "
+                f"1 to {VERSION}: upgrade napari-fcm"
             )
         try:
             return _read(document)
@@ -202,6 +204,13 @@ def feature_steps(image: Image, painted: Calibration) -> tuple[float, ...]:
         )
     ratio = 1.0 if math.isclose(ratio, 1, rel_tol=_SAME_SIZE) else ratio
     return tuple(step * ratio for step in image.geometry.steps)
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Such a model has no variants, so its mixture finds each image's scale, as it did when it was saved."""
+    reference = document.get("reference")
+    migrated = reference | {"variants": None} if isinstance(reference, dict) else reference
+    return document | {"version": 2, "reference": migrated}
 
 
 def _read(document: dict[str, Any]) -> Model:

@@ -68,5 +68,5 @@ def _centers_in_image(image: Image, model: Model) -> tuple[np.ndarray, list[bool
             complete = has_every_class(model.ndim, model.n_clusters, outlined=outlined)
             scaling = model.reference.match(sample.statistics, complete=complete)
             centers[t] = scaling.undo(model.centers)
-            faint[number] = model.reference.is_faint(scaling(sample.statistics), model.centers)
+            faint[number] = model.reference.is_faint(sample.statistics, scaling, model.centers)
     return centers, faint

@@ -107,7 +107,7 @@ def _fit(sample: FrameSample, scaling: Scaling, model: Model) -> Fit:
     return Fit(
         scaling.undo(model.centers),
         estimates={"gain": scaling.gain.tolist(), "offset": scaling.offset.tolist()},
-        warnings=(_FAINT,) * model.reference.is_faint(scaling(sample.statistics), model.centers),
+        warnings=(_FAINT,) * model.reference.is_faint(sample.statistics, scaling, model.centers),
         distinct=model.n_clusters,
         numbered=True,
     )

@@ -4,6 +4,9 @@ Scaling each image by its percentiles would turn an empty well's noise into obje
 fails when the exposure changes. So both are proposed, with others, and the one under which the image's pixels
 are likeliest wins. The likelihood is that of a Gaussian mixture whose weights are refitted, so an image may
 hold more or less of each class, or none.
+
+This serves models without strokes, and the images of one fit. A model from strokes has `Variants` for new
+images, unless release 0.2 saved it.
 """
 
 import math
@@ -13,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays.intensity import spread_indices
-from .._documents import numbers
+from .._documents import entry, numbers
 from ..parameters import MAX_CLUSTERS
+from .exposure import Variants
 from .local_statistics import Landmarks, Scaling, landmarks, own_scaling
 
 _FITTED, _TRIED = 1000, 300  # Pixels of each group in the mixture's fit, and of a new image in its test.
@@ -43,6 +47,7 @@ class Reference:
     landmarks: np.ndarray  # (C, 5): their mean `Landmarks`.
     contrasts: np.ndarray  # (2,): the least and greatest strength of their edges, as shares of that mean.
     leeway: np.ndarray  # (2,): how far contrast can fall and rise before one class turns into another.
+    variants: Variants | None = None
 
     @classmethod
     def of(cls, images: list[tuple[Scaling, np.ndarray, np.ndarray]]) -> "Reference":
@@ -89,6 +94,8 @@ class Reference:
 
         An image that is `complete` surely holds every class, so less speaks for a scale that was met before.
         """
+        if self.variants:
+            return self.variants.match(statistics)[0]
         marks, weights = landmarks(statistics if groups is None else statistics[..., groups == 0]), None
         if groups is not None and groups.any():
             shared = np.flatnonzero(np.isin(groups, self.groups) & (groups > 0))
@@ -127,12 +134,15 @@ class Reference:
         gain, offset = known[loss.argmin()]
         return Scaling(factor * gain, offset + (1 - factor) * gain * middle)
 
-    def is_faint(self, statistics: np.ndarray, centers: np.ndarray) -> bool:
-        """Whether `statistics`, in the model's units, show things of under half the contrast that it knows.
+    def is_faint(self, statistics: np.ndarray, scaling: Scaling, centers: np.ndarray) -> bool:
+        """Whether an image's `statistics`, once scaled, show things of under half the model's contrast.
 
         That goes for their range, beside that of the (c, C) class `centers`, and for their edges, beside
         those of the model's faintest image.
         """
+        if self.variants:
+            return self.variants.match(statistics)[1]
+        statistics = scaling(statistics)
         own, known = ([Landmarks(*row) for row in marks] for marks in (landmarks(statistics), self.landmarks))
         span, gap = math.hypot(*np.ptp(statistics[:, 0], axis=1)), math.hypot(*np.ptp(centers, axis=0))
         edges, usual = (math.hypot(*(channel.edges for channel in marks)) for marks in (own, known))
@@ -171,7 +181,8 @@ class Reference:
         return np.where(np.median(abs(points[:, 0]), axis=1) < 30, scores, -1e9)  # Where `_warp` clips.
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: array.tolist() for name, array in vars(self).items()}
+        arrays = {name: array.tolist() for name, array in vars(self).items() if name != "variants"}
+        return arrays | {"variants": self.variants and self.variants.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Any, channels: int) -> "Reference":
@@ -185,6 +196,7 @@ class Reference:
         if min(warps[:, 1:].min(), components[..., 2:4].min()) < 1e-6 or np.any(scalings[:, 0] <= 0):
             raise ValueError("its reference has a width or a gain that is not positive")
         groups = numbers(document, "groups", (components.shape[1],), whole=True)
+        variants = entry(document, "variants", dict, optional=True)
         return cls(
             warps,
             components,
@@ -193,6 +205,7 @@ class Reference:
             numbers(document, "landmarks", (channels, 5)),
             numbers(document, "contrasts", (2,), above=0),
             numbers(document, "leeway", (2,), above=0),
+            None if variants is None else Variants.from_dict(variants, channels),
         )
 
 

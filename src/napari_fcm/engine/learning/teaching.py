@@ -11,13 +11,13 @@ from ..features.bank import Feature
 from ..parameters import MAX_CLUSTERS
 from .classifier import Classifier
 from .correcting import corrected
+from .exposure import Variants
+from .local_statistics import Scaling
 from .matching import Reference, match_all
 from .training import Examples, separability, train
 from .training_samples import SampledPixels, TrainingSample
 
 _UNPAINTED, _PER_CLASS = 4000, 3000  # The most pixels in a fit, over all images.
-_FACTORS = 1.3, 1.7, 2.2, 3.0  # The changes of contrast that are tried,
-_TOLERATED = 0.1  # and the share of a class that they may turn into another.
 _SEPARATED = 0.995  # The `separability` at which intensity alone separates the classes.
 _CHANCE = 0.75  # Two classes that are told apart less often than this are reported.
 
@@ -56,9 +56,10 @@ def teach(
         examples = _with_interiors(_capped(strokes)[0], kinds)
         classifier = train(examples, anywhere, kinds)
         confused = _confused(strokes, painted, classifier, kinds)
-    reference = replace(reference, leeway=_leeway(classifier, anywhere, kinds))
     pixel = examples.features[:, [kind.name == "pixel" for kind in kinds]]
     means = np.array([pixel[examples.classes == k].mean(axis=0, dtype=float) for k in range(len(numbers))])
+    images = [_classified(*each, classifier) for each in zip(samples, scalings, strict=True)]
+    reference = replace(reference, variants=Variants.of(images, means))
     pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
     return tuple(numbers.tolist()), classifier, reference, means, pairs
 
@@ -76,20 +77,12 @@ def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:
     return Examples.joined([examples, added])
 
 
-def _leeway(classifier: Classifier, pixels: np.ndarray, kinds: list[Feature]) -> np.ndarray:
-    """How far an image's contrast can be lowered and raised before a class of these `pixels` changes."""
-    features, pivot = pixels[::2].T.copy(), np.median(pixels, axis=0) * [kind.is_intensity for kind in kinds]
-
-    def classes(factor: float) -> np.ndarray:
-        return classifier.bound(np.full(len(kinds), factor), (1 - factor) * pivot)(features).argmax(axis=0)
-
-    def is_tolerated(factor: float) -> bool:
-        return bool(np.all(np.bincount(own, classes(factor) != own) <= _TOLERATED * np.bincount(own) + 2))
-
-    own = classes(1)
-    return np.array(
-        [[1.0, *itertools.takewhile(is_tolerated, np.power(_FACTORS, sign))][-1] for sign in (-1, 1)]
-    )
+def _classified(
+    sample: TrainingSample, scaling: Scaling, classifier: Classifier
+) -> tuple[Scaling, np.ndarray, np.ndarray]:
+    """An image as `Variants.of` takes it."""
+    evidence = classifier.bound(*sample.extractor.conversion(scaling))(sample.anywhere.features.T.copy())
+    return scaling, sample.anywhere.statistics, evidence.argmax(axis=0)
 
 
 def _statistics(sample: TrainingSample) -> tuple[np.ndarray, np.ndarray]:

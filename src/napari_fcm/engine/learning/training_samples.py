@@ -47,6 +47,7 @@ class TrainingSample:
     painted: SampledPixels
     unpainted: SampledPixels  # Numbered by the earlier result, if there is one.
     overruled: np.ndarray  # For each painted pixel, its number in the earlier result, or 0.
+    anywhere: SampledPixels  # Those of `statistics` that lie in the blocks which were read.
 
 
 def extractor_of(image: Image, bank: Bank, sample: FrameSample) -> Extractor:
@@ -97,13 +98,20 @@ def training_sample(
     spread = spread[:, near]
     others = () if start is None else kept_pixels(start, extractor, spread)
     if not others or not others[0].size:
-        none = np.zeros(spread.shape[1], int)
-        others = spread, none.astype(np.uint8), none + 1.0, none
+        others = _unnumbered(spread)
     measure = functools.partial(_measured, image, t, extractor, cache)
     strokes = measure(points, numbers, weights, np.zeros(len(numbers), int), with_statistics=True)
     unpainted = measure(*others, with_statistics=False)
     overruled = np.zeros_like(strokes.numbers) if start is None else labels_at(start, strokes.points)
-    return TrainingSample(extractor, sample.statistics, strokes, unpainted, overruled)
+    measured = sample.measured[:, np.isin(_blocks(extractor, sample.measured), _blocks(extractor, spread))]
+    anywhere = measure(*_unnumbered(measured), with_statistics=True)
+    return TrainingSample(extractor, sample.statistics, strokes, unpainted, overruled, anywhere)
+
+
+def _unnumbered(points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Points, numbers, weights and objects for pixels whose class is not known."""
+    none = np.zeros(points.shape[1], int)
+    return points, none.astype(np.uint8), none + 1.0, none
 
 
 def _thinned(
