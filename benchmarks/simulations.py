@@ -78,12 +78,12 @@ def strokes(truth, rng, count=20, length=32):
         for zone in [core, rim] if rim.any() else [core, core]:
             for *plane, y, x in rng.choice(np.argwhere(zone), count // 2) if zone.any() else ():
                 allowed = core[tuple(plane)]
-                brush = ndimage.binary_dilation(_wander(allowed, complex(x, y), length, rng))
+                brush = ndimage.binary_dilation(wander(allowed, complex(x, y), length, rng))
                 painted[tuple(plane)][brush & allowed] = number
     return painted
 
 
-def _wander(allowed, place, length, rng):
+def wander(allowed, place, length, rng):
     """A path that keeps its heading, but for a tremor, and bends to stay where it is allowed."""
     path, heading = np.zeros_like(allowed), np.exp(2j * np.pi * rng.random())
     for _ in range(length):

@@ -68,7 +68,7 @@ def fit(
     progress : callable, optional
         As in `segment`.
     **parameters
-        The unaided method's own.
+        The unaided method's own. Strokes without `n_clusters` take ``sensitivity``, as in `segment`.
 
     Returns
     -------

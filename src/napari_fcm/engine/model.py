@@ -12,7 +12,7 @@ from ._documents import entry, numbers
 from .image import Image
 from .learning.matching import Reference
 from .methods import get_method
-from .parameters import MAX_CLUSTERS, check_parameters
+from .parameters import MAX_CLUSTERS, TAUGHT_SENSITIVITY, check_parameters
 from .strokes import LARGEST_NUMBER, Strokes
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Model:
     names : tuple of str
         One for each of `classes`.
     parameters : dict
-        The method's own.
+        The method's own. A model from strokes has only ``sensitivity``.
     spacing : tuple of float or None
         Along Z, Y and X, of the first image that it was fitted on. It is in µm if that image had a unit.
     ndim : int
@@ -99,6 +99,12 @@ class Model:
     def named(self, names: Names) -> "Model":
         """A copy with other `names`: a list in the order of `classes`, or a mapping from their numbers."""
         return replace(self, names=class_names(names, self.classes, self.names))
+
+    def with_sensitivity(self, sensitivity: float) -> "Model":
+        """A copy with another `sensitivity`, from -1 to 1. Only a model from strokes takes one."""
+        if self.method != STROKES:
+            raise ValueError("only a model from strokes takes a sensitivity: give it when this one is fitted")
+        return replace(self, parameters={"sensitivity": TAUGHT_SENSITIVITY.check(sensitivity)})
 
     def with_channel_names(self, names: Sequence[str]) -> "Model":
         """A copy that finds its channels by these names or, if there are none, by their positions."""
@@ -234,7 +240,7 @@ def _read(document: dict[str, Any]) -> Model:
         type(each) is str for each in warnings
     ):
         raise ValueError("its 'channels' must be names or numbers, and its 'warnings' text")
-    declared = () if method == STROKES else get_method(method).parameters
+    declared = (TAUGHT_SENSITIVITY,) if method == STROKES else get_method(method).parameters
     classifier = None
     if method == STROKES:
         from .features.bank import Bank

@@ -105,4 +105,13 @@ def check_parameters(declared: Iterable[Parameter], given: Mapping[str, Any], ow
     return {name: p.check(given[name]) if name in given else p.default for name, p in by_name.items()}
 
 
+TAUGHT_SENSITIVITY = Parameter(
+    "sensitivity",
+    float,
+    0.0,
+    "Above 0 the other classes grow at the cost of the first, the background. Below 0 they shrink.",
+    -1,
+    1,
+    label="Sensitivity",
+)
 N_CLUSTERS = Parameter("n_clusters", int, 3, "Number of classes.", 2, MAX_CLUSTERS)

@@ -83,7 +83,8 @@ def segment(
         Take the image as an MR scan of a head. Without a `mask`, `extract_brain` makes one. A gain is fitted,
         and three classes are found in the T1-weighted contrast alone and named after their tissues.
     **parameters
-        The method's own; ``get_method(method).parameters`` lists them.
+        The method's own; ``get_method(method).parameters`` lists them. Strokes and their models take
+        ``sensitivity``, from -1 to 1: above 0 the other classes grow at the cost of the first.
 
     Returns
     -------
@@ -117,6 +118,8 @@ def segment(
             raise TypeError(
                 f"model must be a Model, as fit and load_model return, not {type(model).__name__}"
             )
+        if "sensitivity" in parameters:
+            model = model.with_sensitivity(parameters.pop("sensitivity"))
         others = {"n_clusters": count is not None, "method": method != DEFAULT_METHOD}
         others |= {"centers": centers is not None, "strokes": strokes is not None, "start": start is not None}
         if given := [name for name, used in others.items() if used] + list(parameters):

@@ -42,7 +42,7 @@ class Settings:
     Attributes
     ----------
     parameters : mapping
-        Keyword arguments of `segment`. With a `model`, only ``axes`` and ``spacing``.
+        Keyword arguments of `segment`. With a `model`, only ``axes``, ``spacing`` and ``sensitivity``.
     channels : sequence of str or int
         The channels to segment, by name or by number from 0. If there are none, they are those that the
         model was fitted on, or else all together. To find objects in all of them, give ``["all"]``.
@@ -108,10 +108,13 @@ class Settings:
     def _checked_parameters(self) -> dict[str, Any]:
         given = dict(self.parameters)
         if self.model is not None:
+            own = {}
+            if "sensitivity" in given:
+                own = self.model.with_sensitivity(given.pop("sensitivity")).parameters
             if others := [name for name in given if name not in GEOMETRY]:
                 raise ValueError(f"a model has its own classes and method, so {others[0]} cannot apply")
             checked = check_settings(given)
-            return {name: checked[name] for name in GEOMETRY}
+            return {name: checked[name] for name in GEOMETRY} | own
         if self.brain:
             if (count := given.setdefault("n_clusters", 3)) != 3:
                 raise ValueError(f"a brain has three tissues, so the number of classes cannot be {count}")

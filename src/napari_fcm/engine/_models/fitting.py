@@ -16,7 +16,7 @@ from ..learning.teaching import teach
 from ..learning.training_samples import cached_sampler, strokes_by_frame, training_sample
 from ..methods import DEFAULT_METHOD, check_request
 from ..model import STROKES, Calibration, Model, class_names, feature_steps
-from ..parameters import N_CLUSTERS
+from ..parameters import N_CLUSTERS, TAUGHT_SENSITIVITY
 from ..strokes import Strokes
 from ..types import ArrayLike, Labels
 from .applying import apply_model
@@ -50,13 +50,15 @@ def fit_model(
             unaided = _unaided(images, n_clusters, method, parameters).with_channel_names(())
         with stage(0.4, 1):
             model = _taught(images, painted, lambda number, image: apply_model(image, unaided).labels)
-    elif parameters or method != DEFAULT_METHOD or n_clusters is not None:
-        given = next(iter(parameters), "method" if n_clusters is None else "n_clusters")
+    elif (others := [name for name in parameters if name != "sensitivity"]) or method != DEFAULT_METHOD or n_clusters is not None:
+        given = next(iter(others), "method" if n_clusters is None else "n_clusters")
         raise ValueError(
             f"{given} is for an unaided run, which strokes need only with n_clusters and no start"
         )
     else:
+        sensitivity = TAUGHT_SENSITIVITY.check(parameters.get("sensitivity", 0.0))
         model = _taught(images, painted, lambda number, image: earlier[number])
+        model = model.with_sensitivity(sensitivity)
     notes = (*dict.fromkeys(images.warnings), *model.warnings)
     return replace(model, warnings=notes).with_channel_names(images.channel_names)
 
@@ -124,6 +126,7 @@ def _taught(
         class_names(None, classes),
         centers,
         reference,
+        {"sensitivity": 0.0},
         **calibration._asdict(),
         strokes=tuple(kept),
         warnings=notes,

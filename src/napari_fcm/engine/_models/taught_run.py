@@ -26,7 +26,7 @@ from ..types import Array
 from .fills import sample_for_model
 
 _FAINT = (
-    "the image has far less contrast than the painted ones, so dim objects may be missed; "
+    "the image has far less contrast than the painted ones, so dim objects may be missed or noise counted; "
     "unless it is empty, paint on it too"
 )
 
@@ -34,7 +34,8 @@ _FAINT = (
 def _labeller(image: Image, model: Model, bank: Bank, sample: FrameSample) -> TaughtLabeller:
     assert model.classifier is not None
     scaling = model.reference.match(sample.statistics)
-    return TaughtLabeller(extractor_of(image, bank, sample), model.classifier, scaling)
+    classifier = model.classifier.with_sensitivity(model.parameters["sensitivity"])
+    return TaughtLabeller(extractor_of(image, bank, sample), classifier, scaling)
 
 
 class TaughtRun:

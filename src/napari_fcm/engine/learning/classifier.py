@@ -6,7 +6,7 @@ in z and t, and its membership is the softmax of that.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._documents import numbers
 
 _RUN = 128  # Pixels at a time: their features stay in the fastest cache.
 _SUMS = 4 * _RUN
+_LOG_ODDS = 4.0  # At a sensitivity of 1. Few painted pixels have odds beyond this.
 
 u64 = np.uint64
 
@@ -44,6 +45,12 @@ class Classifier:
         if max(abs(part).max() for part in parts) > 1e12:  # Their squares must fit in float32.
             raise ValueError("its classifier holds a value that is out of range")
         return cls(*parts)
+
+    def with_sensitivity(self, sensitivity: float) -> "Classifier":
+        """A copy in which the odds of the first class are lower, if `sensitivity` is above 0."""
+        coefficients = self.coefficients.copy()
+        coefficients[0, -1] -= _LOG_ODDS * sensitivity
+        return replace(self, coefficients=coefficients)
 
     def bound(self, gain: np.ndarray, offset: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """A function from (F, n) features to (c, n) evidence, where ``gain·features + offset`` are x."""

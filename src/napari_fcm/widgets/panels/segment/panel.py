@@ -287,6 +287,8 @@ class Segment(Panel):
                 self.teach.enabled_box.value = False
             else:
                 self._use_model(settings.model)
+                if "sensitivity" in settings.parameters:
+                    self.teach.sensitivity.value = settings.parameters["sensitivity"]
             self.brain.value = settings.brain
             self._loaded = settings if settings.objects is not None else None
             lines = [f"Loaded {Path(path).name}.", *map(sentence, settings.notes)]

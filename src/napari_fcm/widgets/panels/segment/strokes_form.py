@@ -15,9 +15,11 @@ from .... import engine
 from ....batch.steps import class_names
 from ....batch.wording import counted
 from ....engine.cache import Cache
+from ....engine.parameters import TAUGHT_SENSITIVITY
 from ....io import Settings
 from ...controls.axes import grid_of
 from ...controls.edits import EditWatcher
+from ...controls.fields import parameter_field
 from ...controls.image_form import ImageForm, is_image, is_labels
 from ...controls.layer_fields import LayerChoice
 from ...controls.layout import Note, column, row
@@ -74,11 +76,12 @@ class TeachForm(Container):
         self.uncertainty = CheckBox(
             text="Show where to paint next", tooltip="Bright where the model is unsure."
         )
+        self.sensitivity = parameter_field(TAUGHT_SENSITIVITY)
         self.note = Note()
         self.save_button = PushButton(text="Save model…", tooltip="With its strokes and the classes' names.")
         self.open_button = PushButton(text="Open model…")
         self._details = column(
-            self.class_button, column(self.layer), self.keep, self.uncertainty, self.enabled_box, labels=False
+            self.class_button, column(self.layer, self.sensitivity), self.keep, self.uncertainty, self.enabled_box, labels=False
         )
         self._details.native.layout().insertWidget(0, self.classes.native)
         widgets = [self.add_button, self._details, self.note, row(self.save_button, self.open_button)]
@@ -140,7 +143,7 @@ class TeachForm(Container):
         earlier = inputs.settings(model=self.opened) if self.opened else unaided
         start = earlier if self.keep.value and examples else None
         return Training(
-            tuple(examples), self.classes.names, start, self.opened, tuple(self._absent), self._cache
+            tuple(examples), self.classes.names, start, self.opened, tuple(self._absent), self._cache, self.sensitivity.value
         )
 
     def add_strokes(self) -> None:
@@ -220,7 +223,10 @@ class TeachForm(Container):
 
     def use_model(self, model: engine.Model) -> None:
         """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
-        self.opened, self._strokes, self._restored = model, {}, {}
+        # The sensitivity is the slider's from here on. Left in the model, it would also shift the start.
+        self.opened = model.with_sensitivity(0) if model.classifier else model
+        self._strokes, self._restored = {}, {}
+        self.sensitivity.value = model.parameters["sensitivity"] if model.classifier else 0
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
@@ -325,9 +331,11 @@ class TeachForm(Container):
             self._strokes or self.opened
         ):  # The classes went with the last strokes.
             self.classes.names, self.keep.text = {}, _FROM_UNAIDED
+            self.sensitivity.value = 0
             self.keep.value = self.enabled_box.value = True
         self._details.native.setVisible(bool(self._strokes or self.opened) or len(self.layer.choices) > 1)
         self.classes.native.setVisible(bool(self.classes.names))
+        self.sensitivity.enabled = bool(self._strokes or (self.opened and self.opened.classifier))
         self.save_button.enabled = self._inputs.image.value is not None
         lines = [f"Strokes on {len(self._strokes)} images are used together."] * (len(self._strokes) > 1)
         if self._absent:

@@ -73,6 +73,7 @@ class Training:
     opened: engine.Model | None = None
     absent: tuple[engine.Strokes, ...] = ()
     cache: Cache = field(default_factory=Cache)
+    sensitivity: float = 0.0
 
     def model(self, progress: Progress) -> engine.Model | None:
         """The model, or None while nothing is painted or opened."""
@@ -86,6 +87,8 @@ class Training:
             if painted and not is_own:
                 key = painted, [_key(example.inputs) for example in self.examples], self.start
                 model = self._cached("model", key, lambda: self._fit(strokes, progress), self.examples)
+        if model and model.classifier:
+            model = model.with_sensitivity(self.sensitivity)
         return model and model.named({k: name for k, name in self.names.items() if k in model.classes})
 
     def _cached(self, name: Hashable, version: object, make: Callable[[], T], arrays: object) -> T:
