@@ -75,20 +75,24 @@ class Kind(NamedTuple):
     def truth(self, rng, amount):
         truth = np.ones(SHAPE, np.uint8)
         for number, share in enumerate(self.shares * min(amount, 0.85 / self.shares.sum()), 2):
-            field = -abs(smooth_noise(rng, 10 + self.size)) if self.is_fibrous else smooth_noise(rng, self.size)
+            field = (
+                -abs(smooth_noise(rng, 10 + self.size)) if self.is_fibrous else smooth_noise(rng, self.size)
+            )
             free = truth == 1
             truth[free & (field > np.quantile(field[free], 1 - share / free.mean()))] = number
         return truth
 
     def case(self, rng, changes=()):
         def factor(change, least, most, size=None):
-            return log_uniform(rng, least, most, size) ** rng.choice([1, -1], size) if change in changes else 1
+            return (
+                log_uniform(rng, least, most, size) ** rng.choice([1, -1], size) if change in changes else 1
+            )
 
         amounts = {"fewer": 0.3 if self.is_fibrous else 0.15, "more": 4, "empty": 0}
         truth = self.truth(rng, np.prod([amounts.get(change, 1) for change in changes]))
         grain = (self.texture[truth - 1] * smooth_noise(rng, 2))[..., None] * abs(self.colours[1])
         specimen = ndimage.gaussian_filter(self.colours[truth - 1] + grain, (self.blur, self.blur, 0))
-        light = (1 + self.shading * rng.uniform(-1, 1, 2) @ (np.indices(SHAPE).swapaxes(0, 1) / SHAPE[0] - 0.5))
+        light = 1 + self.shading * rng.uniform(-1, 1, 2) @ (np.indices(SHAPE).swapaxes(0, 1) / SHAPE[0] - 0.5)
         exposure = factor("exposure", 1.3, 3) * factor("cast", 1, 1.8, len(self.background))
         photons = exposure * light[..., None] * (self.background + factor("contrast", 1.3, 2) * specimen)
         variance = self.noise**2 * (1 + photons.clip(0) / self.background.mean()) / 2

@@ -48,6 +48,23 @@ def test_painted_numbers_names_and_the_channel_are_kept(run, painted, rows):
     assert "settings.json instead" in run("segment plate --settings out/A02_settings.json --out x", status=1)
 
 
+def test_sensitivity_is_given_to_a_fit_or_to_its_model(run, painted):
+    teach = f"fit plate {JOIN} --channel DAPI --strokes strokes"
+    run(f"{teach} --out plain.json")
+    run(f"{teach} --sensitivity 0.9 --out more.json")
+    ways = {
+        "plain": "--model plain.json",
+        "fitted": "--model more.json",
+        "given": "--model plain.json --sensitivity 0.9",
+        "saved": "--settings given/settings.json",
+    }
+    areas = {}
+    for out, how in ways.items():
+        run(f"segment plate {JOIN} {how} --out {out} --memberships")
+        areas[out] = tifffile.imread(f"{out}/A02_memberships.tif")[1].sum()
+    assert areas["plain"] < areas["fitted"] == areas["given"] == areas["saved"]
+
+
 def test_an_unaided_fit_needs_to_be_told_its_channel(run, painted):
     for how in "", "-c 2", "-c 2 --strokes strokes":
         assert "or --channel all" in run(f"fit plate {JOIN} {how} --out m.json", status=1)

@@ -49,6 +49,24 @@ def test_a_stored_version_1_file_keeps_its_meaning():
     )
 
 
+def test_a_version_1_model_labels_its_own_images_as_release_0_2_did(tmp_path):
+    distances = np.hypot(*np.indices((48, 48)) - 24)
+    noise = np.random.default_rng(0).normal(0, 30, (2, 48, 48))
+    first, second = (
+        100 * (1 + (distances < radius)) + own for radius, own in zip((16, 9), noise, strict=True)
+    )
+    opened = load_model(Path(__file__).with_name("model_version_1_two_exposures.json"))
+    save_model(tmp_path / "again.json", opened)
+    for model in opened, load_model(tmp_path / "again.json"):
+        for image, area, logs in [
+            (first, 791, [0, -0.004, -7.249, -6.55]),
+            (5 * second + 300, 249, [0, 0, -0.057, -6.527]),
+        ]:
+            result = segment(image, model=model)
+            assert np.sum(result.labels == 2) == area
+            np.testing.assert_allclose(np.log(result.memberships[0, 24, [4, 8, 15, 24]]), logs, atol=0.01)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_model_saved_again_by_an_editor(model, tmp_path, encoding):
     (tmp_path / "model.json").write_text(json.dumps(model.to_dict(), ensure_ascii=False), encoding)
@@ -63,7 +81,7 @@ def test_other_files_are_refused(model, tmp_path):
         (b"", "not valid JSON"),
         (b"[" * 100_000, "more than 32 levels"),
         (b'{"version": 1}', "not a napari-fcm model"),
-        (json.dumps(model.to_dict() | {"version": 2}).encode(), "format version 2.*upgrade"),
+        (json.dumps(model.to_dict() | {"version": 3}).encode(), "format version 3.*upgrade"),
     ]:
         (tmp_path / "model.json").write_bytes(content)
         with pytest.raises(ValueError, match=f"model.json.*{message}"):

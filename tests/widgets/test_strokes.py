@@ -58,6 +58,24 @@ def test_one_click_starts_from_the_unaided_result_and_one_stroke_corrects_it(use
     np.testing.assert_array_equal(live(user, widget), unaided)
 
 
+def test_sensitivity_changes_the_preview_and_is_saved_with_the_model(user, tmp_path):
+    user.viewer.add_image(textures()[0])
+    widget, strokes = teach(user)
+    stroke(strokes, 1, 20)
+    stroke(strokes, 2, 75)
+    before = np.sum(live(user, widget) == 2)
+    widget.teach.sensitivity.value = 0.5
+    more = live(user, widget).copy()
+    assert np.sum(more == 2) > before
+    widget.save_model(path := tmp_path / "model.json")
+    user.wait(widget)
+    assert io.load_model(path).parameters == {"sensitivity": 0.5}
+    widget.teach.sensitivity.value = 0
+    widget.open_model(path)
+    assert widget.teach.sensitivity.value == 0.5
+    np.testing.assert_array_equal(live(user, widget), more)
+
+
 def test_painted_numbers_and_names_reach_layers_and_tables(user):
     image, truth = textures()
     user.viewer.add_image(image, name="a")

@@ -223,6 +223,20 @@ def test_one_stroke_corrects_a_result_and_spares_the_rest(number):
         assert agreement(after[~junk], before[~junk]) > 0.995
 
 
+def test_strokes_on_every_class_outrank_a_useless_start(scenes):
+    image, truth = scenes.textures(0)
+    start = 1 + (ndimage.gaussian_filter(image, 2) > 100)
+    assert agreement(start, truth) < 0.6
+    assert agreement(segment(image, strokes=scenes.paint(truth), start=start).labels, truth) > 0.95
+
+
+def test_much_painting_of_the_background_spares_the_objects():
+    image, nuclei, _ = debris()
+    painted = ~ndimage.binary_dilation(nuclei, iterations=3) * (np.arange(192) % 8 == 0)
+    labels = segment(image, strokes=painted.astype(int), start=segment(image, 2).labels).labels
+    assert agreement(labels, 1 + nuclei) > 0.99
+
+
 def test_lazy_blocks_have_no_seams(scenes, model, monkeypatch, tmp_path):
     from napari_fcm.engine._run.lazy import blocking
 

@@ -50,7 +50,11 @@ def fit_model(
             unaided = _unaided(images, n_clusters, method, parameters).with_channel_names(())
         with stage(0.4, 1):
             model = _taught(images, painted, lambda number, image: apply_model(image, unaided).labels)
-    elif (others := [name for name in parameters if name != "sensitivity"]) or method != DEFAULT_METHOD or n_clusters is not None:
+    elif (
+        (others := [name for name in parameters if name != "sensitivity"])
+        or method != DEFAULT_METHOD
+        or n_clusters is not None
+    ):
         given = next(iter(others), "method" if n_clusters is None else "n_clusters")
         raise ValueError(
             f"{given} is for an unaided run, which strokes need only with n_clusters and no start"

@@ -10,7 +10,10 @@ from .labelling import Extractor
 from .training import Examples, pairwise_squares, softmax, train
 
 _PER_ZONE = 1200  # Pixels from within each class, and as many from its boundaries.
-_STROKES_SHARE = 0.12  # Of the weight in the fit. More fixes more, and spoils more.
+_STROKE = 12  # The weight of the pixels of one short stroke.
+# In the fit, n strokes weigh n² times the first as much as the earlier result, but at most the second until
+# every class is painted.
+_ODDS, _MODEST_ODDS = 0.1, 0.5
 _DOUBT = 0.4, 0.85  # The membership that overrules a pixel: with its surroundings, and by its material.
 _OBJECT = 0.1  # A connected region is an object, and no background, if it fills less of a block than this.
 _WHOLE = 0.2  # An object is overruled whole if this much of it is, since its rim is never painted.
@@ -71,6 +74,7 @@ def corrected(
 ) -> Examples:
     """The strokes, with the pixels of the `earlier` result as the strokes leave them.
 
+    The more strokes there are, the less the result counts, and least of all where its class was changed.
     `overruled` is the earlier class of each painted pixel, or -1. `objects` are those of `kept_pixels`.
     """
     classes = earlier.classes.copy()
@@ -88,12 +92,14 @@ def corrected(
         classes[changed] = wrong.classes[
             pairwise_squares(earlier.features[changed], wrong.features).argmin(axis=1)
         ]
-    weights = (
-        _STROKES_SHARE * painted.weights / max(painted.weights.sum(), 1e-300),
-        (1 - _STROKES_SHARE) * earlier.weights / earlier.weights.sum(),
-    )
+    amounts = np.bincount(painted.classes, painted.weights, classes.max() + 1)
+    strokes = amounts.sum() / _STROKE
+    # A class without strokes is known only from the earlier result, which must then keep its say.
+    odds = min(_ODDS * strokes**2, np.inf if amounts.all() else _MODEST_ODDS)
+    own_weights = odds * painted.weights / (amounts[painted.classes] * np.count_nonzero(amounts))
+    weights = earlier.weights / earlier.weights.sum() / np.where(classes == earlier.classes, 1, 1 + strokes)
     return Examples.joined(
-        [painted._replace(weights=weights[0]), Examples(earlier.features, classes, weights[1])]
+        [painted._replace(weights=own_weights), Examples(earlier.features, classes, weights)]
     )
 
 

@@ -2,7 +2,7 @@
 
 Giving every image the same mean and standard deviation takes out any exposure or colour cast, but only while
 the classes keep their shares. So a model holds variants of its images, with more or less of each class. A new
-image has a fuzzy membership in each variant, by the shape of its histogram, and gets their mean and deviation.
+image has a fuzzy membership in each variant, by its histogram's shape, and gets their mean and deviation.
 """
 
 from dataclasses import dataclass
@@ -19,11 +19,15 @@ _MOST_VARIANTS = 200
 _LEVELS = 1 / (1 + np.exp(-np.linspace(-5.5, 5.5, 23)))  # Quantiles, which reach far into both tails.
 _SLOPES, _SLOPE_WEIGHT = np.array([0.5, 0.85, 0.98]), 0.25
 _SHAPE = len(_LEVELS) + len(_SLOPES)
-_SMALL_CHANGE = 0.4  # Of the log gain, or of the mean in image ranges. A smaller one is followed only in part.
+_SMALL_CHANGE = (
+    0.4  # Of the log gain, or of the mean in image ranges. A smaller one is followed only in part.
+)
 _AMPLIFICATION = 3  # The gain, and with it the noise, may be this many times that of a painted image.
 # The root mean square of the slope over its median. It is 1.2 in a plane of pure noise, and rises with edges.
 _NOISE_ALONE, _NO_EDGES = 1.2, 1.3
-_NEAR = 0.25  # An image of one class may lie this far from its centre, as a share of the way to the next class.
+_NEAR = (
+    0.25  # An image of one class may lie this far from its centre, as a share of the way to the next class.
+)
 
 
 class Histogram(NamedTuple):
@@ -106,10 +110,9 @@ class Variants:
         varies = (own.deviation > 0) & (self.deviations > 0)
         change = np.log(np.divide(self.deviations, known * own.deviation, np.ones_like(known), where=varies))
         shift = self.means - (known * own.mean + known_offsets)
-        novelty = np.minimum(np.hypot(change, 4 * shift), 1e6) ** 2
-        novelty = novelty.mean(axis=1)
+        novelty = np.mean(np.minimum(np.hypot(change, 4 * shift), 1e6) ** 2, axis=1)
         # Memberships as in fuzzy c-means with m = 1.5. An exposure like a painted image's counts as nearer.
-        distances = ((self.shapes - own.shape) ** 2).sum(axis=2).mean(axis=1) + 1e-3
+        distances = ((self.shapes - own.shape) ** 2).sum(axis=2).mean(axis=1) + 1e-9
         memberships = (distances * (novelty + 0.02) ** 0.25) ** -2
         memberships /= memberships.sum()
         followed = -np.expm1(-novelty / _SMALL_CHANGE**2)[:, None]
@@ -162,4 +165,6 @@ def _varied(classes: np.ndarray) -> np.ndarray:
 def _edge_ratio(marks: np.ndarray) -> float:
     """How far the edges stand out from the noise, in the channel where they do so most."""
     edges, noise = marks[:, 3], marks[:, 4]
-    return float(np.max(np.divide(edges, np.maximum(noise, 0.01 * edges), np.ones(len(edges)), where=edges > 0)))
+    return float(
+        np.max(np.divide(edges, np.maximum(noise, 0.01 * edges), np.ones(len(edges)), where=edges > 0))
+    )

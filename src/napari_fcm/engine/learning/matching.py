@@ -5,8 +5,8 @@ fails when the exposure changes. So both are proposed, with others, and the one 
 are likeliest wins. The likelihood is that of a Gaussian mixture whose weights are refitted, so an image may
 hold more or less of each class, or none.
 
-This serves models without strokes, and the images of one fit. A model from strokes has `Variants` for new
-images, unless release 0.2 saved it.
+This serves the images of one fit, and models without `Variants`: those without strokes, those of release 0.2,
+and those whose images each hold one class.
 """
 
 import math

@@ -59,7 +59,10 @@ def teach(
     pixel = examples.features[:, [kind.name == "pixel" for kind in kinds]]
     means = np.array([pixel[examples.classes == k].mean(axis=0, dtype=float) for k in range(len(numbers))])
     images = [_classified(*each, classifier) for each in zip(samples, scalings, strict=True)]
-    reference = replace(reference, variants=Variants.of(images, means))
+    images = [image for image in images if image[2].size]
+    # A histogram shows the contrast between classes only if one image holds several.
+    if any(len(np.unique(classes)) > 1 for *_, classes in images):
+        reference = replace(reference, variants=Variants.of(images, means))
     pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
     return tuple(numbers.tolist()), classifier, reference, means, pairs
 

@@ -23,6 +23,7 @@ from .classifier import Classifier
 _PER_CLASS, _UNPAINTED = 12, 24  # Prototypes. Scores are the same from a third of these to twice as many.
 _MOST_PROTOTYPES = 192
 _GAIN_JITTER, _OFFSET_JITTER = 0.35, 0.08  # Strokes are also seen as if in brighter and dimmer images.
+_CAST = 0.6  # And as if under colour casts: each channel has a jitter of its own, this much as large.
 _KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
 # A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
 _COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.2
@@ -30,6 +31,7 @@ _COARSENESS, _TEXTURE_COARSENESS = 0.4, 0.2
 # through this range, the weights of intensities and of other features, and the jitter, get these factors.
 _SEPARABLE = 0.85, 0.97
 _INTENSITY_FACTOR, _OTHER_FACTOR, _JITTER_FACTOR = 3.0, 0.4, 0.4
+_INTENSITY_WEIGHT = 1.5  # Few features are intensities, so each counts more.
 _RIDGE = 2e-3
 _TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
 _LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
@@ -77,6 +79,9 @@ def train(
     )
     if balanced:
         offset, gain = rng.standard_normal((2, len(painted), 1), f32) * f32(_JITTER_FACTOR**separable)
+        if (channels := kinds.count(Feature("pixel", 0))) > 1:
+            cast = rng.standard_normal((2, len(painted), channels), f32) * f32(_JITTER_FACTOR**separable)
+            offset, gain = (offset, gain) + f32(_CAST) * cast.repeat(len(kinds) // channels, axis=2)
         painted = (painted + f32(_OFFSET_JITTER) * offset * intensity) * np.exp(f32(_GAIN_JITTER) * gain)
 
     both = np.concatenate([painted[::3], unpainted[::4]])
@@ -136,7 +141,7 @@ def separability(examples: Examples, kinds: list[Feature]) -> float:
 
 def _importance(kind: Feature) -> float:
     fall = 0 if kind.is_contrast else _TEXTURE_COARSENESS if kind.name.startswith("texture") else _COARSENESS
-    return float(2 ** (-fall * kind.level))
+    return float(2 ** (-fall * kind.level)) * (_INTENSITY_WEIGHT if kind.is_intensity else 1)
 
 
 def pairwise_squares(points: np.ndarray, prototypes: np.ndarray) -> np.ndarray:

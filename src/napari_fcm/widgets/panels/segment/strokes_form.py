@@ -81,7 +81,12 @@ class TeachForm(Container):
         self.save_button = PushButton(text="Save model…", tooltip="With its strokes and the classes' names.")
         self.open_button = PushButton(text="Open model…")
         self._details = column(
-            self.class_button, column(self.layer, self.sensitivity), self.keep, self.uncertainty, self.enabled_box, labels=False
+            self.class_button,
+            column(self.layer, self.sensitivity),
+            self.keep,
+            self.uncertainty,
+            self.enabled_box,
+            labels=False,
         )
         self._details.native.layout().insertWidget(0, self.classes.native)
         widgets = [self.add_button, self._details, self.note, row(self.save_button, self.open_button)]
@@ -143,7 +148,13 @@ class TeachForm(Container):
         earlier = inputs.settings(model=self.opened) if self.opened else unaided
         start = earlier if self.keep.value and examples else None
         return Training(
-            tuple(examples), self.classes.names, start, self.opened, tuple(self._absent), self._cache, self.sensitivity.value
+            tuple(examples),
+            self.classes.names,
+            start,
+            self.opened,
+            tuple(self._absent),
+            self._cache,
+            self.sensitivity.value,
         )
 
     def add_strokes(self) -> None:
