@@ -20,9 +20,9 @@ from .._compute.progress import report
 from ..features.bank import Feature
 from .classifier import Classifier
 
-_PER_CLASS, _UNPAINTED = 12, 24  # Prototypes. Scores are the same from a third of these to twice as many.
+_PER_CLASS, _UNPAINTED = 18, 12  # Prototypes.
 _MOST_PROTOTYPES = 192
-_GAIN_JITTER, _OFFSET_JITTER = 0.35, 0.08  # Strokes are also seen as if in brighter and dimmer images.
+_GAIN_JITTER, _OFFSET_JITTER = 0.3, 0.06  # Strokes are also seen as if in brighter and dimmer images.
 _CAST = 0.6  # And as if under colour casts: each channel has a jitter of its own, this much as large.
 _KNEE = 2  # A feature is linear up to this many median deviations, and logarithmic beyond.
 # A stroke holds few independent samples of a coarse feature, so each level's weight falls by 2**this.
@@ -33,9 +33,9 @@ _SEPARABLE = 0.85, 0.97
 _INTENSITY_FACTOR, _OTHER_FACTOR, _JITTER_FACTOR = 3.0, 0.4, 0.4
 _INTENSITY_WEIGHT = 1.5  # Few features are intensities, so each counts more.
 _RIDGE = 2e-3
-_TYPICALITY = 6  # The scale of a typicality beside a feature's, under one ridge.
+_TYPICALITY = 9  # The scale of a typicality beside a feature's, under one ridge.
 _LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
-_SHARE_POWER = 0.3  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
+_SHARE_POWER = 0.4  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
 _LIMITING = threading.Lock()
 
 
