@@ -11,6 +11,7 @@ concerns the whole folder, the claims and the summaries, changes only under the 
 import contextlib
 import json
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -43,6 +44,7 @@ class Results:
         self.ledger = Ledger(folder, is_input)
         self._read_at: dict[str, tuple[int, ...]] = {}
         self._withdrawn = False
+        self._removing = threading.Lock()
 
     def locked(self) -> FileLock:
         return FileLock(self._hidden / "folder.lock")
@@ -140,11 +142,12 @@ class Results:
                 self.withdraw_summaries()
             self._withdrawn = True
         edited = []
-        for name in stale:
-            if self._is_as_written(stem, name):
-                discard(self.folder / name, stage)
-            else:
-                edited.append(self._set_aside(self.folder / name))
+        with self._removing:  # Two images can replace one earlier result, as two series of one file do.
+            for name in stale:
+                if self._is_as_written(stem, name):
+                    discard(self.folder / name, stage)
+                else:
+                    edited.append(self._set_aside(self.folder / name))
         if preview is not None:
             (stage / "preview").write_text(preview, "ascii")
             (stage / "preview").replace(self._hidden / f"{hidden_name(stem)}.preview")
