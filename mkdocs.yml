@@ -33,6 +33,7 @@ nav:
       - batches.md
       - python.md
       - models.md
+      - deep.md
       - large-data.md
   - Choose and judge a method:
       - auto.md

@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 python=.venv/bin/python
 "$python" -m pip install --quiet torch==2.13.0
-"$python" -m pip install --quiet --editable ".[brain]"
-"$python" -c "import deepbet" # The tests would be skipped without it.
-"$python" -m pytest -q tests/brain/test_extraction.py
+"$python" -m pip install --quiet --editable ".[brain,deep]"
+"$python" -c "import deepbet, huggingface_hub, safetensors" # The tests would be skipped without them.
+"$python" -m pytest -q tests/brain/test_extraction.py tests/deep
+xvfb-run --auto-servernum "$python" -m pytest -q tests/widgets/test_strokes.py -k deep_features

@@ -7,6 +7,7 @@ of it, and all of it is labelled on threads and then on a LocalCluster.
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 from napari_fcm.engine import Canvas, Strokes, fit, segment
 from napari_fcm.io import read_image
 
-SPEEDUP, STROKE = 8, 0.5
+SPEEDUPS, STROKE = {"classic": 8, "deep": 0.25}, 0.5
 TILE = 1024
 
 
@@ -29,8 +30,8 @@ def scene(shape, channels=1):
     return noisy(truth, channels=channels), simulations.strokes(truth, np.random.default_rng(0))
 
 
-def beside_the_forest(clock):
-    table("Image", "Model, s", "Forest with its features, s", f"Ratio (target {SPEEDUP})", "")
+def beside_the_forest(clock, kind):
+    table("Image", "Model, s", "Forest with its features, s", f"Ratio (target {SPEEDUPS[kind]})", "")
     for shape, channels in ((256, 256), 1), ((1024, 1024), 1), ((1024, 1024), 3), ((64, 128, 128), 1):
         image, painted = scene(shape, channels)
 
@@ -39,17 +40,26 @@ def beside_the_forest(clock):
             found = multiscale_basic_features(image, sigma_min=0.5, sigma_max=widest, channel_axis=axis)
             return found.reshape(-1, found.shape[-1])
 
-        model, known = fit(image, strokes=painted), painted.ravel() > 0
+        model, known = fit(image, strokes=painted, features=kind), painted.ravel() > 0
+        if model.deep:  # With a blend of 0 the network would not run.
+            model = replace(model, deep=replace(model.deep, blend=1.0))
+        image = image[::-1].copy()  # None of its features has been computed.
         forest = RandomForestClassifier(random_state=0, n_jobs=-1).fit(
             features()[known], painted.ravel()[known]
         )
         ours = seconds(lambda image=image, model=model: segment(image, model=model).memberships, clock=clock)
         theirs = seconds(lambda f=features, forest=forest: forest.predict_proba(f()), clock=clock)
         name = " × ".join(map(str, shape)) + " RGB" * (channels > 1)
-        row(name, f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.1f}", verdict(theirs > SPEEDUP * ours))
+        row(
+            name,
+            f"{ours:.3f}",
+            f"{theirs:.2f}",
+            f"{theirs / ours:.1f}",
+            verdict(theirs > SPEEDUPS[kind] * ours),
+        )
 
 
-def after_a_stroke(clock):
+def after_a_stroke(clock, kind):
     table("Refit and label one plane", f"s (target {STROKE})", "")
     for name, shape, channels, corrects in [
         ("1024²", (1024, 1024), 1, False),
@@ -62,7 +72,7 @@ def after_a_stroke(clock):
 
         def stroke(canvas=canvas, painted=painted, start=start, shape=shape):
             painted.flat[np.argmin(painted > 0)] = 1  # So that the strokes are never ones it has met.
-            canvas.preview(fit(canvas, strokes=painted, start=start), (6,) * (len(shape) - 2))
+            canvas.preview(fit(canvas, strokes=painted, start=start, features=kind), (6,) * (len(shape) - 2))
 
         stroke()
         row(name, f"{(taken := seconds(stroke, clock=clock)):.2f}", verdict(taken < STROKE))
@@ -154,11 +164,12 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cpu", action="store_true", help="CPU time, for a machine that is busy")
     arguments.add_argument("--slide", type=int, metavar="SIDE", help=f"a multiple of {TILE}, such as 16384")
+    arguments.add_argument("--features", choices=list(SPEEDUPS), default="classic")
     options = arguments.parse_args()
     if options.slide:
         slide(options.slide)
     else:
         timer = time.process_time if options.cpu else time.perf_counter
-        beside_the_forest(timer)
-        after_a_stroke(timer)
+        beside_the_forest(timer, options.features)
+        after_a_stroke(timer, options.features)
         memory()

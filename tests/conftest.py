@@ -41,7 +41,8 @@ def all_kernels():
     from napari_fcm import engine
 
     modules = pkgutil.walk_packages(engine.__path__, f"{engine.__name__}.")
-    values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
+    names = [module.name for module in modules if not module.name.endswith("deep.network")]  # It needs torch.
+    values = [value for name in names for value in vars(importlib.import_module(name)).values()]
     return {f"{value.__module__}.{value.__name__}": value for value in values if is_jitted(value)}
 
 

@@ -313,3 +313,24 @@ def test_the_preview_finds_a_models_channels_by_name(user, tmp_path):
     user.run(widget)
     assert np.mean(shown == truth) > 0.9
     np.testing.assert_array_equal(shown, user.viewer.layers["DNA labels"].data)
+
+
+def test_one_tick_turns_deep_features_on_and_an_opened_model_sets_it(user):
+    pytest.importorskip("torch")
+    pytest.importorskip("huggingface_hub")
+    image, _ = textures()
+    user.viewer.add_image(image, name="a")
+    widget, strokes = teach(user)
+    stroke(strokes, 1, 20)
+    stroke(strokes, 2, 75)
+    classic = live(user, widget).copy()
+    widget.teach.deep.native.click()
+    model = engine.fit(image, strokes=strokes.data, features="deep")
+    expected = engine.segment(image, model=model).labels
+    assert (expected != classic).any()
+    np.testing.assert_array_equal(live(user, widget), expected)
+    widget.teach.deep.native.click()
+    np.testing.assert_array_equal(live(user, widget), classic)
+    widget.teach.use_model(model)
+    assert widget.teach.deep.value
+    np.testing.assert_array_equal(live(user, widget), expected)

@@ -9,6 +9,8 @@ from typing import Any
 
 from .. import engine
 from ..engine.arrays import is_lazy
+from ..engine.deep.classifier import CLASSIC, is_deep
+from ..engine.deep.weights import find_weights
 from ..engine.image import Image
 from ..engine.messages import Message
 from ..io.settings import GEOMETRY, Settings
@@ -40,7 +42,11 @@ class Fitting:
         reading: Reading,
         mask: Path | bool | None,
         strokes: Path | None,
+        features: str = CLASSIC,
     ) -> None:
+        if is_deep(features, strokes is not None):
+            find_weights()  # Without the extra, this fails before any file is read.
+        self._features = features
         if settings.model is not None:
             raise ValueError("the settings hold a model already: give them to `napari-fcm segment`")
         if settings.with_priors:
@@ -114,6 +120,7 @@ class Fitting:
         model = engine.fit(
             _OnDemand(image_at, len(items)),
             strokes=strokes if self._strokes else None,
+            features=self._features,
             names=list(names) or None,
             sources=[item.stem for item in items],
             progress=part(progress, 0.2, 1),

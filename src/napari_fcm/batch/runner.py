@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..engine.deep.weights import require_weights
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..engine.parameters import suggest
@@ -104,6 +105,8 @@ class Batch:
         if settings.objects is None and set(outputs) & set(OF_OBJECTS):
             settings = replace(settings, objects={})
         settings = settings.checked()
+        if settings.model and settings.model.deep:
+            require_weights()  # One error, and not one for each image.
         if settings.objects and settings.objects["classes"]:
             class_numbers(settings.objects["classes"], _known_classes(settings))
         inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs

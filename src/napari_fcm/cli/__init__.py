@@ -14,6 +14,7 @@ from .methods import methods
 from .noise import noise
 from .segment import segment
 from .sweep import sweep
+from .weights import weights
 
 
 class _Program(click.Group):
@@ -25,7 +26,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[segment, fit, measure, evaluate, noise, sweep, methods, demo],
+    commands=[segment, fit, weights, measure, evaluate, noise, sweep, methods, demo],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,

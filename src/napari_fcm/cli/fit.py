@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ..engine.deep.classifier import CLASSIC, FEATURES
 from . import options, shared
 from .console import progress_bar, short_errors, speaker
 from .targets import claim
@@ -25,6 +26,13 @@ from .targets import claim
     help="Painted labels, with 0 for unpainted: a folder of them, named STEM or STEM_strokes, or one file "
     "for one image.",
 )
+@click.option(
+    "--features",
+    type=click.Choice(FEATURES),
+    default=CLASSIC,
+    help="With deep, the strokes also teach with a pretrained network's features. That needs the deep "
+    "extra, and the first time it downloads the network (88 MB).",
+)
 @options.listing("--names", metavar="NAME,...", help="The classes' names, in the order of their numbers.")
 @shared.CLUSTERS
 @shared.CHANNEL
@@ -41,6 +49,7 @@ def fit(
     inputs: list[Path],
     out: Path,
     strokes: Path | None,
+    features: str,
     names: tuple[str, ...],
     settings: Path | None,
     overwrite: bool,
@@ -63,7 +72,7 @@ def fit(
     speak = speaker(quiet)
     with short_errors():
         chosen = shared.with_method(shared.take_settings(values, settings), values)
-        fitting = Fitting(inputs, chosen, select, reading, mask, strokes)
+        fitting = Fitting(inputs, chosen, select, reading, mask, strokes, features)
         claim(out, [*fitting.files, *filter(None, [settings])], overwrite)
         with progress_bar(quiet) as progress:
             model = fitting.fit(names, progress, speak)

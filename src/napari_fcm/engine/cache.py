@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SIZE = 64
-
 
 class Cache:
-    """The values that were used most recently, one for each key. Threads may share it.
+    """The `size` values that were used most recently, one for each key. Threads may share it.
 
     Examples
     --------
@@ -19,12 +17,13 @@ class Cache:
     (2, 2, 0)
     """
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = 64) -> None:
+        self._size = size
         self._entries: dict[Hashable, tuple[object, Any]] = {}
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Cache, ()  # A copy starts empty.
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Cache, (self._size,)  # A copy starts empty.
 
     def get(self, key: Hashable, make: Callable[[], T], version: object = None) -> T:
         """The value under `key`, if it was made for an equal `version`. Otherwise ``make()`` replaces it.
@@ -40,7 +39,7 @@ class Cache:
         value = make()
         with self._lock:
             self._entries[key] = version, value
-            if len(self._entries) > _SIZE:
+            if len(self._entries) > self._size:
                 del self._entries[next(iter(self._entries))]
         return value
 

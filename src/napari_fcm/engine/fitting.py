@@ -10,6 +10,7 @@ from ._arrays.wrappers import is_wrapper
 from ._compute.progress import reporting
 from .cache import Cache
 from .canvas import Canvas
+from .deep.classifier import CLASSIC
 from .image import Image
 from .methods import DEFAULT_METHOD
 from .model import Model, Names
@@ -25,6 +26,7 @@ def fit(
     strokes: ArrayLike = None,
     names: Names = None,
     start: ArrayLike = None,
+    features: str = CLASSIC,
     mask: ArrayLike = None,
     masks: ArrayLike = None,
     axes: str | Sequence[str | None] | None = None,
@@ -53,6 +55,9 @@ def fit(
     start : sequence of array or None
         For each image, the labels of an earlier result. They are kept wherever the strokes do not correct
         them, so that one stroke of one class is enough.
+    features : str
+        ``"classic"``, or ``"deep"`` to learn from a pretrained network's features too. That needs strokes and
+        the `deep` extra, and the first time it downloads the network (88 MB).
     mask : array, optional
         As in `segment`, for a single image.
     masks : sequence of array or None
@@ -129,7 +134,7 @@ def fit(
 
     image_set = ImageSet(load, one_for_each(sources, "sources", count))
     with reporting(progress):
-        model = fit_model(image_set, n_clusters, strokes, start, method, parameters).named(names)
+        model = fit_model(image_set, n_clusters, strokes, start, method, parameters, features).named(names)
     for note in model.warnings:
         warnings.warn(note, SegmentationWarning, stacklevel=2)
     return model

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ._documents import entry, numbers
+from .deep.classifier import DeepClassifier
 from .image import Image
 from .learning.matching import Reference
 from .methods import get_method
@@ -54,6 +55,8 @@ class Model:
         What was painted on each image.
     warnings : tuple of str
         The warnings that the fit gave.
+    deep : DeepClassifier or None
+        What deep features add, if it has them. Its ``blend`` is the share that the strokes gave them.
     """
 
     method: str
@@ -70,6 +73,7 @@ class Model:
     warnings: tuple[str, ...] = ()
     classifier: "Classifier | None" = None
     described: dict[str, Any] = field(default_factory=dict)  # What else the method carries over.
+    deep: DeepClassifier | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -130,6 +134,7 @@ class Model:
             "described": copy.deepcopy(self.described),
             "reference": self.reference.to_dict(),
             "classifier": classifier,
+            **({"deep": self.deep.to_dict()} if self.deep else {}),
             "strokes": [strokes and strokes.to_dict() for strokes in self.strokes],
         }
 
@@ -241,13 +246,15 @@ def _read(document: dict[str, Any]) -> Model:
     ):
         raise ValueError("its 'channels' must be names or numbers, and its 'warnings' text")
     declared = (TAUGHT_SENSITIVITY,) if method == STROKES else get_method(method).parameters
-    classifier = None
+    classifier = deep = None
     if method == STROKES:
         from .features.bank import Bank
         from .learning.classifier import Classifier
 
         count = centers.shape[1] * len(Bank((math.inf, 1.0, 1.0) if ndim == 2 else (1.0,) * 3).features)
         classifier = Classifier.from_dict(entry(document, "classifier", dict), count, len(classes))
+        if document.get("deep") is not None:
+            deep = DeepClassifier.from_dict(document["deep"], classifier.coefficients.shape, centers.shape[1])
     described = copy.deepcopy(entry(document, "described", dict))
     if CHANNEL_NAMES in described:
         names = entry(described, CHANNEL_NAMES, list)
@@ -271,4 +278,5 @@ def _read(document: dict[str, Any]) -> Model:
         tuple(warnings),
         classifier,
         described,
+        deep=deep,
     )

@@ -10,6 +10,10 @@ from .._arrays.intensity import spread_indices
 from .._arrays.named import aligned
 from .._arrays.slabs import as_array
 from .._compute.progress import stage
+from ..deep.classifier import CLASSIC, is_deep
+from ..deep.samples import deep_sample
+from ..deep.training import train_deep
+from ..deep.weights import download_weights, find_weights
 from ..features.bank import Bank
 from ..image import Image
 from ..learning.teaching import teach
@@ -35,8 +39,10 @@ def fit_model(
     start: Sequence[ArrayLike] | None,
     method: str,
     parameters: Mapping[str, Any],
+    features: str = CLASSIC,
 ) -> Model:
     """The arguments are those of `fit`."""
+    deep = is_deep(features, strokes is not None)
     painted, earlier = (
         one_for_each(strokes, "strokes", images.count),
         one_for_each(start, "start", images.count),
@@ -49,7 +55,7 @@ def fit_model(
         with stage(0, 0.4):
             unaided = _unaided(images, n_clusters, method, parameters).with_channel_names(())
         with stage(0.4, 1):
-            model = _taught(images, painted, lambda number, image: apply_model(image, unaided).labels)
+            model = _taught(images, painted, lambda number, image: apply_model(image, unaided).labels, deep)
     elif (
         (others := [name for name in parameters if name != "sensitivity"])
         or method != DEFAULT_METHOD
@@ -61,7 +67,7 @@ def fit_model(
         )
     else:
         sensitivity = TAUGHT_SENSITIVITY.check(parameters.get("sensitivity", 0.0))
-        model = _taught(images, painted, lambda number, image: earlier[number])
+        model = _taught(images, painted, lambda number, image: earlier[number], deep)
         model = model.with_sensitivity(sensitivity)
     notes = (*dict.fromkeys(images.warnings), *model.warnings)
     return replace(model, warnings=notes).with_channel_names(images.channel_names)
@@ -83,6 +89,7 @@ def _taught(
     images: ImageSet,
     painted: Sequence[ArrayLike],
     earlier: Callable[[int, Image], ArrayLike],
+    deep: bool,
     fill_is_outside: bool = True,
 ) -> Model:
     """`earlier` gives the labels that the strokes on an image correct, or None."""
@@ -90,10 +97,14 @@ def _taught(
     used = [number for number in range(images.count) if painted[number] is not None]
     used += [unpainted[i] for i in spread_indices(len(unpainted), _UNPAINTED_IMAGES)]
     kept: list[Strokes | None] = [None] * images.count
-    samples, calibration, has_outside = [], None, False
+    samples, deep_samples, calibration, has_outside = [], [], None, False
+    first = 0.0
+    if deep and not find_weights():
+        with stage(0, first := 0.4):
+            download_weights()
+    marks = np.linspace(first, 0.6, len(used) + 1).tolist()
     for place, number in enumerate(used):
-        progress = stage(0.6 * place / len(used), 0.6 * (place + 1) / len(used))
-        with progress, images.open(number) as (image, cache):
+        with stage(marks[place], marks[place + 1]), images.open(number) as (image, cache):
             if (channels := image.layout.n_channels) > MAX_PAINTED_CHANNELS:
                 raise ValueError(f"strokes take at most {MAX_PAINTED_CHANNELS} channels, not {channels}")
             calibration = calibration or Calibration.of(image)
@@ -110,12 +121,15 @@ def _taught(
                 has_outside |= fill is not None or image.mask is not None
                 if pixels:
                     samples.append(training_sample(image, t, bank, pixels, *given, cache))
+                    if deep:
+                        deep_samples.append(deep_sample(image, t, samples[-1], given[0], cache))
         if not fill_is_outside and any(sample.extractor.fill for sample in samples):
-            return _taught(images, painted, earlier, fill_is_outside=False)
+            return _taught(images, painted, earlier, deep, fill_is_outside=False)
     if not samples or calibration is None:
         raise ValueError("the mask is empty, or the images hold only NaN and infinity inside it")
     with stage(0.6, 1):
-        classes, classifier, reference, centers, confused = teach(samples)
+        classes, classifier, reference, centers, confused, scalings = teach(samples)
+        added, told_apart = train_deep(deep_samples, scalings, classifier, classes) if deep else (None, set())
     numbers = {int(number) for strokes in kept if strokes for number in np.unique(strokes.runs[:, 2])}
     if lost := sorted(numbers - set(classes)):
         raise ValueError(f"the strokes of class {lost[0]} lie outside the mask, or on NaN")
@@ -123,6 +137,7 @@ def _taught(
         f"the strokes of classes {a} and {b} cannot be told apart: they look alike in intensity, edges and "
         "texture. Check them for mistakes, paint more, or join the two classes"
         for a, b in confused
+        if (a, b) not in told_apart
     )
     return Model(
         STROKES,
@@ -135,6 +150,7 @@ def _taught(
         strokes=tuple(kept),
         warnings=notes,
         classifier=classifier,
+        deep=added,
         described={"fill": "class" if not fill_is_outside else "outside" if has_outside else "unseen"},
     )
 

@@ -11,8 +11,10 @@ from .._compute.progress import stage
 from .._compute.threads import map_threads
 from .._run.backends import in_blocks, read_boxes
 from .._run.in_memory import SMALL_FRAME
+from .._run.mosaic import Piece
 from .._run.pipeline import Maps
 from ..cache import Cache
+from ..deep.evidence import with_deep_features
 from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..image import FrameIndex, Image
@@ -38,6 +40,17 @@ def _labeller(image: Image, model: Model, bank: Bank, sample: FrameSample) -> Ta
     return TaughtLabeller(extractor_of(image, bank, sample), classifier, scaling)
 
 
+def _frame_labeller(
+    image: Image, t: FrameIndex, model: Model, bank: Bank, sample: FrameSample, cache: Cache | None = None
+) -> TaughtLabeller:
+    labeller = _labeller(image, model, bank, sample)
+    return with_deep_features(labeller, model.deep, sample.statistics, cache, t) if model.deep else labeller
+
+
+def _read(image: Image, t: FrameIndex, box: Box) -> Piece:
+    return read_boxes(image, t, [box])[0]
+
+
 class TaughtRun:
     """The `Outputs` of a model from strokes."""
 
@@ -54,7 +67,7 @@ class TaughtRun:
             with stage(number / len(frames), (number + 1) / len(frames)):
                 if not (sample := sample_for_model(FrameSampler(image, frames[number], bank.steps), model)):
                     return None, None
-                labeller = _labeller(image, model, bank, sample)
+                labeller = _frame_labeller(image, frames[number], model, bank, sample)
                 fit = _fit(sample, labeller.scaling, model)
                 if self._stored:
                     self._write(frames[number], labeller, *self._stored)
@@ -72,10 +85,11 @@ class TaughtRun:
 
         def pyramid(part: Box) -> tuple[Pyramid, Box]:
             outer = extractor.around(part)
-            return extractor.pyramid(*read_boxes(image, t, [outer])[0]), outer
+            return extractor.pyramid(*_read(image, t, outer)), outer
 
         labeller.write(
             image.geometry.box,
+            functools.partial(_read, image, t),
             pyramid,
             None if priors is None else lambda box: log_priors(priors[:, *box]),
             labels[t],
@@ -94,10 +108,9 @@ class TaughtRun:
     def _lazily(self, classes: int | None) -> Array:
         from .._run.lazy import LazyRun
 
-        some = next((labeller for labeller in self._labellers if labeller), None)
-        assert some is not None
+        halos = [labeller.halo for labeller in self._labellers if labeller]
         return LazyRun(self._image).blockwise(
-            some.extractor.halo,
+            tuple(np.max(halos, axis=0).tolist()),
             classes,
             taught_block,
             [(each, classes) for each in self._labellers],
@@ -137,9 +150,10 @@ def label_region(
     for place in np.ndindex(shape[:-3]):
         t = tuple(span[i] for span, i in zip(times, place, strict=True))
         if sample := sample_for_model(cached_sampler(image, t, bank.steps, cache), model):
-            labeller = _labeller(image, model, bank, sample)
+            labeller = _frame_labeller(image, t, model, bank, sample, cache)
+            read = functools.partial(_read, image, t)
             pyramid = functools.partial(cached_pyramid, image, t, labeller.extractor, cache)
-            labeller.write(box, pyramid, None, labels[place], memberships[:, *place])
+            labeller.write(box, read, pyramid, None, labels[place], memberships[:, *place])
     dropped = tuple(slice(None) if isinstance(each, range) else 0 for each in picked)
     labels = np.array([0, *model.classes], np.uint8)[labels]
     return layout.restore(labels)[dropped], layout.restore(memberships)[:, *dropped]

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .._arrays.priors import log_priors
 from .._compute.fastmath import f32
 from .._compute.progress import stage
 from .._compute.threads import map_threads
+from .._run.mosaic import Piece
 from ..features.bank import Bank
 from ..features.pyramid import Pyramid
 from ..features.separable import blur, blur_radius
@@ -65,6 +66,10 @@ class Extractor:
 
     def pyramid(self, image: np.ndarray, mask: np.ndarray | None) -> Pyramid:
         """Of a block that `around` gave."""
+        return Pyramid(self.bank, *self.scaled(image, mask))
+
+    def scaled(self, image: np.ndarray, mask: np.ndarray | None) -> Piece:
+        """A block in the frame's own scaling, without hot pixels, and which of its pixels are usable."""
         inside, data = usable_pixels(image, mask, self.fill), np.empty(image.shape, f32)
         image = without_hot_pixels(image, inside, self.usual)
         real = f32 if np.can_cast(image.dtype, f32) and min(self.scaling.gain) > 1e-30 else np.float64
@@ -75,7 +80,7 @@ class Extractor:
                 np.clip(values, -1e6, 1e6, out=out, casting="same_kind")
         if inside is not None:
             np.copyto(data, 0, where=~inside)
-        return Pyramid(self.bank, data, inside)
+        return data, inside
 
     def conversion(self, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
         """The gain and offset of each feature, from the pyramid's units to those that `scaling` leads to."""
@@ -85,6 +90,17 @@ class Extractor:
         return np.repeat(gain, len(intensity)), np.outer(offset, intensity).ravel()
 
 
+class FurtherEvidence(Protocol):
+    """Evidence from other features than the pyramid's."""
+
+    @property
+    def halo(self) -> tuple[int, ...]:
+        """How far beyond a box it reads."""
+
+    def within(self, box: Box, read: Callable[[Box], Piece]) -> Callable[[Box, np.ndarray], None]:
+        """A function that adds the evidence of a part of `box` to an array. `read` gives scaled pixels."""
+
+
 @dataclass(frozen=True, eq=False)
 class TaughtLabeller:
     """All that is needed to label any block of one frame: small, and picklable."""
@@ -92,10 +108,20 @@ class TaughtLabeller:
     extractor: Extractor
     classifier: Classifier
     scaling: Scaling  # From the image to the model.
+    further: FurtherEvidence | None = None
+
+    @property
+    def halo(self) -> tuple[int, ...]:
+        """How far beyond a box `write` reads."""
+        if not self.further:
+            return self.extractor.halo
+        along = zip(self.extractor.halo, self.further.halo, self.extractor.sigmas, strict=True)
+        return tuple(max(own, further + blur_radius(sigma)) for own, further, sigma in along)
 
     def write(
         self,
         box: Box,
+        read: Callable[[Box], Piece],
         pyramid: Callable[[Box], tuple[Pyramid, Box]],
         priors: Callable[[Box], np.ndarray] | None,
         labels: np.ndarray | None,
@@ -103,14 +129,23 @@ class TaughtLabeller:
     ) -> None:
         """Fill `labels` (1..c) and (c, Z, Y, X) `memberships`, which have the shape of `box`.
 
-        ``pyramid(part)`` gives a pyramid that serves a part, and where it lies. `priors` gives log priors.
+        `read` gives the image and the mask in a box. ``pyramid(part)`` gives a pyramid that serves a part,
+        and where it lies. `priors` gives log priors.
         """
         parts = self.extractor.parts(box, len(self.classifier.coefficients))
         margin = tuple(map(blur_radius, self.extractor.sigmas))
+        add_further, done = None, 0.0
+        if self.further:
+            with stage(0, done := 0.9):
+                whole = grow(box, margin, self.extractor.shape)[0]
+                add_further = self.further.within(whole, lambda part: self.extractor.scaled(*read(part)))
+        marks = np.linspace(done, 1, len(parts) + 1).tolist()
         for number, part in enumerate(parts):
-            with stage(number / len(parts), (number + 1) / len(parts)):
+            with stage(marks[number], marks[number + 1]):
                 wider, core = grow(part, margin, self.extractor.shape)
                 evidence, inside = self._evidence(*pyramid(part), wider)
+                if add_further:
+                    add_further(wider, evidence)
                 if priors:
                     evidence += priors(wider)
                 place: Any = (..., *relative(part, box))
@@ -196,10 +231,14 @@ def taught_block(
     if labeller:
         extractor = labeller.extractor
 
+        def piece(part: Box) -> Piece:
+            within = relative(part, read)
+            return image[:, *within], None if mask is None else mask[within]
+
         def pyramid(part: Box) -> tuple[Pyramid, Box]:
-            within = relative(outer := extractor.around(part), read)
-            return extractor.pyramid(image[:, *within], None if mask is None else mask[within]), outer
+            outer = extractor.around(part)
+            return extractor.pyramid(*piece(outer)), outer
 
         given = None if priors is None else lambda part: log_priors(priors[:, *relative(part, read)])
-        labeller.write(box, pyramid, given, None if classes else out, out if classes else None)
+        labeller.write(box, piece, pyramid, given, None if classes else out, out if classes else None)
     return out.reshape(out.shape[:-3] + (1,) * leading + shape)

@@ -24,9 +24,9 @@ _CHANCE = 0.75  # Two classes that are told apart less often than this are repor
 
 def teach(
     samples: list[TrainingSample],
-) -> tuple[tuple[int, ...], Classifier, Reference, np.ndarray, list[tuple[int, int]]]:
+) -> tuple[tuple[int, ...], Classifier, Reference, np.ndarray, list[tuple[int, int]], list[Scaling]]:
     """The class numbers, their classifier, its reference, their (c, C) mean intensities in the model's units,
-    and the pairs of classes whose strokes cannot be told apart."""
+    the pairs of classes whose strokes cannot be told apart, and each sample's scaling."""
     scalings, reference = match_all([_statistics(sample) for sample in samples])
     painted, unpainted = [], []
     for sample, scaling in zip(samples, scalings, strict=True):
@@ -64,7 +64,7 @@ def teach(
     if any(len(np.unique(classes)) > 1 for *_, classes in images):
         reference = replace(reference, variants=Variants.of(images, means))
     pairs = [(int(numbers[a]), int(numbers[b])) for a, b in confused]
-    return tuple(numbers.tolist()), classifier, reference, means, pairs
+    return tuple(numbers.tolist()), classifier, reference, means, pairs, scalings
 
 
 def _with_interiors(examples: Examples, kinds: list[Feature]) -> Examples:

@@ -34,7 +34,7 @@ _INTENSITY_FACTOR, _OTHER_FACTOR, _JITTER_FACTOR = 3.0, 0.4, 0.4
 _INTENSITY_WEIGHT = 1.5  # Few features are intensities, so each counts more.
 _RIDGE = 2e-3
 _TYPICALITY = 9  # The scale of a typicality beside a feature's, under one ridge.
-_LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
+LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
 _SHARE_POWER = 0.4  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
 _LIMITING = threading.Lock()
 
@@ -60,13 +60,13 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """NumPy's and SciPy's thread pools slow each other down when they alternate on small matrices."""
     with _LIMITING, _blas().limit(limits=1):  # One at a time, so that the limit is always put back.
         yield
 
 
-@_one_blas_thread()
+@one_blas_thread()
 def train(
     examples: Examples, unpainted: np.ndarray, kinds: list[Feature], *, balanced: bool = True
 ) -> Classifier:
@@ -108,9 +108,7 @@ def train(
         return np.column_stack([z, typicality, np.ones(len(z), f32)])
 
     report(0.3)
-    targets = np.eye(count, dtype=f32)[:, examples.classes] * f32(1 - _LABEL_NOISE) + f32(
-        _LABEL_NOISE / count
-    )
+    targets = np.eye(count, dtype=f32)[:, examples.classes] * f32(1 - LABEL_NOISE) + f32(LABEL_NOISE / count)
     weights = examples.weights / (
         np.bincount(examples.classes, examples.weights)[examples.classes] if balanced else 1
     )

@@ -1,5 +1,6 @@
 """Segments the visible plane whenever a setting, a stroke or the plane changes."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from ...layers.colours import class_colormap
 from ...layers.image_layers import ImageLayers
 from ...layers.outputs import add_temporary, is_temporary, preload_labels
 from ...layers.plane import Plane
+
+_SLOW = 1.0  # Seconds after which a preview shows its progress.
 
 
 class Previewed(NamedTuple):
@@ -60,7 +63,7 @@ class Preview:
         self.layers: dict[str, Layer] = {}
         self.transparent = False
         self.worker = Worker(panel.native, self._end, self._waiting)
-        self._partial = False
+        self._partial, self._started = False, 0.0
         self._edits = EditWatcher(panel.native, self.refresh, 150)
         # Changes that come together, as from loading settings, start one job.
         self._soon = QTimer(panel.native)
@@ -133,6 +136,7 @@ class Preview:
             yield lambda: self.note.say("\n".join(map(self._worded, found.notes)))
             yield lambda: self._on_result(found)
 
+        self._started = time.monotonic()
         self.worker.start(work)
 
     def _show(self, name: str, data: np.ndarray | None, place: dict[str, Any]) -> None:
@@ -172,6 +176,8 @@ class Preview:
     def _waiting(self, fraction: float, notice: str) -> None:
         if notice:
             self.note.say(notice)
+        elif time.monotonic() - self._started > _SLOW:
+            self.note.say(f"Computing the preview: {fraction:.0%}")
 
     def _end(self, error: Exception | None) -> None:
         if error is None:

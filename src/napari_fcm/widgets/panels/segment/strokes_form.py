@@ -73,6 +73,11 @@ class TeachForm(Container):
             tooltip="That result is kept wherever your strokes do not correct it, so one stroke is enough.\n"
             "Untick it if that result is of no use, as for classes that differ in texture.",
         )
+        self.deep = CheckBox(
+            text="Use deep features",
+            tooltip="A pretrained network helps with classes that differ in texture or shape.\n"
+            "It takes a few seconds for each image, and the first time it is downloaded (88 MB).",
+        )
         self.uncertainty = CheckBox(
             text="Show where to paint next", tooltip="Bright where the model is unsure."
         )
@@ -84,6 +89,7 @@ class TeachForm(Container):
             self.class_button,
             column(self.layer, self.sensitivity),
             self.keep,
+            self.deep,
             self.uncertainty,
             self.enabled_box,
             labels=False,
@@ -155,6 +161,7 @@ class TeachForm(Container):
             tuple(self._absent),
             self._cache,
             self.sensitivity.value,
+            self.deep.value,
         )
 
     def add_strokes(self) -> None:
@@ -241,6 +248,7 @@ class TeachForm(Container):
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
+        self.deep.value = model.deep is not None
         self.keep.value = self.enabled_box.value = True
         for layer in [self._inputs.image.value, *self._viewer.layers]:
             self._restore(layer)

@@ -11,6 +11,7 @@ from .... import engine
 from ....batch import classify
 from ....engine.cache import Cache
 from ....engine.compute import reporting
+from ....engine.deep.classifier import CLASSIC, DEEP
 from ....engine.types import Array, Progress
 from ....io import Settings
 from ...jobs import part
@@ -65,6 +66,8 @@ class Training:
         It is used as it is until the strokes differ from its own.
     absent : tuple of Strokes
         The strokes of `opened` whose images are not in the viewer. They are saved again, but not learnt from.
+    deep : bool
+        Whether to use deep features.
     """
 
     examples: tuple[PaintedImage, ...]
@@ -74,6 +77,7 @@ class Training:
     absent: tuple[engine.Strokes, ...] = ()
     cache: Cache = field(default_factory=Cache)
     sensitivity: float = 0.0
+    deep: bool = False
 
     def model(self, progress: Progress) -> engine.Model | None:
         """The model, or None while nothing is painted or opened."""
@@ -84,8 +88,8 @@ class Training:
             ]
             model, painted = self.opened, _painted_pixels(strokes)
             is_own = model and _painted_pixels([*strokes, *self.absent]) == _painted_pixels(model.strokes)
-            if painted and not is_own:
-                key = painted, [_key(example.inputs) for example in self.examples], self.start
+            if painted and not (is_own and self.deep == bool(model and model.deep)):
+                key = painted, [_key(example.inputs) for example in self.examples], self.start, self.deep
                 model = self._cached("model", key, lambda: self._fit(strokes, progress), self.examples)
         if model and model.classifier:
             model = model.with_sensitivity(self.sensitivity)
@@ -102,7 +106,12 @@ class Training:
             start[0] = self._start_labels(self.start, part(progress, 0, 2))
         sources = [example.source for example in self.examples]
         model = engine.fit(
-            canvases, strokes=strokes, start=start, sources=sources, progress=part(progress, 1, 2)
+            canvases,
+            strokes=strokes,
+            start=start,
+            features=DEEP if self.deep else CLASSIC,
+            sources=sources,
+            progress=part(progress, 1, 2),
         )
         return replace(model, strokes=(*model.strokes, *self.absent))
 

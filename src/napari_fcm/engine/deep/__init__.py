@@ -1,0 +1,1 @@
+"""Features of a pretrained network, beside the classic ones. Only `network` imports torch."""
