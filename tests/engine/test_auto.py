@@ -108,7 +108,8 @@ def test_an_empty_well_is_one_class_and_a_warning(rng, shape, noise):
 
 
 def test_an_empty_well_can_be_divided_all_the_same(rng):
-    result = segment(rng.normal(100, 5, (64, 64)), 2, detect_empty=False, prior=0)
+    with pytest.warns(SegmentationWarning, match="not clear"):
+        result = segment(rng.normal(100, 5, (64, 64)), 2, detect_empty=False, prior=0)
     assert set(np.unique(result.labels)) == {1, 2}
 
 

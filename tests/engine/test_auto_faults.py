@@ -197,6 +197,7 @@ def test_a_stripped_volume_gives_three_tissues(rng, pinholes):
 
 @pytest.mark.parametrize("whole_numbers", [False, True])
 def test_a_resampled_fill_asks_for_a_mask(rng, whole_numbers):
+    warnings.filterwarnings("ignore", "a quite different division")  # Two classes are too few.
     truth, inside = regions(rng), radius((192, 192)) < 0.8
     image = ndimage.shift(ndimage.gaussian_filter(inside * rng.normal(300 * truth, 30), 1.5), 0.4)
     image = image.round() if whole_numbers else image

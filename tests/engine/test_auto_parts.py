@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import interpolate, ndimage, special, stats
+from skimage.filters import threshold_otsu
 
 from napari_fcm.engine._arrays.frame import ABSENT, Frame
 from napari_fcm.engine._arrays.geometry import Geometry
@@ -13,9 +14,9 @@ from napari_fcm.engine._compute.ranks import quantile
 from napari_fcm.engine.filters.blur import blur, blur_reach
 from napari_fcm.engine.methods.auto.classes import Classes, describe
 from napari_fcm.engine.methods.auto.constants import K
-from napari_fcm.engine.methods.auto.cuts import Histogram
 from napari_fcm.engine.methods.auto.edges import Edges
 from napari_fcm.engine.methods.auto.guide import smooth
+from napari_fcm.engine.methods.auto.histogram import Histogram
 from napari_fcm.engine.methods.auto.lattice import Lattice
 from napari_fcm.engine.methods.auto.noise import Noise, measure_noise, remove_impulses
 from napari_fcm.engine.methods.auto.potts import NO_PRIORS, Energy, relax
@@ -117,6 +118,25 @@ def test_the_sweeps_follow_the_energy(frame, count):
     assert np.mean(frame.grid.view(labels) == (1 + energy.argmin(axis=0)) * valid) > 0.999
 
 
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("reach", [0.8, 2.5])
+def test_no_sweep_raises_the_objective(frame, count, reach):
+    rng, size = np.random.default_rng(count), len(frame.data)
+    means, valid = rng.random((count, size)), frame.grid.view(frame.valid)
+    whitening, box = np.tile(4 * np.eye(size), (count, 1, 1)), np.outer([0, 1], np.ones(size))
+    x = frame.grid.view(frame.data).astype(float)
+    own = np.array([np.square(4 * (x.T - mean)).sum(axis=-1).T / 2 for mean in means])
+    objectives = []
+    for sweeps in range(8):
+        energy = Energy(means, whitening, box, K.prior, reach, sweeps)
+        u = relax(frame, energy, frame.data, frame.data, ABSENT, NO_PRIORS, frame.zeros(count))[1]
+        u = frame.grid.view(u).astype(float) * valid
+        agreement = sum(np.sum(row * blurred(row, reach)) for row in u)
+        objectives.append(np.sum(u * own + special.xlogy(u, u)) - K.prior / 2 * agreement)
+    assert (np.diff(objectives) < 1e-6 * abs(objectives[0])).all()
+    assert objectives[-1] < objectives[0]
+
+
 def test_an_object_ends_at_a_share_of_the_local_height(frame):
     valid = frame.grid.view(frame.valid)
     height = (frame.grid.view(frame.data)[0].astype(float) - 0.3) / 0.25 * valid
@@ -131,50 +151,22 @@ def test_an_object_ends_at_a_share_of_the_local_height(frame):
     )
 
 
-@pytest.mark.parametrize("count", [2, 3, 4])
-def test_the_cuts_are_the_best_of_all(count):
-    values, shares = np.arange(14.0), np.random.default_rng(count).dirichlet(np.ones(14))
-
-    def errors(cuts):
-        labels = np.searchsorted(cuts, values)
-        mass = np.bincount(labels, shares)
-        return shares @ (values - (np.bincount(labels, shares * values) / mass)[labels]) ** 2, stats.entropy(
-            mass
-        )
-
-    every = list(itertools.combinations(values[1:] - 0.5, count - 1))
-    least = min(errors(cuts)[0] for cuts in every)
-    best = min(every, key=lambda cuts: np.dot(errors(cuts), (1, 2 * least * K.parsimony * (count > 2))))
-    cuts, explained = Histogram(values, shares).cut(values, count)
-    assert tuple(cuts) == best
-    assert explained == pytest.approx(1 - least / np.cov(values, aweights=shares, bias=True))
-
-
-@pytest.mark.parametrize("count", [2, 3, 5])
-def test_no_cut_gains_from_moving_to_any_other_cell(count):
-    rng = np.random.default_rng(count)
-    values, shares = (
-        np.sort(rng.normal(0, 1, 500) + rng.integers(0, count, 500) * 3),
-        rng.dirichlet(np.ones(500)),
-    )
-
-    def error(cuts):
-        labels = np.searchsorted(np.sort(cuts), values)
-        means = np.bincount(labels, shares * values) / np.bincount(labels, shares).clip(1e-300)
-        return shares @ (values - means[labels]) ** 2
-
-    cuts = Histogram(values, shares).cut(values, count, frugal=False)[0]
-    moved = [error(np.append(np.delete(cuts, k), value)) for k in range(count - 1) for value in values[:-1]]
-    assert error(cuts) <= min(moved) + 1e-12
+def test_the_threshold_of_two_equal_peaks_is_otsus():
+    rng = np.random.default_rng(0)
+    values = rng.normal(4 * rng.integers(0, 2, 20_000), 1).astype("f4")
+    histogram = Histogram.of(values, np.ones_like(values))
+    assert histogram.threshold(1e-3) == pytest.approx(threshold_otsu(values), abs=0.1)
+    trimmed = values.clip(*np.quantile(values, [K.trim, 1 - K.trim]))
+    sides = trimmed[trimmed < 2], trimmed[trimmed >= 2]
+    within = sum(len(side) * side.var() for side in sides) / len(values)
+    assert histogram.explained() == pytest.approx(1 - within / trimmed.var(), abs=0.002)
 
 
 def test_a_class_is_the_likeliest_t_distribution():
     values = (5 + 2 * np.random.default_rng(0).standard_t(K.tails, 5000)).astype("f4")
     found = Histogram.of(values, np.ones_like(values)).described(np.array([1e9]), 1e-9)
     _, mean, spread = stats.t.fit(values, fdf=K.tails)
-    assert (found.means[0], found.spreads[0]) == pytest.approx((mean, spread), rel=0.005)
-    surprise = stats.t.logpdf(0, K.tails) - stats.t.logpdf(values, K.tails, mean, spread).mean()
-    assert found.objective == pytest.approx(surprise, abs=0.005)
+    assert found[:, 0] == pytest.approx((mean, spread, 1), rel=0.005)
 
 
 def test_classes_in_several_channels_are_reweighted_for_students_t():
@@ -190,7 +182,7 @@ def test_classes_in_several_channels_are_reweighted_for_students_t():
             pull = weight / (K.tails + np.sum((x - mean) @ np.linalg.inv(shape) * (x - mean), axis=1))
         np.testing.assert_allclose([found.means[k], *found.covariances[k]], [mean, *shape])
         surprise = -np.log(2 * np.pi) - stats.multivariate_t(mean, shape, df=K.tails).logpdf(x)
-        objective += share * (np.average(surprise, weights=weight) - K.parsimony / 2**0.5 * np.log(share))
+        objective += share * (np.average(surprise, weights=weight) - np.log(share) / 2**0.5)
     assert found.objective == pytest.approx(objective, rel=1e-5)
     assert found.shares[1] < 1e-9
 

@@ -1,20 +1,18 @@
-"""The classes: each a Student's t with its own mean and covariance, and the search for them."""
+"""The classes: each a Student's t with its own mean and covariance."""
 
 import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._arrays.frame import ABSENT
 from ..._compute.fastmath import f32
-from ..._compute.ranks import quantile
 from ...solvers.histogram import principal_axes
 from .constants import K
-from .cuts import Division, Histogram
+from .rating import Division
 
 ONE_CHANNEL = np.ones(1)  # As an axis.
 
@@ -28,13 +26,12 @@ class Classes:
     covariances: np.ndarray  # (c, D, D).
     shares: np.ndarray  # (c,).
     objective: float = 0.0
-    rival: bool = False  # Whether a quite different division fits about as well.
+    division: Division | None = None  # How they were rated, unless they were given.
 
     @classmethod
-    def along(cls, axis: np.ndarray, found: Division) -> "Classes":
-        return cls(
-            axis, found.means[:, None], found.spreads[:, None, None] ** 2, found.shares, found.objective
-        )
+    def along(cls, axis: np.ndarray, table: np.ndarray) -> "Classes":
+        """From rows of means, spreads and shares."""
+        return cls(axis, table[0, :, None], table[1, :, None, None] ** 2, table[2])
 
     @property
     def on_axis(self) -> bool:
@@ -102,7 +99,7 @@ class Classes:
             ranks = functools.reduce(np.add, [(level > cut).view(np.uint8) for cut in self.cuts])
             return ranks if means == sorted(means) else np.argsort(means).astype(np.uint8).take(ranks)
         values = np.clip(values, *self.box.astype(f32)[:, :, None])
-        return _nearest(_distances(values, self.means, self.whitening))
+        return nearest(_distances(values, self.means, self.whitening))
 
     def reordered(self, order: np.ndarray) -> "Classes":
         return replace(
@@ -110,56 +107,14 @@ class Classes:
         )
 
 
-def project(axis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The (n,) levels of (C, n) float32 `values` along an axis, which for one channel is that channel."""
-    return values[0] if len(values) == 1 else np.einsum("c,cn->n", axis.astype(f32), values)
+def project(axis: np.ndarray, values: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
+    """The levels of (C, ...) float32 `values` along an axis, which for one channel is that channel."""
+    return values[0] if len(values) == 1 else np.einsum("c,c...->...", axis.astype(f32), values)
 
 
 def floor_along(axis: np.ndarray, floors: np.ndarray) -> float:
     """The least spread along an axis, from that in each channel."""
     return math.hypot(*map(operator.mul, axis.tolist(), floors.tolist()))
-
-
-def search(values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray) -> Classes:
-    """The best `count` classes of (C, n) weighted `values`, no narrower than the (C,) `floors`."""
-    if len(values) == 1:
-        return Classes.along(ONE_CHANNEL, Histogram.of(values[0], weights).divide(count, floors.item()))
-    axis, histogram = _best_axis(values, weights, count, floors)
-    if count == 2:
-        return Classes.along(axis, histogram.divide(count, floor_along(axis, floors)))
-    # No line parts classes that lie around each other, so far-apart pixels give a second start.
-    cuts = histogram.cut(histogram.trimmed(), count, frugal=False)[0]
-    starts = (
-        np.searchsorted(cuts, project(axis, values)).astype(np.uint8),
-        _around_far_points(values, weights, count),
-    )
-    fits = (
-        settle(describe(values, weights, start, axis, count, floors), values, weights, floors)
-        for start in starts
-    )
-    first, second = sorted(fits, key=lambda classes: classes.objective)
-    rival = second.objective < first.objective + K.rival
-    return replace(
-        first, rival=rival and _differ(first.assign(values), second.assign(values), weights, count)
-    )
-
-
-def has_rival(classes: Classes, values: np.ndarray, weights: np.ndarray, floors: np.ndarray) -> bool:
-    """Whether a quite different division, from one class more and then a merger, fits about as well."""
-    # Any rare class hardly moves the objective.
-    if not classes.on_axis or min(classes.shares.tolist()) < K.trim:
-        return classes.rival
-    histogram, count = Histogram.of(project(classes.axis, values), weights), len(classes.means)
-    finer, floor = (
-        histogram.cut(histogram.trimmed(), count + 1)[0].tolist(),
-        floor_along(classes.axis, floors),
-    )
-    for merged in itertools.combinations(finer, count - 1):
-        if abs(histogram.described(np.array(merged), floor).objective - classes.objective) < K.rival:
-            own, other = (np.searchsorted(cuts, histogram.values) for cuts in (classes.cuts, merged))
-            if _differ(own, other, histogram.shares, count):
-                return True
-    return False
 
 
 def around(
@@ -171,7 +126,7 @@ def around(
     on_axis = len(values) == 1 or len(centers) == 2
     means = centers @ axis[:, None] if on_axis else centers
     units = np.maximum(np.ptp(means, axis=0), 1e-9) if on_axis else units
-    equal = np.tile(np.diag((K.minor * units) ** 2), (len(centers), 1, 1))
+    equal = np.tile(np.diag((K.nominal_spread * units) ** 2), (len(centers), 1, 1))
     return settle(
         Classes(axis, means, equal, np.full(len(centers), 1 / len(centers))),
         values,
@@ -198,7 +153,9 @@ def settle(
         empty = found.shares < 1e-9
         found.covariances[empty] = classes.covariances[empty]
         classes = replace(
-            found, means=np.where(fixed | empty[:, None], classes.means, found.means), rival=classes.rival
+            found,
+            means=np.where(fixed | empty[:, None], classes.means, found.means),
+            division=classes.division,
         )
     return classes
 
@@ -213,7 +170,7 @@ def describe(
 ) -> Classes:
     """The classes of labelled (D, n) values, by reweighting for Student's t."""
     size = len(values)
-    parsimony = K.parsimony / np.sqrt(size)  # With each further channel, a rare class is easier to find.
+    parsimony = 1 / np.sqrt(size)  # With each further channel, a rare class is easier to find.
     least = np.diag(floors**2)
     means, covariances = np.zeros((count, size)), np.tile(least, (count, 1, 1))
     order, stops = labels.argsort(kind="stable"), np.bincount(labels, minlength=count).cumsum().tolist()
@@ -238,40 +195,13 @@ def describe(
     return Classes(axis, means, covariances, shares, float(surprise - shares[used] @ price[used]))
 
 
-def _best_axis(
-    values: np.ndarray, weights: np.ndarray, count: int, floors: np.ndarray
-) -> tuple[np.ndarray, Histogram]:
-    """Of the principal axis and the channels, the one along which classes explain most of the variance."""
-    units = np.maximum(values.std(axis=1), floors)
-    axes = np.vstack([principal_axes(values / units[:, None])[:1], np.eye(len(values))]) / units
-    # More classes are parted in all channels, and the line is only their start.
-    lines = [
-        (axis, Histogram.of(project(axis, values), weights)) for axis in axes[: 1 if count > 2 else None]
-    ]
-    # A channel with no more values than there are classes is explained in full, whatever it shows.
-    return max(
-        lines, key=lambda line: line[1].cut(line[1].trimmed(), count)[1] * (len(line[1].values) > count)
-    )
-
-
-def _around_far_points(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """Labels by the nearest of `count` points, each the most typical of the pixels far from those before."""
-    x = values / np.maximum(values.std(axis=1, keepdims=True), f32(1e-9))
-    nearest, rows = np.square(x - x.mean(axis=1, keepdims=True)).sum(axis=0), []
-    for _ in range(count):
-        chosen = np.argmax(weights * np.minimum(nearest, quantile(nearest, ABSENT, 1 - K.minor)))
-        rows.append(np.square(x - x[:, chosen, None]).sum(axis=0))
-        nearest = np.minimum(nearest, rows[-1]) if len(rows) > 1 else rows[0]
-    return _nearest(rows)
-
-
 def _distances(values: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> Iterator[np.ndarray]:
     for matrix, mean in zip(whitening.astype(f32), means.astype(f32), strict=True):
         whitened = matrix @ (values - mean[:, None])
         yield np.einsum("dn,dn->n", whitened, whitened)
 
 
-def _nearest(distances: Iterable[np.ndarray]) -> np.ndarray:
+def nearest(distances: Iterable[np.ndarray]) -> np.ndarray:
     """``argmin`` across rows, as uint8. NumPy's own is slow along that axis."""
     rows = iter(distances)
     least = next(rows)
@@ -279,10 +209,3 @@ def _nearest(distances: Iterable[np.ndarray]) -> np.ndarray:
     for k, row in enumerate(rows, 1):
         labels, least = np.maximum(labels, (row < least) * np.uint8(k)), np.minimum(least, row)
     return labels
-
-
-def _differ(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> bool:
-    """Whether some class of the `first` labels shares clearly over half with no class of the `second`."""
-    shared = np.bincount(first.astype(int) * count + second, weights, count**2).reshape(count, count)
-    larger = np.maximum(shared.sum(axis=1)[:, None], shared.sum(axis=0))
-    return bool((2 * shared < (1 + K.minor) * larger).all(axis=1).any())

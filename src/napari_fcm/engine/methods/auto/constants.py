@@ -1,46 +1,45 @@
-"""The constants of the model, each with its reason. `benchmarks/tune.py` chooses those marked *."""
+"""The constants of the model, each with its reason. Those of a single rule stand beside that rule."""
 
 from dataclasses import dataclass
 
 
 @dataclass
 class Constants:
-    # Shared by every step.
+    # Shared by several steps.
     significance: float = 4.0  # Standard deviations. Normal noise strays further in 1 pixel of 16,000.
-    minor: float = 0.1  # The share that is too small to matter, and the weight of a doubtful pixel.
-    trim: float = 0.013  # * The share at either end of the values that may be debris.
+    trim: float = 0.013  # The share at either end of the values that may be debris.
 
     # Noise.
     impulse_height: float = 0.15  # Of the range. Where noise is faint, lower steps are detail.
     impulse_share: float = 0.005  # From this share on, impulses touch each other and are sought in groups.
-    guide_pull: float = 7.0  # * The weight in the guide of all neighbours, against 1 for the pixel.
+    guide_pull: float = 7.0  # The weight in the guide of all neighbours, against 1 for the pixel.
 
     # Classes.
-    tails: float = 5.0  # * Student's degrees of freedom: few, so that stray pixels do not move a class.
-    knee: float = 7.0  # * In spreads of the background. Beyond it, objects differ by factors, not by steps.
-    parsimony: float = 1.0  # * The weight of the shares' entropy. Near 1, cutting a peak gains nothing.
-    spread_power: float = 0.25  # * How much further a broad tissue reaches. Blur pulls this towards 0.
-    object_power: float = 0.55  # * The same for two classes, where it lets dim objects in.
-    rival: float = 0.05  # Nats a pixel. A division that comes this close to the best is worth a warning.
+    tails: float = 5.0  # Student's degrees of freedom: few, so that stray pixels do not move a class.
+    knee: float = 7.0  # In spreads of the background. Beyond it, objects differ by factors, not by steps.
+    spread_power: float = 0.25  # How much further a broad tissue reaches. Blur pulls this towards 0.
+    object_power: float = 0.55  # The same for two classes, where it lets dim objects in.
+    nominal_spread: float = 0.1  # Of the gap between given centres, where the pixels show no spread yet.
 
     # Shading.
-    segment: float = 52.0  # * Pixels between the spline's knots: haze is wider, and most objects narrower.
-    bending: float = 0.026  # * The price of the field's curvature, for each segment.
-    shrinkage: float = 0.15  # * The price of its size, where several tissues could mimic it.
-    clearer: float = 1.15  # A field must not leave the classes this many times less distinct than they were.
+    segment: float = 52.0  # Pixels between the spline's knots: haze is wider, and most objects narrower.
+    bending: float = 0.026  # The price of the field's curvature, for each segment.
+    shrinkage: float = 0.15  # The price of its size, where several tissues could mimic it.
 
     # The spatial prior. Each reach is a standard deviation, in square roots of the image's scale.
-    longest: float = 32.0  # * The greatest scale, in pixels. Beyond it, it is that of groups of objects.
-    prior: float = 7.5  # * Nats by which a pixel in the midst of a class is drawn to that class.
-    tissue_reach: float = 0.45  # * Short, since three or more classes interleave finely.
-    object_reach: float = 0.63  # * For two classes: long enough to close over an object's texture.
+    longest: float = 32.0  # The greatest scale, in pixels. Beyond it, it is that of groups of objects.
+    prior: float = 7.5  # Nats by which a pixel in the midst of a class is drawn to that class.
+    tissue_reach: float = 0.45  # Short, since three or more classes interleave finely.
+    object_reach: float = 0.63  # For two classes: long enough to close over an object's texture.
 
     # Objects on a background.
-    edge: float = 0.42  # * The share of its own height at which an object ends: a blurred step's is a half.
-    edge_reach: float = 1.8  # * The window for that height.
-    highest: float = 1.7  # * In typical heights. What is taller is a spot within an object.
-    sharpening: float = 0.45  # * Deepens dips, so that the gaps between close objects stay open.
-    evidence: float = 0.2  # * Discounts a pixel's evidence, because an object's texture is not independent.
+    edge: float = 0.42  # The share of its own height at which an object ends: a blurred step's is a half.
+    narrow: float = 0.27  # The most that is added to that share for spots and thin lines.
+    edge_reach: float = 1.8  # The window for that height.
+    highest: float = 1.7  # In typical heights. What is taller is a spot within an object.
+    haze: float = 0.1  # In typical heights. What is lower is no object.
+    sharpening: float = 0.45  # Deepens dips, so that the gaps between close objects stay open.
+    evidence: float = 0.2  # Discounts a pixel's evidence, because an object's texture is not independent.
 
 
 K = Constants()

@@ -11,6 +11,9 @@ from .constants import SAMPLES, K
 from .lattice import Lattice
 
 _LINES = 256  # Along each axis, on which the fill's edge is looked at.
+_STRAY = 0.1  # Of a subject: the share that may lie apart from it, or be holes in it.
+_PINHOLES = 0.05  # Of the fill: the share that a mask may leave scattered in the subject.
+_TRACE = 0.0013  # A share of the pixels, or of the range, that counts as none.
 
 
 def find_fill(frame: Frame) -> np.ndarray | None:
@@ -67,11 +70,11 @@ def _around(frame: Frame) -> np.ndarray | None:
     # Clipped noise and chance leave the value scattered, with other values on opposite sides of it.
     scattered = ((steps[::2] < 0) & (steps[1::2] < 0)).any(axis=0)
     share, holes = (np.average(x, weights=lattice.counts) for x in (own, scattered))
-    if holes > K.trim * min(share, K.minor):
+    if holes > min(K.trim * share, _TRACE):
         # So do a mask's pinholes. But they are few, start with a step, and leave no specks far outside.
         far = lattice.steps(frame, filled, frame.grid.geometry.plane, 4)[0][0]
         specks = np.average(((steps > 0) & (far > 0)).all(axis=0), weights=lattice.counts)
-        few = holes < K.minor / 2 * share and specks < K.trim * K.minor * share
+        few = holes < _PINHOLES * share and specks < _TRACE * share
         if not (few and _is_abrupt(frame, lattice, filled, own, 1)):
             return None
     abrupt = _is_abrupt(frame, lattice, filled, own, 4)
@@ -85,7 +88,7 @@ def is_surrounded(frame: Frame) -> bool:
         return False
     border = scale.to_unit(border)
     value = np.sort(border)[:, border.shape[1] // 2, None]
-    slack = (K.trim * K.minor * (scale.high - scale.low) / scale.span)[:, None]
+    slack = (_TRACE * (scale.high - scale.low) / scale.span)[:, None]
     if 2 * np.count_nonzero((np.abs(border - value) <= slack).all(axis=0)) < border.shape[1]:
         return False
     lattice = Lattice.of(frame, 2**15, alike=True)
@@ -163,4 +166,4 @@ def _is_one_subject(frame: Frame, lattice: Lattice, own: np.ndarray) -> bool:
     stray = subject[~ndimage.binary_dilation(largest)].sum() / subject.sum()
     # A ball, or a square on its corner, still fills half of its box.
     solid = fill.sum() < 2 * subject.sum()
-    return bool(solid and core.any() and stray < K.minor and fill[core].sum() < K.minor * subject[core].sum())
+    return bool(solid and core.any() and stray < _STRAY and fill[core].sum() < _STRAY * subject[core].sum())

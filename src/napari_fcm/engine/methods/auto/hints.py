@@ -4,20 +4,18 @@ from dataclasses import dataclass
 
 from ..._arrays.geometry import Geometry
 
-# The autocorrelation of scattered discs falls to a half at this share of their diameter.
-_SCALE_PER_DIAMETER = 0.4
-
 
 @dataclass(frozen=True)
 class Hints:
     """The parameters `find`, `diameter` and `sensitivity`, in the form that the fit uses."""
 
     polarity: int = 0  # 1 for bright objects, -1 for dark ones, and 0 if that is not known.
-    scale: float | None = None  # The correlation length of such objects, in pixel sizes.
+    diameter: float | None = None  # In pixel sizes.
     sensitivity: float = 0.0
 
     @classmethod
     def of(cls, find: str | None, diameter: float | None, sensitivity: float, geometry: Geometry) -> "Hints":
         step, spacing = min(zip(geometry.steps, geometry.spacing, strict=True))
-        scale = diameter and _SCALE_PER_DIAMETER * diameter * step / spacing
-        return cls({"bright": 1, "dark": -1, None: 0}[find], scale, sensitivity)
+        return cls(
+            {"bright": 1, "dark": -1, None: 0}[find], diameter and diameter * step / spacing, sensitivity
+        )

@@ -10,16 +10,16 @@ from ..._arrays.geometry import Geometry
 from ..._compute.fastmath import f32
 from ...filters.blur import blur_reach
 from ...solvers.partition import Partition, StoredPartition
+from .channels import logarithm
 from .classes import Classes, project
 from .constants import K
-from .edges import Edges
+from .edges import Edges, narrowness
 from .guide import PASSES, smooth
 from .hints import Hints
 from .noise import Noise, remove_impulses
 from .partition import SoftPartition
 from .potts import Energy, relax
 from .shading import Shading, levelled_images
-from .stains import logarithm
 
 Filtered = list[np.ndarray]  # The (C, size) image without impulses, and its guide.
 
@@ -30,7 +30,7 @@ class Labeller:
 
     fill: np.ndarray | None = None  # (C,), in the image's units.
     noises: tuple[Noise, ...] = ()
-    darks: np.ndarray | None = None  # See `stains`.
+    darks: np.ndarray | None = None  # See `darkness`.
     shadings: tuple[Shading, ...] = ()
     classes: Classes | None = None  # None if the image is empty,
     only: int = 0  # and then this is the class of every pixel.
@@ -42,7 +42,7 @@ class Labeller:
         classes: Classes,
         scale: float,
         texture: float,
-        edge: float,
+        edge: float | None,
         prior: float,
         sweeps: int,
         hints: Hints,
@@ -57,9 +57,12 @@ class Labeller:
             )  # Further where classes overlap.
             energy = Energy(_shifted(raw, hints), raw.whitening, raw.box, prior, reach, sweeps)
             return replace(self, classes=classes, energy=energy)
-        edges = Edges.of(classes, edge, K.edge_reach * scale**0.5, hints)
+        edges = Edges.of(classes, edge, scale, hints)
         spreads = [math.sqrt(variance) for variance in classes.covariances.ravel().tolist()]
         precision = K.evidence * abs(edges.rise) / math.sqrt(texture * max(spreads))
+        precision *= 1 + 3 * narrowness(
+            classes, edges.background, scale
+        )  # Few neighbours support a thin line.
         # Evidence is bounded, and that against an object the more so, the more objects vary.
         against = min(spreads[edges.background] / spreads[1 - edges.background], 1) ** K.spread_power
         means = np.array([[edges.background], [1 - edges.background]], f32)
@@ -70,14 +73,14 @@ class Labeller:
 
     def halo(self, geometry: Geometry) -> tuple[int, ...]:
         """How many pixels along Z, Y and X a label or a fraction can depend on."""
-        edge = blur_reach(geometry, self.edges.reach if self.edges else 0)
+        edge = self.edges.halo(geometry) if self.edges else (0, 0, 0)
         sweeps, reach = (self.energy.sweeps, self.energy.reach) if self.energy else (0, 0)
         near = 2 + PASSES + 1  # For the impulses, the guide and the fractions.
         along = zip(geometry.radii(1), edge, blur_reach(geometry, reach), strict=True)
         return tuple([near * radius + window + sweeps * sweep for radius, window, sweep in along])
 
-    def filtered(self, frame: Frame, clean: np.ndarray | None = None) -> Filtered:
-        clean = remove_impulses(frame, self.noises) if clean is None else clean
+    def filtered(self, frame: Frame) -> Filtered:
+        clean = remove_impulses(frame, self.noises)
         return [clean, logarithm(smooth(frame, clean, self.noises), self.darks)]
 
     def label(

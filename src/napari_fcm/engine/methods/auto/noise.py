@@ -33,8 +33,8 @@ class Noise:
 
     @property
     def floor(self) -> float:
-        """No class is taken to be narrower than this."""
-        return max(K.minor * self.sigma, 1e-3 * self.bulk, 1e-7)
+        """No class is taken to be narrower than this, which is less than smoothing can leave of the noise."""
+        return max(self.sigma / 10, 1e-3 * self.bulk, 1e-7)
 
 
 def measure_noise(
@@ -76,7 +76,7 @@ class _Channel:
         """The noise, and the (size,) values without impulses."""
         values = self.data.take(index)
         bulk = float(quantile(values, ABSENT, 1 - K.trim) - quantile(values, ABSENT, K.trim))
-        bulk = bulk or float(abs(self.ends[1] - self.ends[0]))
+        bulk = bulk or float(abs(self.ends[1] - self.ends[0])) or 1.0  # A channel may be constant.
         rough = self._deviations(self.data, index, 1)[0] if sigma is None else sigma
         if sigma is None and _is_unordered(values, bulk, rough):
             return Noise(bulk=bulk), self.data
@@ -106,7 +106,7 @@ class _Channel:
         overall = peak = quantile(detail, live, 0.5)
         if overall <= nothing and self.ends[1] - self.ends[0] > 1.5 * quantum:
             # Noise below one count leaves most differences at 0, but many at just that count.
-            overall = peak = f32(quantum / 6 * (nothing < quantile(detail, live, 1 - K.minor) < quantum))
+            overall = peak = f32(quantum / 6 * (nothing < quantile(detail, live, 0.9) < quantum))
         if order == 2 and count >= 1000:
             dark, bright = level <= quantile(level, live, 0.05), level >= quantile(level, live, 0.95)
             peak = max(overall, quantile(detail, live * dark, 0.5), quantile(detail, live * bright, 0.5))

@@ -10,8 +10,9 @@ import numpy as np
 from ..._arrays.frame import Frame
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
-from .constants import K
 from .spline import SplineField
+
+LEAST_GAIN = 0.1  # Where there is less light, dividing by it would only show noise.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def levelled_images(frame: Frame, shadings: tuple[Shading, ...], *images: np.nda
 
     def level(flat: slice, axes: list[np.ndarray]) -> None:
         for channel, shading in enumerate(shadings):
-            field, numbers = shading.field.unlimited(*axes), (shading.mean, shading.beta, K.minor)
+            field, numbers = shading.field.unlimited(*axes), (shading.mean, shading.beta, LEAST_GAIN)
             for image in distinct.values():
                 _level(image[channel, flat], field, *shading.field.limits, numbers)
 

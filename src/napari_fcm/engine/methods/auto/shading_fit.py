@@ -10,11 +10,14 @@ from ..._compute.jit import kernel
 from .constants import K
 from .lattice import Lattice
 from .noise import Noise
-from .shading import Shading, levelled_value
+from .shading import LEAST_GAIN, Shading, levelled_value
 from .slopes import follow
 from .spline import VALUE, SplineField, Splines
 
 _VALUES = np.array([VALUE])
+_NEGLIGIBLE = 0.1  # Of the classes' variance. A field with less changes next to no label.
+_LEVER = 0.1  # Of the range. Classes that are closer together say little on how the field acts.
+_LEAST_KEPT = 0.1  # Of the field. If the classes bear out less of it, β is not scaled up any further.
 
 
 class ShadingFit:
@@ -31,7 +34,7 @@ class ShadingFit:
     ) -> None:
         self.splines, self.lattice, self.noise = splines, lattice, noise
         self.values, self.weights, self.mean = values, weights, _average(values, weights)
-        self.beta, self.beta_is_given = beta or 0.0, beta is not None
+        self.beta, self.given_beta = beta or 0.0, beta
         self.variance = noise.floor**2  # Of what the field and the classes leave unexplained.
         self.forget()
 
@@ -46,7 +49,7 @@ class ShadingFit:
             self._beside = (self.tilts(self.splines.axes) * offsets[self.splines.axes]).sum(axis=0)
             field = field + self._beside
         self.field, self.levelled, offset, self._power, change = _centred(
-            field, self.field, self.values, self.weights, (self.mean, self.beta, K.minor)
+            field, self.field, self.values, self.weights, (self.mean, self.beta, LEAST_GAIN)
         )
         self.coefficients = coefficients - offset
         return change
@@ -75,16 +78,18 @@ class ShadingFit:
         total, largest, misfit, power, mixed, leverage, along, across = sums
         self.variance = misfit + noise.floor**2
         # A faint field may be the subject's own texture, so the penalty gives way only to a strong one.
-        doubt = self.variance / (power + K.minor * self.variance)
+        doubt = self.variance / (power + _NEGLIGIBLE * self.variance)
         # Nor may it bend within the image's own scale.
         stiffness = doubt * K.bending + (scale / self.splines.segment) ** 4
         shrinkage = doubt * K.shrinkage * (1 if count > 2 else K.trim) + 1e-6
-        if not self.beta_is_given and count > 1:  # A ridge regression on b and on b times the class's height.
+        if (
+            self.given_beta is None and count > 1
+        ):  # A ridge regression on b and on b times the class's height.
             power += 1e-9 * self.variance
-            leverage += (K.minor * noise.bulk) ** 2 * self.variance
+            leverage += (_LEVER * noise.bulk) ** 2 * self.variance
             slope = (across - along * mixed / power) / max(leverage - mixed**2 / power, 1e-300)
             size, most = (along - mixed * slope) / power, K.significance / noise.bulk
-            self.beta = min(max(slope / max(size, K.minor), -most), most)
+            self.beta = min(max(slope / max(size, _LEAST_KEPT), -most), most)
         # A field that rests on the objects' background is safe. Across several classes it may mimic them.
         doubtful = total - largest * (1 - K.trim) * (count > 1)
         prices = doubtful * stiffness, doubtful * shrinkage
@@ -93,8 +98,13 @@ class ShadingFit:
         return math.sqrt(self._set(coefficients, fitted[0]) / self.variance)
 
     @property
+    def size(self) -> float:
+        """The field's standard deviation."""
+        return math.sqrt(self._power)
+
+    @property
     def matters(self) -> bool:
-        return self._power > K.minor * self.variance
+        return self._power > _NEGLIGIBLE * self.variance
 
     def result(self) -> Shading:
         low, high = float(self.field.min()), float(self.field.max())

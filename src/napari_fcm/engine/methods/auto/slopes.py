@@ -8,10 +8,10 @@ import numpy as np
 from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
 from ..._compute.ranks import quantile
-from .constants import K
 from .lattice import Lattice
 from .spline import Splines
 
+_PRICES = 0.15, 0.02  # Of the bending, and of the size. The latter is low, so that a steep ramp is followed.
 _NO_OTHERS = np.zeros((0, 2))
 
 
@@ -24,10 +24,10 @@ def follow(splines: Splines, lattice: Lattice, steps: np.ndarray, exists: np.nda
     slopes, known, present = _slopes(steps, exists, lattice.counts, lattice.node, lattice.size, lengths)
     if not present:
         return None
-    fitted, prices = np.zeros(slopes.shape), (K.shrinkage, K.shrinkage)
+    fitted = np.zeros(slopes.shape)
     for turn in range(3):
         weights, targets = _trusted(slopes, fitted, known, turn == 0)
-        coefficients, fitted = splines.fit(axes, weights, targets, prices, _NO_OTHERS, _NO_OTHERS)
+        coefficients, fitted = splines.fit(axes, weights, targets, _PRICES, _NO_OTHERS, _NO_OTHERS)
     return coefficients
 
 

@@ -15,28 +15,22 @@ from ...solvers.histogram import histogram
 from ...solvers.partition import Partition, StoredPartition
 from ...solvers.points import Points
 from . import given
+from .channels import darkness, exponential, is_light, logarithm
 from .classes import Classes, around
-from .constants import NOISE_SAMPLES, ROUNDS, SAMPLES, K
+from .constants import NOISE_SAMPLES, ROUNDS, K
+from .doubts import EMPTY, SURROUND, doubts
+from .emptiness import as_noise
 from .estimate import Estimate, Estimator
 from .fill import find_fill, is_surrounded, without_fill
+from .guide import smooth
 from .hints import Hints
 from .labelling import Filtered, Labeller
 from .lattice import Lattice
 from .noise import Noise, measure_noise
 from .potts import NO_PRIORS, Energy
-from .stains import darkness, exponential, logarithm
+from .sample import Sample, sample_size
 
-_EMPTY = (
-    "the image holds only noise and uneven light, so it is one class; "
-    "turn detect_empty off to divide it all the same"
-)
-_RIVAL = (
-    "a quite different division into classes fits the image about as well; "
-    "if this is not the one that you meant, paint a few strokes"
-)
-_SURROUND = (
-    "the blank around the subject takes a class; if all classes are meant for the subject, give a mask"
-)
+_ON_FILL = 0.013  # Of the centres' range. A centre this near to the fill is meant for it.
 
 
 @dataclass
@@ -87,14 +81,14 @@ class Adaptive(Solver):
         if (fill := find_fill(whole)) is not None:
             # A centre that was given for the fill makes it a class. So does a subject that is short of one.
             gaps = None if start is None else np.abs(start - fill).max(axis=1)
-            if gaps is None or gaps.min() > K.trim * gaps.max():
+            if gaps is None or gaps.min() > _ON_FILL * gaps.max():
                 fit = fit_on(without_fill(whole, fill, None) or whole, fill)
                 if len(fit.centers) == count:
                     return fit
         fit = fit_on(whole, None)
         # Of two classes, the blank is plainly meant to be one. So it is if the image has no other values.
         if fill is None and start is None and count > 2 and fit.objective and is_surrounded(whole):
-            return replace(fit, warnings=(*fit.warnings, _SURROUND))
+            return replace(fit, warnings=(*fit.warnings, SURROUND))
         return fit
 
     def _fit(
@@ -107,35 +101,53 @@ class Adaptive(Solver):
     ) -> Fit:
         frame, held = self.frame, start is not None and (stopping.max_iter == 0 or model is not None)
         sigma = self.noise_sigma and min(max(self.noise_sigma / frame.scale.span, 1e-9), 1e3)
-        size = _sample_size(frame, count)
+        size = sample_size(frame, count)
         probes = Lattice.of(frame, min(size, NOISE_SAMPLES), alike=True).index
         noises, clean = measure_noise(frame, probes, sigma, self.impulses)
         levels, self._filtered = frame.distinct_values(count + 1), []
         untouched = not (any(noise.common for noise in noises) or sigma or self.field not in (None, "none"))
         if len(levels) == 1 or (len(levels) <= count and untouched):
             return self._exact(Labeller(fill, noises), levels.astype(float), start, held=held)
-        lattice, darks = Lattice.of(frame, size), None
-        if count == 2 and self.field != "background" and (model is None or model.get("stained")):
-            darks = darkness(frame, clean, lattice.index)
-        labeller = Labeller(fill, noises, darks)
-        self._filtered = labeller.filtered(frame, clean)
-        rounds, stained = ROUNDS if held else min(stopping.max_iter, ROUNDS), darks is not None
-        estimator = Estimator(
-            frame, self._filtered[1], lattice, noises, count, rounds, self.field, stained=stained
+        sample = Sample.of(frame, smooth(frame, clean, noises), Lattice.of(frame, size), noises, count)
+        darks = self._darks(sample, model) if count == 2 else None
+        labeller, stained = Labeller(fill, noises, darks), darks is not None
+        sample = sample if darks is None else sample.in_logarithms(darks, count)
+        self._filtered, rounds = [clean, sample.guide], ROUNDS if held else min(stopping.max_iter, ROUNDS)
+        fields = (
+            sample.first_fields(self._betas(sample, stained=stained))
+            if rounds and self.field != "none"
+            else []
         )
-        quantum = 0.0 if stained else frame.quantum
-        found = estimator.unaided(quantum, may_be_empty=self.detect_empty and (held or start is None))
+        estimator = Estimator(sample, fields, count, rounds, self._hints, keeps_field=bool(self.field))
+        found = as_noise(estimator, 0.0 if stained else frame.quantum)
+        if not (found and (found.classes or (self.detect_empty and (held or start is None)))):
+            found = estimator.unaided()
         if start is not None:
             centers = logarithm(start.T, darks).T
             found = _under(centers, found, estimator, model, held=held)
             if found.classes is None:
-                gaps = (centers - found.centers) / estimator.floors
+                gaps = (centers - found.centers) / sample.floors
                 labeller = replace(labeller, only=int(np.square(gaps).sum(axis=1).argmin()))
         fit = self._result(labeller, found, stopping)
         if start is None or not held:
             return fit
         centers = fit.centers if model and found.classes else start
         return replace(fit, centers=centers, n_iter=0, converged=True, warnings=())
+
+    def _darks(self, sample: Sample, model: dict[str, Any] | None) -> np.ndarray | None:
+        """Each channel's level of no light, if the image shows several stains in transmitted light."""
+        if self.field == "background" or (model is not None and not model.get("stained")):
+            return None
+        zero = -self.frame.scale.origin / self.frame.scale.span
+        if model is None and not (sample.signal.is_mixed and is_light(sample.values, zero)):
+            return None
+        return darkness(sample.values, zero)
+
+    def _betas(self, sample: Sample, *, stained: bool) -> list[float | None]:
+        """How each channel's shading acts, as far as that is known. In logarithms, a gain is added."""
+        if self.field == "gain" and not stained:
+            return list(1 / np.maximum(sample.values.mean(axis=1, dtype=float) - self.frame.scale.zero, 1e-9))
+        return [0.0 if stained or self.field else None] * len(sample.values)
 
     def _exact(self, labeller: Labeller, levels: np.ndarray, start: np.ndarray | None, *, held: bool) -> Fit:
         """An image that holds no other values is labelled by them. Only far-out hot pixels are cleaned."""
@@ -144,7 +156,9 @@ class Adaptive(Solver):
             levels = start if held or len(set(nearest)) < len(start) else levels[nearest]
         count, size = levels.shape
         gaps = np.linalg.norm(levels - levels[:, None], axis=2)
-        covariances = np.tile(np.eye(size) * (K.minor * gaps[gaps > 0].min(initial=1.0)) ** 2, (count, 1, 1))
+        covariances = np.tile(
+            np.eye(size) * (K.nominal_spread * gaps[gaps > 0].min(initial=1.0)) ** 2, (count, 1, 1)
+        )
         classes = Classes(np.ones(size), levels, covariances, np.full(count, 1 / count))
         energy = Energy(levels, classes.whitening, np.outer([-1e6, 1e6], np.ones(size)), 0.0, 0.0, 0)
         noises = tuple(Noise(jump=noise.jump if self.frame.scale.clips else 0.0) for noise in labeller.noises)
@@ -155,19 +169,18 @@ class Adaptive(Solver):
     def _result(self, labeller: Labeller, found: Estimate, stopping: Stopping) -> Fit:
         labeller = replace(labeller, shadings=found.shadings)
         classes, stained = found.classes, labeller.darks is not None
-        warnings: tuple[str, ...] = (_EMPTY,)
+        warnings: tuple[str, ...] = (EMPTY,)
         describe: Callable[[], dict[str, Any]] = dict
         objective = 0.0
         if classes:
-            edge, prior = (
-                K.edge if self.glow is None else self.glow,
-                K.prior if self.prior is None else self.prior,
-            )
-            scale = min(self._hints.scale or found.scale, K.longest)
+            prior = K.prior if self.prior is None else self.prior
             labeller = labeller.with_classes(
-                classes, scale, found.texture, edge, prior, self.sweeps, self._hints
+                classes, found.scale, found.texture, self.glow, prior, self.sweeps, self._hints
             )
-            warnings, objective = ((_RIVAL,) if found.rival else ()), classes.objective
+            warnings, objective = (
+                doubts(classes, self._hints),
+                1 - (classes.division.rating if classes.division else 0),
+            )
             describe = functools.partial(given.described, classes, found.centers, stained=stained)
         estimates = self._estimates(labeller, found.scale)
         fields = tuple(
@@ -222,11 +235,6 @@ class Adaptive(Solver):
         return labeller.label(frame, filtered, count, self.m, log_priors)
 
 
-def _sample_size(frame: Frame, count: int) -> int:
-    most = SAMPLES[2 if min(frame.grid.geometry.shape) > 1 else 1]
-    return min(max(frame.pixels // (8 if count > 2 else 16), SAMPLES[0]), most)
-
-
 def _under(
     centers: np.ndarray, found: Estimate, estimator: Estimator, model: dict[str, Any] | None, *, held: bool
 ) -> Estimate:
@@ -237,11 +245,9 @@ def _under(
     if classes := given.restored(model, centers) if model and order is None else None:
         order = given.resembling(found, classes, centers)
     if order is not None:
-        return replace(
-            found, classes=found.classes.reordered(order), centers=found.centers[order], rival=False
-        )
+        classes = replace(found.classes.reordered(order), division=None)
+        return replace(found, classes=classes, centers=found.centers[order])
     if classes:
-        return estimator.alternate(lambda values, _: classes)
-    return estimator.alternate(
-        lambda values, _: around(centers, values, estimator.weights, estimator.floors, fixed=held)
-    )
+        return estimator.given(lambda values: classes)
+    sample = estimator.sample
+    return estimator.given(lambda values: around(centers, values, sample.weights, sample.floors, fixed=held))
