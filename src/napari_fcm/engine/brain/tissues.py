@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays.inputs import inside_mask, is_lazy
 from .._arrays.slabs import as_array
+from .._compute.progress import stage
 from ..image import Image
 from ..messages import Message, Remedy
 from ..methods import DEFAULT_METHOD
@@ -34,32 +35,44 @@ def with_brain_mask(image: Image) -> Image:
 def segment_tissues(
     image: Image, method: str, parameters: Mapping[str, Any], centers: ArrayLike, names: Names
 ) -> Segmentation:
-    """Three classes within the mask. The default method fits a gain, and starts from those of k-means."""
+    """Three classes within the mask.
+
+    The default method runs twice: to find the gain, and then with the centres held where fuzzy c-means puts
+    them in the corrected scan. Where a scan has little CSF, free centres drift with the noise and the gain.
+    """
     from .._models.unaided import segment_unaided
 
-    starts = centers
     if method == DEFAULT_METHOD:
         parameters = {**parameters, "field": parameters.get("field") or "gain"}
-        volume = anatomy.first_volume(image)
-        inside = inside_mask(np.asarray(image.layout.mask_frames(as_array(image.mask, "mask"))))
-        values = volume[inside.reshape(volume.shape) & np.isfinite(volume) & (volume != 0)]
-        if centers is None and image.priors is None and len(values):
-            starts = _k_means(values)
-    result = segment_unaided(image, 3, method, parameters, starts, names)
-    if centers is None:
-        result.parameters["centers"] = None  # Another scan must not start from this one's.
+    if method != DEFAULT_METHOD or centers is not None or image.priors is not None:
+        return segment_unaided(image, 3, method, parameters, centers, names)
+    with stage(0, 0.5):
+        values = _values_within(image, image.mask)  # Zeros may be the blank around a stripped brain.
+        first = segment_unaided(image, 3, method, parameters, _fuzzy_centres(values[values != 0]), names)
+    corrected = replace(image, data=first.corrected(image.data))
+    if (centres := _fuzzy_centres(_values_within(corrected, first.labels))) is None:
+        return first
+    with stage(0.5, 1):
+        result = segment_unaided(image, 3, method, {**parameters, "max_iter": 0}, centres, names)
+    result.parameters = first.parameters | {"centers": None}  # Another scan must find its own.
     return result
 
 
-def _k_means(values: np.ndarray) -> np.ndarray | None:
-    """Three rising centres, or None. Every tissue is common, so none of them need be searched for."""
-    values = np.percentile(values, np.linspace(1, 99, 500))
-    centres = np.linspace(values[0], values[-1], 3)
-    for _ in range(30):
-        parts = np.split(values, np.searchsorted(values, (centres[:-1] + centres[1:]) / 2))
-        if not all(map(len, parts)):
-            return None
-        centres = np.array([part.mean() for part in parts])
+def _values_within(image: Image, mask: ArrayLike) -> np.ndarray:
+    volume = anatomy.first_volume(image)
+    inside = inside_mask(np.asarray(image.layout.mask_frames(as_array(mask, "mask"))))
+    return np.asarray(volume[inside.reshape(volume.shape) & np.isfinite(volume)])
+
+
+def _fuzzy_centres(values: np.ndarray) -> np.ndarray | None:
+    """The three centres of fuzzy c-means on the values' percentiles, or None if they hardly differ."""
+    if not len(values) or len(np.unique(values := np.percentile(values, np.linspace(0.5, 99.5, 1000)))) < 4:
+        return None
+    centres, least = np.linspace(values[0], values[-1], 3), 1e-9 * np.ptp(values)
+    for _ in range(200):
+        closeness = np.maximum(np.abs(values - centres[:, None]), least) ** -2
+        weights = (closeness / closeness.sum(axis=0)) ** 2
+        centres = weights @ values / weights.sum(axis=1)
     return centres
 
 
