@@ -36,7 +36,9 @@ def unaided(found, options):
 def strokes(found, options):
     taught, painted, scored = suites.lesson(found, options.seed)
     geometry = {"masks": [case.mask for case in taught], "axes": taught[0].axes, "spacing": taught[0].spacing}
-    model = engine.fit([case.image for case in taught], strokes=painted, **geometry)
+    model = engine.fit(
+        [case.image for case in taught], strokes=painted, features=options.features, **geometry
+    )
     for case in scored:
         labels = engine.segment(case.image, model=model, **case.geometry).labels
         yield [suites.class_error(case, labels, renumber=False)]
@@ -79,6 +81,7 @@ def main():
     arguments.add_argument("task", choices=suites.TASKS)
     arguments.add_argument("suites", nargs="*", help="by default, the task's that are in the data folder")
     arguments.add_argument("--method", default=engine.DEFAULT_METHOD)
+    arguments.add_argument("--features", choices=["classic", "deep"], default="classic", help="for strokes")
     arguments.add_argument("--seed", type=int, default=0, help="of the simulated suites and the strokes")
     arguments.add_argument("--cache", type=Path, default=CACHE, help="default: %(default)s")
     arguments.add_argument("--peers-only", action="store_true", help="only fill the cache")
