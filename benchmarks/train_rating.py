@@ -1,6 +1,6 @@
 """Fit the two small networks with which `auto` rates an interval of values as a class.
 
-    python benchmarks/train_rating.py [--scenes 24000]
+    python benchmarks/train_rating.py [--scenes 16000]
 
 It draws the scenes of `scenes.py` and no real image, and writes `rating.npz` into the package. Each scene is
 seen as a fit would see it: with no field, with the first one, and with fields from true and found labels.
@@ -125,7 +125,7 @@ def train(features, wanted):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=24_000)
+    parser.add_argument("--scenes", type=int, default=16_000)
     rows, weights = defaultdict(list), {}
     for seed in range(parser.parse_args().scenes):
         for name, *row in examples(seed):

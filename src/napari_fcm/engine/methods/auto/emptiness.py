@@ -76,7 +76,9 @@ def as_noise(estimator: Estimator, quantum: float) -> Estimate | None:
 
 def _is_plain(classes: Classes) -> bool:
     """Whether the classes are beyond doubt, and each common enough for the sample to describe it."""
-    return bool(classes.division and classes.division.rating > _PLAIN and classes.shares.min() > 2 * K.trim)
+    is_rated = classes.division is not None and classes.division.rating > _PLAIN
+    # No cut through noise or light leaves both classes significantly far from their midpoint.
+    return bool((is_rated or classes.separation > 2 * K.significance) and classes.shares.min() > 2 * K.trim)
 
 
 def _share(frame: Frame, index: np.ndarray) -> float:

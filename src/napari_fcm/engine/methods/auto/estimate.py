@@ -88,7 +88,8 @@ class Estimator:
             report(n_iter / self.rounds)
             labels = classes.assign(sample.levelled(fields))
             resting = max([field.update(labels, self.count, scale) for field in fields]) < _AT_REST
-            is_due = resting or n_iter == self.rounds or n_iter % _RATED_EVERY == 0 or not classes.division
+            division, is_last = classes.division, resting or n_iter == self.rounds
+            is_due = is_last or not division or (n_iter % _RATED_EVERY == 0 and not division.is_otsus)
             classes = step(fields) if is_due else followed(classes, sample, fields)
             if resting:
                 break

@@ -19,8 +19,8 @@ from .intervals import Intervals, View
 WEIGHTS = Path(__file__).with_name("rating.npz")
 _TOLERANCE = 0.02  # The network's ratings are no more exact than this.
 # Of several classes, one that is less common than this is rated lower by this power of its share: by a
-# fifth at 0.5%. So it takes a plain class, and not a mere tail, to leave two common ones in one.
-_COMMON, _RARITY = 0.3, 0.05
+# quarter at 0.5%. So it takes a plain class, and not a mere tail, to leave two common ones in one.
+_COMMON, _RARITY = 0.3, 0.07
 _OTHER = 0.1  # Of the pixels. A rival disagrees on more than this, and has more in each class.
 _AS_GOOD = 0.9  # Of a division's rating. Another with more is its rival,
 _VALLEY = 0.5  # if some cut between the two has less than this.
@@ -81,10 +81,12 @@ class Ratings(NamedTuple):
         if not len(ratings):
             return Division(cut, 0.0)
         rating = float(np.interp(share, below, ratings))
-        differs = np.min([np.abs(below - share), below, 1 - below], axis=0) > _OTHER
-        rivals = np.flatnonzero((ratings > _AS_GOOD * rating) & differs)
-        own = np.searchsorted(below, share)
-        between = ratings[min(own, rivals.min(initial=own)) : rivals.max(initial=own)]
+        others = ((i, below[i]) for i in np.flatnonzero(ratings > _AS_GOOD * rating).tolist())
+        rivals = [i for i, other in others if min(abs(other - share), other, 1 - other) > _OTHER]
+        if not rivals:
+            return Division(cut, rating)
+        own = int(np.searchsorted(below, share))
+        between = ratings[min(own, *rivals) : max(own, *rivals)]
         return Division(cut, rating, bool(between.min(initial=1) < _VALLEY * rating))
 
 

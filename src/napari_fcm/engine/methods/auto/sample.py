@@ -21,7 +21,7 @@ from .spline import splines_over
 
 Fields = list[ShadingFit]  # One for each channel, or none.
 
-_DOUBTFUL = 0.1  # The weight of a pixel that is clipped, or lies on the rim of a mask.
+_DOUBTFUL = 0.3  # The weight of a pixel that is clipped, or lies on the rim of a mask.
 _MIXED = 0.02  # The least weight of a pixel on a slope, so that a rough class is still measured.
 _RIM = 4  # Pixels. A mask is seldom more exact than this, so its rim holds some of what it should leave out.
 _TEXTURE_LAG = 0.1  # Of the scale: the distance over which a step shows texture and not shape.

@@ -24,11 +24,13 @@ def along_axis(sample: Sample, fields: Fields, axis: np.ndarray, count: int, hin
     view = sample.view(fields, axis)
     histogram, floor = Histogram.of(view.values, sample.weights), floor_along(axis, sample.floors)
     ratings = Ratings.of(view, count, hints)
-    found = ratings.best()
-    if count == 2:
+    if count > 2:
+        found = ratings.best()
+    else:
         # Where objects and clutter both look like classes, the variance is the better guide.
-        otsus = ratings.at(histogram.threshold(floor))._replace(is_otsus=True)
-        found = otsus if otsus.rating > _OVERRULED * found.rating else found
+        found = ratings.at(histogram.threshold(floor))._replace(is_otsus=True)
+        if found.rating <= _OVERRULED * ratings.ratings.max(initial=0):
+            found = ratings.best()
         if hints.polarity * (1 / 2 - ratings.share_below(found.cuts)) > _CROWDED - 1 / 2:
             # The rest may be objects of the other side, and the wanted ones lie further out.
             other = ratings.up_to(1 / 2).best()
