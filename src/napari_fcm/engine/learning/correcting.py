@@ -13,7 +13,7 @@ _PER_ZONE = 1200  # Pixels from within each class, and as many from its boundari
 _STROKE = 12  # The weight of the pixels of one short stroke.
 # In the fit, n strokes weigh n² times the first as much as the earlier result, but at most the second until
 # every class is painted.
-_ODDS, _MODEST_ODDS = 0.1, 0.5
+_ODDS, _MODEST_ODDS = 0.1, 3.0
 _DOUBT = 0.4, 0.85  # The membership that overrules a pixel: with its surroundings, and by its material.
 _OBJECT = 0.1  # A connected region is an object, and no background, if it fills less of a block than this.
 _WHOLE = 0.2  # An object is overruled whole if this much of it is, since its rim is never painted.
