@@ -42,3 +42,12 @@ def test_made_again_they_get_bids_names(run):
     assert "1 segmented" in run(f"{SEGMENT} --overwrite")
     assert not list(OUT.glob("sub-01_*")) and not (OUT / "edited").exists()
     assert (OUT / "sub-01/anat/sub-01_desc-T1w_dseg.nii.gz").exists()
+
+
+def test_results_of_a_saved_model_stand(run, monkeypatch):
+    """That release made the model by `fit a.tif -c 2 --method fcm`, and then ran the first command here."""
+    monkeypatch.chdir("modelled")
+    for _ in range(2):
+        assert "0 segmented, 1 already done" in run("segment a.tif --model model.json --out out")
+    run("fit a.tif -c 3 --method fcm --out other.json")
+    assert "model was" in run("segment a.tif --model other.json --out out", status=1)

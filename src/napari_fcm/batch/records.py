@@ -1,6 +1,7 @@
 """The record of what one image's results were made from, as it is stored beside them."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..io.atomic import version_of
 from ..io.fingerprints import is_unchanged
 from ..io.migration import migrate
-from ..io.settings import Settings
+from ..io.settings import Settings, read_settings
 from .naming import DEVICE
 
 RECORDS = ".napari-fcm"
@@ -124,19 +126,27 @@ def stamps(paths: Iterable[Path]) -> dict[str, list[int] | None]:
 def labels_identity(settings: Settings) -> dict[str, Any]:
     """What the labels and their table depend on, as it would come back from a record."""
     document = settings.document()
-    # A number is the same whether a file spells it 2 or 2.0, and 0 or -0.0.
-    spelled = json.loads(
-        json.dumps(document.get("model")), parse_int=float, parse_float=lambda t: float(t) + 0
-    )
-    model = json.dumps(spelled, sort_keys=True).encode()
     return {
         **({"method": settings.model.method} if settings.model else {}),
         **document["parameters"],
         "--brain": settings.brain,
         "--channel": list(map(str, settings.some_channels)) or None,
         "--channel-names": document.get("channel_names"),
-        "--model": hashlib.sha256(model).hexdigest()[:16] if settings.model else None,
+        "--model": _model_digest(document["model"]) if settings.model else None,
     }
+
+
+def _model_digest(document: Mapping[str, Any]) -> str:
+    # A number is the same whether a file spells it 2 or 2.0, and 0 or -0.0.
+    spelled = json.loads(json.dumps(document), parse_int=float, parse_float=lambda text: float(text) + 0)
+    return hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=1)
+def _migrated_digest(settings: Path, version: tuple[int, ...]) -> dict[str, str]:
+    """A model's digest changes with its format. This maps that of a saved model to today's."""
+    model = json.loads(settings.read_bytes())["model"]
+    return {_model_digest(model): labels_identity(read_settings(settings))["--model"]}
 
 
 def objects_identity(settings: Settings) -> dict[str, Any] | None:
@@ -153,6 +163,11 @@ def read_record(path: Path) -> Record | None:
         record = Record(**stored) if "version" in stored else _from_version_1(stored)
         if stored.get("version", 1) < 3:
             record.names, record.version = _names_by_kind(record.outputs), VERSION
+            with contextlib.suppress(
+                OSError, ValueError, TypeError, KeyError
+            ):  # It has no model, or another.
+                saved, digest = path.parent.parent / "settings.json", record.request["--model"]
+                record.request["--model"] = digest and _migrated_digest(saved, version_of(saved))[digest]
         record.vote = record.vote and (record.vote[0], record.vote[1])  # JSON has only lists.
     except LaterRecordError:
         raise
