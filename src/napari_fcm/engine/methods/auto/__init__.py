@@ -96,9 +96,9 @@ PARAMETERS = (
 def auto(frame: Frame, p: Settings) -> Solver:
     """Adapts to the image's noise, uneven light and unequal classes, with nothing to tune.
 
-    It minimises Σ u·(−log t(z | v, Σ) + log u) less a Potts reward for agreeing with the neighbourhood, where
-    z is the image without impulses and shading, and each class is a Student's t with its own mean v and
-    covariance Σ. Of two classes, each object ends at a share of its own height above the background.
+    The classes are the intervals of intensity that look most like regions, in the image without impulses and
+    shading. The memberships minimise Σ u·(d + log u) less a Potts reward for agreeing with the neighbourhood,
+    where d is the distance to a class. Of two classes, each object ends at a share of its own height.
     """
     from .solver import Adaptive
 

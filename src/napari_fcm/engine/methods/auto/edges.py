@@ -6,19 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._arrays.frame import ABSENT, Frame
-from ..._arrays.geometry import Geometry
 from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
-from ...filters.blur import blur, blur_reach, coverage
+from ...filters.blur import blur, coverage
 from .classes import Classes
 from .constants import K
 from .hints import Hints
 
 _CLEAR = 4  # Times the background's variance. Objects with this much hide its noise from the scale.
 _NARROWEST = 2.5  # Pixels. Objects of a shorter scale were hardly blurred.
-_WIDEST = 3  # Diameters. An object still fits if the hint is half of its width, and so does a small clump.
-_GRAIN = 0.1  # Of that width. The noise is averaged over this, or the opening would follow its troughs.
-_FIELD = 256  # Pixel sizes. What is wider is left to the field, which needs no margin around a block.
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,6 @@ class Edges:
     share: float  # Of the local height of objects, at which they end if that is higher.
     reach: float  # The standard deviation of the window for that, in pixel sizes.
     factor: float = 1.0  # Both the threshold and the share are multiplied by this, for the sensitivity.
-    widest: float = 0.0  # In pixel sizes. If it is not 0, whatever is wider than this is background.
 
     @classmethod
     def of(cls, classes: Classes, share: float | None, scale: float, hints: Hints) -> "Edges":
@@ -49,26 +44,7 @@ class Edges:
         threshold = max((classes.cuts[0] - base) / rise, min(tail, 2 / 3), K.haze)
         share = K.edge + narrowness(classes, background, scale) if share is None else share
         reach = K.edge_reach * scale**0.5
-        widest = _WIDEST * (hints.diameter or 0)
-        return cls(
-            background, base, rise, threshold, share, reach, 2**-hints.sensitivity, widest * (widest < _FIELD)
-        )
-
-    def window(self, geometry: Geometry, share: float = 1) -> list[int]:
-        """The odd sides along Z, Y and X of a square in the plane, which is a `share` of the `widest`."""
-        return [
-            int(share * self.widest / geometry.steps[axis]) | 1 if axis in geometry.plane else 1
-            for axis in range(3)
-        ]
-
-    def halo(self, geometry: Geometry) -> list[int]:
-        along = zip(
-            blur_reach(geometry, self.reach),
-            self.window(geometry),
-            self.window(geometry, _GRAIN),
-            strict=True,
-        )
-        return [near + side - 1 + grain // 2 for near, side, grain in along]
+        return cls(background, base, rise, threshold, share, reach, 2**-hints.sensitivity)
 
     def fullness(self, frame: Frame, height: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn a (size,) level into its `height` over twice the local boundary, which is ½ on an edge.
@@ -76,8 +52,6 @@ class Edges:
         Also gives how far each pixel's evidence can be trusted, or ABSENT if fully. It works in `sums`,
         which is (2, size) zeros.
         """
-        if self.widest:
-            height -= _broad_part(frame, height, self)
         frame.run(_moments, height, frame.valid, f32(self.base), f32(1 / self.rise), f32(K.highest), sums)
         for moment in range(2):
             blur(frame, sums[moment], self.reach)
@@ -101,26 +75,6 @@ def narrowness(classes: Classes, background: int, scale: float) -> float:
     between = classes.shares.prod() * np.ptp(classes.levels) ** 2
     clarity = min(between / classes.covariances.item(background) / _CLEAR, 1) ** 2
     return float(clarity * K.narrow * min(_NARROWEST / max(scale, 1), 1) ** 3)
-
-
-def _broad_part(frame: Frame, level: np.ndarray, edges: Edges) -> np.ndarray:
-    """What a top-hat would take out of a (size,) `level`: its opening, where that is above the background."""
-    from scipy import ndimage
-
-    geometry, inside, out = frame.grid.geometry, frame.grid.view(frame.valid), frame.zeros()
-    height, grain = (
-        (frame.grid.view(level) - f32(edges.base)) / f32(edges.rise),
-        edges.window(geometry, _GRAIN),
-    )
-    # Beyond the mask is like beyond the image, so that a block gives the same as the whole.
-    sums, counts = (
-        ndimage.uniform_filter(x, grain, mode="constant") for x in (height * inside, inside.astype(f32))
-    )
-    smooth = np.divide(sums, counts, out=np.full_like(sums, np.inf), where=inside > 0)
-    lowest = ndimage.minimum_filter(smooth, edges.window(geometry), mode="constant", cval=np.inf)
-    opened = ndimage.maximum_filter(np.where(inside, lowest, 0), edges.window(geometry), mode="constant")
-    frame.grid.view(out)[...] = np.maximum(opened, 0) * f32(edges.rise)
-    return out
 
 
 @kernel

@@ -47,6 +47,11 @@ class Intervals(NamedTuple):
     stops: np.ndarray  # and the one after its last.
     features: np.ndarray  # One column for each interval.
 
+    @property
+    def widths(self) -> np.ndarray:
+        """Of each outer interval: the diameter of discs with the same ratio of outline to area."""
+        return np.asarray(4 / np.pi * LAGS[1] / np.exp(self.features[2]))
+
     @classmethod
     def of(cls, view: View, count: int, hints: Hints) -> "Intervals":
         low, median, high = rough_quantiles(view.values)

@@ -73,7 +73,7 @@ class Labeller:
 
     def halo(self, geometry: Geometry) -> tuple[int, ...]:
         """How many pixels along Z, Y and X a label or a fraction can depend on."""
-        edge = self.edges.halo(geometry) if self.edges else (0, 0, 0)
+        edge = blur_reach(geometry, self.edges.reach if self.edges else 0)
         sweeps, reach = (self.energy.sweeps, self.energy.reach) if self.energy else (0, 0)
         near = 2 + PASSES + 1  # For the impulses, the guide and the fractions.
         along = zip(geometry.radii(1), edge, blur_reach(geometry, reach), strict=True)

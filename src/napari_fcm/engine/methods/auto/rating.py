@@ -21,6 +21,9 @@ _TOLERANCE = 0.02  # The network's ratings are no more exact than this.
 # Of several classes, one that is less common than this is rated lower by this power of its share: by a
 # quarter at 0.5%. So it takes a plain class, and not a mere tail, to leave two common ones in one.
 _COMMON, _RARITY = 0.3, 0.07
+_CROWDED = 1 / 2  # Of the image. Where two sets of objects are plain, those that cover less are meant.
+_TOO_WIDE = 4  # Diameters. That allows for lines and clumps, and for a hint that is wrong by half.
+_HINTED = 0.2  # Of the rating of objects that the hints rule out. Others with more take their place.
 _OTHER = 0.1  # Of the pixels. A rival disagrees on more than this, and has more in each class.
 _AS_GOOD = 0.9  # Of a division's rating. Another with more is its rival,
 _VALLEY = 0.5  # if some cut between the two has less than this.
@@ -67,10 +70,21 @@ class Ratings(NamedTuple):
         """For two classes, the rating of a cut at each inner edge, whichever side is the objects."""
         return np.maximum(*self.ratings.reshape(2, -1))
 
-    def up_to(self, share: float) -> "Ratings":
-        """Without the intervals that hold more than a `share` of the pixels."""
-        below, firsts, stops = self.intervals.below, self.intervals.firsts, self.intervals.stops
-        return self._replace(ratings=self.ratings * (below[stops] - below[firsts] <= share))
+    def as_hinted(self, found: Division, hints: Hints) -> Division:
+        """The two classes that were `found`, unless the hints plainly mean other objects."""
+        intervals = self.intervals
+        if not (hints.polarity or hints.diameter):
+            return found
+        fits = intervals.below[intervals.stops] - intervals.below[intervals.firsts] < _CROWDED
+        if hints.diameter:
+            fits &= intervals.widths < _TOO_WIDE * hints.diameter
+        fitting = self._replace(ratings=self.ratings * fits)
+        if fitting.at(found.cuts).rating > _VALLEY * found.rating:
+            return found
+        other = fitting.best()
+        start, stop = np.searchsorted(intervals.edges[1:-1], sorted([found.cuts[0], other.cuts[0]]))
+        is_apart = self._by_cut[start:stop].min(initial=1) < _VALLEY * other.rating
+        return other if is_apart and other.rating > _HINTED * found.rating else found
 
     def share_below(self, cut: np.ndarray) -> float:
         return float(np.interp(cut[0], self.intervals.edges, self.intervals.below))

@@ -23,6 +23,9 @@ Fields = list[ShadingFit]  # One for each channel, or none.
 
 _DOUBTFUL = 0.3  # The weight of a pixel that is clipped, or lies on the rim of a mask.
 _MIXED = 0.02  # The least weight of a pixel on a slope, so that a rough class is still measured.
+_LARGE = 400  # Pixels. A smaller image has too little room for longer lags.
+_STRIDE, _SMOOTH = 3, 2.2  # Steps three times as long are as high in white noise, and three times on a slope.
+_EVERY = 7  # One in so many sampled pixels is enough to tell that.
 _RIM = 4  # Pixels. A mask is seldom more exact than this, so its rim holds some of what it should leave out.
 _TEXTURE_LAG = 0.1  # Of the scale: the distance over which a step shows texture and not shape.
 
@@ -41,6 +44,7 @@ class Sample:
     counts: np.ndarray  # (n,): how much of the image each pixel stands for.
     weights: np.ndarray  # (n,): the same, times how far it can be trusted to show its class.
     near: tuple[np.ndarray, np.ndarray]  # The `Lattice.steps` to the next pixels, along every axis.
+    stride: int  # How many pixels count as one for the LAGS.
 
     @classmethod
     def of(
@@ -55,10 +59,22 @@ class Sample:
         axes = [axis for axis in range(3) if geometry.shape[axis] > 1]
         near = lattice.steps(frame, guide, axes, 1)
         weights = counts * _trust(near[0], [geometry.steps[axis] for axis in axes], noises, count)
-        steps, exists = zip(*(lattice.steps(frame, guide, geometry.plane, lag) for lag in LAGS), strict=True)
+        stride = _stride(frame, lattice) if count == 2 else 1
+        far = (lattice.steps(frame, guide, geometry.plane, stride * lag) for lag in LAGS)
+        steps, exists = zip(*far, strict=True)
         values, pairs = guide.take(lattice.index, axis=1), np.array(exists) * counts
         return cls(
-            frame, guide, lattice, noises, values, np.stack(steps, axis=1), pairs, counts, weights, near
+            frame,
+            guide,
+            lattice,
+            noises,
+            values,
+            np.stack(steps, axis=1),
+            pairs,
+            counts,
+            weights,
+            near,
+            stride,
         )
 
     @property
@@ -117,7 +133,9 @@ class Sample:
             # Without noise, rounding leaves bands in levelled light, which would pass for classes.
             dither = np.random.default_rng(0).random((2, len(values)), f32) * f32(self.frame.quantum)
             values, steps = values + dither[0] - f32(self.frame.quantum / 2), steps + (dither[1] - dither[0])
-        return View(values, steps, self.tilts(fields, axis), gains, self.pairs, self.counts, noise, size)
+        return View(
+            values, steps, self.stride * self.tilts(fields, axis), gains, self.pairs, self.counts, noise, size
+        )
 
     def scale(self, classes: Classes, fields: Fields) -> float:
         """The correlation length of the levelled image, between its darkest and its brightest class."""
@@ -142,6 +160,17 @@ def sample_size(frame: Frame, count: int) -> int:
     """How many pixels to fit `count` classes on."""
     most = SAMPLES[2 if min(frame.grid.geometry.shape) > 1 else 1]
     return min(max(frame.pixels // (8 if count > 2 else 16), SAMPLES[0]), most)
+
+
+def _stride(frame: Frame, lattice: Lattice) -> int:
+    """More than 1 in a large image that is much finer than its detail and its noise, as after enlarging."""
+    plane = frame.grid.geometry.plane
+    if min((frame.grid.shape[axis] for axis in plane), default=0) < _LARGE:
+        return 1
+    places = np.ascontiguousarray(lattice.places[:, ::_EVERY])
+    some = replace(lattice, index=lattice.index[::_EVERY].copy(), places=places)
+    short, long = (np.abs(some.steps(frame, frame.data, plane, lag)[0]).sum() for lag in (1, _STRIDE))
+    return _STRIDE if long > _SMOOTH * short else 1
 
 
 def _trust(steps: np.ndarray, lengths: list[float], noises: tuple[Noise, ...], count: int) -> np.ndarray:

@@ -14,7 +14,6 @@ from .rating import Ratings
 from .sample import Fields, Sample
 
 _OVERRULED = 0.25  # Otsu's threshold stands unless its rating is below this share of the best one.
-_CROWDED = 2 / 3  # Of the image. Objects seldom cover more.
 _FAR = 0.9  # The quantile of distance from which pixels count as far, so that no outlier starts a class.
 _CLEARLY = 0.8  # Nats a pixel by which classes off the line must be likelier than those along it.
 
@@ -23,6 +22,7 @@ def along_axis(sample: Sample, fields: Fields, axis: np.ndarray, count: int, hin
     """The best `count` classes along an `axis` of the channels, with their rating."""
     view = sample.view(fields, axis)
     histogram, floor = Histogram.of(view.values, sample.weights), floor_along(axis, sample.floors)
+    hints = replace(hints, diameter=hints.diameter and hints.diameter / sample.stride)
     ratings = Ratings.of(view, count, hints)
     if count > 2:
         found = ratings.best()
@@ -31,10 +31,7 @@ def along_axis(sample: Sample, fields: Fields, axis: np.ndarray, count: int, hin
         found = ratings.at(histogram.threshold(floor))._replace(is_otsus=True)
         if found.rating <= _OVERRULED * ratings.ratings.max(initial=0):
             found = ratings.best()
-        if hints.polarity * (1 / 2 - ratings.share_below(found.cuts)) > _CROWDED - 1 / 2:
-            # The rest may be objects of the other side, and the wanted ones lie further out.
-            other = ratings.up_to(1 / 2).best()
-            found = other if other.rating > _OVERRULED * found.rating else found
+        found = ratings.as_hinted(found, hints)
     return replace(Classes.along(axis, histogram.described(found.cuts, floor)), division=found)
 
 

@@ -1,4 +1,9 @@
-"""Smooth fields as cubic B-splines, fitted to values or slopes on a lattice under a penalty on bending."""
+"""Smooth fields as cubic B-splines, fitted to values or slopes on a lattice under a penalty on bending.
+
+With NumPy's products and SciPy's splines and Cholesky solver in place of these kernels and those of
+`algebra`, a whole run took 1.4 times as long at 128², 1.3 times at 512² and 2048², and as long on
+a 1 mm brain.
+"""
 
 import functools
 import itertools
