@@ -49,3 +49,10 @@ def test_the_line_and_the_page_count_what_the_filters_removed(run, rows):
     printed = run(f"segment 3.tif {SEGMENT} --exclude-border")
     words = f"{rows('out/images.csv')[0]['removed_border']} at the border"
     assert words in printed and words in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_constant_well_has_no_objects(run, rows):
+    tifffile.imwrite("blank.tif", np.full((64, 64), 100, "u2"))
+    run("segment 3.tif blank.tif --out out --objects --fractions --corrected --bias-field --overlay --rois")
+    blank = rows("out/images.csv")[1]
+    assert (blank["objects"], blank["error"]) == ("0", "") and "blank" in blank["warnings"]

@@ -214,9 +214,12 @@ def test_progress_rises_and_can_cancel(method):
 
 def test_bad_input_is_named(method):
     misspelt = get_method(method).parameters[0].name + "x"
+    divide = (
+        {"detect_empty": False} if method == "auto" else {}
+    )  # Otherwise a constant image is an empty one.
     for error, message, arguments in [
-        (ValueError, "constant", {"image": np.full((9, 9), 3)}),
-        (ValueError, "constant", {"image": TRUTH, "mask": TRUTH == 2}),
+        (ValueError, "constant", {"image": np.full((9, 9), 3), **divide}),
+        (ValueError, "constant", {"image": TRUTH, "mask": TRUTH == 2, **divide}),
         (ValueError, "only 3 distinct", {"image": TRUTH, "n_clusters": 4}),
         (ValueError, "mask is empty", {"mask": np.zeros(TRUTH.shape, bool)}),
         (ValueError, "NaN", {"image": np.full((9, 9), np.nan)}),

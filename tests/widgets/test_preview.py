@@ -75,6 +75,7 @@ def test_a_blank_plane_empties_the_preview_and_says_why(user, steps):
     user.viewer.add_image(np.stack([steps()[0], np.zeros((40, 48))]))
     user.viewer.dims.set_current_step(0, 0)
     widget = user.open("Segment")
+    widget.method.parameters["detect_empty"].value = False  # Otherwise the plane is one class, and no error.
     layer = previewed(user, widget)
     user.viewer.dims.set_current_step(0, 1)
     user.until(lambda: not widget.preview.busy)

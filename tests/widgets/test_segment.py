@@ -259,8 +259,8 @@ def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
 def test_errors_are_one_line(user):
     widget = user.open("Segment")
     user.run(widget, error="no layer to use as Image")
-    user.viewer.add_image(np.ones((9, 9)))
-    user.run(widget, error="constant")
+    user.viewer.add_image(np.full((9, 9), np.nan))
+    user.run(widget, error="only NaN")
     for text, message in [("1", "m must be greater than 1"), ("two", "m must be a number")]:
         widget.method.parameters["m"].value = text
         user.run(widget, error=message)

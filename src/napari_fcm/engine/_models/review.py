@@ -14,9 +14,10 @@ def review(
     most = max(fit.distinct if fit else 0 for fit in fits)
     if most == 0:
         raise ValueError("the mask is empty, or the image holds only NaN and infinity inside it")
-    if most == 1 and n_clusters:
+    may_be_empty = most == 1 and settings.get("detect_empty")  # Then a constant image is an empty one.
+    if most == 1 and n_clusters and not may_be_empty:
         raise ValueError("the image is constant (inside the mask), so it has no classes to find")
-    if most < n_clusters:
+    if most < n_clusters and not may_be_empty:
         raise ValueError(f"the image has only {most} distinct values, fewer than n_clusters={n_clusters}")
     frames: dict[str, list[int]] = {}
     for number, fit in enumerate(fits):
