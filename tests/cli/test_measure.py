@@ -128,3 +128,12 @@ def test_a_batchs_labels_are_measured_within_their_mask(run, cells, rows):
     assert "give --mask" in run(measure, status=1)
     run(f"{measure} --mask moved.tif")
     assert rings("again.csv") == rings("out/objects.csv")
+
+
+def test_cells_around_filtered_objects_get_a_warning_and_a_remedy(run, cells, rows):
+    write_image("a.tif", cells()[:, 14:], axes="CYX")
+    run("segment a.tif --out out --channel 0 --cell-channel 1 --exclude-border")
+    measure = "measure out --image a.tif --settings out/settings.json --out"
+    assert "filters removed objects from it (3 at the border)" in run(f"{measure} edited.csv")
+    assert "Warning" not in run(f"{measure} again.csv --split")
+    assert [row["cell_area"] for row in rows("again.csv")] == [rows("out/objects.csv")[0]["cell_area"]]

@@ -31,7 +31,7 @@ from .outputs import write_objects
 from .reading import Reading, labels_on, mask_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
-from .steps import HINTS, changes_in_words, class_table, find_objects, object_table
+from .steps import HINTS, changes_in_words, class_table, find_objects, object_table, removed_in_words
 
 # What this program, Cellpose, BIDS and people add to an image's name.
 _ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")
@@ -194,6 +194,12 @@ class LabelFiles:
         elif settings.objects is None:
             table = object_table(image, labels, settings)
             _refuse_mask(labels, table)
+            record = self._records.get(source)
+            removed = record and removed_in_words(record.tables["images"] | {"removed_specks": 0})
+            if removed and any(name.startswith(("cell_", "ring_")) for name in table):
+                problem = f"filters removed objects from it ({removed}), so their neighbours' cells and rings"
+                from_classes = Remedy("split", "and the batch's settings, to start from its classes")
+                warn(Message(f"{problem} may be too large", from_classes))
             write_objects(labels, table, grid, exports)
         else:
             values = engine.measure_classes(labels, axes=grid.label_axes)["label"].tolist()
