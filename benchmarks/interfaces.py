@@ -114,9 +114,12 @@ def objects(index, folder):
             ]
             return lambda: measure(find(**sizes), **options), lambda: finished(split, run), line
 
+        def counted_layer():
+            return next((layer for layer in split.viewer.layers if layer.name.endswith("objects")), None)
+
         def on_table(action):
             def act():
-                if split.follower.layer is None:
+                if counted_layer() is None:
                     finished(split, split.run)
                 return finished(split, action)
 
@@ -138,7 +141,7 @@ def objects(index, folder):
             "Choose a row": (None, on_table(lambda: view.selectRow(99 * next(turns) % 5000)), None),
             "Measure again after an edit": (
                 lambda: measure(found),
-                on_table(lambda: split.follower.layer.paint((50, 50), next(turns))),
+                on_table(lambda: counted_layer().paint((50, 50), next(turns))),
                 None,
             ),
             "Save CSV": export("csv", lambda path: io.write_csv(path, columns), split.table.export),

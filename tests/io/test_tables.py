@@ -4,6 +4,7 @@ import io
 import numpy as np
 import pytest
 
+from napari_fcm.io import tables
 from napari_fcm.io.tables import stack_tables, write_csv
 
 
@@ -46,7 +47,8 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("names", [list(COLUMNS), ["gaps"], ["text"], []])
-def test_values_of_every_type_are_written_in_full_and_gaps_are_empty(tmp_path, names):
+def test_bytes_are_those_of_the_csv_module(tmp_path, monkeypatch, names):
+    monkeypatch.setattr(tables, "_ROWS", 7)
     write_csv(tmp_path / "t.csv", {name: COLUMNS[name] for name in names})
     cells = [["" if value is None or value != value else str(value) for value in COLUMNS[k]] for k in names]
     csv.writer(expected := io.StringIO()).writerows([names, *zip(*cells, strict=True)])
