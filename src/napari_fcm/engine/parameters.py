@@ -31,7 +31,10 @@ class Parameter:
     empty : str
         What ``None`` stands for, in the few words that an empty field shows.
     label : str
-        A plain name for a parameter that most users need. The Segment widget shows these above the others.
+        Its name in the viewer, in plain words.
+    unit : str
+        ``"length"`` for a value in the unit of the pixel size. ``"size"`` for a number of pixels, which the
+        viewer shows as an area or a volume.
     """
 
     name: str
@@ -44,6 +47,7 @@ class Parameter:
     choices: tuple[Any, ...] = ()
     empty: str = "automatic"
     label: str = ""
+    unit: str = ""
 
     def with_default(self, default: Any) -> "Parameter":
         """The same parameter with another default."""

@@ -11,9 +11,17 @@ from .metrics import METRICS
 Noise: TypeAlias = Mapping[str, float | Iterable[float]]
 
 REPEATS = Parameter(
-    "repeats", int, 5, "The number of noisy images at each level, each with its own seed.", 1, 1000
+    "repeats",
+    int,
+    5,
+    "The number of noisy images at each level, each with its own seed.",
+    1,
+    1000,
+    label="Repeats",
 )
-SEED = Parameter("seed", int, 0, "The seed of the first repeat. The next repeats count up from it.", 0)
+SEED = Parameter(
+    "seed", int, 0, "The seed of the first repeat. The next repeats count up from it.", 0, label="Seed"
+)
 STUDY_METRICS = ("accuracy", "dice", "sensitivity", "hd95", "partition_coefficient", "partition_entropy")
 
 

@@ -21,6 +21,7 @@ NONLOCAL = (
         None,
         "Width of the patches that are compared: 5 in a plane, 3 in a volume.",
         choices=_PATCHES,
+        label="Patch width, px",
     ),
     Parameter(
         "search_size",
@@ -28,6 +29,7 @@ NONLOCAL = (
         None,
         "Width of the search for like patches: 21 in a plane, 7 in a volume.",
         choices=_SEARCHES,
+        label="Search width, px",
     ),
     Parameter(
         "strength",
@@ -37,6 +39,7 @@ NONLOCAL = (
         0,
         100,
         above=True,
+        label="Denoising strength",
     ),
 )
 
@@ -81,6 +84,7 @@ def fcm_nls(frame: Frame, p: Settings) -> Solver:
         "λ, added to every squared distance on a 0..1 scale; it softens the memberships.",
         0,
         1e3,
+        label="Softening",
     ),
     **OPTIONS,
 )

@@ -21,6 +21,7 @@ M = Parameter(
     "Fuzziness: near 1 the memberships are crisp, and higher values soften them.",
     1,
     above=True,
+    label="Fuzziness",
 )
 MAX_ITER = Parameter(
     "max_iter",
@@ -29,9 +30,16 @@ MAX_ITER = Parameter(
     "Most updates of the centres. With 0 the starting centres are used as they are.",
     0,
     100_000,
+    label="Most updates",
 )
 TOL = Parameter(
-    "tol", float, 1e-5, "Stop when no centre moves by more than this share of the intensity range.", 0, 1
+    "tol",
+    float,
+    1e-5,
+    "Stop when no centre moves by more than this share of the intensity range.",
+    0,
+    1,
+    label="Stop at a move of",
 )
 INIT = Parameter(
     "init",
@@ -39,9 +47,14 @@ INIT = Parameter(
     "spread",
     "Starting centres: spread over the intensities, at the histogram's peaks, or from a fireworks search.",
     choices=("spread", "peaks", "fireworks"),
+    label="Starting centres",
 )
 CORRECTION = Parameter(
-    "correction", bool, False, "Relabel boundary pixels from their neighbours' memberships."
+    "correction",
+    bool,
+    False,
+    "Relabel boundary pixels from their neighbours' memberships.",
+    label="Correct the boundaries",
 )
 CORRECTION_WINDOW = Parameter(
     "correction_window",
@@ -49,11 +62,22 @@ CORRECTION_WINDOW = Parameter(
     5,
     "Width of the window over which the correction averages: 3 keeps finer detail, 5 removes more noise.",
     choices=(3, 5),
+    label="Correction width, px",
 )
 COMMON = (M, MAX_ITER, TOL, INIT, CORRECTION, CORRECTION_WINDOW)
 
-ALPHA = Parameter("alpha", float, 4.0, "Weight of the neighbourhood against the pixel itself.", 0, 1e6)
-WINDOW = Parameter("window", int, 3, "Width of the neighbourhood, in pixels.", choices=(3, 5, 7))
+ALPHA = Parameter(
+    "alpha",
+    float,
+    4.0,
+    "Weight of the neighbourhood against the pixel itself.",
+    0,
+    1e6,
+    label="Neighbours' weight",
+)
+WINDOW = Parameter(
+    "window", int, 3, "Width of the neighbourhood, in pixels.", choices=(3, 5, 7), label="Window width, px"
+)
 SWEEPS = Parameter(
     "sweeps",
     int,
@@ -61,6 +85,7 @@ SWEEPS = Parameter(
     "Passes in which neighbours influence each other when the fitted centres are applied.",
     1,
     200,
+    label="Smoothing passes",
 )
 
 

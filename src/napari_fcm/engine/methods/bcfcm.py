@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         "Degree of the polynomial gain: higher follows faster changes, and mistakes more anatomy for them.",
         0,
         6,
+        label="Degree of the gain",
     ),
     WINDOW,
     TOL.with_default(1e-4),

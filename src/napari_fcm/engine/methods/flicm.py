@@ -63,6 +63,7 @@ def kwflicm(frame: Frame, p: Settings) -> Solver:
         "Share of the distance that comes from time warping over the channels.",
         0,
         1,
+        label="Share of warping",
     ),
     Parameter(
         "derivative_weight",
@@ -71,6 +72,7 @@ def kwflicm(frame: Frame, p: Settings) -> Solver:
         "Share of the warping distance that compares differences between channels.",
         0,
         1,
+        label="Share of differences",
     ),
     SWEEPS,
     INIT.with_default("fireworks"),

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     from ..solvers.base import Solver
 
 FILTER = (
-    Parameter("lambda_s", float, 3.0, "How slowly a neighbour's weight falls with its distance.", 0.05, 1e6),
+    Parameter(
+        "lambda_s",
+        float,
+        3.0,
+        "How slowly a neighbour's weight falls with its distance.",
+        0.05,
+        1e6,
+        label="Reach in distance",
+    ),
     Parameter(
         "lambda_g",
         float,
@@ -23,6 +31,7 @@ FILTER = (
         "How slowly a neighbour's weight falls with its difference in intensity.",
         0.05,
         1e6,
+        label="Reach in intensity",
     ),
     WINDOW,
 )

@@ -56,13 +56,13 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
         field = Choice(choices=[(parameter.empty, None), ("yes", True), ("no", False)])
     elif parameter.kind is bool:
         field = CheckBox()
-        field.text = parameter.name  # The constructor would turn underscores into spaces.
+        field.text = parameter.label or parameter.name
     elif parameter.kind is int and parameter.default is not None:
         lowest = max(parameter.minimum + parameter.above, -_LARGEST_INT)
         field = SpinBox(
             value=parameter.default, min=int(lowest), max=int(min(parameter.maximum, _LARGEST_INT))
         )
-    elif parameter.label and parameter.default is not None and math.isfinite(parameter.maximum):
+    elif -parameter.minimum == parameter.maximum < math.inf:
         field = _Slider(parameter)
     else:
         field = LineEdit()

@@ -19,7 +19,7 @@ from ..jobs import Work
 from ..layers.arrays import file_values, load
 from ..layers.outputs import Output, Publisher
 
-SEED = Parameter("seed", int, 0, "The same seed gives the same noise.", 0)
+SEED = Parameter("seed", int, 0, "The same seed gives the same noise.", 0, label="Seed")
 
 
 def range_field() -> LineEdit:

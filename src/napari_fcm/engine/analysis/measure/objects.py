@@ -19,17 +19,37 @@ if TYPE_CHECKING:
     from .sums import ObjectSums
 
 MEASURE_PARAMETERS = (
-    Parameter("shape", bool, True, "Measure the perimeter or surface, axes, eccentricity and solidity."),
-    Parameter("ring", int, 0, "Also measure a ring this many pixels wide around each object.", 0, 256),
+    Parameter(
+        "shape",
+        bool,
+        True,
+        "Measure the perimeter or surface, axes, eccentricity and solidity.",
+        label="Measure shapes",
+    ),
+    Parameter(
+        "ring",
+        int,
+        0,
+        "Also measure a ring this many pixels wide around each object.",
+        0,
+        256,
+        label="Ring width, px",
+    ),
     Parameter(
         "cell_channel",
         str,
         None,
         "Grow each object into a whole cell along the stain in this channel.",
         empty="none",
+        label="Cell stain",
     ),
     Parameter(
-        "spot_channel", str, None, "Count the bright spots of this channel in each object.", empty="none"
+        "spot_channel",
+        str,
+        None,
+        "Count the bright spots of this channel in each object.",
+        empty="none",
+        label="Count spots in",
     ),
     SPOT_SIZE,
 )

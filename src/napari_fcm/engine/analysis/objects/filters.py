@@ -19,13 +19,26 @@ FILTER_PARAMETERS = (
         None,
         "Objects of fewer pixels are removed. By default only specks are.",
         0,
-        empty="automatic: removes specks",
+        empty="all but specks",
+        label="Smallest object",
+        unit="size",
     ),
     Parameter(
-        "max_size", int, None, "Objects of more pixels are removed. By default none are.", 1, empty="no limit"
+        "max_size",
+        int,
+        None,
+        "Objects of more pixels are removed. By default none are.",
+        1,
+        empty="no limit",
+        label="Largest object",
+        unit="size",
     ),
     Parameter(
-        "exclude_border", bool, False, "Remove objects and cells that the edge of the image or mask cuts."
+        "exclude_border",
+        bool,
+        False,
+        "Remove objects and cells that the edge of the image or mask cuts.",
+        label="Leave out objects at the border",
     ),
 )
 BORDER_AXES = Parameter(
@@ -34,6 +47,7 @@ BORDER_AXES = Parameter(
     "ZYX",
     "The axes whose ends count as the border. With YX, the first and last plane of a stack do not.",
     choices=("ZYX", "YX", "ZY", "ZX", "Z", "Y", "X"),
+    label="Border along",
 )
 #: The filters in the order in which they act. An object counts for the first one that removes it.
 FILTERS = {

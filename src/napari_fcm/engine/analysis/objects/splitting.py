@@ -22,8 +22,11 @@ SPLIT_PARAMETERS = (
         "How much narrower than the smaller object a neck must be. Raise it to split less.",
         0,
         1,
+        label="Neck needed to split",
     ),
-    Parameter("fill_holes", bool, True, "Count the holes within an object as part of it."),
+    Parameter(
+        "fill_holes", bool, True, "Count the holes within an object as part of it.", label="Fill holes"
+    ),
     *FILTER_PARAMETERS,
     BORDER_AXES,
 )

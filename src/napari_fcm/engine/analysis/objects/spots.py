@@ -14,7 +14,9 @@ from ...parameters import Parameter
 from ..frames import Frames
 from ..tiles import apply_tiled, rechunked, stack_frames, tile_shape, value_range
 
-SPOT_SIZE = Parameter("spot_size", float, 3.0, "A spot's width at half its height, in pixels.", 1, 32)
+SPOT_SIZE = Parameter(
+    "spot_size", float, 3.0, "A spot's width at half its height, in pixels.", 1, 32, label="Spot width, px"
+)
 
 
 def find_spots(

@@ -30,6 +30,7 @@ PARAMETERS = (
         0,
         above=True,
         label="Diameter",
+        unit="length",
     ),
     Parameter(
         "sensitivity",
@@ -46,9 +47,16 @@ PARAMETERS = (
         None,
         "Standard deviation of the noise, in the image's units. 0 turns smoothing off.",
         0,
+        label="Noise level",
     ),
     Parameter(
-        "impulses", float, None, "Share of salt-and-pepper pixels. 0 keeps even lone hot pixels.", 0, 1
+        "impulses",
+        float,
+        None,
+        "Share of salt-and-pepper pixels. 0 keeps even lone hot pixels.",
+        0,
+        1,
+        label="Share of hot pixels",
     ),
     Parameter(
         "field",
@@ -56,6 +64,7 @@ PARAMETERS = (
         None,
         "Uneven light to remove: a gain, as in MR, or an added background, as in fluorescence.",
         choices=("none", "gain", "background"),
+        label="Uneven light",
     ),
     Parameter(
         "glow",
@@ -64,14 +73,16 @@ PARAMETERS = (
         "The share of its own height at which an object ends; 0 uses one threshold. Try sensitivity first.",
         0,
         0.9,
+        label="Edge height",
     ),
     Parameter(
         "prior",
         float,
         None,
-        "Pull of the neighbourhood, in nats, against a pixel's own evidence.",
+        "How strongly the neighbours pull against a pixel's own evidence. 0 turns it off.",
         0,
         100,
+        label="Smoothing",
     ),
     SWEEPS.with_default(3),
     Parameter(
@@ -79,6 +90,7 @@ PARAMETERS = (
         bool,
         True,
         "Give one class and a warning for an image of only noise and uneven light.",
+        label="Notice an empty image",
     ),
 )
 

@@ -10,6 +10,8 @@ from .... import engine
 from ...controls.fields import Choice, ParameterForm, parameter_field, read_field, write_field
 from ...controls.layout import Fold, Note, column
 
+HINTS = ("find", "diameter", "sensitivity")
+
 
 class MethodForm:
     """`hints` are the few fields that most users need, for the top of the widget. `fold` holds the others."""
@@ -22,7 +24,7 @@ class MethodForm:
             enabled=not fixed_method,
         )
         declared = engine.get_method(self.choice.value).parameters
-        self._hints = {parameter.name: parameter for parameter in declared if parameter.label}
+        self._hints = {parameter.name: parameter for parameter in declared if parameter.name in HINTS}
         self.hints = {name: parameter_field(parameter) for name, parameter in self._hints.items()}
         self._about = Note()
         self.parameters = ParameterForm()
