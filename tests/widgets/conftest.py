@@ -5,6 +5,8 @@ import gc
 import napari
 import numpy as np
 import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
 
 TIMEOUT_MS = 120_000  # Only a first run, which compiles, comes anywhere near this.
 
@@ -62,6 +64,24 @@ class User:
         widget.parameters.fill(parameters)
         self.run(widget)
         return widget, self.viewer.layers[-1]
+
+    @property
+    def canvas(self):
+        return self.viewer.window._qt_viewer.canvas.native
+
+    def drag(self, layer, *pixels):
+        """Press the mouse on the first of a layer's pixels (row, column), and move it through the others."""
+        self.qtbot.wait(30)  # The canvas takes its size, and is drawn.
+        visual = self.viewer.window._qt_viewer.canvas.layer_to_visual[layer].node
+        to_canvas = visual.get_transform("visual", "canvas")
+        places = [to_canvas.map((x + 0.5, y + 0.5)) for y, x in pixels]
+        places = [QPoint(round(x / w), round(y / w)) for x, y, _, w in places]
+        QTest.mousePress(self.canvas, Qt.MouseButton.LeftButton, pos=places[0])
+        for place in places[1:]:
+            self.qtbot.wait(25)  # napari drops moves that come sooner.
+            QTest.mouseMove(self.canvas, place)
+        self.qtbot.wait(25)
+        QTest.mouseRelease(self.canvas, Qt.MouseButton.LeftButton, pos=places[-1])
 
     def assert_on(self, layer, source):
         """Every pixel of `layer` has the world position of the same pixel of `source`."""
