@@ -1,4 +1,5 @@
 from .engine import Canvas as Canvas
+from .engine import Examples as Examples
 from .engine import Image as Image
 from .engine import Model as Model
 from .engine import Segmentation as Segmentation

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..engine.model import EXAMPLES
 from ..engine.parameters import suggest
 from ..io.settings import Settings
 
@@ -40,5 +41,7 @@ def chosen_classes(settings: Settings, names: Mapping[int, str] | None) -> list[
     names = known_names(settings, names)
     if wanted := (settings.objects or {}).get("classes"):
         return class_numbers(wanted, names)
+    if settings.model is not None and settings.model.method == EXAMPLES:
+        return [2]
     others = [number for number, name in (names or {}).items() if name.casefold() != "background"]
     return others if len(others) < len(names or ()) else []

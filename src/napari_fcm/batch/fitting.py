@@ -7,12 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import engine
 from ..engine.arrays import is_lazy
 from ..engine.deep.classifier import CLASSIC, is_deep
 from ..engine.deep.weights import find_weights
 from ..engine.image import Image
-from ..engine.messages import Message
+from ..engine.messages import Message, Remedy
+from ..engine.types import Array
 from ..io.settings import GEOMETRY, Settings
 from ..io.sources import Source
 from .companions import Companions
@@ -32,7 +35,7 @@ warnings.filterwarnings("ignore", category=engine.SegmentationWarning, module=re
 
 
 class Fitting:
-    """The images, masks and strokes that a model is to be fitted to."""
+    """The images, masks, strokes and examples that a model is to be fitted to."""
 
     def __init__(
         self,
@@ -43,10 +46,16 @@ class Fitting:
         mask: Path | bool | None,
         strokes: Path | None,
         features: str = CLASSIC,
+        examples: Path | None = None,
+        unmarked: int | None = None,
     ) -> None:
-        if is_deep(features, strokes is not None):
+        if unmarked is not None and examples is None:
+            raise ValueError(
+                Message("there are no examples in which a number could be unmarked", Remedy("examples"))
+            )
+        if is_deep(features, bool(strokes or examples)):
             find_weights()  # Without the extra, this fails before any file is read.
-        self._features = features
+        self._features, self._unmarked = features, unmarked
         if settings.model is not None:
             raise ValueError("the settings hold a model already: give them to `napari-fcm segment`")
         if settings.with_priors:
@@ -56,34 +65,42 @@ class Fitting:
             )
         self._settings = settings.checked()
         # Strokes bring their own classes, unless a number of them is asked for.
-        chosen = settings.parameters if strokes else self._settings.parameters
+        chosen = settings.parameters if strokes or examples else self._settings.parameters
         self._arguments = {k: v for k, v in chosen.items() if k not in GEOMETRY and v is not None}
-        self._strokes = Companions(strokes, "strokes") if strokes else None
-        self._inputs = Inputs(
-            paths, select, reading, mask, others=list(filter(None, [self._strokes])), brain=settings.brain
-        )
+        taught = [
+            Companions(path, role) for role, path in (("strokes", strokes), ("examples", examples)) if path
+        ]
+        self._inputs = Inputs(paths, select, reading, mask, others=taught, brain=settings.brain)
         self._inputs.require_mask(settings)
         self.files = self._inputs.files
-        items = self._inputs.items
-        if self._strokes and self._strokes.is_shared and len(items) > 1:
+        self._stems = assign_stems(self._inputs.items, {}, ())
+        self._marks = {companions: self._find(companions) for companions in taught}
+
+    def _find(self, companions: Companions) -> list[Source | None]:
+        """The strokes or the examples of each image."""
+        items, stems, path, role = self._inputs.items, self._stems, companions.path, companions.role
+        if companions.is_shared and len(items) > 1:
             raise ValueError(
-                f"{strokes} was painted on one image, but there are {len(items)}: give a folder of strokes"
+                f"{path} was painted on one image, but there are {len(items)}: give a folder of {role}"
             )
-        self._stems = stems = assign_stems(items, {}, ())
-        self._painted = [
-            self._strokes.find(i.sources, [stems[i], *i.stems]) if self._strokes else None for i in items
-        ]
-        if self._strokes and not any(self._painted):
-            raise ValueError(
-                f"{strokes} has strokes for no image: name them such as {stems[items[0]]}_strokes"
-            )
+        found = [companions.find(item.sources, [stems[item], *item.stems]) for item in items]
+        if not any(found):
+            raise ValueError(f"{path} has {role} for no image: name them such as {stems[items[0]]}_{role}")
         owners: dict[Source, Item] = {}
-        for item, painted in zip(items, self._painted, strict=True):
+        for item, painted in zip(items, found, strict=True):
             if painted and (other := owners.setdefault(painted, item)) is not item:
                 raise ValueError(
                     f"{painted.name} could have been painted on {other.name} or on {item.name}: "
-                    f"name it such as {stems[other]}_strokes"
+                    f"name it such as {stems[other]}_{role}"
                 )
+        return found
+
+    def _read(self, image: Image, source: Source, role: str, stem: str) -> engine.Strokes:
+        marks = labels_on(image.source, source, role)
+        if role == "strokes":
+            return engine.Strokes.of(marks, stem)
+        with about(f"the examples {source.name}"):
+            return engine.Examples.of(_signed(marks, self._unmarked), stem)
 
     def _load(self, item: Item) -> Image:
         return with_brain_mask(*self._inputs.load(item, self._settings, [self._stems[item]]))
@@ -92,20 +109,23 @@ class Fitting:
         items, reading = self._inputs.items, part(progress, 0, 0.2)
         for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
             say(level, line)
-        used = {source.key for source in [*filter(None, self._painted), *(item.first for item in items)]}
-        for source in self._strokes.sources if self._strokes else ():
+        found = [source for sources in self._marks.values() for source in sources if source]
+        used = {source.key for source in [*found, *(item.first for item in items)]}
+        for source in (source for companions in self._marks for source in companions.sources):
             if source.key not in used:
                 say("warning", f"{source.name} belongs to none of the images, and was not used")
         kept: dict[int, Image] = {}
-        strokes, room = [], _KEPT_BYTES
-        for index, (item, painted) in enumerate(zip(items, self._painted, strict=True)):
+        marks: dict[str, list[engine.Strokes | None]] = {companions.role: [] for companions in self._marks}
+        room = _KEPT_BYTES
+        for index, item in enumerate(items):
             with about(item.name):
                 image = self._load(item)
                 # Strokes alone teach which channels matter.
-                if not self._strokes or "n_clusters" in self._arguments:
+                if not marks or "n_clusters" in self._arguments:
                     require_channel(image, self._settings, "classes")
-                marks = labels_on(image.source, painted, "strokes") if painted else None
-                strokes.append(None if marks is None else engine.Strokes.of(marks, item.stem))
+                for companions, sources in self._marks.items():
+                    role, source = companions.role, sources[index]
+                    marks[role].append(self._read(image, source, role, item.stem) if source else None)
             for note in image.source.notes:
                 say("warning", Message.of(note).about(item.name))
             image = image.segmented(self._settings)
@@ -119,7 +139,8 @@ class Fitting:
 
         model = engine.fit(
             _OnDemand(image_at, len(items)),
-            strokes=strokes if self._strokes else None,
+            strokes=marks.get("strokes"),
+            objects=marks.get("examples"),
             features=self._features,
             names=list(names) or None,
             sources=[item.stem for item in items],
@@ -129,6 +150,25 @@ class Fitting:
         for note in model.warnings:
             say("warning", note)
         return replace(model, channels=self._settings.some_channels)
+
+
+def _signed(marks: Array, unmarked: int | None) -> Array:
+    """Examples from a file, with -1 where they hold `unmarked`. If that is 0, their background is 1."""
+    if unmarked is None:
+        if marks.dtype.kind == "i" or marks.min() < 0:
+            return marks
+        raise ValueError(
+            Message(
+                "it has no -1, so its 0 could be background or not marked",
+                Remedy("unmarked", "if every pixel is marked", "none"),
+                Remedy("unmarked", "if 0 is not marked and 1 is background", "0"),
+                Remedy("unmarked", "with another number that means not marked", example="65535"),
+            )
+        )
+    marks = marks + np.int32(0)
+    if unmarked > 0 and not (marks == unmarked).any():
+        raise ValueError(f"no pixel holds {unmarked}, the number that is said to mean not marked")
+    return np.where(marks == unmarked, -1, marks) if unmarked else (marks - 1).clip(-1)
 
 
 class _OnDemand(Sequence[Any]):

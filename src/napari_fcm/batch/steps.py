@@ -17,6 +17,8 @@ from ..engine.analysis.objects import filters
 from ..engine.analysis.objects.polarity import Vote
 from ..engine.compute import reporting
 from ..engine.image import Image
+from ..engine.messages import Message, Remedy
+from ..engine.model import EXAMPLES
 from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
@@ -184,7 +186,7 @@ def quantify(
     tables = {"measurements": class_table(image.named(settings), labels, shares, names)}
     if settings.objects is None:
         return Analysis(result, None, [], tables | {"images": image_table(image, None)}, [])
-    found = find_objects(image, labels, settings, progress, names, object_class)
+    found = find_objects(image, labels, settings, progress, names, object_class, result=result)
     images = image_table(image, found.table, [names[each] for each in found.classes]) | found.removed
     tables |= {"objects": found.table, "images": images}
     return Analysis(result, found.labels, found.classes, tables, found.warnings, found.vote)
@@ -211,14 +213,16 @@ def find_objects(
     names: Mapping[int, str] | None = None,
     object_class: int | None = None,
     to_edit: bool = False,
+    result: engine.Segmentation | None = None,
 ) -> FoundObjects:
     """Split the chosen classes into objects, measure all of them, and only then apply the filters.
 
     `object_class` is the experiment's decision, which overrules the image's own vote but not the settings: 1
     for the darkest class, and any other number for the brightest. With `to_edit`, objects in memory come with
-    their `regions` and `removed_labels`.
+    their `regions` and `removed_labels`. A model from examples brings its own objects: those of the `result`,
+    which is made again if it is not given.
     """
-    from ..engine.analysis.objects.split_frames import split_frames
+    from ..engine.analysis.objects.split_frames import Split, split_frames
 
     options = dict(Settings(objects=settings.objects or {}).checked().objects or {})
     limits = filters.Limits(*(options[name] for name in filters.Limits._fields)).checked("split_objects")
@@ -237,8 +241,13 @@ def find_objects(
         options["border_axes"],
         settings.parameters.get("diameter"),
     )
-    with reporting(part(progress, 0, 0.5)):
-        split = split_frames(frames, limits, *shaping, specks_only=True)
+    if (taught := _taught_objects(image, settings, result, part(progress, 0, 0.5))) is not None:
+        if classes != [2]:
+            raise ValueError("a model from examples finds its own objects, so their class cannot be chosen")
+        split = Split(taught, {name: np.zeros(len(frames), int) for name in filters.FILTERS}, [])
+    else:
+        with reporting(part(progress, 0, 0.5)):
+            split = split_frames(frames, limits, *shaping, specks_only=True)
     to_edit &= isinstance(split.objects, np.ndarray)
     with reporting(part(progress, 0.5, 0.5)):
         regions = find_regions(image, split.objects, settings) if to_edit else {}
@@ -257,6 +266,20 @@ def find_objects(
         spatial = tuple(at for at, letter in enumerate(image.label_axes) if letter != "T")
         removed["filled_pixels"] = np.asarray(((kept.objects != 0) & ~foreground).sum(spatial)).ravel()
     return FoundObjects(kept.objects, classes, vote, notes, kept.table, removed, regions, removed_labels)
+
+
+def _taught_objects(
+    image: Image, settings: Settings, result: engine.Segmentation | None, progress: Progress
+) -> Labels | None:
+    """The objects of a model from examples, if the result or the settings have one."""
+    if result is not None and result.objects is not None:
+        return result.objects
+    if settings.model is None or settings.model.method != EXAMPLES:
+        return None
+    if image.data is None:
+        problem = "a model from examples finds its objects in the image, and not in the labels"
+        raise ValueError(Message(problem, Remedy("image")))
+    return classify(image, settings, progress).objects
 
 
 def part(progress: Progress, start: float, stop: float) -> Progress:

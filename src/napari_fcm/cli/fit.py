@@ -11,6 +11,13 @@ from .console import progress_bar, short_errors, speaker
 from .targets import claim
 
 
+def _unmarked(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
+    """With none, no number but -1 stands for pixels that are not marked."""
+    if value is not None and value != "none" and not value.isdecimal():
+        raise click.BadParameter(f"give a whole number from 0, or none, not {value!r}")
+    return None if value is None else -1 if value == "none" else int(value)
+
+
 @click.command(cls=options.Command)
 @shared.paths("inputs", "INPUT...")
 @click.option(
@@ -27,11 +34,24 @@ from .targets import claim
     "for one image.",
 )
 @click.option(
+    "--examples",
+    type=options.EXISTING,
+    help="Outlined objects, with -1 for not marked, 0 for background and a number for each object: a "
+    "folder of them, named STEM or STEM_examples, or one file for one image.",
+)
+@click.option(
+    "--unmarked",
+    metavar="N|none",
+    callback=_unmarked,
+    help="The number that means not marked in examples that cannot hold -1, or none if every pixel "
+    "is marked. With 0, the background is 1.",
+)
+@click.option(
     "--features",
     type=click.Choice(FEATURES),
     default=CLASSIC,
-    help="With deep, the strokes also teach with a pretrained network's features. That needs the deep "
-    "extra, and the first time it downloads the network (88 MB).",
+    help="With deep, strokes or examples also teach with a pretrained network's features. That needs the "
+    "deep extra, and the first time it downloads the network (88 MB).",
 )
 @options.listing("--names", metavar="NAME,...", help="The classes' names, in the order of their numbers.")
 @shared.CLUSTERS
@@ -49,6 +69,8 @@ def fit(
     inputs: list[Path],
     out: Path,
     strokes: Path | None,
+    examples: Path | None,
+    unmarked: int | None,
     features: str,
     names: tuple[str, ...],
     settings: Path | None,
@@ -60,6 +82,7 @@ def fit(
 
     A class then has the same number and meaning in every image. With --strokes the classes are those that
     were painted, and keep their numbers; with --clusters as well, the strokes correct an unaided result.
+    With --examples the model finds objects like the outlined ones, even where they touch.
     """
     from ..batch.fitting import Fitting
     from ..io import save_model
@@ -72,7 +95,7 @@ def fit(
     speak = speaker(quiet)
     with short_errors():
         chosen = shared.with_method(shared.take_settings(values, settings), values)
-        fitting = Fitting(inputs, chosen, select, reading, mask, strokes, features)
+        fitting = Fitting(inputs, chosen, select, reading, mask, strokes, features, examples, unmarked)
         claim(out, [*fitting.files, *filter(None, [settings])], overwrite)
         with progress_bar(quiet) as progress:
             model = fitting.fit(names, progress, speak)

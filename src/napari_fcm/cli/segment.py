@@ -147,6 +147,8 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
         settings = replace(settings, model=fitted, channels=channels or fitted.channels or settings.channels)
         geometry = {name: value for name, value in settings.parameters.items() if name in GEOMETRY}
         settings = replace(settings, parameters=geometry)
+        if fitted.traits and wanted is None:  # Objects are what a model from examples is for.
+            settings = replace(settings, objects=settings.objects or {})
     return shared.with_method(settings, values)
 
 

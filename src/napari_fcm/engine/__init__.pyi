@@ -13,8 +13,6 @@ from .analysis.objects import object_class as object_class
 from .analysis.objects import split_objects as split_objects
 from .analysis.objects import vote_object_class as vote_object_class
 from .analysis.strokes import centers_from_strokes as centers_from_strokes
-from .analysis.sweep import NoiseStudy as NoiseStudy
-from .analysis.sweep import noise_sweep as noise_sweep
 from .brain.extraction import extract_brain as extract_brain
 from .canvas import Canvas as Canvas
 from .fitting import fit as fit
@@ -26,7 +24,10 @@ from .methods import get_method as get_method
 from .model import Model as Model
 from .noise import NOISE_PARAMETERS as NOISE_PARAMETERS
 from .noise import add_noise as add_noise
+from .outlines import Examples as Examples
 from .result import Segmentation as Segmentation
 from .result import SegmentationWarning as SegmentationWarning
 from .segmentation import segment as segment
 from .strokes import Strokes as Strokes
+from .sweep import NoiseStudy as NoiseStudy
+from .sweep import noise_sweep as noise_sweep

@@ -1,4 +1,4 @@
-"""`fit`: one set of classes for many images, with or without strokes."""
+"""`fit`: one set of classes for many images, unaided, from strokes or from outlined objects."""
 
 import warnings
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ def fit(
     n_clusters: int | str | None = None,
     *,
     strokes: ArrayLike = None,
+    objects: ArrayLike = None,
     names: Names = None,
     start: ArrayLike = None,
     features: str = CLASSIC,
@@ -42,22 +43,27 @@ def fit(
     Parameters
     ----------
     images : sequence of images or Canvas
-        Each is an image as `segment` takes it. A single image needs no list, and then `strokes` and `start`
-        need none either. The images may differ in size and exposure. They must have the same channels, which
+        Each is an image as `segment` takes it. A single image needs no list, and then `strokes`, `objects`
+        and `start` need none either.
+        The images may differ in size and exposure. They must have the same channels, which
         are matched by their names if they have any. They are taken from the sequence one at a time.
     n_clusters : int or "auto", optional
         The number of classes; 3 by default. Together with `strokes`, the images are first segmented unaided,
         and that is the `start`.
     strokes : sequence of array, Strokes or None
         For each image, an array of its labels' shape in which 0 is unpainted and 1 to 255 are classes.
+    objects : sequence of array, Examples or None
+        For each image, outlined examples: an array of its labels' shape in which -1 is not marked, 0 is
+        background, and each higher number is an object. The results of the model then have ``objects``.
+        Any `strokes` add to them, with 1 for background, 2 inside an object, and 3 on a boundary between two.
     names : sequence of str or mapping, optional
         In the order of the rising class numbers, or by those numbers.
     start : sequence of array or None
         For each image, the labels of an earlier result. They are kept wherever the strokes do not correct
         them, so that one stroke of one class is enough.
     features : str
-        ``"classic"``, or ``"deep"`` to learn from a pretrained network's features too. That needs strokes and
-        the `deep` extra, and the first time it downloads the network (88 MB).
+        ``"classic"``, or ``"deep"`` to learn from a pretrained network's features too. That needs strokes or
+        objects, and the `deep` extra, and the first time it downloads the network (88 MB).
     mask : array, optional
         As in `segment`, for a single image.
     masks : sequence of array or None
@@ -104,9 +110,9 @@ def fit(
     if mask is not None and masks is not None:
         raise ValueError("give mask or masks, not both")
     if isinstance(images, Canvas) or hasattr(images, "shape") or is_wrapper(images):
-        images, strokes, start, masks = (
+        images, strokes, objects, start, masks = (
             [each] if each is not None and not _is_list_of_one(each) else each
-            for each in (images, strokes, start, masks)
+            for each in (images, strokes, objects, start, masks)
         )
     if isinstance(images, str) or not hasattr(images, "__getitem__") or not len(images):
         raise ValueError("images must be an array, or a list that holds at least one")
@@ -134,7 +140,19 @@ def fit(
 
     image_set = ImageSet(load, one_for_each(sources, "sources", count))
     with reporting(progress):
-        model = fit_model(image_set, n_clusters, strokes, start, method, parameters, features).named(names)
+        if objects is None:
+            model = fit_model(image_set, n_clusters, strokes, start, method, parameters, features)
+        else:
+            from .examples.fitting import fit_examples
+
+            unaided = {
+                "n_clusters": n_clusters,
+                "start": start,
+                "method": None if method == DEFAULT_METHOD else method,
+            }
+            given = {name: value for name, value in unaided.items() if value is not None}
+            model = fit_examples(image_set, objects, strokes, given | parameters, features)
+    model = model.named(names)
     for note in model.warnings:
         warnings.warn(note, SegmentationWarning, stacklevel=2)
     return model

@@ -13,6 +13,7 @@ from .deep.classifier import DeepClassifier
 from .image import Image
 from .learning.matching import Reference
 from .methods import get_method
+from .outlines import Examples, Traits
 from .parameters import MAX_CLUSTERS, TAUGHT_SENSITIVITY, check_parameters
 from .strokes import LARGEST_NUMBER, Strokes
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Names = Sequence[str] | Mapping[int, str] | None
 
 FORMAT, VERSION = "napari-fcm model", 2
-STROKES = "strokes"  # The method of a painted model.
+STROKES, EXAMPLES = "strokes", "examples"  # The methods of a painted model, and of one from outlined objects.
 CHANNEL_NAMES = "channel_names"  # An entry of `Model.described`.
 # A model's features are computed at their physical size on pixels from this much finer to this much coarser.
 FINEST, COARSEST = 0.25, 2.0
@@ -36,13 +37,13 @@ class Model:
     Attributes
     ----------
     method : str
-        ``"strokes"``, or a key of `METHODS`.
+        ``"strokes"``, ``"examples"``, or a key of `METHODS`.
     classes : tuple of int
         The numbers that labels hold, rising: the painted ones, or else 1..c.
     names : tuple of str
         One for each of `classes`.
     parameters : dict
-        The method's own. A model from strokes has only ``sensitivity``.
+        The method's own. A model from strokes or examples has only ``sensitivity``.
     spacing : tuple of float or None
         Along Z, Y and X, of the first image that it was fitted on. It is in µm if that image had a unit.
     ndim : int
@@ -53,6 +54,8 @@ class Model:
         The names by which it finds its channels in another image, if they had names.
     strokes : tuple of Strokes or None
         What was painted on each image.
+    examples : tuple of Examples or None
+        The objects that were outlined on each image.
     warnings : tuple of str
         The warnings that the fit gave.
     deep : DeepClassifier or None
@@ -74,6 +77,9 @@ class Model:
     classifier: "Classifier | None" = None
     described: dict[str, Any] = field(default_factory=dict)  # What else the method carries over.
     deep: DeepClassifier | None = None
+    examples: tuple[Examples | None, ...] = ()
+    pixels: "Model | None" = None  # In a model from examples: the model of their rims, cores and background.
+    traits: Traits | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -105,8 +111,8 @@ class Model:
         return replace(self, names=class_names(names, self.classes, self.names))
 
     def with_sensitivity(self, sensitivity: float) -> "Model":
-        """A copy with another `sensitivity`, from -1 to 1. Only a model from strokes takes one."""
-        if self.method != STROKES:
+        """A copy with another `sensitivity`, from -1 to 1. Only a taught model takes one."""
+        if self.method not in (STROKES, EXAMPLES):
             raise ValueError("only a model from strokes takes a sensitivity: give it when this one is fitted")
         return replace(self, parameters={"sensitivity": TAUGHT_SENSITIVITY.check(sensitivity)})
 
@@ -134,9 +140,16 @@ class Model:
             "described": copy.deepcopy(self.described),
             "reference": self.reference.to_dict(),
             "classifier": classifier,
-            **({"deep": self.deep.to_dict()} if self.deep else {}),
+            **({"deep": self.deep.to_dict()} if self.deep and not self.pixels else {}),
             "strokes": [strokes and strokes.to_dict() for strokes in self.strokes],
+            **self._objects_to_dict(),
         }
+
+    def _objects_to_dict(self) -> dict[str, Any]:
+        if not (self.pixels and self.traits):
+            return {}
+        examples = [each and each.to_dict() for each in self.examples]
+        return {"examples": examples, "pixels": self.pixels.to_dict(), "traits": self.traits.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Any) -> "Model":
@@ -245,7 +258,7 @@ def _read(document: dict[str, Any]) -> Model:
         type(each) is str for each in warnings
     ):
         raise ValueError("its 'channels' must be names or numbers, and its 'warnings' text")
-    declared = (TAUGHT_SENSITIVITY,) if method == STROKES else get_method(method).parameters
+    declared = (TAUGHT_SENSITIVITY,) if method in (STROKES, EXAMPLES) else get_method(method).parameters
     classifier = deep = None
     if method == STROKES:
         from .features.bank import Bank
@@ -263,7 +276,7 @@ def _read(document: dict[str, Any]) -> Model:
             or not len(set(names)) == len(names) == centers.shape[1]
         ):
             raise ValueError("its 'channel_names' must be a different name for each channel")
-    return Model(
+    model = Model(
         method,
         tuple(classes.tolist()),
         class_names(entry(document, "names", list), classes.tolist()),
@@ -280,3 +293,17 @@ def _read(document: dict[str, Any]) -> Model:
         described,
         deep=deep,
     )
+    return _with_objects(model, document) if method == EXAMPLES else model
+
+
+def _with_objects(model: Model, document: dict[str, Any]) -> Model:
+    if entry(entry(document, "pixels", dict), "method", str) != STROKES:
+        raise ValueError("its 'pixels' must be a model from strokes")
+    pixels = _read(document["pixels"])
+    if model.classes != (1, 2) or (pixels.n_channels, pixels.ndim) != (model.n_channels, model.ndim):
+        raise ValueError("its 'pixels' belong to another model")
+    examples = [
+        None if each is None else Examples.from_dict(each) for each in entry(document, "examples", list)
+    ]
+    traits = Traits.from_dict(entry(document, "traits", dict), model.n_channels)
+    return replace(model, examples=tuple(examples), pixels=pixels, traits=traits, deep=pixels.deep)

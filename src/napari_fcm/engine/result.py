@@ -34,6 +34,9 @@ class Segmentation:
     ----------
     labels : ndarray of uint8
         The image's shape without C: one of `classes`, or 0 outside the mask or on a solid fill.
+    objects : ndarray of int32 or None
+        With a model from examples, the numbered objects, as `split_objects` gives them. `labels` is then 2 on
+        the objects, and 1 on the background.
     classes : tuple of int
         1..c by rising intensity or in the order of any priors; with strokes or a model, its own numbers.
         `centers`, `memberships` and `fractions` follow this order.
@@ -96,6 +99,8 @@ class Segmentation:
                 else labels.map_blocks(renumbered, dtype=np.uint8)
             )
         self.labels = self._output(labels)
+        objects = getattr(run, "objects", None)
+        self.objects = None if objects is None else self._output(objects)
         self.centers = self._per_frame([self._centers(fit) for fit in fits])
         self.n_iter = self._per_frame([fit.n_iter if fit else 0 for fit in fits])
         self.converged = self._per_frame([fit.converged if fit else True for fit in fits])

@@ -7,7 +7,7 @@ from ._compute.progress import reporting, stage
 from .cache import Cache
 from .image import as_image
 from .methods import DEFAULT_METHOD
-from .model import Model, Names
+from .model import EXAMPLES, Model, Names
 from .options import MethodName, Options
 from .parameters import N_CLUSTERS
 from .result import Segmentation, SegmentationWarning
@@ -159,7 +159,12 @@ def segment(
                     )
                 notes = model.warnings
             with stage(0.5 * (strokes is not None), 1):
-                result = apply_model(image, model.named(names), notes)
+                if model.method == EXAMPLES:
+                    from .examples.run import ObjectRun
+
+                    result = apply_model(image, model.named(names), notes, ObjectRun)
+                else:
+                    result = apply_model(image, model.named(names), notes)
         if brain:
             tissues.name_tissues(result, image)
     for note in result.warnings:

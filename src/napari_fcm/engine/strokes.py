@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -39,11 +39,12 @@ class Strokes:
     shape: tuple[int, ...]
     runs: np.ndarray
     source: str = ""
+    largest: ClassVar[int] = LARGEST_NUMBER
 
     @classmethod
-    def of(cls, painted: ArrayLike, source: str = "") -> "Strokes":
+    def of(cls, painted: ArrayLike, source: str = "") -> Self:
         """From an array in which 0 is unpainted. A lazy one is read a block at a time."""
-        if isinstance(painted, Strokes):
+        if isinstance(painted, cls):
             return replace(painted, source=source or painted.source)
         painted = check_array(painted, "strokes")
         shape = tuple(painted.shape)
@@ -58,8 +59,13 @@ class Strokes:
             places.append(np.ravel_multi_index([i + b.start for i, b in zip(index, box, strict=True)], shape))
         order = np.argsort(flat := np.concatenate(places), kind="stable")
         flat, number = flat[order], np.concatenate(values)[order]
-        if (wrong := number[(number < 0) | (number > LARGEST_NUMBER)]).size:
+        if (wrong := number[(number < 0) | (number > cls.largest)]).size:
             raise ValueError(f"strokes must hold 0 (unpainted) or 1 to {LARGEST_NUMBER}, not {wrong[0]}")
+        return cls.at(shape, flat, number, source)
+
+    @classmethod
+    def at(cls, shape: tuple[int, ...], flat: np.ndarray, number: np.ndarray, source: str = "") -> Self:
+        """From the rising `flat` indices of the painted pixels, and the `number` of each."""
         first = np.flatnonzero((np.diff(flat, prepend=-2) != 1) | (np.diff(number, prepend=0) != 0))
         runs = np.column_stack([flat[first], np.diff(first, append=len(flat)), number[first]])
         return cls(shape, runs.astype(np.int64), source)
@@ -74,7 +80,9 @@ class Strokes:
     @property
     def values(self) -> np.ndarray:
         """The (n,) class numbers at `index`."""
-        return np.repeat(self.runs[:, 2].astype(np.uint8), self.runs[:, 1])
+        return np.repeat(
+            self.runs[:, 2].astype(np.uint8 if self.largest < 256 else np.int64), self.runs[:, 1]
+        )
 
     def to_array(self) -> np.ndarray:
         """The painted uint8 array."""
@@ -86,7 +94,7 @@ class Strokes:
         return {"source": self.source, "shape": list(self.shape), "runs": self.runs.tolist()}
 
     @classmethod
-    def from_dict(cls, document: Any) -> "Strokes":
+    def from_dict(cls, document: Any) -> Self:
         shape = tuple(numbers(document, "shape", (None,), whole=True, above=0).tolist())
         runs = np.empty((0, 3), np.int64)
         if entry(document, "runs", list):
@@ -95,6 +103,6 @@ class Strokes:
         size = math.prod(shape)
         if size >= 2**62 or np.any(length > np.diff(first, append=size)):
             raise ValueError("its strokes overlap, or lie outside their image")
-        if np.any((number < 1) | (number > LARGEST_NUMBER)):
-            raise ValueError(f"its strokes have a class number outside 1 to {LARGEST_NUMBER}")
+        if np.any((number < 1) | (number > cls.largest)):
+            raise ValueError(f"its strokes have a class number outside 1 to {cls.largest}")
         return cls(shape, runs, entry(document, "source", str))

@@ -226,7 +226,7 @@ def save_settings(path: PathLike, parameters: Mapping[str, Any]) -> None:
     """
     given = dict(parameters)
     model, brain = given.pop("model", None), given.pop("brain", False)
-    if given.get("method") == "strokes":
+    if given.get("method") in ("strokes", "examples"):
         raise ValueError(
             "these parameters do not include the trained model: save result.model with save_model"
         )

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine.analysis.metrics import score_title
-from ..engine.analysis.sweep import NoiseStudy
 from ..engine.analysis.sweep_results import Example, StudyResults
 from ..engine.image import Image
 from ..engine.parameters import MAX_CLUSTERS, suggest
+from ..engine.sweep import NoiseStudy
 from ..engine.types import Table
 from .atomic import PathLike, atomic
 from .colours import label_colours

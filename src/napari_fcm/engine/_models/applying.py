@@ -1,5 +1,6 @@
 """Segments an image with a model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._run.pipeline import Plan
 from ..image import Image
 from ..learning.sampling import FrameSampler
 from ..methods import get_method
-from ..model import STROKES, Model
+from ..model import EXAMPLES, STROKES, Model
 from ..result import Segmentation
 from ..solvers.base import Fit
 from .channels import model_channels, select, substitutions
@@ -24,8 +25,13 @@ _FAINT = (
 )
 
 
-def apply_model(image: Image, model: Model, notes: tuple[str, ...] = ()) -> Segmentation:
-    """`notes` are warnings that the result is to repeat."""
+def apply_model(
+    image: Image,
+    model: Model,
+    notes: tuple[str, ...] = (),
+    taught: Callable[[Image, Model], Outputs] = TaughtRun,
+) -> Segmentation:
+    """`notes` are warnings that the result is to repeat. `taught` runs a model from strokes or examples."""
     channels = model_channels(image, model)
     used = select(image, channels)
     if image.priors is not None and image.priors.shape[0] != model.n_clusters:
@@ -33,8 +39,8 @@ def apply_model(image: Image, model: Model, notes: tuple[str, ...] = ()) -> Segm
             f"priors has {image.priors.shape[0]} maps, but the classes are {list(model.classes)}"
         )
     run: Outputs
-    if model.method == STROKES:
-        run = TaughtRun(used, model)
+    if model.method in (STROKES, EXAMPLES):
+        run = taught(used, model)
         fits = run.fits
     else:
         run, fits = _run_method(used, model)

@@ -1,8 +1,6 @@
 """`grow_objects`: whole cells from their nuclei."""
 
 import math
-import re
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -93,8 +91,8 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None) -> Any
     """(Z, Y, X) labels, grown through the bright class of a stain. They must lie within the mask."""
     from scipy import ndimage
 
-    from ...result import SegmentationWarning
-    from ...segmentation import segment
+    from ..._models.unaided import segment_unaided
+    from ...image import as_image
     from .flooding import flood
 
     # Nuclei are often much brighter or darker than the cytoplasm, and would take a class for themselves.
@@ -106,9 +104,7 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None) -> Any
     low, high = value_range(stain, free)
     if low >= high:
         return labels
-    # Without a stain, cells are their nuclei. `catch_warnings` would not be safe among threads.
-    warnings.filterwarnings("ignore", category=SegmentationWarning, module=re.escape(__name__))
-    result = segment(stain, 2, mask=free, axes="ZYX", spacing=steps.tolist())
+    result = segment_unaided(as_image(stain, mask=free, axes="ZYX", spacing=steps.tolist()), 2, "auto", {})
     contrast = float(np.ptp(result.centers))
     if not contrast > 0:
         return labels

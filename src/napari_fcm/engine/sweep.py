@@ -11,21 +11,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.inputs import inside_mask
-from .._arrays.named import aligned
-from .._arrays.slabs import as_array, whole_numbers
-from ..image import Image, as_image
-from ..messages import Message, Remedy
-from ..methods import check_request
-from ..noise import add_noise, check_range
-from ..parameters import MAX_CLUSTERS
-from ..result import Segmentation, SegmentationWarning
-from ..segmentation import segment
-from ..types import ArrayLike, ImageLike, Progress, Spacing, Table
-from .metrics import CLASS_SCORES, IGNORE, METRICS, evaluate
-from .metrics.comparison import full_mask, like_labels
-from .sweep_options import REPEATS, SEED, STUDY_METRICS, Noise, check_metrics, noise_levels
-from .sweep_results import Example, StudyResults
+from ._arrays.inputs import inside_mask
+from ._arrays.named import aligned
+from ._arrays.slabs import as_array, whole_numbers
+from .analysis.metrics import CLASS_SCORES, IGNORE, METRICS, evaluate
+from .analysis.metrics.comparison import full_mask, like_labels
+from .analysis.sweep_options import REPEATS, SEED, STUDY_METRICS, Noise, check_metrics, noise_levels
+from .analysis.sweep_results import Example, StudyResults
+from .image import Image, as_image
+from .messages import Message, Remedy
+from .methods import check_request
+from .noise import add_noise, check_range
+from .parameters import MAX_CLUSTERS
+from .result import Segmentation, SegmentationWarning
+from .segmentation import segment
+from .types import ArrayLike, ImageLike, Progress, Spacing, Table
 
 #: Names of methods, or labels with the keyword arguments of `segment` that each stands for.
 Methods: TypeAlias = Iterable[str] | Mapping[str, Mapping[str, Any]]

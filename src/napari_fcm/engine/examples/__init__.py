@@ -1,0 +1,1 @@
+"""Finds objects like the outlined examples: proposes many, rates each, and keeps the best."""

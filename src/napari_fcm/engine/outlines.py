@@ -1,0 +1,94 @@
+"""`Examples`: the objects that were outlined on an image. `Traits`: what a model remembers of their kind."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ._arrays.inputs import check_array, is_lazy
+from ._documents import numbers
+from .strokes import Strokes
+from .types import ArrayLike
+
+#: What is measured on each example, and compared with each object that might be found.
+TRAITS = ("radius", "thickness", "elongation", "fill", "inside", "core", "edge", "contrast", "texture")
+
+
+class Examples(Strokes):
+    """Outlined objects as runs, which stay small however large the image is.
+
+    The runs hold each marked number plus 1.
+
+    Examples
+    --------
+    >>> Examples.of([[-1, 0, 300], [-1, 0, 7]]).to_array().tolist()
+    [[-1, 0, 300], [-1, 0, 7]]
+    """
+
+    largest: ClassVar[int] = 2**62
+
+    @classmethod
+    def of(cls, painted: ArrayLike, source: str = "") -> Self:
+        """From an array in which -1 is not marked, 0 is background, and each higher number is an object."""
+        if isinstance(painted, Examples):
+            return super().of(painted, source)
+        if isinstance(painted, Strokes):
+            raise TypeError("objects must be arrays or Examples, not Strokes")
+        marked = check_array(painted, "objects")
+        if is_lazy(marked):
+            import dask.array
+
+            marked = dask.array.asarray(marked)
+        if not (lowest := marked.min()) >= -1:
+            raise ValueError(
+                f"objects must hold -1 (not marked), 0 (background) or an object's number, not {lowest + 0}"
+            )
+        if marked.dtype.kind == "f" and (marked % 1 != 0).any():
+            raise ValueError("objects must hold whole numbers")
+        if marked.dtype.kind == "u" and marked.max() == (top := np.iinfo(marked.dtype).max):
+            raise ValueError(
+                f"objects is unsigned and holds {top}, which may have been -1 (not marked): "
+                "give it a signed type"
+            )
+        return super().of(marked + (np.int32(1) if marked.dtype != np.uint64 else 1), source)
+
+    def to_array(self) -> np.ndarray:
+        """The marked array, as int32 where that holds its numbers."""
+        marked = np.full(self.shape, -1, np.int32 if self.runs[:, 2].max(initial=0) < 2**31 else np.int64)
+        marked[tuple(self.index)] = self.values.astype(marked.dtype) - 1
+        return marked
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """What the examples have in common.
+
+    Attributes
+    ----------
+    middle, spread : ndarray
+        The median of each of `TRAITS`, and how widely the examples differ from it.
+    colour : ndarray
+        For each channel, by how much the objects are brighter than the background, in the model's units.
+    merits : ndarray
+        For each way of splitting, how well it found the examples, from 0 to 1.
+    """
+
+    middle: np.ndarray
+    spread: np.ndarray
+    colour: np.ndarray
+    merits: np.ndarray
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: part.tolist() for name, part in vars(self).items()}
+
+    @classmethod
+    def from_dict(cls, document: Any, channels: int) -> "Traits":
+        traits = cls(
+            numbers(document, "middle", (len(TRAITS),), above=-20),
+            numbers(document, "spread", (len(TRAITS),), above=0),
+            numbers(document, "colour", (channels,), above=-1e9),
+            numbers(document, "merits", (None,), above=-1e-9),
+        )
+        if traits.middle.max() > 20 or traits.merits.max() > 1 or traits.colour.max() > 1e9:
+            raise ValueError("its 'traits' hold a value that is out of range")
+        return traits
