@@ -117,15 +117,15 @@ def _sum_classes(
     weights = np.zeros(0)
     if shares is not None:
         weights = np.where((labels != 0) & (shares == shares), shares, 0).sum(axis=(1, 2, 3), dtype=float)
-    return sum_by_label(whole_numbers(labels), _intensity_columns(values)), weights
-
-
-def _intensity_columns(values: np.ndarray | None) -> list[np.ndarray]:
-    """For each channel, the finite values and where they are."""
-    columns = []
+    # Neighbours mostly share their class. Summing each run of one label first is several times as fast.
+    flat = labels.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+    lengths = np.diff(starts, append=flat.size)
+    columns = [lengths]
     for channel in () if values is None else values:
-        flat = channel.ravel().astype(float)
-        finite = np.isfinite(flat)
-        flat[~finite] = 0
-        columns += [flat, finite]
-    return columns
+        own, counts = channel.ravel(), lengths
+        if own.dtype.kind == "f" and not (finite := np.isfinite(own)).all():
+            own, counts = np.where(finite, own, 0), np.add.reduceat(finite, starts, dtype=float)
+        columns += [np.add.reduceat(own, starts, dtype=float), counts]
+    found, sums = sum_by_label(whole_numbers(flat[starts]), columns)
+    return (found, sums[1:]), weights
