@@ -28,6 +28,7 @@ from .ledger import Ledger
 from .log import Say
 from .naming import OUTPUTS, output_name
 from .outputs import write_objects
+from .positives import find_cut
 from .reading import Reading, labels_on, mask_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
@@ -153,7 +154,16 @@ class LabelFiles:
                 parts.append(self._measure_and_export(source, exports[source], say))
             except Exception as error:  # As in a batch, one bad file does not stop the others.
                 say("error", explain(error).about(f"Error: {source.name}"))
-        return join_parts(parts), len(self._sources) - len(parts)
+        failed = len(self._sources) - len(parts)
+        if self._settings.positive and parts and not self._classes:
+            try:
+                cut = find_cut(self._settings.positive, [part.table for part in parts])
+            except ValueError as error:  # The table is still of use.
+                say("error", explain(error).about("Error"))
+                return join_parts(parts), failed + 1
+            parts = [p._replace(table=cut.mark(p.table)) if cut.column in p.table else p for p in parts]
+            say("info", cut.in_words([part.table for part in parts]))
+        return join_parts(parts), failed
 
     def _measure_and_export(self, source: Source, exports: dict[str, Path], say: Say) -> Part:
         if not exports:

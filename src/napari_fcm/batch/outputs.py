@@ -170,7 +170,7 @@ def _document(item: Item, settings: Settings, analysis: Analysis, notes: list[st
     """The settings that repeat this image's result, and what was found."""
     result = analysis.result
     geometry = {name: result.parameters[name] for name in ("axes", "spacing")}
-    repeat = replace(settings, parameters={**settings.parameters, **geometry}, model=None)
+    repeat = replace(settings, parameters={**settings.parameters, **geometry}, model=None, positive=None)
     run = {
         "napari_fcm": __version__,
         "image": item.name,

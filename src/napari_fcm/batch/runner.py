@@ -24,6 +24,7 @@ from .naming import KINDS, OF_OBJECTS, OUTPUTS
 from .outputs import produce
 from .planning import Planner, Task
 from .polarity import decide_polarity
+from .positives import with_objects_for_cut
 from .reading import Reading
 from .records import labels_identity, objects_identity
 from .results import Results
@@ -104,7 +105,7 @@ class Batch:
             raise ValueError(f"there is no output {name!r}. {suggest(name, OUTPUTS)}")
         if settings.objects is None and set(outputs) & set(OF_OBJECTS):
             settings = replace(settings, objects={})
-        settings = settings.checked()
+        settings = with_objects_for_cut(settings).checked()
         if settings.model and settings.model.deep:
             require_weights()  # One error, and not one for each image.
         if settings.objects and settings.objects["classes"]:

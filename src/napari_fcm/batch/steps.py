@@ -23,6 +23,7 @@ from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
 from .classes import are_named, chosen_classes, class_names, class_numbers
+from .positives import find_cut, with_objects_for_cut
 from .tables import (
     REGIONS,
     Progress,
@@ -145,9 +146,13 @@ def analyse(specimen: Image, settings: Settings, progress: Progress = None) -> A
     >>> tables["objects"]["mean_intensity_GFP"].tolist()
     [35.0]
     """
-    specimen = with_brain_mask(specimen, settings)
+    specimen, settings = with_brain_mask(specimen, settings), with_objects_for_cut(settings)
     result = classify(specimen, settings, part(progress, 0, 0.6))
-    return quantify(specimen, settings, result, result.labels, progress=part(progress, 0.6, 1))
+    analysis = quantify(specimen, settings, result, result.labels, progress=part(progress, 0.6, 1))
+    if settings.positive:
+        cut = find_cut(settings.positive, [analysis.tables["objects"]])
+        analysis.tables.update(cut.applied(analysis.tables))
+    return analysis
 
 
 def with_brain_mask(image: Image, settings: Settings) -> Image:

@@ -12,9 +12,11 @@ from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
 from .derivatives import describe_dataset
+from .errors import explain
 from .log import Say
 from .outliers import describe, mixtures, rank
 from .polarity import decide_polarity
+from .positives import find_cut
 from .records import Columns, Record
 from .results import Results
 from .wording import counted
@@ -45,7 +47,14 @@ def summarise(
         doubts = {stem: worded(why) for stem, why in doubts.items()}
         agreed = {stem: record for stem, record in current.items() if stem not in doubts}
         remarks = _remarks(agreed, [record.name for record in absent.values() if record.outputs])
-        notes = [worded(line) for _, line in remarks]
+        refusal = None
+        if settings is not None and settings.positive:
+            try:
+                marked, settings, said = _with_positives(agreed, settings)
+                current, remarks = current | marked, remarks + said
+            except ValueError as error:
+                refusal = error
+        notes = [worded(line) for _, line in remarks] + ([worded(explain(refusal))] if refusal else [])
         remarks += [("error", f"Error: {current[stem].name}: {why}") for stem, why in doubts.items()]
         writers: dict[str, Callable[[Path], None]] = {
             f"{name}.csv": functools.partial(write_csv, columns=columns)
@@ -65,6 +74,8 @@ def summarise(
             describe_dataset(results.folder, results.ledger)
     for level, line in remarks:
         say(level, line)
+    if refusal:  # Only now, since the other columns are of use, and show what to choose.
+        raise refusal
     page = paths.pop("report.html")
     return list(paths.values()), page, doubts
 
@@ -89,6 +100,24 @@ def current_results(
     return {stem: record for stem, record in whole.items() if stem not in failed}, dict(
         sorted(failed.items())
     )
+
+
+def _with_positives(
+    records: Mapping[str, Record], settings: Settings
+) -> tuple[dict[str, Record], Settings, list[tuple[str, str]]]:
+    """The records with the columns about positives, the settings with the cut's value, and remarks."""
+    tables = [record.tables.get("objects", {}) for record in records.values()]
+    if not any(tables):
+        return {}, settings, []
+    cut = find_cut(settings.positive or {}, tables)
+    marked = {stem: replace(record, tables=cut.applied(record.tables)) for stem, record in records.items()}
+    remarks = [("info", cut.in_words(tables))]
+    if lacking := [stem for stem, table in zip(records, tables, strict=True) if cut.column not in table]:
+        images = counted(len(lacking), "image")
+        remarks.append(
+            ("warning", f"there is no {cut.column} for {images}, such as {records[lacking[0]].name}")
+        )
+    return marked, replace(settings, positive=cut.setting), remarks
 
 
 def _content(record: Record) -> tuple[str, str]:

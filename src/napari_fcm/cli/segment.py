@@ -129,7 +129,8 @@ def segment(
 def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exports: bool) -> "Settings":
     from ..io.settings import GEOMETRY
 
-    measures = any(values[parameter.name] is not None for parameter in MEASURE_PARAMETERS)
+    names = "positive", "cut", *(parameter.name for parameter in MEASURE_PARAMETERS)
+    measures = any(values[name] is not None for name in names)
     channels, settings = values["channels"], shared.take_settings(values, path)
     if (brain := values.pop("brain")) is not None:
         settings = replace(settings, brain=brain)
@@ -139,7 +140,7 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
     if wanted or splitting or measures:
         settings = replace(settings, objects={**(settings.objects or {}), **splitting})
     elif wanted is False:  # The labels stay those that the objects would have come from.
-        settings = replace(settings, objects=None, parameters=_with_count(settings))
+        settings = replace(settings, objects=None, positive=None, parameters=_with_count(settings))
     if model:
         from ..io import load_model
 

@@ -108,7 +108,16 @@ SETTINGS = click.option(
     help="A settings file, saved by napari or by an earlier run. Options given here take precedence.",
 )
 QUIET = click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")
-MEASUREMENTS = options.section("Measurements", options.declared_options(MEASURE_PARAMETERS))
+MEASUREMENTS = options.section(
+    "Measurements",
+    options.declared_options(MEASURE_PARAMETERS),
+    click.option(
+        "--positive",
+        metavar="COLUMN",
+        help="Mark the objects that are above --cut in this column, such as mean_intensity_GFP.",
+    ),
+    click.option("--cut", type=float, help="One value for all images.  [default: proposed from all objects]"),
+)
 EXPORTS = (
     click.option("--rois", is_flag=True, help="Also write the objects as ImageJ ROIs."),
     click.option("--geojson", is_flag=True, help="Also write the objects as GeoJSON, for QuPath."),
@@ -148,8 +157,13 @@ def take_settings(values: dict[str, Any], path: Path | None) -> "Settings":
 
     saved = read_settings(path) if path else Settings()
     declared = [parameter for parameter in MEASURE_PARAMETERS if parameter.name in values]
+    # A saved cut belongs to the saved column.
+    positive = {"column": column} if (column := values.pop("positive", None)) is not None else saved.positive
+    if (cut := values.pop("cut", None)) is not None:
+        positive = {**(positive or {}), "cut": cut}
     return replace(
         saved,
+        positive=positive,
         channels=values.pop("channels", ()) or saved.channels,
         channel_names=values.pop("channel_names") or saved.channel_names,
         measurements={**saved.measurements, **options.take(values, declared)},

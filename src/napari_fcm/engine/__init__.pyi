@@ -1,4 +1,5 @@
 from ._arrays.axes import resolve_axes as resolve_axes
+from .analysis.cut import propose_cut as propose_cut
 from .analysis.measure import length_power as length_power
 from .analysis.measure import measure_classes as measure_classes
 from .analysis.measure import measure_objects as measure_objects

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.messages import Message, Remedy
 from .atomic import PathLike
 from .documents import as_json, errors_about, read_json, write_json
 from .migration import migrate
@@ -29,6 +30,7 @@ _SECTIONS = (
     "model",
     "objects",
     "measurements",
+    "positive",
     "masked",
     "with_priors",
     "brain",
@@ -54,6 +56,9 @@ class Settings:
         or None for the one that is not the background. Without it there are no objects.
     measurements : mapping
         Keyword arguments of `measure_objects`.
+    positive : mapping, optional
+        An object is positive if its number in ``column`` is above ``cut``. Without a ``cut``, one is proposed
+        from all objects of the job.
     masked, with_priors : bool
         Whether the settings were made with a mask, and with prior maps. Those belong to one image, and are
         not saved.
@@ -73,6 +78,7 @@ class Settings:
     with_priors: bool = False
     notes: tuple[str, ...] = field(default=(), compare=False)
     brain: bool = field(default=False, kw_only=True)
+    positive: Mapping[str, Any] | None = field(default=None, kw_only=True)
 
     @property
     def some_channels(self) -> tuple[str | int, ...]:
@@ -85,8 +91,9 @@ class Settings:
         from ..engine.analysis.measure import MEASURE_PARAMETERS
         from ..engine.parameters import check_parameters
 
-        for name in "parameters", "objects", "measurements":
-            if not isinstance(value := getattr(self, name), Mapping) and (name, value) != ("objects", None):
+        for name in "parameters", "objects", "measurements", "positive":
+            is_left_out = (value := getattr(self, name)) is None and name in ("objects", "positive")
+            if not isinstance(value, Mapping) and not is_left_out:
                 raise TypeError(f"{name} must hold names with their values, not {value!r}")
         for name in "masked", "with_priors", "brain":
             if not isinstance(value := getattr(self, name), bool):
@@ -103,6 +110,7 @@ class Settings:
             channel_names=_distinct(self.channel_names, "channel_names", numbers=False),
             objects=None if self.objects is None else _check_objects(self.objects),
             measurements=check_parameters(MEASURE_PARAMETERS, measurements, "measure_objects"),
+            positive=None if self.positive is None else _check_positive(self.positive),
         )
 
     def _checked_parameters(self) -> dict[str, Any]:
@@ -155,6 +163,15 @@ def _check_objects(objects: Mapping[str, Any]) -> dict[str, Any]:
     classes = options.pop("classes", None)
     chosen = None if classes is None else list(_distinct(classes, "classes")) or None
     return {"classes": chosen} | check_parameters(SPLIT_PARAMETERS, options, "split_objects")
+
+
+def _check_positive(positive: Mapping[str, Any]) -> dict[str, Any]:
+    from ..engine.parameters import Parameter, check_parameters
+
+    declared = Parameter("column", str, "", ""), Parameter("cut", float, None, "")
+    if not (checked := check_parameters(declared, positive, "positive"))["column"]:
+        raise ValueError(Message("a cut needs a column", Remedy("positive", example="mean_intensity")))
+    return checked
 
 
 def write_settings(path: PathLike, settings: Settings) -> None:

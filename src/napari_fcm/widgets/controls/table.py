@@ -29,6 +29,12 @@ def short(value: object) -> str:
     return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.4g}"
 
 
+def column_title(name: str, grid: LayerGrid) -> str:
+    """A column's name in words, with its unit."""
+    powers = ["", f" ({grid.unit})", f" ({grid.unit}²)", f" ({grid.unit}³)"]
+    return "time (s)" if name == "time" else name.replace("_", " ") + powers[engine.length_power(name)]
+
+
 class _Model(QAbstractTableModel):
     """Formats only the cells on screen. magicgui's table builds every cell, and sorts numbers as text."""
 
@@ -134,16 +140,16 @@ class ResultsTable(Container):
         self, columns: Mapping[str, ArrayLike], grid: LayerGrid, keep_view: bool = False
     ) -> None:
         """Show a batch's table, with units in the headings. It is exported under a batch's names."""
-        powers = ["", f" ({grid.unit})", f" ({grid.unit}²)", f" ({grid.unit}³)"]
-        titles = {name: name.replace("_", " ") + powers[engine.length_power(name)] for name in columns}
+        titles = {name: column_title(name, grid) for name in columns}
         header, scrolled = self.view.horizontalHeader(), self.view.verticalScrollBar().value()
-        order = header.sortIndicatorSection(), header.sortIndicatorOrder()
-        self.display({**columns, "layer": [grid.name] * len(columns["label"])}, titles | {"time": "time (s)"})
+        sorted_by = dict(enumerate(self._model.names)).get(header.sortIndicatorSection())
+        order = header.sortIndicatorOrder()
+        self.display({**columns, "layer": [grid.name] * len(columns["label"])}, titles)
         for number, name in enumerate(columns):
             self.view.setColumnHidden(number, name == "unit" or (name == "frame" and "T" not in grid.axes))
         self.view.setColumnHidden(len(columns), False)
         if keep_view:
-            self.view.sortByColumn(*order)
+            self.view.sortByColumn(list(columns).index(sorted_by) if sorted_by in columns else -1, order)
             self.view.verticalScrollBar().setValue(scrolled)
 
     def display(self, columns: Mapping[str, ArrayLike], titles: Mapping[str, str] = {}) -> None:

@@ -1,0 +1,182 @@
+"""One column of the objects' table: its histogram, the objects in its colours, and a cut for positives."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from magicgui.widgets import CheckBox, ComboBox, Container, Label, LineEdit
+from qtpy.QtWidgets import QComboBox
+
+from ... import engine
+from ...batch.positives import Cut, measured_columns
+from ...engine.types import ArrayLike, Table
+from ..layers.grid import LayerGrid
+from ..layers.object_colours import ObjectColours
+from ..layers.objects import Features
+from ..layers.outputs import origin_of
+from .histogram import Histogram, Scale
+from .layout import Note, column, row
+from .panel import Panel
+from .table import ResultsTable, column_title
+
+_NONE = "nothing: a colour for each"
+
+
+class _Shown(NamedTuple):
+    features: Features
+    table: Table
+    grid: LayerGrid
+    colours: ObjectColours
+
+
+class ColumnPlot(Container):
+    """Shows a table of objects in `view` and in their layer, with ``positive`` once there is a cut.
+
+    The cut becomes part of the layer's settings. It stays while other columns are looked at, and is applied
+    to the next table too, because one cut must serve the whole experiment.
+    """
+
+    def __init__(self, panel: Panel, view: ResultsTable) -> None:
+        self._columns: list[tuple[str, str]] = []
+        self.column = ComboBox(
+            choices=lambda _: [(_NONE, ""), *self._columns], tooltip="A column of the table."
+        )
+        self.column.native.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.histogram = Histogram(panel)
+        self.is_cut = CheckBox(text="Positive above", tooltip="Mark these objects, here and in a batch.")
+        self.cut = LineEdit(tooltip="Type a value, or drag the line in the histogram.")
+        self.note = Note()
+        self._details = column(self.histogram, row(self.is_cut, self.cut), labels=False)
+        choice = row(Label(value="Colour by"), self.column)
+        choice.native.layout().setStretch(1, 1)
+        super().__init__(widgets=[choice, self._details, self.note], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self.native.hide()
+        self._panel, self._view = panel, view
+        self._shown: _Shown | None = None
+        #: As in `Settings.positive`, and so in the unit that a batch measures in.
+        self.positive: Mapping[str, ArrayLike] | None = None
+        self.column.changed.connect(self._show_column)
+        self.is_cut.changed.connect(self._ticked)
+        self.cut.native.returnPressed.connect(self._typed)
+        self.cut.native.editingFinished.connect(lambda: self.cut.native.isModified() and self._typed())
+        self.histogram.dragged.connect(self._dragged)
+        self.histogram.dropped.connect(self.set_cut)
+        panel.results_forgotten.connect(self._forget)
+
+    def display(self, features: Features, table: Table, grid: LayerGrid, keep_view: bool = False) -> None:
+        """Show the objects of a layer that have just been measured."""
+        before, chosen = self._shown, self.column.value
+        if before is None or before.features.layer is not features.layer:
+            self._forget()
+            chosen = self.positive["column"] if self.positive else chosen
+        colours = self._shown.colours if self._shown else ObjectColours(self._panel.viewer, features.layer)
+        self._shown = _Shown(features, table, grid, colours)
+        self._columns = [(column_title(name, grid), name) for name in measured_columns(table)]
+        with self.column.changed.blocked():
+            self.column.reset_choices()
+            self.column.value = chosen if chosen in table else ""
+        self.native.setVisible(len(table["label"]) > 0)
+        self._publish(keep_view)
+
+    def fill(self, positive: Mapping[str, ArrayLike] | None) -> None:
+        """Take the cut of a settings file."""
+        self.positive = positive
+        if self._shown:
+            self.column.value = positive["column"] if positive and self._cut() else ""
+            self._publish()
+
+    def set_cut(self, value: float | None) -> None:
+        """Call the objects positive that are above `value` in the chosen column. None removes the cut."""
+        name = self.column.value
+        self.positive = None if value is None else Cut(name, value * self._to_batch(name)).setting
+        self._publish()
+
+    def _to_batch(self, name: str) -> float:
+        return self._shown.grid.length_in_batch ** engine.length_power(name) if self._shown else 1.0
+
+    def _cut(self) -> Cut | None:
+        """The cut in the table's unit, if the table has its column."""
+        if not (self._shown and self.positive) or (name := self.positive["column"]) not in self._shown.table:
+            return None
+        if (value := self.positive.get("cut")) is not None:
+            return Cut(name, value / self._to_batch(name))
+        value = engine.propose_cut(self._shown.table[name])
+        return None if value is None else Cut(name, value)
+
+    def _publish(self, keep_view: bool = True) -> None:
+        """Bring the table, the layer's features and its settings up to date with the cut."""
+        if self._shown is None:
+            return
+        (features, table, grid, _), cut = self._shown, self._cut()
+        table = cut.mark(table) if cut else table
+        origin = origin_of(features.layer)
+        is_ours = origin is not None and not origin.is_claimed(features.layer)
+        features.update(table)
+        if origin and is_ours:  # Or a rerun would take the new column for the user's, and keep the layer.
+            origin.remember(features.layer)
+        if origin and origin.workflow:
+            saved = self.positive if self.positive and self.positive["column"] in table else None
+            origin.workflow = origin.workflow._replace(
+                settings=replace(origin.workflow.settings, positive=saved)
+            )
+        self._view.display_measurements(table, grid, keep_view)
+        self._show_column()
+
+    def _show_column(self, *_: object) -> None:
+        if self._shown is None:
+            return
+        (_, table, grid, colours), name, cut = self._shown, self.column.value, self._cut()
+        values = np.asarray(table.get(name, ()), float)
+        has_values = bool(np.isfinite(values).any())
+        self._details.native.setVisible(has_values)
+        lines = [self._in_words(cut)] if cut else []
+        if has_values:
+            own = cut.value if cut and cut.column == name else None
+            line = engine.propose_cut(values) if own is None else own
+            scale = Scale.of(values, own)
+            colours.show(table, grid, scale.colours(values))
+            self.histogram.show_values(values, scale, line)
+            with self.is_cut.changed.blocked():
+                self.is_cut.value = own is not None
+            self.cut.value = "" if line is None else f"{line:.12g}"
+            if line is None:
+                lines.insert(0, "There seems to be only one population. For a cut, click in the histogram.")
+            elif own is None:
+                lines.insert(0, "There are two populations. Tick the proposed cut, or drag it.")
+        else:
+            colours.restore()
+        self.note.say("\n".join(lines))
+
+    def _in_words(self, cut: Cut) -> str:
+        assert self._shown is not None
+        return cut.in_words([self._shown.table], column_title(cut.column, self._shown.grid))
+
+    def _dragged(self, value: float) -> None:
+        self.cut.value = f"{value:.12g}"
+        self.note.say(self._in_words(Cut(self.column.value, value)))
+
+    def _ticked(self, is_cut: bool) -> None:
+        self._typed() if is_cut else self.set_cut(None)
+
+    def _typed(self) -> None:
+        try:
+            value = float(self.cut.value)
+        except ValueError:
+            value = math.nan
+        if math.isfinite(value):
+            self.set_cut(value)
+        else:
+            self._show_column()
+            self.note.say("Type a number such as 12.5, or click in the histogram.")
+
+    def _forget(self) -> None:
+        if self._shown:
+            self._shown.colours.restore()
+        self._shown = None
+        self.native.hide()
