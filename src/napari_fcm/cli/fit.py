@@ -87,11 +87,9 @@ def fit(
     from ..batch.fitting import Fitting
     from ..io import save_model
 
-    select, reading, mask = (
-        shared.take_selection(values),
-        shared.take_reading(values),
-        shared.take_mask(values),
-    )
+    select = shared.take_selection(values)
+    reading = shared.take_reading(values)
+    mask = shared.take_mask(values)
     speak = speaker(quiet)
     with short_errors():
         chosen = shared.with_method(shared.take_settings(values, settings), values)

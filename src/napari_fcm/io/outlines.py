@@ -74,10 +74,8 @@ def save_rois(
             roi.integer_coordinates = rings[0] - outline.bounds[:2]
         else:
             steps = [np.append(np.c_[[_MOVE] + [_LINE] * (len(r) - 1), r], _CLOSE) for r in rings]
-            roi.roitype, roi.multi_coordinates = (
-                roifile.ROI_TYPE.RECT,
-                np.concatenate(steps, dtype=np.float32),
-            )
+            roi.roitype = roifile.ROI_TYPE.RECT
+            roi.multi_coordinates = np.concatenate(steps, dtype=np.float32)
             roi.shape_roi_size = len(roi.multi_coordinates)
         if has_time:
             roi.name += f"-t{outline.t + 1}"

@@ -24,11 +24,9 @@ class MemoryRun:
 
     def __init__(self, image: Image) -> None:
         layout = image.layout
-        self._frames, self._geometry, self.series_shape = (
-            layout.frames(image.data),
-            image.geometry,
-            layout.series_shape,
-        )
+        self._frames = layout.frames(image.data)
+        self._geometry = image.geometry
+        self.series_shape = layout.series_shape
         self._masks = None if image.mask is None else layout.mask_frames(np.asarray(image.mask))
         self._priors = None if image.priors is None else prior_frames(image.priors, layout)
 

@@ -125,9 +125,7 @@ def assemble(tiles: Tiles, pieces: list[Piece], geometry: Geometry, radius: int)
         inside[n, :z, :y, :x] = True if mask is None else inside_mask(mask)
         counted[n][core] = weight
     flat = (-1, height, width)
-    image, origins = (
-        image.reshape(len(image), *flat),
-        [(z.start, y.start, x.start) for z, y, x in tiles.boxes],
-    )
+    image = image.reshape(len(image), *flat)
+    origins = [(z.start, y.start, x.start) for z, y, x in tiles.boxes]
     usable = usable_pixels(image, inside.reshape(flat))
     return Frame(image, usable, geometry, radius, None, origins, counted.reshape(flat))

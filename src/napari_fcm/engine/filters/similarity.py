@@ -60,12 +60,10 @@ def _write(
     out: np.ndarray,
 ) -> None:
     channels = len(data)
-    share, limit, sharpness, gap = (
-        np.empty(BLOCK, f32),
-        np.empty(BLOCK, f32),
-        np.empty(BLOCK, f32),
-        np.empty(BLOCK, f32),
-    )
+    share = np.empty(BLOCK, f32)
+    limit = np.empty(BLOCK, f32)
+    sharpness = np.empty(BLOCK, f32)
+    gap = np.empty(BLOCK, f32)
     means, sums = np.empty((channels, BLOCK), f32), np.empty((2, channels + 1, BLOCK), f32)
     alike = np.empty(BLOCK, f32)
     similar, typical = sums[0], sums[1]

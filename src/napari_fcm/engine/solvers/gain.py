@@ -70,10 +70,8 @@ class _Sample:
     def _set_gain(self, coefficients: np.ndarray) -> None:
         fitted = coefficients @ self.basis.matrix
         if (mean := fitted @ self.weights / self.weights.sum(dtype=float)) > 0:
-            self.coefficients, self.gain = (
-                coefficients / mean,
-                np.maximum(fitted / mean, _LEAST_GAIN).astype(f32),
-            )
+            self.coefficients = coefficients / mean
+            self.gain = np.maximum(fitted / mean, _LEAST_GAIN).astype(f32)
             squared = self.gain**2
             self.corrected = self.points.like(
                 self.signal / self.gain, self.weights * squared, self.offset / squared

@@ -162,11 +162,9 @@ def _read(store: LazyArray, index: Box) -> np.ndarray:
     axis = next((axis for axis, (n, chunk) in enumerate(zip(shape, chunks, strict=True)) if n > chunk), None)
     if axis is None:
         return np.asarray(store[index])
-    out, (first, last), step = (
-        np.empty(shape, store.dtype),
-        (index[axis].start, index[axis].stop),
-        chunks[axis],
-    )
+    out = np.empty(shape, store.dtype)
+    (first, last) = (index[axis].start, index[axis].stop)
+    step = chunks[axis]
     step *= -(-_LAYER_BYTES * shape[axis] // (step * out.nbytes))
     for edge in range(first - first % step, last, step):
         part = (*index[:axis], slice(max(edge, first), min(edge + step, last)), *index[axis + 1 :])

@@ -129,10 +129,8 @@ class LazyRun:
 
         Each frame has its own `arguments`.
         """
-        graph, fuzzy = (
-            Graph("maps" if classes else "labels", *self.readers, self._priors),
-            classes is not None,
-        )
+        graph = Graph("maps" if classes else "labels", *self.readers, self._priors)
+        fuzzy = classes is not None
         jobs, chunks = self._jobs(4 * classes if classes else 1, arguments)
         for t, own, index, box in jobs:
             read = grow(box, halo, self._geometry.shape)[0]

@@ -40,11 +40,9 @@ class Comparison:
         table = self.table
         n = int(table.count.sum())
         rows, columns, right = table.row[self.matched], table.column[self.matched], table.count[self.matched]
-        overlap, found, matches = (
-            np.zeros(table.shape[0]),
-            np.zeros(table.shape[0]),
-            np.full(table.shape[0], -1),
-        )
+        overlap = np.zeros(table.shape[0])
+        found = np.zeros(table.shape[0])
+        matches = np.full(table.shape[0], -1)
         overlap[rows], found[rows], matches[rows] = right, table.column_sums[columns], table.labels[columns]
         sizes = found + table.row_sums
         unlabelled = (table.labels[table.column] == 0) & (table.truth[table.row] != 0)

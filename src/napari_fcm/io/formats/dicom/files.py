@@ -80,10 +80,8 @@ def _planes(dataset: pydicom.Dataset, pixels: Encoding) -> Iterator[Slice]:
 def _frames_without_positions(planes: list[Slice], get: Tags) -> Iterator[Slice]:
     """Frames with no position of their own. They are slices, unless the file says that they are not."""
     count, first = len(planes), planes[0]
-    offsets, slices = (
-        get.numbers(count, "GridFrameOffsetVector", "SliceLocationVector"),
-        get.numbers(count, "SliceVector"),
-    )
+    offsets = get.numbers(count, "GridFrameOffsetVector", "SliceLocationVector")
+    slices = get.numbers(count, "SliceVector")
     delays = get.numbers(count, "FrameTimeVector")
     rate = get("CineRate", "RecommendedDisplayFrameRate")
     if delays is None and (interval := get("FrameTime") or (rate and 1e3 / rate)):
