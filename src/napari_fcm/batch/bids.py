@@ -104,12 +104,7 @@ def subjects_without(
     ]
 
 
-def _item(
-    leader: Source,
-    session: list[Source],
-    suffixes: Sequence[str],
-    participants: Participants,
-) -> Item:
+def _item(leader: Source, session: list[Source], suffixes: Sequence[str], participants: Participants) -> Item:
     entities = parse(leader.stem)[0]
     columns = {_COLUMNS.get(key, key): value for key, value in entities.items()}
     row = participants.get(entities["sub"], {})
@@ -153,10 +148,8 @@ class Derivatives:
             if (folder := source.paths[0].parent.parent.name).startswith("ses-"):
                 entities.setdefault("ses", folder.removeprefix("ses-"))
             described = entities.pop("desc", "brain")
-            is_brain = "brain" in (described.lower(), wanted.get("desc"))
-            is_brain = (
-                is_brain or described == f"{wanted.get('desc', '')}{suffix}Brain"
-            )  # As a batch saves it.
+            as_saved = f"{wanted.get('desc', '')}{suffix}Brain"  # By a batch.
+            is_brain = "brain" in (described.lower(), wanted.get("desc")) or described == as_saved
             is_brain = is_brain and entities.pop("label", "brain").lower() == "brain"
             if "space" not in wanted and entities.get("space") in ("orig", "individual", suffix):
                 del entities["space"]

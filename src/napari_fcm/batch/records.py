@@ -163,9 +163,8 @@ def read_record(path: Path) -> Record | None:
         record = Record(**stored) if "version" in stored else _from_version_1(stored)
         if stored.get("version", 1) < 3:
             record.names, record.version = _names_by_kind(record.outputs), VERSION
-            with contextlib.suppress(
-                OSError, ValueError, TypeError, KeyError
-            ):  # It has no model, or another.
+            # The folder's settings may have no model, or another.
+            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
                 saved, digest = path.parent.parent / "settings.json", record.request["--model"]
                 record.request["--model"] = digest and _migrated_digest(saved, version_of(saved))[digest]
         record.vote = record.vote and (record.vote[0], record.vote[1])  # JSON has only lists.

@@ -22,7 +22,7 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from ..engine.messages import Message, Remedy
-from ..io.atomic import discard, publish, staging, sweep
+from ..io.atomic import discard, publish, staging, sweep, version_of
 from ..io.fingerprints import fingerprint, is_unchanged
 from ..io.paths import real_path
 from .items import Item
@@ -53,7 +53,7 @@ class Results:
         """Read the records that other runs have written or changed."""
         records = {}
         for stem, path in record_paths(self.folder).items():
-            is_known = self._read_at.get(stem) == (stamp := _stamp(path))
+            is_known = self._read_at.get(stem) == (stamp := version_of(path))
             if record := self.records.get(stem) if is_known else read_record(path):
                 records[stem], self._read_at[stem] = record, stamp
         self.records = records
@@ -189,7 +189,7 @@ class Results:
         path = self._hidden / f"{hidden_name(stem)}.json"
         (stage / "record").write_text(json.dumps(vars(record), separators=(",", ":")), "ascii")
         publish(stage / "record", path)
-        self.records[stem], self._read_at[stem] = record, _stamp(path)
+        self.records[stem], self._read_at[stem] = record, version_of(path)
 
     def preview(self, stem: str) -> str:
         """The picture that `publish` was given, or "" for a result of a release that drew none."""
@@ -201,11 +201,6 @@ class Results:
     def withdraw_summaries(self, keep: Sequence[Path] = ()) -> None:
         """Remove the tables, settings and page that runs wrote, if nobody has edited them."""
         self.ledger.withdraw(_SUMMARIES, keep)
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _remove(*paths: Path) -> None:

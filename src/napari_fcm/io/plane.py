@@ -1,12 +1,11 @@
 """The one plane of an image that stands for it in a picture."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import Layout
-from ..engine.types import Labels
+from ..engine.types import Array, Labels
 from .image import ImageFile
 
 _LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.
@@ -58,14 +57,14 @@ class MiddlePlane:
         shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *self._cut)])
         return shown[::-1] if self._flipped else shown
 
-    def _channels(self, data: Any) -> np.ndarray:
+    def _channels(self, data: Array) -> np.ndarray:
         cut = self._layout.frames(data)[(*self._frame, slice(None), *self._cut)]
         channels = np.asarray(cut).astype(np.float32)
         if len(channels) > 3 or self._image.affine is not None:  # MR is read in grey, on the first contrast.
             channels = channels.mean(axis=0, keepdims=True) if len(channels) > 3 else channels[:1]
         return channels
 
-    def picture(self, other: Any = None) -> np.ndarray:
+    def picture(self, other: Array = None) -> np.ndarray:
         """uint8, (Y, X, 1) for grey and (Y, X, 3) otherwise. A colour image's colours keep their balance.
 
         `other` is an array of the image's shape, to be shown in its place with the image's contrast.

@@ -3,19 +3,15 @@
 import atexit
 import subprocess
 import sys
-from collections.abc import Mapping
 
 
-def start_python(
-    *arguments: str, stdout: int = subprocess.DEVNULL, env: Mapping[str, str] | None = None
-) -> "subprocess.Popen[bytes]":
+def start_python(*arguments: str, stdout: int) -> "subprocess.Popen[bytes]":
     process = subprocess.Popen(
         # -P keeps the current folder, which may hold anything, off the module path.
         [sys.executable, "-P", *arguments],
         stdin=subprocess.DEVNULL,
         stdout=stdout,
         stderr=subprocess.DEVNULL,
-        env=env,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
     atexit.register(process.wait)

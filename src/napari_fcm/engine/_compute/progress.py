@@ -1,18 +1,18 @@
 """Progress and cancellation, carried by a context variable so that no inner function needs an argument."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-Callback = Callable[[float], object]
+from ..types import Progress
 
 
 @dataclass
 class _Reporter:
-    callback: Callback
+    callback: Progress
     start: float = 0.0
     width: float = 1.0
     done: float = 0.0
@@ -26,7 +26,7 @@ _current: ContextVar[_Reporter | None] = ContextVar("progress", default=None)
 
 
 @contextmanager
-def reporting(callback: Callback | None) -> Iterator[None]:
+def reporting(callback: Progress | None) -> Iterator[None]:
     """Send the progress of the enclosed work to `callback`, which may raise to cancel it."""
     if callback is not None and not callable(callback):
         raise TypeError(f"progress must be a function of the fraction done, not {callback!r}")

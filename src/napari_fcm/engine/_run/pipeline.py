@@ -1,6 +1,7 @@
 """Fits one frame, and applies the fit to that frame or to any block of it."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from .._compute.threads import map_threads
 from ..methods.base import Method
 from ..solvers.base import Fit, Solver, Stopping
 from ..solvers.partition import Partition, StoredPartition
-from ..solvers.refine import Corrected, PriorWeighted, stretches
+from ..solvers.refine import Corrected, PriorWeighted, stretch_length
 from ..solvers.starts import starting_centers
 from .mosaic import tile_count
 
@@ -75,24 +76,16 @@ class Labelled:
 
     def write_maps(self, name: Maps, out: np.ndarray) -> None:
         """Fill the first classes of a (c, Z, Y, X) array of the box's shape."""
-        read = getattr(self.partition, name)
-        plane, row = self.grid.strides[:2].tolist()
-        depth, height, width = self.grid.shape
+        read, grid = getattr(self.partition, name), self.grid
 
-        def fill(span: tuple[int, int]) -> None:
-            # Whole rows only, counted through the gutter rows between planes.
-            first, last = (-((self.grid.start - end) // row) for end in span)
-            if first == last:
-                return
-            u = read(self.grid.start + first * row, self.grid.start + last * row)
-            rows = u.reshape(len(u), -1, row)[:, :, :width]
-            pitch = plane // row
-            for z in range(first // pitch, min(-(-last // pitch), depth)):
-                top, bottom = max(first - z * pitch, 0), min(last - z * pitch, height)
-                for k, source in enumerate(self.order if top < bottom else ()):
-                    out[k, z, top:bottom] = rows[source, z * pitch + top - first : z * pitch + bottom - first]
+        def fill(box: Box) -> None:
+            start = grid.start + int(grid.strides @ [part.start for part in box])
+            shape = [part.stop - part.start for part in box]
+            maps = read(start, start + math.prod(shape)).reshape(-1, *shape)
+            for target, source in zip(out[:, *box], self.order, strict=False):
+                target[...] = maps[source, :, : target.shape[1], : target.shape[2]]  # Without the gutters.
 
-        map_threads(fill, stretches(self.grid, 2 * self.grid.start))
+        map_threads(fill, slabs(grid.padded, stretch_length(grid, 2 * grid.start)))
 
 
 def fit_frame(plan: Plan, frame: Frame, centers: np.ndarray | None) -> tuple[Fit, Solver | None]:

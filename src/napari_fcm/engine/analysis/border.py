@@ -1,16 +1,15 @@
 """Finds the objects that are cut by the edge of the image or of the mask."""
 
-from typing import Any
-
 import numpy as np
 
 from .._arrays.geometry import Box, grow
 from .._arrays.inputs import inside_mask
+from ..types import Mask
 from .runs import Runs, at_edges, value_moments
 from .tiles import read
 
 
-def cut_axes(runs: Runs, box: Box, shape: tuple[int, ...], mask: Any = None) -> np.ndarray:
+def cut_axes(runs: Runs, box: Box, shape: tuple[int, ...], mask: Mask = None) -> np.ndarray:
     """For each object and each of Z, Y and X, whether the next pixel along that axis can be outside.
 
     Outside means beyond the frame of that `shape`, or where the (Z, Y, X) `mask` is 0. The `runs` are in the

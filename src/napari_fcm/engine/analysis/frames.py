@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from .._arrays.slabs import as_array, labels_layout
 from .._arrays.wrappers import is_record, is_wrapper
 from .._compute.progress import stage
 from ..image import Image, given_axes
+from ..types import ArrayLike, ImageLike, Labels, Mask
 from .tiles import rechunked, tile_shape
 
 
@@ -31,12 +31,12 @@ class Frames:
 
     def __init__(
         self,
-        labels: Any,
-        image: Any,
+        labels: ArrayLike,
+        image: ImageLike,
         axes: str | None,
         spacing: Sequence[float] | None,
         name: str = "labels",
-        mask: Any = None,
+        mask: ArrayLike = None,
         *,
         keep_colour: bool = False,
         channel_axis: int | None = None,
@@ -71,11 +71,11 @@ class Frames:
             with stage(number / len(self), (number + 1) / len(self)):
                 yield frame
 
-    def mask(self, frame: tuple[int, ...]) -> Any:
+    def mask(self, frame: tuple[int, ...]) -> Mask:
         """The (Z, Y, X) mask of a frame, ready to be read in tiles, or None."""
         return None if self._mask is None else rechunked(self._mask[frame], tile_shape(self.labels))
 
-    def beside(self, labels: Any, name: str) -> Any:
+    def beside(self, labels: ArrayLike, name: str) -> Labels:
         """Other labels of the same shape, as frames."""
         labels = as_array(aligned(labels, self._named, name), name)
         if labels.shape != self.layout.label_shape:

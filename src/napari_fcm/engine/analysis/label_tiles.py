@@ -1,13 +1,14 @@
 """Which tiles each object lies in, so that its memory can be freed once the last of them has been read."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays.geometry import Box
 from .._compute.progress import stage
 from .._compute.threads import map_threads
+from ..types import Labels
 from .runs import Runs, plain_labels
 from .tiles import materialised, read, tiles
 
@@ -20,7 +21,7 @@ class LabelTiles(NamedTuple):
     last: np.ndarray
 
     @classmethod
-    def of(cls, labels: Any) -> "LabelTiles":
+    def of(cls, labels: Labels) -> "LabelTiles":
         each = map_threads(lambda box: tile_runs(labels, box).labels, tiles(labels))
         found = np.sort(np.concatenate(each))
         found = found[np.append(True, found[1:] != found[:-1])[: len(found)]]
@@ -34,7 +35,7 @@ class LabelTiles(NamedTuple):
         return np.searchsorted(self.labels, labels)
 
 
-def whole_objects(labels: Any) -> Iterator[Runs]:
+def whole_objects(labels: Labels) -> Iterator[Runs]:
     """The objects of a (Z, Y, X) frame, in groups in the order of their labels.
 
     An object stays in memory until all lower labels are complete. Few do, if labels follow the order of the
@@ -58,6 +59,6 @@ def whole_objects(labels: Any) -> Iterator[Runs]:
                 yield Runs.joined(waiting.pop(number))
 
 
-def tile_runs(labels: Any, box: Box) -> Runs:
+def tile_runs(labels: Labels, box: Box) -> Runs:
     """Of one box of (Z, Y, X) labels, in the frame's coordinates."""
     return Runs.of(plain_labels(read(labels, box))).moved(box)

@@ -1,16 +1,15 @@
 """Views of fuzzy memberships: how they depend on intensity, and where they are in doubt."""
 
-from typing import Any
-
 import numpy as np
 
 from .._arrays.slabs import as_array
 from ..parameters import Parameter
+from ..types import Array, ArrayLike
 
 _FUZZINESS = Parameter("m", float, 2.0, "Fuzziness.", 1, above=True)
 
 
-def uncertainty(memberships: Any) -> Any:
+def uncertainty(memberships: ArrayLike) -> Array:
     """How undecided each pixel is: (1 − largest membership) · c / (c − 1).
 
     Parameters
@@ -37,7 +36,7 @@ def uncertainty(memberships: Any) -> Any:
     return np.where(largest > 0, doubt, np.float32(0))
 
 
-def membership_curves(values: Any, centers: Any, m: float = 2.0) -> np.ndarray:
+def membership_curves(values: ArrayLike, centers: ArrayLike, m: float = 2.0) -> np.ndarray:
     """The membership that plain fuzzy c-means gives each intensity, for drawing over a histogram.
 
     Parameters

@@ -6,13 +6,14 @@ from a file to a table take 2.4 to 3.2 times as long in a plane, and 1.3 times i
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays.geometry import Box
 from .._arrays.slabs import number_values, whole_numbers
 from .._compute.jit import kernel
+from ..types import ArrayLike
 
 
 class Runs(NamedTuple):
@@ -81,7 +82,7 @@ def at_edges(runs: Runs, shape: tuple[int, ...]) -> np.ndarray:
     return np.logical_or.reduceat(touches, runs.starts[:-1]) & (np.array(shape) > 1)
 
 
-def paint(canvas: np.ndarray, runs: Runs, values: Any) -> np.ndarray:
+def paint(canvas: np.ndarray, runs: Runs, values: ArrayLike) -> np.ndarray:
     """Write a value, or one for each object, to a C-ordered (Z, Y, X) array, and return that."""
     _paint(canvas, runs.starts, runs.spans, np.full(len(runs.labels), values, canvas.dtype))
     return canvas
@@ -96,11 +97,11 @@ def _paint(canvas: np.ndarray, starts: np.ndarray, spans: np.ndarray, values: np
                 row[x] = values[k]
 
 
-def plain_labels(labels: np.ndarray, name: str = "objects") -> np.ndarray:
+def plain_labels(labels: np.ndarray) -> np.ndarray:
     """Labels of any dtype in one of the two that the kernels are compiled for."""
     if np.can_cast(labels.dtype, np.int32):
         return np.ascontiguousarray(labels, np.int32)
-    return whole_numbers(labels, name).reshape(labels.shape)
+    return whole_numbers(labels, "objects").reshape(labels.shape)
 
 
 @kernel

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._arrays.axes import Layout
 from .._arrays.geometry import Box, grow, tile_boxes
@@ -20,6 +21,7 @@ from .._compute.progress import report
 from .._compute.threads import map_threads, thread_count
 from .._run.memory import available_bytes
 from ..temporary import in_temporary_folder
+from ..types import Array, Labels, LazyArray, Mask
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +36,7 @@ _MOST_DECODES = 4  # A copy costs about as much as decoding an array this many t
 
 # By dask's name for it, each frame of an `output` that has several tiles. Through dask, a margin of one pixel
 # would cost the whole of every neighbouring tile.
-_stored_frames: dict[str, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
+_stored_frames: dict[str, tuple[weakref.ref[LazyArray], tuple[int, ...]]] = {}
 
 
 def halved(shape: tuple[int, ...], pixels: int) -> tuple[int, ...]:
@@ -46,13 +48,13 @@ def halved(shape: tuple[int, ...], pixels: int) -> tuple[int, ...]:
     return tuple(sides)
 
 
-def tile_shape(array: Any) -> tuple[int, ...]:
+def tile_shape(array: Array) -> tuple[int, ...]:
     """Of an array's last three axes."""
     shape = array.shape[-3:]
     return halved(shape, TILE_PIXELS) if is_lazy(array) or math.prod(shape) > WHOLE_PIXELS else shape
 
 
-def tiles(array: Any) -> list[Box]:
+def tiles(array: Array) -> list[Box]:
     return tile_boxes(array.shape[-3:], tile_shape(array))
 
 
@@ -79,7 +81,7 @@ def map_tiles(function: Callable[[T], R], items: Sequence[T], n_bytes: int) -> l
     return map_threads(in_turn, items)
 
 
-def read(array: Any, box: Box) -> np.ndarray:
+def read(array: Array, box: Box) -> np.ndarray:
     """A box of the last three axes, in memory."""
     known = _stored_frames.get(array.name) if is_lazy(array) else None
     if known and (stored := known[0]()) is not None:
@@ -93,14 +95,14 @@ def read(array: Any, box: Box) -> np.ndarray:
     return np.asarray(piece.compute(scheduler=None if get_scheduler() else "synchronous"))
 
 
-def has_pieces(frame: Any, count: int) -> bool:
+def has_pieces(frame: Array, count: int) -> bool:
     """Whether what is not 0 in some tile of a (Z, Y, X) frame falls into `count` pieces or more."""
     from scipy import ndimage
 
     return any(ndimage.label(read(frame, box) != 0, np.ones((3, 3, 3)))[1] >= count for box in tiles(frame))
 
 
-def value_range(frame: Any, mask: Any = None) -> tuple[float, float]:
+def value_range(frame: Array, mask: Mask = None) -> tuple[float, float]:
     """The least and the greatest finite value of a (Z, Y, X) frame within a mask. With none, (inf, -inf)."""
 
     def of_tile(box: Box) -> tuple[float, float]:
@@ -114,7 +116,7 @@ def value_range(frame: Any, mask: Any = None) -> tuple[float, float]:
     return min(lows), max(highs)
 
 
-def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool) -> Any:
+def output(shape: tuple[int, ...], dtype: DTypeLike, tile: tuple[int, ...], lazy: bool) -> Array:
     """Zeros of shape (..., Z, Y, X), in which tiles can be written side by side.
 
     For a lazy input of several tiles they are compressed on disk, until nothing refers to them.
@@ -129,7 +131,7 @@ def output(shape: tuple[int, ...], dtype: Any, tile: tuple[int, ...], lazy: bool
     )
 
 
-def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) -> Any:
+def as_lazy(stored: Array, tile: tuple[int, ...], layout: Layout | None = None) -> LazyArray:
     """An `output` as a dask array, with the axes of `layout` if that is given."""
     import dask.array as da
 
@@ -138,7 +140,7 @@ def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) ->
     )
     array = array if layout is None else layout.restore(array)
     if is_lazy(stored) and math.prod(stored.shape[-3:]) > TILE_PIXELS:
-        frames: Any = array if layout is None else layout.label_frames(array)
+        frames: LazyArray = array if layout is None else layout.label_frames(array)
         for frame in {(), *np.ndindex(stored.shape[:-3])}:
             _stored_frames[name := frames[frame].name] = weakref.ref(stored), frame
             weakref.finalize(stored, _stored_frames.pop, name, None)
@@ -146,8 +148,8 @@ def as_lazy(stored: Any, tile: tuple[int, ...], layout: Layout | None = None) ->
 
 
 def apply_tiled(
-    function: Callable[..., np.ndarray], arrays: Sequence[Any], margin: Sequence[int], dtype: Any
-) -> Any:
+    function: Callable[..., np.ndarray], arrays: Sequence[Array], margin: Sequence[int], dtype: DTypeLike
+) -> Array:
     """``function(*arrays)`` for a (Z, Y, X) result that depends only on what lies within `margin`.
 
     A lazy frame of several tiles gives a lazy result, which is computed once and kept in `output`.
@@ -164,7 +166,7 @@ def apply_tiled(
     return as_lazy(out, tile) if is_lazy(out) else out
 
 
-def materialised(array: Any) -> Any:
+def materialised(array: Array) -> Array:
     """A (Z, Y, X) array that is cheap to read in any box. A lazy one may be the end of a long computation."""
     array = rechunked(array, tile_shape(array))
     if not is_lazy(array) or _is_stored(array):
@@ -172,18 +174,18 @@ def materialised(array: Any) -> Any:
     return apply_tiled(np.asarray, [array], (0, 0, 0), array.dtype)
 
 
-def within(labels: Any, mask: Any) -> Any:
+def within(labels: Labels, mask: Mask) -> Array:
     """(Z, Y, X) labels, set to 0 outside the mask if there is one, and cheap to read in any box."""
     if mask is None:
         return materialised(labels)
     return apply_tiled(lambda own, inside: own * inside_mask(inside), [labels, mask], (0, 0, 0), labels.dtype)
 
 
-def _is_stored(array: Any) -> bool:
+def _is_stored(array: LazyArray) -> bool:
     return all(name.startswith(_VIEWS) for name in array.dask.layers)
 
 
-def rechunked(array: Any, tile: tuple[int, ...], margin: Sequence[int] = (0, 0, 0)) -> Any:
+def rechunked(array: Array, tile: tuple[int, ...], margin: Sequence[int] = (0, 0, 0)) -> Array:
     """A (..., Z, Y, X) array to read in such tiles: a copy, if each would decode far more than it needs.
 
     A stack that is stored plane by plane would be decoded once for each tile that a plane crosses.
@@ -221,7 +223,7 @@ def _decodes(chunks: tuple[int, ...], side: int, margin: int) -> float:
     return float(touched.sum() / (high - low).sum())
 
 
-def stack_frames(frames: Iterable[Any], like: Any, dtype: Any, layout: Layout) -> Any:
+def stack_frames(frames: Iterable[Array], like: Array, dtype: DTypeLike, layout: Layout) -> Array:
     """(Z, Y, X) frames, made one at a time, with the axes of `layout`. They are lazy if `like` is."""
     tile = tile_shape(like)
     out = output(like.shape, dtype, tile, is_lazy(like))

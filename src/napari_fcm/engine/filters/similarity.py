@@ -60,12 +60,9 @@ def _write(
     out: np.ndarray,
 ) -> None:
     channels = len(data)
-    share = np.empty(BLOCK, f32)
-    limit = np.empty(BLOCK, f32)
-    sharpness = np.empty(BLOCK, f32)
-    gap = np.empty(BLOCK, f32)
+    share, limit, sharpness = np.empty(BLOCK, f32), np.empty(BLOCK, f32), np.empty(BLOCK, f32)
     means, sums = np.empty((channels, BLOCK), f32), np.empty((2, channels + 1, BLOCK), f32)
-    alike = np.empty(BLOCK, f32)
+    gap, alike = np.empty(BLOCK, f32), np.empty(BLOCK, f32)
     similar, typical = sums[0], sums[1]
     similar_weight, typical_count = similar[channels], typical[channels]
     cleared = sums.reshape(-1)
@@ -103,9 +100,7 @@ def _write(
         for i in range(n):
             p = alike[i] * share[i] * f32(typical_count[i] > 0)
             typical_count[i] = f32(inside[i]) * p / max(typical_count[i], f32(1))
-            alike[i] = f32(inside[i]) * f32(
-                similar_weight[i] == 0
-            )  # No neighbours: the pixel stays as it is.
+            alike[i] = f32(inside[i]) * f32(similar_weight[i] == 0)  # A pixel without neighbours stays.
             similar_weight[i] = f32(inside[i]) * (f32(1) - p) / max(similar_weight[i], f32(1e-30))
         for channel in range(channels):
             x, target = data[channel, start : start + n], out[channel, start : start + n]

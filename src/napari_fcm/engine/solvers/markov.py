@@ -47,16 +47,8 @@ class Markov(Pointwise):
         self._turns = [turn for parity in range(4) if len(turn := rows[2 * z + y == parity])]
 
     def _sweep(self, centers: np.ndarray, source: np.ndarray, labels: np.ndarray) -> bool:
-        p = self.points
-        arguments = (
-            p.values,
-            np.ascontiguousarray(centers, f32),
-            p.metric,
-            self.prior,
-            p.valid,
-            source,
-            labels,
-        )
+        p, centers = self.points, np.ascontiguousarray(centers, f32)
+        arguments = p.values, centers, p.metric, self.prior, p.valid, source, labels
         return any([any(run_blocks(_relabel, turn, *arguments)) for turn in self._turns])  # noqa: C419 - run them all
 
     def _first_labels(self, centers: np.ndarray) -> np.ndarray:

@@ -18,10 +18,9 @@ from .pointwise import Pointwise
 from .updates import write_labels
 
 
-def stretches(grid: Grid, reach: int) -> list[tuple[int, int]]:
-    """Flat ranges that cover a grid: short enough for the cache, yet long beside a halo of `reach`."""
-    length = max(2**16, min(8 * reach, (grid.stop - grid.start) // 8), 2 * reach)
-    return [(start, min(start + length, grid.stop)) for start in range(grid.start, grid.stop, length)]
+def stretch_length(grid: Grid, reach: int) -> int:
+    """How many pixels to work on at once: few enough for the cache, yet many beside a halo of `reach`."""
+    return max(2**16, min(8 * reach, (grid.stop - grid.start) // 8), 2 * reach)
 
 
 class _Refined(Partition):
@@ -31,11 +30,12 @@ class _Refined(Partition):
         self.grid, self.valid, self.blocks, self.inner = frame.grid, frame.valid, frame.blocks, inner
         self.window = frame.grid.window(radius)
         self.labels = np.zeros_like(frame.valid)
+        length, stop = stretch_length(self.grid, self.window.reach), self.grid.stop
 
-        def label(span: tuple[int, int]) -> None:
-            self._compute(*span, labelling=True)
+        def label(start: int) -> None:
+            self._compute(start, min(start + length, stop), labelling=True)
 
-        map_threads(label, stretches(self.grid, self.window.reach))
+        map_threads(label, range(self.grid.start, stop, length))
 
     def memberships(self, start: int, stop: int) -> np.ndarray:
         first, last = max(start, self.grid.start), min(stop, self.grid.stop)

@@ -2,6 +2,7 @@
 
 import itertools
 import uuid
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,23 +58,18 @@ class Reader:
         along = []
         for wanted, lengths in zip(index, self.array.chunks, strict=True):
             edges = np.cumsum((0, *lengths)).tolist()
-            touched = range(
-                int(np.searchsorted(edges, wanted.start, "right")) - 1,
-                int(np.searchsorted(edges, wanted.stop)),
-            )
-            spans = [(n, max(wanted.start, edges[n]), min(wanted.stop, edges[n + 1])) for n in touched]
-            along.append(
-                [
-                    (n, slice(a - edges[n], b - edges[n]), slice(a - wanted.start, b - wanted.start))
-                    for n, a, b in spans
-                ]
-            )
+            own = []
+            for n in range(bisect_right(edges, wanted.start) - 1, bisect_left(edges, wanted.stop)):
+                chunk = slice(edges[n], edges[n + 1])
+                shared = slice(max(wanted.start, chunk.start), min(wanted.stop, chunk.stop))
+                own.append((n, *relative((shared, shared), (chunk, wanted))))
+            along.append(own)
         pieces, places, name = [], [], f"fcm-piece-{uuid.uuid4().hex}"
         for parts in itertools.product(*along):
-            chunk, within, place = zip(*parts, strict=True)
+            number, within, place = zip(*parts, strict=True)
             # Each piece is a task and a copy, so that the chunk it came from can be let go.
-            key = (name, *chunk)
-            layer[key] = Task(key, _cut, TaskRef((self.array.name, *chunk)), within)
+            key = (name, *number)
+            layer[key] = Task(key, _cut, TaskRef((self.array.name, *number)), within)
             pieces.append(TaskRef(key))
             places.append(place)
         return Task(None, join, List(*pieces), places, index)
@@ -146,13 +142,9 @@ def _call(
     priors: np.ndarray | None,
     arguments: tuple,
 ) -> Any:
+    keywords = {} if priors is None else {"priors": priors}
     with serial():  # The scheduler already keeps every core busy.
-        return function(
-            image,
-            None if mask is None else mask[0],
-            *arguments,
-            **({} if priors is None else {"priors": priors}),
-        )
+        return function(image, None if mask is None else mask[0], *arguments, **keywords)
 
 
 def _read(store: LazyArray, index: Box) -> np.ndarray:

@@ -119,11 +119,7 @@ class LazyRun:
         return jobs, (*((1,) * length for length in self.series_shape), *chunks)
 
     def blockwise(
-        self,
-        halo: tuple[int, ...],
-        classes: int | None,
-        task: Callable,
-        arguments: list[tuple],
+        self, halo: tuple[int, ...], classes: int | None, task: Callable, arguments: list[tuple]
     ) -> da.Array:
         """Labels or, given the number of `classes`, float32 maps, from a task like `tasks.apply_model`.
 

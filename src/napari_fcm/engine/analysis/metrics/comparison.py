@@ -8,6 +8,7 @@ from ..._arrays.inputs import inside_mask, is_lazy, is_masked
 from ..._arrays.named import aligned, described
 from ..._arrays.slabs import Index, as_array, labels_layout, map_slabs, whole_numbers
 from ...parameters import Parameter
+from ...types import Array, ArrayLike, Labels, Mask
 from .contingency import Contingency
 
 IGNORE = Parameter(
@@ -26,7 +27,7 @@ class Comparison:
         For each cell, whether its pixels are right.
     """
 
-    def __init__(self, labels: Any, truth: Any, mask: Any = None, ignore: int | None = None) -> None:
+    def __init__(self, labels: Labels, truth: Labels, mask: Mask = None, ignore: int | None = None) -> None:
         table = Contingency.of(labels, truth, mask)
         if not table.count.size:
             raise ValueError("the mask is empty, so there is nothing to compare")
@@ -93,12 +94,12 @@ def _pairs(sizes: np.ndarray) -> int:
     return sum(k * n * (n - 1) // 2 for n, k in zip(distinct.tolist(), repeats.tolist(), strict=True))
 
 
-def is_segmentation(result: Any) -> bool:
+def is_segmentation(result: ArrayLike) -> bool:
     """Whether `result` came from `segment`, found without importing the solvers."""
     return hasattr(result, "labels") and hasattr(result, "centers")
 
 
-def like_labels(array: Any, labels: Any, name: str) -> Any:
+def like_labels(array: ArrayLike, labels: Labels, name: str) -> Labels:
     """View `array` in the labels' shape, from which it may differ by length-1 axes."""
     if name == "truth" and is_masked(array):
         raise ValueError(
@@ -110,7 +111,7 @@ def like_labels(array: Any, labels: Any, name: str) -> Any:
     return array.reshape(labels.shape)
 
 
-def full_mask(mask: Any, labels: Any, axes: str | None) -> Any:
+def full_mask(mask: ArrayLike, labels: Labels, axes: str | None) -> Mask:
     """View a mask, of the labels' shape or of one frame's, in the labels' shape."""
     if mask is None:
         return None
@@ -122,8 +123,13 @@ def full_mask(mask: Any, labels: Any, axes: str | None) -> Any:
 
 
 def disagreement(
-    labels: Any, truth: Any, *, mask: Any = None, ignore: int | None = None, axes: str | None = None
-) -> Any:
+    labels: ArrayLike,
+    truth: ArrayLike,
+    *,
+    mask: ArrayLike = None,
+    ignore: int | None = None,
+    axes: str | None = None,
+) -> Array:
     """Mark the pixels on which two labellings differ, after the best one-to-one matching of their labels.
 
     These are exactly the pixels that `evaluate` counts as wrong.
@@ -165,7 +171,7 @@ def disagreement(
         return da.map_blocks(comparison.wrong, *lazy, meta=np.empty((0,) * labels.ndim, np.uint8))
     differs = np.empty(labels.shape, np.uint8)
 
-    def fill(index: Index, *pieces: Any) -> None:
+    def fill(index: Index, *pieces: Array) -> None:
         differs[index] = comparison.wrong(*pieces)
 
     list(map_slabs(fill, *arrays))

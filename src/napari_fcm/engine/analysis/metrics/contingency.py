@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._arrays.inputs import inside_mask
 from ..._arrays.slabs import Index, map_slabs, number_values, whole_numbers
+from ...types import Labels, Mask
 
 DENSE_CELLS = 1 << 20
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -38,7 +39,7 @@ class Contingency:
         return cls(rows, columns, row, column, count)
 
     @classmethod
-    def of(cls, labels: Any, truth: Any, mask: Any = None) -> "Contingency":
+    def of(cls, labels: Labels, truth: Labels, mask: Mask = None) -> "Contingency":
         """Count the pixels inside `mask`."""
         parts: list[Cells] = []
         merged = pending = 0

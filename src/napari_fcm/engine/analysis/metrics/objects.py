@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.axes import Layout
+from ...types import Array, Labels, Mask
 from ..tiles import has_pieces
 from .contingency import Contingency
 
 OBJECT_SCORES = ("object_precision", "object_recall", "object_f1", "splits", "merges")
 
 
-def object_scores(labels: Any, truth: Any, mask: Any, ignore: int | None, layout: Layout) -> dict[str, Any]:
+def object_scores(
+    labels: Labels, truth: Labels, mask: Mask, ignore: int | None, layout: Layout
+) -> dict[str, Any]:
     """`OBJECT_SCORES` and the two counts. Each frame has its own objects, since numbers may repeat."""
-    arrays: list[Any] = [
+    arrays: list[Array] = [
         None if array is None else layout.label_frames(array) for array in (labels, truth, mask)
     ]
     frames = ([None if a is None else a[frame] for a in arrays] for frame in np.ndindex(layout.series_shape))

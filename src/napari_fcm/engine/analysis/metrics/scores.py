@@ -10,6 +10,7 @@ from ..._arrays.named import aligned, described
 from ..._arrays.slabs import as_array, labels_layout, membership_frames
 from ..._arrays.wrappers import is_wrapper, pixels_of
 from ...parameters import MAX_CLUSTERS, suggest
+from ...types import Array, ArrayLike, ImageLike, Labels, Mask, Spacing
 from .boundaries import Boundaries
 from .comparison import IGNORE, Comparison, full_mask, is_segmentation, like_labels
 from .objects import OBJECT_SCORES, object_scores
@@ -55,18 +56,18 @@ class Scores(dict[str, Any]):
 
 
 def evaluate(
-    labels: Any,
-    truth: Any = None,
+    labels: ArrayLike,
+    truth: ArrayLike = None,
     *,
-    mask: Any = None,
+    mask: ArrayLike = None,
     ignore: int | None = None,
     objects: bool | None = None,
-    image: Any = None,
-    memberships: Any = None,
-    centers: Any = None,
-    clean: Any = None,
+    image: ImageLike = None,
+    memberships: ArrayLike = None,
+    centers: ArrayLike = None,
+    clean: ImageLike = None,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     metrics: str | Iterable[str] | None = None,
 ) -> dict[str, Any]:
     """Score a segmentation against a reference, against its image, or both.
@@ -121,7 +122,7 @@ def evaluate(
     """
     result = labels if is_segmentation(labels) else None
     segmented = getattr(result, "_named", None)
-    leader: Any = next((each for each in (segmented, image, clean) if is_wrapper(each)), labels)
+    leader: ImageLike = next((each for each in (segmented, image, clean) if is_wrapper(each)), labels)
     image = aligned(image, leader, "image")
     if (
         segmented is None
@@ -211,7 +212,7 @@ def _choose(metrics: str | Iterable[str] | None, given: set[str]) -> list[str]:
     return wanted
 
 
-def _references(truth: Any, labels: Any) -> list[Any]:
+def _references(truth: ArrayLike, labels: Labels) -> list[Labels]:
     if isinstance(truth, list | tuple):
         if not truth:
             raise ValueError("truth is an empty list")
@@ -223,12 +224,12 @@ def _references(truth: Any, labels: Any) -> list[Any]:
 
 def _frames(
     layout: Layout,
-    labels: Any,
-    mask: Any,
-    image: Any,
-    clean: Any,
-    memberships: Any,
-    centers: Any,
+    labels: Labels,
+    mask: Mask,
+    image: Array,
+    clean: Array,
+    memberships: Array,
+    centers: ArrayLike,
     classes: Sequence[int] | None,
 ) -> list[Validity]:
     if clean is not None and clean.shape != layout.shape:
@@ -260,7 +261,7 @@ def _frames(
     return [Validity(binary, numbers, *frame) for frame in frames]
 
 
-def _center_frames(centers: Any, layout: Layout) -> np.ndarray:
+def _center_frames(centers: ArrayLike, layout: Layout) -> np.ndarray:
     """Centres as (T..., c, channels)."""
     given = np.asarray(as_array(centers, "centers"), float)
     series = layout.series_shape

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._arrays.inputs import inside_mask
 from ..._arrays.slabs import Index, map_slabs, merge_sums, sum_by_label, whole_numbers
+from ...types import Array, Labels, Mask
 from .silhouette import sampling_rates, silhouette
 
 
@@ -30,11 +31,11 @@ class Validity:
 
     zero_is_class: bool
     numbers: np.ndarray
-    labels: Any
-    mask: Any
-    image: Any
-    clean: Any
-    memberships: Any
+    labels: Labels
+    mask: Mask
+    image: Array
+    clean: Array
+    memberships: Array
     centers: np.ndarray | None
 
     def partition_coefficient(self) -> float:
@@ -139,7 +140,7 @@ class Validity:
             return self._classes[0], self._classes[2].T
         return self.numbers, self.centers
 
-    def _map(self, function: Callable[..., Any], *arrays: Any) -> list[Any]:
+    def _map(self, function: Callable[..., Any], *arrays: Array) -> list[Any]:
         """Apply ``function(index, labels, *values)`` to the labelled, finite pixels of each slab."""
         zero_is_class = self.zero_is_class
 
@@ -157,7 +158,7 @@ class Validity:
 
         return list(map_slabs(apply, self.labels, self.mask, *arrays))
 
-    def _mean(self, function: Callable[..., np.ndarray], *arrays: Any) -> float:
+    def _mean(self, function: Callable[..., np.ndarray], *arrays: Array) -> float:
         """The mean of a function that gives one number for each pixel."""
 
         def total(index: Index, labels: np.ndarray, *values: np.ndarray) -> tuple[float, int]:

@@ -8,31 +8,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from tifffile import TiffFile, TiffPage, TiffPageSeries
+
 from ....engine import units
 
 # The dots per inch that drawing programs, cameras and scanners write. They say nothing about the sample.
-_PRINT_RESOLUTIONS = (
-    72,
-    75,
-    96,
-    100,
-    120,
-    144,
-    150,
-    180,
-    200,
-    220,
-    240,
-    300,
-    350,
-    360,
-    400,
-    600,
-    720,
-    1200,
-    2400,
-    4800,
-)
+_PRINT_RESOLUTIONS = {72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240}
+_PRINT_RESOLUTIONS |= {300, 350, 360, 400, 600, 720, 1200, 2400, 4800}
 # A label that says which file a plane came from. As a name it would give each file's channels other columns.
 _ORIGIN = re.compile(r"^[czt]:\d|\.[a-z][a-z\d]{2,3}\b", re.IGNORECASE)
 
@@ -46,7 +28,7 @@ class Metadata:
     time_stamps: list[float] = field(default_factory=list)
 
 
-def describe(tiff: Any, series: Any) -> Metadata:
+def describe(tiff: TiffFile, series: TiffPageSeries) -> Metadata:
     """The metadata from the tags and from ImageJ, replaced by the instrument's where it has its own."""
     found = Metadata(_tag_steps(_imagej(tiff), series.keyframe))
     labels = (tiff.imagej_metadata or {}).get("Labels")
@@ -64,7 +46,7 @@ def describe(tiff: Any, series: Any) -> Metadata:
     return found
 
 
-def _imagej(tiff: Any) -> dict[str, Any]:
+def _imagej(tiff: TiffFile) -> dict[str, Any]:
     """ImageJ's keys, which scripts also give to tifffile without asking for its format."""
     if tiff.is_imagej:
         keys = dict(tiff.imagej_metadata or {})
@@ -76,7 +58,7 @@ def _imagej(tiff: Any) -> dict[str, Any]:
     return plain if "unit" in plain else {}
 
 
-def _tag_steps(imagej: dict[str, Any], page: Any) -> dict[str, tuple[Any, ...]]:
+def _tag_steps(imagej: dict[str, Any], page: TiffPage) -> dict[str, tuple[Any, ...]]:
     """The calibration in ImageJ's description, or else in the resolution tags."""
     steps: dict[str, tuple[Any, ...]] = {"T": (imagej.get("finterval"), imagej.get("tunit", "s"))}
     if imagej.get("unit") == "null":  # SCIFIO's word for an image that is not calibrated.
@@ -121,7 +103,7 @@ def _square(found: Metadata, step: Any, unit: str | None) -> None:
     found.steps |= dict.fromkeys("YX", (step, unit))
 
 
-def _lsm(tiff: Any, page: Any, found: Metadata) -> None:
+def _lsm(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     info = tiff.lsm_metadata
     # A single plane has a z step of 1e-19 m.
     found.steps = {a: (step * 1e6, "µm") for a in "ZYX" if (step := info[f"VoxelSize{a}"]) > 1e-15}
@@ -130,7 +112,7 @@ def _lsm(tiff: Any, page: Any, found: Metadata) -> None:
     found.time_stamps = list(info.get("TimeStamps", []))
 
 
-def _micromanager(tiff: Any, page: Any, found: Metadata) -> None:
+def _micromanager(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
     own = summary | (page.tags.valueof("MicroManagerMetadata") or {})
     if (step := own.get("PixelSizeUm", own.get("PixelSize_um"))) is not None:
@@ -141,20 +123,20 @@ def _micromanager(tiff: Any, page: Any, found: Metadata) -> None:
     found.channel_names = list(summary.get("ChNames") or [])
 
 
-def position_names(tiff: Any) -> list[str]:
+def position_names(tiff: TiffFile) -> list[str]:
     """The labels of Micro-Manager's stage positions."""
     summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
     positions = summary.get("StagePositions") or summary.get("InitialPositionList") or []
     return [str(each.get("Label") or each.get("label") or "") for each in positions]
 
 
-def _aperio(tiff: Any, page: Any, found: Metadata) -> None:
+def _aperio(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     fields = dict(each.partition(" = ")[::2] for each in page.description.split("|"))
     if "MPP" in fields:
         _square(found, fields["MPP"].replace(",", "."), "µm")
 
 
-def _metamorph_stack(tiff: Any, page: Any, found: Metadata) -> None:
+def _metamorph_stack(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     info = tiff.stk_metadata or {}
     if info.get("SpatialCalibration"):
         found.steps |= {a: (info.get(f"{a}Calibration"), info.get("CalibrationUnits")) for a in "YX"}
@@ -163,14 +145,14 @@ def _metamorph_stack(tiff: Any, page: Any, found: Metadata) -> None:
     found.time_stamps = [(date - dates[0]).astype("timedelta64[ms]").astype(float) / 1e3 for date in dates]
 
 
-def _metamorph(tiff: Any, page: Any, found: Metadata) -> None:
+def _metamorph(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     info = (tiff.metaseries_metadata or {}).get("PlaneInfo", {})
     if info.get("spatial-calibration-state"):
         unit = info.get("spatial-calibration-units")
         found.steps |= {a: (info.get(f"spatial-calibration-{a.lower()}"), unit) for a in "YX"}
 
 
-def _fei(tiff: Any, page: Any, found: Metadata) -> None:
+def _fei(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
     scan = (tiff.fei_metadata or {}).get("Scan", {})
     found.steps |= {
         a: (scan[key] * 1e9, "nm") for a, key in (("Y", "PixelHeight"), ("X", "PixelWidth")) if key in scan

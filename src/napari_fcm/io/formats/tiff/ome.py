@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from tifffile import TiffFile
+
 from ....engine import units
 
 
@@ -36,7 +38,7 @@ class Description:
         return found if len(found) == count else []
 
 
-def describe(tiff: Any) -> Description | None:
+def describe(tiff: TiffFile) -> Description | None:
     if not tiff.is_ome:
         return None
     home = own = Path(tiff.filehandle.path)

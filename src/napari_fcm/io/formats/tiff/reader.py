@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 from numpy.typing import DTypeLike
+from tifffile import TiffFile, TiffPageSeries
 
 from ....engine.types import Array
 from ...image import UNKNOWN, Axis, ImageFile
@@ -36,16 +36,7 @@ _SERIES_AXES = {
     "K": "row",
 }
 _LETTERS = {letter: letter for letter in "TZYXCS"} | dict.fromkeys("EHL", "C")
-_THUMBNAILS = (
-    "thumbnail",
-    "label",
-    "macro",
-    "map",
-    "overview",
-    "probability",
-    "label image",
-    "macro image",
-)
+_THUMBNAILS = ("thumbnail", "label", "macro", "map", "overview", "probability", "label image", "macro image")
 
 
 @dataclass(frozen=True)
@@ -57,7 +48,7 @@ class _Entry:
     at: dict[int, int] = field(default_factory=dict)
 
 
-def _entries(tiff: Any, query: Query | None = None) -> list[_Entry]:
+def _entries(tiff: TiffFile, query: Query | None = None) -> list[_Entry]:
     series = tiff.series
     whole = [
         index
@@ -109,7 +100,7 @@ def list_files(path: Path) -> list[Path]:
             files = file.files
     except ValueError:  # A damaged set is still one input, and may still name its files.
         files = []
-        with suppress(ValueError), damage_as_error(), tifffile.TiffFile(path) as tiff:
+        with suppress(ValueError), damage_as_error(), TiffFile(path) as tiff:
             files = description.files if (description := ome.describe(tiff)) else []
     # tifffile's paths are resolved, and these are to be spelled as the user's is.
     home = path.resolve().parent
@@ -171,7 +162,7 @@ def read(path: Path, query: Query) -> ImageFile:
     return replace(turn.applied(image), header=turn) if turn and {"Y", "X"} <= set(letters) else image
 
 
-def _acquired_part(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+def _acquired_part(series: TiffPageSeries, at: dict[int, int]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
     """An image's index in its series, and a note if Micro-Manager was stopped before its last frame."""
     index: list[Any] = [at.get(axis, slice(None)) for axis in range(series.ndim)]
     if series.kind != "mmstack" or "T" not in series.axes:
@@ -188,7 +179,7 @@ def _acquired_part(series: Any, at: dict[int, int]) -> tuple[tuple[Any, ...], tu
     return tuple(index), (f"it holds {count} whole frames of the {planned} planned",) * (count < planned)
 
 
-def _pixels(tiff: Any, entry: _Entry, index: tuple[Any, ...], query: Query) -> list[Array]:
+def _pixels(tiff: TiffFile, entry: _Entry, index: tuple[Any, ...], query: Query) -> list[Array]:
     """The data and, in a lazy read, the coarser levels of its pyramid."""
     first = tiff.series[entry.series[0]]
     shape = np.broadcast_to(0, first.shape)[index].shape
@@ -229,7 +220,7 @@ def _describe(file: Opened, entry: _Entry, number: int, count: int) -> metadata.
     return about
 
 
-def _readings(series: tifffile.TiffPageSeries, letters: str) -> tuple[str, ...]:
+def _readings(series: TiffPageSeries, letters: str) -> tuple[str, ...]:
     """The possible axes of an array that tifffile saved without being told its axes.
 
     It saves a stack of 3 or 4 planes as one colour image, and an image with 2 channels last as narrow pages.

@@ -10,14 +10,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from ....engine.types import Array
 from ...colours import palette_bytes
 from ...image import Axis, ImageFile
 
 
-def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageFile:
+def interpreted(image: ImageFile, tiff: TiffFile, page: TiffPage, indexed: bool) -> ImageFile:
     # In files from ImageJ and from microscopes a palette only colours the display.
     measured = tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk or tiff.is_fluoview
     if page.photometric == PHOTOMETRIC.PALETTE and not (indexed or measured):
@@ -31,7 +31,7 @@ def interpreted(image: ImageFile, tiff: Any, page: Any, indexed: bool) -> ImageF
     return image
 
 
-def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Array], Array] | None:
+def conversion(tiff: TiffFile, page: TiffPage, indexed: bool = False) -> Callable[[Array], Array] | None:
     """The function from an array of stored numbers to their values, unless those are the same."""
     # ImageJ uses this tag for an inverted display, and tifffile for any array of booleans.
     as_stored = tiff.is_imagej or (page.bitspersample == 1 and page.software == "tifffile.py")
@@ -46,7 +46,7 @@ def conversion(tiff: Any, page: Any, indexed: bool = False) -> Callable[[Array],
     return None if indexed else lambda data: data.astype(np.float32) * np.float32(slope) + np.float32(offset)
 
 
-def _calibration(tiff: Any, page: Any) -> dict[str, Any]:
+def _calibration(tiff: TiffFile, page: TiffPage) -> dict[str, Any]:
     """ImageJ's description, if its calibration function can apply to this page."""
     return (tiff.imagej_metadata or {}) if page.dtype.kind == "u" and page.samplesperpixel == 1 else {}
 
@@ -70,7 +70,7 @@ def _inverted(data: Array, n_bits: int) -> Array:
     return -data if data.dtype.kind == "f" else ~data
 
 
-def with_named_samples(image: ImageFile, page: Any) -> ImageFile:
+def with_named_samples(image: ImageFile, page: TiffPage) -> ImageFile:
     """Samples are RGB or RGBA, grey with an alpha to drop, or else channels."""
     axis, count = image.letters.index("S"), image.data.shape[image.letters.index("S")]
     has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != EXTRASAMPLE.UNSPECIFIED

@@ -125,15 +125,10 @@ def read(path: Path, query: Query) -> ImageFile:
     data, *levels = (lazy.as_dask(each, each.chunks, roles)[index] for each in arrays)
     image = ImageFile(data, tuple(dims), header=header, levels=tuple(levels))
     image = with_one_channel_axis(image, [names] + [[]] * (image.letters.count("C") - 1))
-    if (
-        None in letters and image.letters.count(UNKNOWN) == 1
-    ):  # An axis with an unknown name may not be depth.
-        return replace(
-            image,
-            readings=tuple(
-                image.letters.replace(UNKNOWN, letter) for letter in "TCZ" if letter not in image.letters
-            ),
-        )
+    # An axis with an unknown name may not be depth.
+    if None in letters and image.letters.count(UNKNOWN) == 1:
+        readings = (image.letters.replace(UNKNOWN, letter) for letter in "TCZ" if letter not in image.letters)
+        return replace(image, readings=tuple(readings))
     return image
 
 
