@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__, io
-from ..engine import DEFAULT_METHOD
+from ..engine import DEFAULT_METHOD, Segmentation
 from ..engine.arrays import inside_mask, is_lazy
 from ..engine.compute import reporting
 from ..engine.image import Image
@@ -95,21 +95,17 @@ def produce(
             analysis.objects, analysis.tables["objects"], grid, {k: drafts[k] for k in KINDS if k in kinds}
         )
     labels, names = lazy.in_chunks(labels, image.label_axes), class_names(result)
-    shown = replace(
-        ImageFile.plain(lazy.in_chunks(chosen.data, chosen.axes), chosen.axes), affine=grid.affine
-    )
+    shown = replace(chosen, data=lazy.in_chunks(chosen.data, chosen.axes), affine=grid.affine)
     if "overlay" in kinds:
         caption = f"{result.parameters['method']}, {counted(result.n_clusters, 'class', 'classes')}"
-        save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem, chosen.spacing)
+        save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem)
     outlined, name_of = labels, names
     if analysis.objects is not None:
         table = analysis.tables["objects"]
         classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
     brain = inside_mask(image.mask) if settings.brain else None
-    preview = draw_preview(
-        shown, chosen.spacing, outlined, result.names, name_of, outlined is not labels, brain
-    )
+    preview = draw_preview(shown, outlined, result.names, name_of, outlined is not labels, brain)
     drafts["settings"].write_text(as_json(_document(item, settings, analysis, notes)), "utf-8")
     for kind, text in sidecars(names, is_stripped=image.mask is None).items():
         if kind in kinds:
@@ -122,7 +118,7 @@ def produce(
 
 
 def _images(
-    result: Any, chosen: Image, grid: ImageFile, kinds: Collection[str], notes: list[str]
+    result: Segmentation, chosen: Image, grid: ImageFile, kinds: Collection[str], notes: list[str]
 ) -> dict[str, ImageFile]:
     """The outputs of `classify` that are images, by kind."""
     images = {"labels": grid.like(result.labels).as_labels()}

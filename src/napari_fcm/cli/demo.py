@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,6 +15,9 @@ from . import options
 from .console import short_errors
 from .evaluate import flatten, format_table
 from .targets import claim
+
+if TYPE_CHECKING:
+    from ..engine.types import Labels
 
 _PICTURE = "napari-fcm-demo"
 
@@ -37,7 +40,6 @@ def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) ->
     from ..engine.samples import SAMPLES
     from ..io.atomic import atomic
     from ..io.figure import save_figure
-    from ..io.image import ImageFile
     from ..io.tables import stack_tables
 
     if sample not in SAMPLES:
@@ -63,11 +65,10 @@ def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) ->
         overlays[f"{method}: accuracy {scores['accuracy']:.3f}"] = result.labels
     click.echo(format_table(stack_tables(rows)))
 
-    steps = dict(zip([letter for letter in data.axes if letter in "ZYX"], data.spacing, strict=True))
-    image = ImageFile.plain(data.image, data.axes.replace("C", "S")).with_spacing(steps, data.unit)
+    image = engine.Image(data.image, data.axes.replace("C", "S"), data.spacing)
     with short_errors(), atomic(out) as draft:
         overlays["truth"] = data.truth
-        save_figure(draft, image, overlays, class_names(result), f"noisy {sample}", image.spacing)
+        save_figure(draft, image, overlays, class_names(result), f"noisy {sample}")
     click.echo(f"Saved {out}")
 
     if viewer is not False:
@@ -95,11 +96,12 @@ def _viewer_obstacle() -> str:
     return ""
 
 
-def _show(image: Any, name: str, labels: Any) -> None:
+def _show(image: "engine.Image", name: str, labels: "Labels") -> None:
     import napari
 
-    grid = image.like(labels)
-    place = {"scale": [axis.step or 1 for axis in grid.dims], "axis_labels": tuple(grid.axes.lower())}
+    steps = iter(image.spacing or ())
+    scale = [1 if letter == "T" else next(steps) for letter in image.label_axes]
+    place = {"scale": scale, "axis_labels": tuple(image.label_axes.lower())}
     viewer = napari.Viewer(title="napari-fcm demo")
     viewer.add_image(image.data, name=name, rgb="S" in image.axes, **place)
     viewer.add_labels(labels, name=f"{name} labels", opacity=0.5, **place)

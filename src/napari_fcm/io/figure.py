@@ -1,13 +1,13 @@
 """A picture of an image beside its labels, for a quick look at a result."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .image import ImageFile
+from ..engine.image import Image
+from ..engine.types import Labels
 from .plane import MiddlePlane
 from .quiet import quietly
 
@@ -15,12 +15,7 @@ drawing_lock = threading.Lock()  # matplotlib's fonts are shared between threads
 
 
 def save_figure(
-    path: Path,
-    image: ImageFile,
-    overlays: Mapping[str, Any],
-    names: Mapping[int, str],
-    title: str,
-    spacing: Sequence[float] | None,
+    path: Path, image: Image, overlays: Mapping[str, Labels], names: Mapping[int, str], title: str
 ) -> None:
     """Draw the middle plane of `image`, and beside it the same plane under each array of labels.
 
@@ -36,7 +31,7 @@ def save_figure(
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    plane, count = MiddlePlane(image, spacing), len(names)
+    plane, count = MiddlePlane(image), len(names)
     picture = plane.picture() * np.full(3, 1 / 255, np.float32)
     palette = colormaps["tab10" if count <= 10 else "turbo"]
     colours = np.zeros((max(names) + 1, 3))

@@ -1,12 +1,9 @@
 """The one plane of an image that stands for it in a picture."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ..engine.arrays import Layout
+from ..engine.image import Image
 from ..engine.types import Array, Labels
-from .image import ImageFile
 
 _LONGEST = 2048  # Pixels of a plane that are read; a picture shows fewer.
 _SAMPLE = 128  # The limits of the contrast come from about this many rows and columns.
@@ -23,16 +20,10 @@ class MiddlePlane:
         Which plane it is, if there are several.
     """
 
-    def __init__(
-        self,
-        image: ImageFile,
-        spacing: Sequence[float] | None,
-        objects: Labels = None,
-        number: int | None = None,
-    ) -> None:
+    def __init__(self, image: Image, objects: Labels = None, number: int | None = None) -> None:
         """It is the plane `number`, or else the one that shows most of `objects`, if those are in memory."""
-        self._image, self._layout = image, Layout.of(image.data.shape, image.axes)
-        shape, steps = self._layout.volume_shape, self._layout.volume_spacing(spacing)
+        self._image, self._layout = image, image.layout
+        shape, steps = image.geometry.shape, image.geometry.spacing
         across = shape.index(1) if 1 in shape else 0
         rows, columns = (axis for axis in range(3) if axis != across)
         self.aspect = steps[rows] / steps[columns]
@@ -72,9 +63,8 @@ class MiddlePlane:
         own = self._channels(self._image.data)
         channels = own if other is None else self._channels(other)
         stride = max(1, min(channels.shape[1:]) // _SAMPLE)
-        for values, guide in (
-            [(channels, own)] if "S" in self._image.axes else zip(channels, own, strict=True)
-        ):
+        groups = [(channels, own)] if self._layout.is_colour else zip(channels, own, strict=True)
+        for values, guide in groups:
             sample = guide[..., ::stride, ::stride]
             finite = np.sort(sample[np.isfinite(sample)])
             low, high = finite[[len(finite) // 500, -1 - len(finite) // 500]] if finite.size else (0, 1)

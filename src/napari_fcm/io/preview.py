@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.image import Image
 from ..engine.types import Array, Labels
-from .image import ImageFile
 from .plane import MiddlePlane
 
 _SMALLEST, _LARGEST = 512, 768  # Pixels along the longer side. Small images are enlarged, for thin outlines.
@@ -35,8 +35,7 @@ class Thumbnail(NamedTuple):
 
 
 def draw_preview(
-    image: ImageFile,
-    spacing: Sequence[float] | None,
+    image: Image,
     labels: Labels,
     names: Sequence[str],
     name_of: Mapping[int, str],
@@ -47,14 +46,14 @@ def draw_preview(
 
     Each of `names` has a colour, and `name_of` gives each label its name. A `brain` mask has a colour too.
     """
-    from PIL import Image
+    import PIL.Image
 
-    plane = MiddlePlane(image, spacing, labels if objects else None)
+    plane = MiddlePlane(image, labels if objects else None)
     pixels = plane.picture()
     extent = np.array([pixels.shape[1], pixels.shape[0] * plane.aspect])
     longest = np.clip(max(pixels.shape[:2]), _SMALLEST, _LARGEST)
     width, height = np.maximum(np.rint(extent * longest / extent.max()), 1).astype(int).tolist()
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
     regions, edge = _outlined(plane.labels(labels), (height, width))
     outlined, places = np.unique(regions[edge], return_inverse=True)
@@ -67,10 +66,10 @@ def draw_preview(
     if brain is not None:
         lines[_outlined(plane.labels(brain), (height, width))[1]] = len(COLOURS)
         colours[BRAIN_MASK] = COLOURS[-1]
-    outlines = Image.fromarray(lines)
+    outlines = PIL.Image.fromarray(lines)
     outlines.putpalette(bytes.fromhex("000000" + "".join(COLOURS).replace("#", "")))
     preview = Thumbnail(
-        _encoded(picture.resize((width, height), Image.Resampling.BILINEAR), "JPEG", quality=75),
+        _encoded(picture.resize((width, height), PIL.Image.Resampling.BILINEAR), "JPEG", quality=75),
         _encoded(outlines, "PNG", transparency=0, compress_level=1),
         plane.caption,
         colours,

@@ -19,7 +19,6 @@ from ..engine.types import Table
 from .atomic import PathLike, atomic
 from .colours import label_colours
 from .figure import drawing_lock
-from .image import ImageFile
 from .plane import MiddlePlane
 from .quiet import quietly
 
@@ -208,10 +207,8 @@ class StudyReport:
 
     def _plane_of(self, image: Image) -> MiddlePlane:
         scored = self.study.scored
-        axes = image.layout.axes.replace("C", "S") if image.layout.is_colour else image.layout.axes
         affine = getattr(image.source, "affine", None) if self.affine is None else self.affine
-        file = replace(ImageFile.plain(image.data, axes), affine=affine)
-        return MiddlePlane(file, image.spacing, None if scored.all() else scored, self.plane)
+        return MiddlePlane(replace(image, affine=affine), None if scored.all() else scored, self.plane)
 
     def _class_colours(self) -> dict[int, np.ndarray]:
         """A class 0 is black, as backgrounds are, unless black already marks the pixels that are left out."""
