@@ -109,7 +109,7 @@ def test_a_results_folder_is_scored_against_a_folder_of_references(run, scene):
 def test_demo_scores_a_sample_and_saves_a_picture(run, monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     Path("napari-fcm-demo.png").write_text("mine")
-    output = run("demo")
+    output = run("demo --overwrite")  # It replaces only a file that the user names.
     accuracy = {name: float(value) for name, value in re.findall(r"^(\w+) +(\d\.\d+)", output, re.M)}
     assert accuracy["fcm"] < 0.9 < 0.95 < accuracy[DEFAULT_METHOD]
     assert "Not opening napari" in output

@@ -64,3 +64,14 @@ def test_a_mask_without_an_orientation_is_not_resampled(scan, tmp_path):
     nib.Nifti1Image(np.ones((20, 20, 20), np.uint8), None).to_filename(tmp_path / "m.nii")
     with pytest.raises(ValueError, match="another grid: its shape"):
         read_mask(tmp_path / "m.nii", scan)
+
+
+def test_a_map_of_probabilities_is_not_taken_for_a_mask(tmp_path, scan):
+    inside = ball(SHAPE, AFFINE)
+    with pytest.raises(ValueError, match="map of probabilities"):
+        read_mask(saved(tmp_path / "m.nii", np.where(inside, 0.99, 0.01), AFFINE), scan)
+    for value in 0.8, 1, 350.5:  # The last is a stripped scan.
+        assert (
+            np.count_nonzero(read_mask(saved(tmp_path / "m.nii", value * inside, AFFINE), scan).data)
+            == inside.sum()
+        )

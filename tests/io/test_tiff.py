@@ -163,6 +163,17 @@ def test_channels_with_a_z_step_are_asked_about_and_keep_it(tmp_path, options):
     assert read_image(tmp_path / "a.tif", axes="CYX").spacing == (0.5, 0.5)
 
 
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_a_long_stack_from_a_script_is_not_taken_for_channels(tmp_path, kind):
+    tifffile.imwrite(tmp_path / "few.tif", noise(5, 8, 9), **{kind: True})
+    tifffile.imwrite(tmp_path / "many.tif", noise(30, 8, 9), **{kind: True})
+    assert read_image(tmp_path / "few.tif").axes == "CYX"
+    with pytest.raises(AmbiguousFileError, match="ZYX or CYX"):
+        _ = read_image(tmp_path / "many.tif").axes
+    write_image(tmp_path / "own.tif", noise(30, 8, 9), axes="CYX")
+    assert read_image(tmp_path / "own.tif").axes == "CYX"
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -225,7 +225,7 @@ def class_maps(source: Source, grid: ImageFile, role: str) -> list[Array]:
     """One map, or one for each channel of the file. NIfTI keeps several where time goes."""
     with about(f"the {role} {source.name}"):
         image = source.read()
-        if UNKNOWN in image.letters and image.data.ndim > len(grid.label_axes):
+        if (UNKNOWN in image.letters or image.readings) and image.data.ndim > len(grid.label_axes):
             image = image.with_axes("C" + grid.label_axes)
         several = CHANNELS + "T" * ("T" not in grid.axes)
         maps = [align(plane, grid) for plane in _planes(image, several)]

@@ -32,7 +32,7 @@ _PICTURE = "napari-fcm-demo"
 @click.option(
     "--viewer/--no-viewer", default=None, help="Open the result in napari.  [default: if there is a display]"
 )
-@options.OVERWRITE
+@options.OVERWRITE_FILE
 def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) -> None:
     """Segment a noisy sample, score it and save a picture."""
     from ..batch.steps import class_names
@@ -47,7 +47,7 @@ def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) ->
     if out is None or out.is_dir() or not out.suffix:
         folder = out or Path()
         paths = (folder / f"{_PICTURE}{f'-{n}' * (n > 1)}.png" for n in itertools.count(1))
-        out = next(path for path in paths if overwrite or not path.exists())
+        out = next(path for path in paths if not os.path.lexists(path))
     elif out.suffix.lower() != ".png":
         raise click.BadParameter("the picture's name must end in .png", param_hint="--out")
     with short_errors():

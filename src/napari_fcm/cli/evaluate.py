@@ -64,7 +64,7 @@ _COUNTS = ("splits", "merges", "true_objects", "found_objects", "pixels")
     "--out", "-o", "--csv", "out", type=options.PATH, help="Also write the scores to this CSV file."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which includes the confusion tables.")
-@options.OVERWRITE
+@options.OVERWRITE_FILE
 def evaluate(
     labels: list[Path],
     truth: Path,

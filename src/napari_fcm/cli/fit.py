@@ -60,7 +60,7 @@ def _unmarked(context: click.Context, option: click.Parameter, value: str | None
 @shared.SETTINGS
 @shared.MASK
 @shared.NO_MASK
-@options.OVERWRITE
+@options.OVERWRITE_FILE
 @shared.QUIET
 @shared.FILES
 @shared.READING

@@ -34,7 +34,7 @@ from .targets import claim
     "[default: the mask that a batch made the labels with]",
 )
 @shared.NO_MASK
-@options.OVERWRITE
+@options.OVERWRITE_FILE
 @shared.QUIET
 @shared.FILES
 @shared.READING

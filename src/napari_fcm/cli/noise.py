@@ -35,7 +35,7 @@ VALUE_RANGE = click.option(
 )
 @options.AXES
 @options.SERIES
-@options.OVERWRITE
+@options.OVERWRITE_FILE
 def noise(
     image: Path,
     out: Path,

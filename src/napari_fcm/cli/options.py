@@ -52,7 +52,10 @@ SERIES = click.option(
     help="Read only this position, scene or series of a file, by number from 0 or by name.",
 )
 OVERWRITE = click.option(
-    "--overwrite", is_flag=True, help="Replace earlier results. Inputs are never replaced."
+    "--overwrite", is_flag=True, help="Replace earlier results. Other files in the folder are never replaced."
+)
+OVERWRITE_FILE = click.option(
+    "--overwrite", is_flag=True, help="Replace the file that --out names, unless it is an input."
 )
 
 

@@ -10,6 +10,7 @@ from .grids import OtherGridError, affine_in_mm, align, read_labels
 from .image import ImageFile
 
 _LEAST_OVERLAP = 0.5  # The share of a mask, or of the smaller field of view, that must lie in the other.
+_MOST_UNLIKELY = 0.1  # A share of a mask. The soft rim that interpolation leaves is mostly less.
 _RESAMPLED = "is on another grid, and was resampled by its affine; that does not correct a movement"
 
 
@@ -20,14 +21,27 @@ def read_mask(path: PathLike | Sequence[PathLike], like: ImageFile) -> ImageFile
     ------
     ValueError
         If it cannot be resampled, or is plainly of another scan: it has the image's shape but not its affine,
-        or most of it lies outside the image.
+        or most of it lies outside the image. Also if it is a map of probabilities.
     """
     try:
-        return replace(read_labels(path, like), notes=())
+        return replace(_definite(read_labels(path, like)), notes=())
     except OtherGridError:
         if not _can_resample(mask := read_labels(path), like):
             raise
-    return replace(like.like(align(_resampled_mask(mask, like), like)), notes=(_RESAMPLED,))
+    return replace(like.like(align(_resampled_mask(_definite(mask), like), like)), notes=(_RESAMPLED,))
+
+
+def _definite(mask: ImageFile) -> ImageFile:
+    """The mask, unless "not 0" and "likely" would give different regions."""
+    data = mask.data
+    if data.dtype.kind == "f" and data.max() <= 1:
+        unlikely = float(((data > 0) & (data < 0.5)).sum() / max((data != 0).sum(), 1))
+        if unlikely > _MOST_UNLIKELY:
+            raise ValueError(
+                f"it looks like a map of probabilities, and {unlikely:.0%} of its values that are not 0 are "
+                "below 0.5: apply a threshold, and save it with 0 outside and 1 inside"
+            )
+    return mask
 
 
 def aligned_contrast(other: ImageFile, image: ImageFile) -> ImageFile:

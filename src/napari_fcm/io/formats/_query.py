@@ -24,7 +24,7 @@ R = TypeVar("R")
 DEFLATE_RATIO = 1032
 #: For codecs with no such bound. Zstandard's longest run takes 4 bytes for 128 KiB.
 ANY_RATIO = 2**17
-_MAX_CHANNELS = 8  # A longer axis is taken for planes or frames.
+USUAL_CHANNELS = 8  # Few microscopes record more, so a longer axis is more likely planes or frames.
 
 
 def check_stored_size(claimed: int, stored: int, ratio: int = 1) -> None:
@@ -124,7 +124,7 @@ class Query:
         """
         if self.axes and len(self.axes) == len(shape):
             return self.axes.upper()
-        leading = "".join("C" if length <= _MAX_CHANNELS else "T" for length in shape[:-2])
+        leading = "".join("C" if length <= USUAL_CHANNELS else "T" for length in shape[:-2])
         return "Z".join(leading.rsplit("T", 1)) + "YX"[-len(shape) :]
 
 

@@ -20,7 +20,7 @@ from ....engine.types import Array
 from ...image import UNKNOWN, Axis, ImageFile
 from .._axes import join_names, split_series, with_one_channel_axis
 from .._orientation import Orientation
-from .._query import Query, cached_by_file
+from .._query import USUAL_CHANNELS, Query, cached_by_file
 from . import metadata, ome, values
 from .opening import Opened, check_complete, damage_as_error, opened
 from .parts import open_lazily
@@ -139,16 +139,7 @@ def read(path: Path, query: Query) -> ImageFile:
         data, *levels = _pixels(tiff, entry, index, query)
         about = _describe(file, entry, number, len(entries))
         readings = () if stacked else _readings(first, letters)
-        # Unless told the axes, tifffile calls planes channels. A z step then suggests that they are not.
-        has_depth = (tiff.imagej_metadata or {}).get("spacing") or (
-            first.kind == "ome" and about.steps["Z"][0] and len(data) > 4
-        )
-        if (
-            letters == first.axes == "CYX"
-            and has_depth
-            and page.software == "tifffile.py"
-            and not any(about.channel_names)
-        ):
+        if letters == first.axes == "CYX" and _may_be_planes(tiff, first, about, query.indexed):
             letters, readings = "ZYX", ("ZYX", "CYX")
         letters = letters.replace("S", UNKNOWN) if readings else letters
         dims = tuple(Axis.of(letter, *about.steps.get(letter, ())) for letter in letters)
@@ -218,6 +209,15 @@ def _describe(file: Opened, entry: _Entry, number: int, count: int) -> metadata.
     if images:
         about.time_stamps = ome.time_stamps(images[0])
     return about
+
+
+def _may_be_planes(tiff: TiffFile, series: TiffPageSeries, about: metadata.Metadata, indexed: bool) -> bool:
+    """Unless told the axes, tifffile calls planes channels. A z step, or a great many, suggest planes."""
+    if series.keyframe.software != "tifffile.py" or any(about.channel_names) or series.kind == "shaped":
+        return False
+    if (series.shape[0] > USUAL_CHANNELS and not indexed) or (tiff.imagej_metadata or {}).get("spacing"):
+        return True
+    return bool(series.kind == "ome" and about.steps["Z"][0] and series.shape[0] > 4)
 
 
 def _readings(series: TiffPageSeries, letters: str) -> tuple[str, ...]:
