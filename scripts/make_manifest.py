@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from napari_fcm.engine import METHODS
+from napari_fcm.engine import DEFAULT_METHOD, METHODS, get_method
 from napari_fcm.engine.samples import SAMPLES
 from napari_fcm.widgets.reader import SUFFIXES
 
@@ -15,9 +15,6 @@ METHODS_MENU = "napari-fcm.methods"
 #: Name in the menus, class, and the entry of napari's Layers menu that lists it.
 WIDGETS = [
     ("Segment", "panels.segment.panel:Segment", "segment"),
-    ("Split objects", "panels.split:SplitObjects", "segment"),
-    ("Measure", "panels.measure:Measure", "measure"),
-    ("Batch", "panels.batch:Batch", "segment"),
     ("Evaluate", "panels.evaluate:Evaluate", "measure"),
     ("Compare methods", "panels.compare:CompareMethods", "segment"),
     ("Noise sweep", "panels.sweep:NoiseSweep", "measure"),
@@ -36,15 +33,16 @@ def manifest() -> str:
 
     widgets: list[dict[str, Any]] = []
     menus: dict[str, list[dict[str, str]]] = {}
-    entries = [(name, target, f"napari/layers/{menu}") for name, target, menu in WIDGETS]
-    entries += [
-        (f"Segment with {method}", f"panels.segment.panel:Segment_{method}", METHODS_MENU)
-        for method in METHODS
-    ]
-    for name, target, menu in entries:
+    for name, target, menu in WIDGETS:
         identifier = command(target, name)
         widgets.append({"command": identifier, "display_name": name, "tabify": True})
-        menus.setdefault(menu, []).append({"command": identifier})
+        menus.setdefault(f"napari/layers/{menu}", []).append({"command": identifier})
+    # These are commands that dock a widget, since napari lists every contributed widget under Plugins.
+    menus[METHODS_MENU] = [
+        {"command": command(f"panels.segment.panel:open_{method}", get_method(method).title)}
+        for method in METHODS
+        if method != DEFAULT_METHOD
+    ]
     menus["napari/layers/segment"].append({"submenu": METHODS_MENU})
     folder = command("reader:choose_folder", "Open DICOM folder or OME-Zarr…")
     menus["napari/file/io_utilities"] = [{"command": folder}]

@@ -58,7 +58,7 @@ def test_runs_when_installed_outside_the_checkout(source, tmp_path):
         "import napari_fcm, npe2; from napari_fcm.engine import segment;"
         "manifest = npe2.PluginManifest.from_distribution('napari-fcm');"
         "labels = segment([[1, 9]], 2, 'fcm').labels;"
-        "print(napari_fcm.__file__, len(manifest.contributions.widgets) > 18, *labels[0])"
+        "print(napari_fcm.__file__, len(manifest.contributions.commands) > 18, *labels[0])"
     )
     environment = os.environ | {"PYTHONPATH": str(target)}
     done = subprocess.run(

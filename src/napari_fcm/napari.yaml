@@ -10,15 +10,6 @@ contributions:
   - id: napari-fcm.segment.Segment
     title: Segment
     python_name: napari_fcm.widgets.panels.segment.panel:Segment
-  - id: napari-fcm.split.SplitObjects
-    title: Split objects
-    python_name: napari_fcm.widgets.panels.split:SplitObjects
-  - id: napari-fcm.measure.Measure
-    title: Measure
-    python_name: napari_fcm.widgets.panels.measure:Measure
-  - id: napari-fcm.batch.Batch
-    title: Batch
-    python_name: napari_fcm.widgets.panels.batch:Batch
   - id: napari-fcm.evaluate.Evaluate
     title: Evaluate
     python_name: napari_fcm.widgets.panels.evaluate:Evaluate
@@ -31,60 +22,57 @@ contributions:
   - id: napari-fcm.noise.AddNoise
     title: Add noise
     python_name: napari_fcm.widgets.panels.noise:AddNoise
-  - id: napari-fcm.segment.Segment_auto
-    title: Segment with auto
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_auto
-  - id: napari-fcm.segment.Segment_afwa_fcm
-    title: Segment with afwa_fcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_afwa_fcm
-  - id: napari-fcm.segment.Segment_asfcm
-    title: Segment with asfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_asfcm
-  - id: napari-fcm.segment.Segment_bcfcm
-    title: Segment with bcfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_bcfcm
-  - id: napari-fcm.segment.Segment_enfcm
-    title: Segment with enfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_enfcm
-  - id: napari-fcm.segment.Segment_fcm
-    title: Segment with fcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm
-  - id: napari-fcm.segment.Segment_fcm_nls
-    title: Segment with fcm_nls
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_nls
-  - id: napari-fcm.segment.Segment_fcm_s
-    title: Segment with fcm_s
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s
-  - id: napari-fcm.segment.Segment_fcm_s1
-    title: Segment with fcm_s1
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s1
-  - id: napari-fcm.segment.Segment_fcm_s2
-    title: Segment with fcm_s2
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcm_s2
-  - id: napari-fcm.segment.Segment_fcmkm
-    title: Segment with fcmkm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fcmkm
-  - id: napari-fcm.segment.Segment_fgfcm
-    title: Segment with fgfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fgfcm
-  - id: napari-fcm.segment.Segment_fkmfcm
-    title: Segment with fkmfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fkmfcm
-  - id: napari-fcm.segment.Segment_flicm
-    title: Segment with flicm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_flicm
-  - id: napari-fcm.segment.Segment_fndfcm_p
-    title: Segment with fndfcm_p
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_fndfcm_p
-  - id: napari-fcm.segment.Segment_frfcm
-    title: Segment with frfcm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_frfcm
-  - id: napari-fcm.segment.Segment_kwflicm
-    title: Segment with kwflicm
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_kwflicm
-  - id: napari-fcm.segment.Segment_ndfcm_p
-    title: Segment with ndfcm_p
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment_ndfcm_p
+  - id: napari-fcm.segment.open_afwa_fcm
+    title: AFWA-FCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_afwa_fcm
+  - id: napari-fcm.segment.open_asfcm
+    title: ASFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_asfcm
+  - id: napari-fcm.segment.open_bcfcm
+    title: BCFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_bcfcm
+  - id: napari-fcm.segment.open_enfcm
+    title: EnFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_enfcm
+  - id: napari-fcm.segment.open_fcm
+    title: FCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm
+  - id: napari-fcm.segment.open_fcm_nls
+    title: FCM_NLS
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_nls
+  - id: napari-fcm.segment.open_fcm_s
+    title: FCM_S
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s
+  - id: napari-fcm.segment.open_fcm_s1
+    title: FCM_S1
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s1
+  - id: napari-fcm.segment.open_fcm_s2
+    title: FCM_S2
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s2
+  - id: napari-fcm.segment.open_fcmkm
+    title: FCMKM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fcmkm
+  - id: napari-fcm.segment.open_fgfcm
+    title: FGFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fgfcm
+  - id: napari-fcm.segment.open_fkmfcm
+    title: FKMFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fkmfcm
+  - id: napari-fcm.segment.open_flicm
+    title: FLICM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_flicm
+  - id: napari-fcm.segment.open_fndfcm_p
+    title: FNDFCM_P
+    python_name: napari_fcm.widgets.panels.segment.panel:open_fndfcm_p
+  - id: napari-fcm.segment.open_frfcm
+    title: FRFCM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_frfcm
+  - id: napari-fcm.segment.open_kwflicm
+    title: KWFLICM
+    python_name: napari_fcm.widgets.panels.segment.panel:open_kwflicm
+  - id: napari-fcm.segment.open_ndfcm_p
+    title: NDFCM_P
+    python_name: napari_fcm.widgets.panels.segment.panel:open_ndfcm_p
   - id: napari-fcm.reader.choose_folder
     title: "Open DICOM folder or OME-Zarr\u2026"
     python_name: napari_fcm.widgets.reader:choose_folder
@@ -119,15 +107,6 @@ contributions:
   - command: napari-fcm.segment.Segment
     display_name: Segment
     tabify: true
-  - command: napari-fcm.split.SplitObjects
-    display_name: Split objects
-    tabify: true
-  - command: napari-fcm.measure.Measure
-    display_name: Measure
-    tabify: true
-  - command: napari-fcm.batch.Batch
-    display_name: Batch
-    tabify: true
   - command: napari-fcm.evaluate.Evaluate
     display_name: Evaluate
     tabify: true
@@ -140,95 +119,37 @@ contributions:
   - command: napari-fcm.noise.AddNoise
     display_name: Add noise
     tabify: true
-  - command: napari-fcm.segment.Segment_auto
-    display_name: Segment with auto
-    tabify: true
-  - command: napari-fcm.segment.Segment_afwa_fcm
-    display_name: Segment with afwa_fcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_asfcm
-    display_name: Segment with asfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_bcfcm
-    display_name: Segment with bcfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_enfcm
-    display_name: Segment with enfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcm
-    display_name: Segment with fcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcm_nls
-    display_name: Segment with fcm_nls
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcm_s
-    display_name: Segment with fcm_s
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcm_s1
-    display_name: Segment with fcm_s1
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcm_s2
-    display_name: Segment with fcm_s2
-    tabify: true
-  - command: napari-fcm.segment.Segment_fcmkm
-    display_name: Segment with fcmkm
-    tabify: true
-  - command: napari-fcm.segment.Segment_fgfcm
-    display_name: Segment with fgfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_fkmfcm
-    display_name: Segment with fkmfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_flicm
-    display_name: Segment with flicm
-    tabify: true
-  - command: napari-fcm.segment.Segment_fndfcm_p
-    display_name: Segment with fndfcm_p
-    tabify: true
-  - command: napari-fcm.segment.Segment_frfcm
-    display_name: Segment with frfcm
-    tabify: true
-  - command: napari-fcm.segment.Segment_kwflicm
-    display_name: Segment with kwflicm
-    tabify: true
-  - command: napari-fcm.segment.Segment_ndfcm_p
-    display_name: Segment with ndfcm_p
-    tabify: true
   submenus:
   - id: napari-fcm.methods
     label: Fuzzy c-means methods
   menus:
     napari/layers/segment:
     - command: napari-fcm.segment.Segment
-    - command: napari-fcm.split.SplitObjects
-    - command: napari-fcm.batch.Batch
     - command: napari-fcm.compare.CompareMethods
     - submenu: napari-fcm.methods
     napari/layers/measure:
-    - command: napari-fcm.measure.Measure
     - command: napari-fcm.evaluate.Evaluate
     - command: napari-fcm.sweep.NoiseSweep
     napari/layers/filter:
     - command: napari-fcm.noise.AddNoise
     napari-fcm.methods:
-    - command: napari-fcm.segment.Segment_auto
-    - command: napari-fcm.segment.Segment_afwa_fcm
-    - command: napari-fcm.segment.Segment_asfcm
-    - command: napari-fcm.segment.Segment_bcfcm
-    - command: napari-fcm.segment.Segment_enfcm
-    - command: napari-fcm.segment.Segment_fcm
-    - command: napari-fcm.segment.Segment_fcm_nls
-    - command: napari-fcm.segment.Segment_fcm_s
-    - command: napari-fcm.segment.Segment_fcm_s1
-    - command: napari-fcm.segment.Segment_fcm_s2
-    - command: napari-fcm.segment.Segment_fcmkm
-    - command: napari-fcm.segment.Segment_fgfcm
-    - command: napari-fcm.segment.Segment_fkmfcm
-    - command: napari-fcm.segment.Segment_flicm
-    - command: napari-fcm.segment.Segment_fndfcm_p
-    - command: napari-fcm.segment.Segment_frfcm
-    - command: napari-fcm.segment.Segment_kwflicm
-    - command: napari-fcm.segment.Segment_ndfcm_p
+    - command: napari-fcm.segment.open_afwa_fcm
+    - command: napari-fcm.segment.open_asfcm
+    - command: napari-fcm.segment.open_bcfcm
+    - command: napari-fcm.segment.open_enfcm
+    - command: napari-fcm.segment.open_fcm
+    - command: napari-fcm.segment.open_fcm_nls
+    - command: napari-fcm.segment.open_fcm_s
+    - command: napari-fcm.segment.open_fcm_s1
+    - command: napari-fcm.segment.open_fcm_s2
+    - command: napari-fcm.segment.open_fcmkm
+    - command: napari-fcm.segment.open_fgfcm
+    - command: napari-fcm.segment.open_fkmfcm
+    - command: napari-fcm.segment.open_flicm
+    - command: napari-fcm.segment.open_fndfcm_p
+    - command: napari-fcm.segment.open_frfcm
+    - command: napari-fcm.segment.open_kwflicm
+    - command: napari-fcm.segment.open_ndfcm_p
     napari/file/io_utilities:
     - command: napari-fcm.reader.choose_folder
   sample_data:

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QDockWidget
 
+from napari_fcm.widgets.panels.segment.panel import open_method
+
+STEPS = {
+    "Find": ("find", "image", "find", "check"),
+    "Objects": ("objects", "objects"),
+    "Classes": ("classes", "table"),
+    "Batch": ("batch", "batch"),
+}
 TIMEOUT_MS = 120_000  # Only a first run, which compiles, comes anywhere near this.
 
 
@@ -26,19 +35,45 @@ class User:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot, self.widgets = viewer, qtbot, []
 
-    def open(self, name):
-        widget = self.viewer.window.add_plugin_dock_widget("napari-fcm", name)[1]
-        self.widgets.append(widget)
+    def panel(self):
+        """The Segment panel."""
+        return self.viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
+
+    def open(self, name, method=None):
+        """A widget from the menu, or the part of the Segment panel that does one of its `STEPS`."""
+        if name in STEPS:
+            panel = open_method(method, self.viewer) if method else self.panel()
+            part, *steps = STEPS[name]
+            panel.open(*steps)
+            if "table" in steps:
+                panel.rows.value = "class"
+            widget = getattr(panel, part)
+            self.widgets += panel.panels
+        else:
+            self.widgets.append(widget := self.viewer.window.add_plugin_dock_widget("napari-fcm", name)[1])
         return widget
 
     def close(self, widget):
-        self.viewer.window.remove_dock_widget(widget.native)
+        dock = widget.native
+        while not isinstance(dock, QDockWidget):
+            dock = dock.parent()
+        self.viewer.window.remove_dock_widget(dock)
+
+    def save_settings(self, path):
+        """Returns what the panel then says."""
+        (panel := self.panel()).save_settings(path)
+        self.wait(panel.find)
+        return panel.status.value
+
+    def load_settings(self, path):
+        (panel := self.panel()).load_settings(path)
+        return panel.status.value
 
     def until(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=TIMEOUT_MS)
 
     def wait(self, widget):
-        self.until(lambda: not widget.worker.busy)
+        self.until(lambda: not any(each.worker.busy for each in [widget, *self.widgets]))
 
     def run(self, widget, error=None):
         """Press Run and wait. The status line must show `error`, or no error at all."""
@@ -51,7 +86,7 @@ class User:
 
     def segment(self, classes=2, **values):
         """Segment the active image, and return the widget and its labels layer."""
-        widget = self.open("Segment")
+        widget = self.open("Find")
         widget.inputs.classes.value = classes
         for name, value in values.items():
             getattr(widget.inputs, name).value = value
@@ -60,7 +95,7 @@ class User:
 
     def split(self, **parameters):
         """Split the newest labels, and return the widget and its layer."""
-        widget = self.open("Split objects")
+        widget = self.open("Objects")
         widget.parameters.fill(parameters)
         self.run(widget)
         return widget, self.viewer.layers[-1]

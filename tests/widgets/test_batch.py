@@ -43,12 +43,11 @@ def test_one_settings_file_gives_the_same_table_in_the_viewer_and_the_command(
 ):
     user.viewer.open(plate / "A01.tif", **({} if channel_axis is None else {"channel_axis": 0}))
     segment, _ = user.segment(**({"channel": 1} if channel_axis is None else {}))
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.parameters.fill({"min_size": 30})
     split.measurements.fill({"ring": 3})
     user.run(split)
-    segment.save_settings(path := tmp_path / "settings.json")
-    user.wait(segment)
+    user.save_settings(path := tmp_path / "settings.json")
     done = CliRunner().invoke(
         main, ["segment", str(plate), "--out", str(tmp_path / "out"), "--settings", str(path)]
     )
@@ -60,9 +59,10 @@ def test_one_settings_file_gives_the_same_table_in_the_viewer_and_the_command(
     user.viewer.layers.clear()
     user.viewer.open(plate / "A02.tif", **({} if channel_axis is None else {"channel_axis": 0}))
     user.viewer.layers.selection.active = user.viewer.layers[0]
-    (segment := user.open("Segment")).load_settings(path)
+    segment = user.open("Find")
+    user.load_settings(path)
     user.run(segment)
-    user.run(split := user.open("Split objects"))
+    user.run(split := user.open("Objects"))
     assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A02", tmp_path)
 
 
@@ -74,12 +74,11 @@ def test_one_file_for_each_channel_from_the_viewer_to_a_batch(user, discs, tmp_p
     green, red, nuclei = (user.viewer.open(folder / f"A01f00d{k}.tif")[0] for k in (2, 0, 1))
     nuclei.name = "DNA"
     user.segment()
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.inputs.measured.value = [green, red]
     user.run(split)
     for name, mean in {"d0": 300, "DNA": 1200, "d2": 600}.items():
         np.testing.assert_allclose(split.table.columns[f"mean_intensity_{name}"], mean, rtol=0.05)
-    split.batch_button.native.click()
     batch = user.open("Batch")
     assert (batch.pattern.value, batch.images.value) == ("*d{channel}.tif", folder)
     batch.out.value = tmp_path / "out"
@@ -114,17 +113,15 @@ def test_a_bids_cohort_is_run_on_the_contrasts_that_were_open(user, steps, tmp_p
 def test_settings_for_a_channel_that_the_image_lacks_are_refused(user, steps, tmp_path):
     io.write_settings(path := tmp_path / "a.json", io.Settings(channels=["DAPI"]))
     user.viewer.add_image(steps()[0])
-    (widget := user.open("Segment")).load_settings(path)
-    assert "Error" in widget.status.value and "DAPI" in widget.status.value
+    said = user.load_settings(path)
+    assert "Error" in said and "DAPI" in said
 
 
 def test_a_mask_that_cannot_be_saved_is_mentioned(user, plate, tmp_path):
     user.viewer.open(plate / "A01.tif")
     mask = user.viewer.add_shapes([[[0, 0], [60, 60]]], shape_type="rectangle", name="roi")
-    widget, _ = user.segment(mask=mask, channel=1)
-    widget.save_settings(tmp_path / "a.json")
-    user.wait(widget)
-    assert "mask 'roi' is not saved" in widget.status.value
+    user.segment(mask=mask, channel=1)
+    assert "mask 'roi' is not saved" in user.save_settings(tmp_path / "a.json")
     batch = user.open("Batch")
     batch.out.value = tmp_path / "out"
     user.run(batch, error="made with a mask: choose Masks")
@@ -178,9 +175,7 @@ def test_a_pixel_size_that_the_user_set_reaches_the_batch(user, discs, tmp_path,
     split, _ = user.split()
     assert "0.5 × 0.5 µm" in run_batch(user, tmp_path).about.value
     assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path)
-    split.save_settings(tmp_path / "a.json")
-    user.wait(split)
-    assert "--spacing 0.5,0.5 --unit µm" in split.status.value
+    assert "--spacing 0.5,0.5 --unit µm" in user.save_settings(tmp_path / "a.json")
 
 
 def test_each_file_keeps_its_pixel_size_unless_the_user_set_one(user, steps, tmp_path):
@@ -207,7 +202,7 @@ def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs
         path, plugin = folder / "A01.tif", "napari"
         tifffile.imwrite(path, data, imagej=True, metadata={"axes": stored})
     (image,) = user.viewer.open(path, plugin=plugin)
-    segment = user.open("Segment")
+    segment = user.open("Find")
     segment.inputs.main.role_fields[0].value = "channels"
     segment.inputs.channel.value, segment.inputs.n_clusters = 1, 2
     user.run(segment)
@@ -215,11 +210,10 @@ def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs
     assert run_batch(user, tmp_path).outcome.failed == {}
     found = [float(row["mean_intensity_0"]) for row in rows(tmp_path / "out" / "objects.csv")]
     assert sorted(found) == pytest.approx(sorted(split.table.columns["mean_intensity_0"]))
-    split.save_settings(tmp_path / "a.json")
-    user.wait(split)
+    user.save_settings(tmp_path / "a.json")
     user.viewer.layers.clear()
     user.viewer.open(path, plugin=plugin)
-    segment.load_settings(tmp_path / "a.json")
+    user.load_settings(tmp_path / "a.json")
     assert (segment.inputs.main.grid().axes, segment.inputs.channel.value) == (
         "C" + "ZYX"[1 - image.ndim :],
         1,
@@ -229,11 +223,9 @@ def test_an_axis_that_the_user_calls_channels_is_repeated_and_loaded(user, discs
 def test_objects_that_were_split_along_other_axes_are_not_offered_to_a_batch(user, discs):
     user.viewer.add_image(np.stack([discs(seed=seed)[0] for seed in range(3)]))
     user.segment()
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.inputs.main.role_fields[0].value = "slice by slice"
     user.run(split)
-    split.batch_button.native.click()
-    assert "a batch can repeat only" in split.status.value
     assert user.viewer.layers[-1] not in user.open("Batch").source.choices
 
 
@@ -255,12 +247,15 @@ def test_loaded_settings_are_saved_with_the_channel_that_is_chosen_now(user, dis
         user.viewer.open(tmp_path / f"A01d{channel}.tif")
     settings = io.Settings(channels=["DNA"], channel_names=["DNA", "GFP"], objects={})
     io.write_settings(path := tmp_path / "a.json", settings)
-    (widget := user.open("Segment")).load_settings(path)
-    for layer, name in zip(user.viewer.layers, settings.channel_names, strict=True):
-        widget.inputs.image.value = layer
-        widget.save_settings(path)
-        user.wait(widget)
-        assert io.read_settings(path).channels == (name,)
+    widget = user.open("Find")
+    user.load_settings(path)
+    assert widget.inputs.image.value.name == "A01d0"
+    user.save_settings(path)
+    saved = io.read_settings(path)
+    assert (saved.channels, saved.channel_names, saved.objects["neck"]) == (("DNA",), ("DNA", "GFP"), 0.02)
+    widget.inputs.image.value = user.viewer.layers["A01d1"]
+    user.save_settings(path)
+    assert io.read_settings(path).channels == ()
 
 
 def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
@@ -270,16 +265,16 @@ def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
     batch.settings.value, batch.images.value, batch.out.value = tmp_path / "a.json", plate, tmp_path / "out"
     io.write_settings(tmp_path / "a.json", io.Settings(objects={}))
     user.run(batch)
-    assert "0 to 1: choose a Channel in Segment" in batch.log.value
+    assert "0 to 1: open one of the images and choose its Channel" in batch.log.value
     assert "px: set the scale and units" in batch.log.value and "--" not in batch.log.value
     io.write_settings(tmp_path / "a.json", io.Settings(channels=[1], objects={}))
     user.run(batch, error="(channel was None, now ['1']): tick Replace other results")
     user.viewer.open(plate / "A01.tif")
     user.segment(channel=1)
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.measurements.fill({"cell_channel": "GFP"})
     user.run(split, error="no channel 'GFP'")
-    assert split.status.value.endswith("channels 0 to 1: type the channel names under Measurements")
+    assert split.status.value.endswith("channels 0 to 1: type the Channel names under Table, More columns")
 
 
 def test_an_images_warning_is_in_the_log_and_not_raised_in_napari_too(user, discs, tmp_path, recwarn):
@@ -298,11 +293,11 @@ def test_the_hints_are_saved_and_reach_the_objects_and_the_batch(user, discs, tm
     if unit:  # The same pixel size as the file's.
         layer.scale, layer.units = (500, 500), unit
     typed = {"find": "dark", "diameter": "8000.0" if unit else "8.0", "sensitivity": 0.35}
-    segment = user.open("Segment")
+    segment = user.open("Find")
     hints = segment.method.hints
     user.qtbot.wait(20)
     assert all(field.visible for field in hints.values())
-    assert hints["diameter"].label == f"Diameter ({unit or 'µm'})"
+    assert hints["diameter"].label == f"Diameter, {unit or 'µm'}"
     for name, value in typed.items():
         hints[name].value = value
     user.run(segment)
@@ -315,7 +310,8 @@ def test_the_hints_are_saved_and_reach_the_objects_and_the_batch(user, discs, tm
     segment.method.choice.value = "fcm"
     assert not any(field.visible for field in hints.values())
     user.close(segment)
-    (segment := user.open("Segment")).load_settings(path)
+    segment = user.open("Find")
+    user.load_settings(path)
     assert {name: field.value for name, field in segment.method.hints.items()} == typed
 
 
@@ -329,13 +325,12 @@ def test_filters_and_cells_within_a_mask_are_the_commands_also_after_an_edit(use
     mask = user.viewer.add_labels(inside)
     user.viewer.open(path)
     user.segment(channel=0, mask=mask)
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.parameters.fill({"min_size": 80, "exclude_border": True, "border_axes": "X"})
     split.measurements.fill({"cell_channel": "1", "ring": 3})
     user.run(split)
     assert split.status.value.splitlines()[0].endswith("Removed: 4 as too small, 4 at the border.")
-    split.save_settings(settings := tmp_path / "a.json")
-    user.wait(split)
+    user.save_settings(settings := tmp_path / "a.json")
     arguments = [path, "--out", tmp_path / "out", "--settings", settings, "--mask", tmp_path / "mask.tif"]
     done = CliRunner().invoke(main, ["segment", *map(str, arguments)])
     assert done.exit_code == 0, done.output

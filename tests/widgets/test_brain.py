@@ -22,21 +22,21 @@ def scan(user, tmp_path):
 
 
 def test_the_tick_is_offered_for_scans_only(user, scan, discs):
-    widget = user.open("Segment")
+    widget = user.open("Find")
     assert not widget.brain.native.isHidden()
     widget.inputs.image.value = user.viewer.add_image(discs()[0])
     assert widget.brain.native.isHidden()
 
 
 def test_the_extractor_gets_the_files_orientation(user, scan, tmp_path):
-    image = user.open("Segment").inputs.layers().read(lambda fraction: None)
+    image = user.open("Find").inputs.layers().read(lambda fraction: None)
     stored = as_image(read_image(tmp_path / "t1.nii"))
     np.testing.assert_array_equal(image.affine, AFFINE)
     np.testing.assert_array_equal(image.layout.frames(image.data), stored.layout.frames(stored.data))
 
 
 def test_volumes_a_mask_to_correct_and_settings_for_a_batch(user, scan, tmp_path):
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.channels.value = [user.viewer.add_image(scan.data.max() - scan.data, name="other")]
     widget.inputs.image.value, widget.brain.value = scan, True
     user.run(widget)
@@ -48,8 +48,7 @@ def test_volumes_a_mask_to_correct_and_settings_for_a_batch(user, scan, tmp_path
     np.testing.assert_array_equal(repeated["labels"], labels.data)
 
     widget.inputs.channels.value = []
-    widget.save_settings(tmp_path / "brain.json")
-    user.wait(widget)
+    user.save_settings(tmp_path / "brain.json")
     outcome = Batch(tmp_path / "t1.nii", tmp_path / "out", read_settings(tmp_path / "brain.json")).run()
     assert not outcome.failed
     with (tmp_path / "out/measurements.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -62,5 +61,5 @@ def test_volumes_a_mask_to_correct_and_settings_for_a_batch(user, scan, tmp_path
     assert labels.data[20, 72, 60] == 0 and widget.inputs.mask.value is mask
 
     widget.brain.value = False
-    widget.load_settings(tmp_path / "brain.json")
+    user.load_settings(tmp_path / "brain.json")
     assert widget.brain.value

@@ -16,23 +16,23 @@ def test_a_mask_stays_with_its_image(user, discs):
     mask = user.viewer.add_labels(left_half(image))
     second, first = (user.viewer.add_image(discs(seed=seed)[0]) for seed in (1, 0))
     segment, _ = user.segment(mask=mask)
-    assert segment.folds["inputs"].note.visible and "Mask" in segment.folds["inputs"].note.value
-    split = user.open("Split objects")
+    assert segment.inputs.more.note.visible and "Mask" in segment.inputs.more.note.value
+    split = user.open("Objects")
     for layer, count in (second, 12), (first, 6):
         segment.inputs.image.value = layer
-        assert ("Mask" in segment.folds["inputs"].note.value) == (layer is first)
+        assert ("Mask" in segment.inputs.more.note.value) == (layer is first)
         user.run(segment)
         user.run(split)
         assert len(split.table.columns["label"]) == count
 
 
-@pytest.mark.parametrize("name", ["Segment", "Compare methods", "Noise sweep"])
+@pytest.mark.parametrize("name", ["Find", "Compare methods", "Noise sweep"])
 def test_each_image_has_its_own_further_layers(user, steps, name):
     image, truth = steps()
     labels = user.viewer.add_labels(truth)
     further, second, first = (user.viewer.add_image(image) for _ in range(3))
     widget = user.open(name)
-    own = widget.inputs.priors if name == "Segment" else widget.reference
+    own = widget.inputs.priors if name == "Find" else widget.reference
     fields = widget.inputs.mask, widget.inputs.channels, own
     for field in fields:
         field.choose([labels, further])
@@ -50,7 +50,7 @@ def test_the_channel_follows_its_name(user, steps, tmp_path):
         path = tmp_path / f"{names[0]}.ome.tif"
         tifffile.imwrite(path, steps((2, 20, 20))[0], metadata={"axes": "CYX", "Channel": {"Name": names}})
         layers += user.viewer.open(path)
-    form = user.open("Segment").inputs
+    form = user.open("Find").inputs
     form.channel.value = 0
     form.image.value = layers[0]
     assert (form.channel.value, form.channel.current_choice) == (1, "DAPI")
@@ -73,7 +73,7 @@ def test_what_evaluate_is_given_stays_with_the_results_of_one_image(user, discs)
 def test_channel_names_stay_with_their_image(user, steps):
     second, _ = (user.viewer.add_image(steps((2, 20, 20))[0], axis_labels=tuple("cyx")) for _ in range(2))
     segment, _ = user.segment()
-    measure = user.open("Measure")
+    measure = user.open("Classes")
     measure.inputs.names.value = "DAPI, GFP"
     segment.inputs.image.value = second
     user.run(segment)
@@ -86,10 +86,8 @@ def test_status_lines_and_tables_go_with_their_image(user, discs, tmp_path):
     user.viewer.add_image(discs(seed=1)[0])
     image = user.viewer.add_image(discs()[0])
     segment, _ = user.segment()
-    segment.save_settings(tmp_path / "a.json")
-    user.wait(segment)
-    assert segment.status.value.startswith("Saved")
-    widgets = [user.open(name) for name in ("Split objects", "Measure", "Evaluate", "Noise sweep")]
+    assert user.save_settings(tmp_path / "a.json").startswith("Saved")
+    widgets = [user.open(name) for name in ("Objects", "Classes", "Evaluate", "Noise sweep")]
     sweep = widgets[-1]
     sweep.reference.value, sweep.methods.value, sweep.levels.value = truth, ["fcm"], "0"
     for widget in widgets:
@@ -97,14 +95,14 @@ def test_status_lines_and_tables_go_with_their_image(user, discs, tmp_path):
     tables = [widgets[0].table, widgets[1].table, widgets[2].scores, sweep.table]
     assert all(table.columns for table in tables)
     user.viewer.layers.remove(image)
-    assert not any(widget.status.value for widget in (segment, *widgets))
+    assert not any(widget.status.value for widget in (user.panel(), segment, *widgets))
     assert not any(table.columns or table.visible for table in tables)
     assert sweep.plot.native.pixmap().isNull()
 
 
 def test_class_names_go_with_the_last_strokes(user, discs):
     second, first = (user.viewer.add_image(discs(seed=seed)[0]) for seed in range(2))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.teach.add_strokes()
     widget.teach.classes.native.item(1).setText("mitotic")
     widget.teach.keep.value = False
@@ -122,7 +120,7 @@ def test_a_deleted_mask_no_longer_limits_the_strokes_of_another_image(user, step
     image, truth = steps()
     mask = user.viewer.add_labels(left_half(image))
     second, _ = (user.viewer.add_image(image) for _ in range(2))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.mask.value = mask
     widget.teach.add_strokes()
     widget.teach.keep.value = False
@@ -135,7 +133,7 @@ def test_a_deleted_mask_no_longer_limits_the_strokes_of_another_image(user, step
 
 def test_a_rerun_removes_the_layers_that_it_no_longer_makes(user, steps):
     user.viewer.add_image(steps(classes=3)[0], name="a")
-    widget = user.open("Segment with fcm")
+    widget = user.open("Find", "fcm")
     for ticked in True, False:
         for name in "memberships", "fractions":
             widget.extras[name].value = ticked
@@ -147,7 +145,7 @@ def test_a_rerun_removes_the_layers_that_it_no_longer_makes(user, steps):
 
 def test_the_preview_goes_with_the_last_image(user, steps):
     image = user.viewer.add_image(steps()[0])
-    widget = user.open("Segment with fcm")
+    widget = user.open("Find", "fcm")
     widget.preview.checkbox.value = True
     user.until(lambda: widget.preview.layer is not None)
     user.viewer.layers.remove(image)
@@ -170,13 +168,14 @@ def test_leave_to_replace_results_holds_for_one_folder_and_one_run(user, discs, 
 
 
 def test_an_empty_field_says_what_it_does(user):
-    split = user.open("Split objects")
+    split = user.open("Objects")
     shown = {
-        name: split.parameters[name].native.placeholderText() for name in ("min_size", "max_size", "neck")
+        name: split.parameters.fields[name].native.placeholderText()
+        for name in ("min_size", "max_size", "neck")
     }
-    assert shown == {"min_size": "automatic: removes specks", "max_size": "no limit", "neck": "0.02"}
+    assert shown == {"min_size": "all but specks", "max_size": "no limit", "neck": "0.02"}
     split.parameters.fill({"max_size": 50})
-    assert split.folds["objects"].note.value == "Set here: max_size"
+    assert user.open("Find") and user.panel().steps["objects"].note.value == "Set here: Largest object"
 
 
 def test_the_tiles_of_a_comparison_go_with_their_image(user, steps):

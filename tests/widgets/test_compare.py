@@ -123,7 +123,7 @@ def test_noise_then_segment_then_every_metric(user, steps):
         noisy.data, engine.add_noise(clean, gaussian_var=0.02, salt_pepper=0.05, rng=3)
     )
     user.assert_on(noisy, source)
-    segment = user.open("Segment with fcm_s2")
+    segment = user.open("Find", "fcm_s2")
     segment.inputs.classes.value = 2
     user.run(segment)
     evaluate = user.open("Evaluate")

@@ -37,7 +37,7 @@ def cells(user, discs):
     image = np.stack([discs()[0], discs(radius=13, seed=1)[0], spots])
     user.viewer.add_image(image, name="a", axis_labels=tuple("cyx"))
     user.segment(channel=0)
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.measurements.fill({"cell_channel": "1", "spot_channel": "2"})
     user.run(split)
     return split, *(user.viewer.layers[f"a labels {kind}"] for kind in ("objects", "cells", "spots"))
@@ -87,7 +87,7 @@ def test_objects_follow_their_image_and_notice_new_class_labels(user, discs):
 
 def test_classes_follow_an_edit_and_a_new_scale(user, steps):
     layer = user.viewer.add_labels(steps()[1].copy())
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     layer.fill((0, 0), 2)
     assert followed(user, measure)["area"].tolist() == [40 * 48]
     layer.scale = (2, 2)
@@ -118,7 +118,7 @@ def test_scores_follow_the_reference_and_a_sweep_is_withdrawn(user, steps):
 def test_a_table_that_cannot_follow_is_removed(user, steps):
     image = user.viewer.add_image(steps()[0])
     user.segment()
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     image.data = image.data[1:]
     user.until(lambda: not measure.follower.busy)
     assert not measure.table.columns and "has shape" in measure.status.value

@@ -48,7 +48,7 @@ def test_labels_painted_by_hand_are_measured_in_their_images_units(user, discs, 
     image, inside = discs()
     (layer,) = user.viewer.open(write(tmp_path / "a.tif", image, "YX"))
     user.viewer.add_labels(inside.astype(np.uint8))
-    measure = user.open("Measure")
+    measure = user.open("Classes")
     measure.inputs.image.value = layer
     user.run(measure)
     assert measure.table.columns["area"].tolist() == [0.25 * inside.sum()]
@@ -61,7 +61,7 @@ def test_a_file_that_has_gone_or_changed_is_not_gone_by(user, steps, tmp_path):
     assert user.segment()[0].inputs.main.note.value == ""
     user.viewer.open(path)
     (tmp_path / "a.tif").unlink()
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.image.value = user.viewer.layers[-1]
     user.run(widget)
 
@@ -75,14 +75,14 @@ def test_a_file_that_does_not_say_what_its_axes_are_says_so(user, steps, tmp_pat
 def test_stage_positions_are_not_depth(user, steps, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", steps((5, 2, 20, 20))[0], metadata={"axes": "TRYX"})
     user.viewer.open(tmp_path / "a.tif")
-    assert user.open("Segment").inputs.main.grid().axes == "TTYX"
+    assert user.open("Find").inputs.main.grid().axes == "TTYX"
 
 
 def test_pixels_that_a_batch_reads_otherwise_are_pointed_out(user, discs, tmp_path):
     (layer,) = ViewerModel().open(write(tmp_path / "a.tif", discs()[0], "YX"))
     layer.data = layer.data // 2
     user.viewer.add_layer(layer)
-    assert "A batch reads other pixels" in user.open("Segment").inputs.main.note.value
+    assert "A batch reads other pixels" in user.open("Find").inputs.main.note.value
 
 
 def test_the_reader_claims_nothing_that_napari_opens(tmp_path):
@@ -120,8 +120,7 @@ def test_channels_open_as_layers_with_their_names_and_scale(user, discs, monkeyp
     user.segment()
     split, _ = user.split()
     np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], 300, atol=8)
-    split.save_settings(tmp_path / "settings.json")
-    user.wait(split)
+    user.save_settings(tmp_path / "settings.json")
     assert io.read_settings(tmp_path / "settings.json").channels == ("DAPI",)
 
 
@@ -205,11 +204,11 @@ def test_part_of_a_voxel_size_is_taken_as_a_batch_takes_it(user, steps, tmp_path
         reader.open_folder(user.viewer, path)
     else:
         user.viewer.open(path)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     for role, axes, size in ("depth", "ZYX", (1500, "px³")), ("slice by slice", "TYX", (1200, "µm²")):
         widget.inputs.main.role_fields[0].value = role
         user.run(widget)
-        user.run(measure := user.open("Measure"))
+        user.run(measure := user.open("Classes"))
         assert first_size(measure.table.columns) == size
         for form in widget.inputs.main, measure.inputs.main:
             assert ("only part of its voxel size" in form.note.value) == (role == "depth")
@@ -221,7 +220,7 @@ def test_part_of_a_voxel_size_is_taken_as_a_batch_takes_it(user, steps, tmp_path
 
 def test_a_scale_that_the_user_gives_completes_the_voxel_size(user, steps):
     layer = user.viewer.add_image(steps((5, 20, 30))[0], scale=(1, 2, 2), units=("pixel", "um", "um"))
-    form = user.open("Segment").inputs.main
+    form = user.open("Find").inputs.main
     assert (form.grid().spacing, form.grid().unit) == ((1, 1, 1), "px") and "only part" in form.note.value
     layer.scale = (3, 2, 2)
     assert (form.grid().spacing, form.grid().unit) == ((3, 2, 2), "µm") and not form.note.value

@@ -47,7 +47,7 @@ def gate(monkeypatch):
 @pytest.fixture
 def running(user, steps, gate):
     user.viewer.add_image(steps()[0], name="cells", scale=(2, 3))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value = 2
     widget.run_button.native.click()
     user.until(gate.reached.is_set)
@@ -73,7 +73,7 @@ def test_any_error_ends_the_job(user, steps, monkeypatch):
 
     monkeypatch.setattr(engine, "segment", fail)
     user.viewer.add_image(steps()[0])
-    user.run(user.open("Segment"), error="the store is gone")
+    user.run(user.open("Find"), error="the store is gone")
 
 
 def test_cancel_is_immediate_even_while_the_engine_cannot_listen(user, running, gate):
@@ -132,9 +132,7 @@ def test_closing_the_widget_cancels(user, running, gate):
 
 def test_the_widgets_of_a_closed_viewer_do_not_trouble_another(user, steps):
     viewer = napari.Viewer(show=False)
-    kept = [
-        viewer.window.add_plugin_dock_widget("napari-fcm", name)[1] for name in ("Split objects", "Batch")
-    ]
+    kept = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1].panels
     viewer.close()
     user.qtbot.wait(50)
     user.viewer.add_image(steps()[0])
@@ -146,7 +144,7 @@ def test_closing_the_viewer_cancels(user, steps, gate):
     viewer = napari.Viewer(show=False)
     viewer.add_image(steps()[0])
     viewer.window.add_dock_widget(widget := Segment(viewer))
-    widget.run()
+    widget.find.run()
     user.until(gate.reached.is_set)
     viewer.close()
     user.qtbot.wait(50)

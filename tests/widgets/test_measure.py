@@ -11,7 +11,7 @@ from napari_fcm import engine
 def test_volumes_are_in_the_layers_units(user, steps):
     image, _ = steps((4, 20, 30))
     user.viewer.add_image(image, scale=(2000, 0.5, 0.5), units=("nm", "um", "um"), rotate=25)
-    measure = user.open("Measure")
+    measure = user.open("Classes")
     _, layer = user.segment()
     user.run(measure)
     table, counts = measure.table.columns, np.bincount(layer.data.ravel())[1:]
@@ -30,13 +30,13 @@ def test_shear_keeps_a_voxels_volume(user):
     affine = np.eye(4)
     affine[2, 0] = 3  # As deskewing a light-sheet stack does.
     user.viewer.add_labels(np.ones((2, 5, 5), np.uint8), scale=(2, 1, 1), affine=affine, units="um")
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     assert measure.table.columns["volume"].tolist() == pytest.approx([100])
 
 
 def test_a_scale_without_a_unit_is_not_called_pixels(user):
     user.viewer.add_labels(np.ones((5, 5), np.uint8), scale=(2, 2))
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     assert [measure.table.columns[name][0] for name in ("area", "unit")] == [100, "unit²"]
 
 
@@ -44,7 +44,7 @@ def test_a_lazy_series_with_memberships_from_a_layer(user, steps):
     image, truth = steps((3, 10, 20))
     shares = user.viewer.add_image(np.stack([np.full(image.shape, 0.25), np.full(image.shape, 0.75)]))
     user.viewer.add_labels(da.from_array(truth, 5), axis_labels=tuple("tyx"))
-    measure = user.open("Measure")
+    measure = user.open("Classes")
     measure.inputs.memberships.value = shares
     user.run(measure)
     table = measure.table.columns
@@ -55,7 +55,7 @@ def test_a_lazy_series_with_memberships_from_a_layer(user, steps):
 
 def test_tables_sort_as_numbers_and_export_names_as_text(user, tmp_path):
     user.viewer.add_labels(np.repeat([1, 2, 3], [9, 100, 20])[None], name="=1+1")
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     measure.table.view.sortByColumn(list(measure.table.columns).index("pixels"), Qt.SortOrder.DescendingOrder)
     measure.table.export(path := tmp_path / "classes.csv")
     user.wait(measure)
@@ -75,7 +75,7 @@ def test_touching_objects_are_split_and_tabulated(user):
     image = np.random.default_rng(0).normal(100 + 100.0 * np.any(balls, axis=0), 5)
     source = user.viewer.add_image(image, scale=[0.5] * ndim, units="um", translate=[4] * ndim)
     user.segment()
-    split = user.open("Split objects")
+    split = user.open("Objects")
     user.run(split)
     user.run(split)
     layer = user.viewer.layers[-1]
@@ -94,7 +94,7 @@ def test_labels_whose_image_is_gone_are_not_measured_on_another(user, steps):
     widget, labels = user.segment()
     widget.inputs.image.value = user.viewer.add_image(3 * steps()[0])
     user.run(widget)
-    measure = user.open("Measure")
+    measure = user.open("Classes")
     user.viewer.layers.remove(first)
     measure.inputs.labels.value = labels
     user.run(measure)

@@ -30,7 +30,7 @@ def paint(widget):
 
 @pytest.mark.parametrize("painted", [False, True])
 def test_a_saved_model_has_the_names_of_its_channels(user, tmp_path, painted):
-    widget = user.open("Segment")
+    widget = user.open("Find")
     open_both_channels(user, widget, write(tmp_path / "a.ome.tif", STAINS, ["DAPI", "GFP"]))
     widget.inputs.classes.value = 3
     if painted:
@@ -56,7 +56,7 @@ def test_a_saved_model_has_the_names_of_its_channels(user, tmp_path, painted):
 def test_a_model_passes_between_grey_and_grey_saved_as_rgb(user, tmp_path, rgb_first):
     first, second = (STAINS[0], np.dstack([STAINS[0]] * 3))[:: -1 if rgb_first else 1]
     user.viewer.add_image(first, name="a", rgb=rgb_first)
-    paint(widget := user.open("Segment"))
+    paint(widget := user.open("Find"))
     user.run(widget)
     labels = user.viewer.layers["a labels"].data
     widget.save_model(path := tmp_path / "model.json")

@@ -11,7 +11,7 @@ from napari_fcm.widgets.layers import arrays
 
 def test_the_default_class_is_not_the_background(user, discs):
     user.viewer.add_image(2000 - discs()[0])
-    user.run(user.open("Segment"))
+    user.run(user.open("Find"))
     split, _ = user.split()
     assert split.status.value.startswith("12 objects of class 1")
 
@@ -37,7 +37,7 @@ def test_the_mask_and_the_hints_of_segment_reach_the_objects(user, discs):
     image[:, 80:] = 0
     mask = user.viewer.add_labels(1 * (np.indices(image.shape)[1] < 80))
     user.viewer.add_image(image)
-    segment = user.open("Segment")
+    segment = user.open("Find")
     segment.inputs.mask.value = mask
     user.run(segment)
     columns = user.split()[0].table.columns
@@ -53,7 +53,7 @@ def test_the_mask_and_the_hints_of_segment_reach_the_objects(user, discs):
 def test_measuring_labels_from_elsewhere_keeps_their_features(user):
     features = {"index": [2, 1, 7], "area": ["large", "small", "absent"]}
     layer = user.viewer.add_labels(np.repeat([[1, 2, 2]], 3, axis=0), features=features)
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.as_they_are.value = True
     user.run(split)
     columns = list(layer.features)
@@ -69,7 +69,7 @@ def test_a_click_on_a_row_selects_and_centres_its_object(user, qtbot):
     place = {"scale": (1, 2, 0.5, 0.5), "translate": (0, 0, 100, 10), "axis_labels": tuple("tzyx")}
     layer = user.viewer.add_labels(objects, **place)
     user.viewer.add_points(ndim=4)
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.as_they_are.value = True
     user.run(split)
     view, volume = split.table.view, list(split.table.columns).index("volume")
@@ -85,7 +85,7 @@ def test_labels_from_a_batch_are_measured_on_every_channel(user, discs):
     image, inside = discs()
     source = user.viewer.add_image(np.stack([image, image // 2]), axis_labels=tuple("cyx"))
     user.viewer.add_labels(inside.astype(np.uint8))
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.inputs.image.value, split.classes.value, split.inputs.names.value = source, "1", "DAPI, GFP"
     user.run(split)
     np.testing.assert_allclose(split.table.columns["mean_intensity_GFP"], [600] * 12, atol=5)
@@ -132,17 +132,18 @@ def test_a_row_of_a_single_slice_leads_to_its_object(user):
     objects = np.zeros((1, 40, 50), np.uint8)
     objects[0, 10:15, 30:35] = 4
     layer = user.viewer.add_labels(objects, axis_labels=tuple("zyx"))
-    split = user.open("Split objects")
+    split = user.open("Objects")
     split.as_they_are.value = True
     user.run(split)
     split.table.view.selectRow(0)
     assert layer.selected_label == 4 and user.viewer.scene.camera.center[-2:] == pytest.approx((12, 32))
 
 
-def test_objects_are_not_split_again_when_their_labels_are_deleted(user, discs):
+def test_deleted_labels_are_found_again_and_the_objects_are_not_taken_for_them(user, discs):
     user.viewer.add_image(discs()[0])
     _, labels = user.segment()
     split, objects = user.split()
     user.viewer.layers.remove(labels)
     user.run(split)
-    assert user.viewer.layers[-1] is objects and len(split.table.columns["label"]) == 12
+    assert objects in user.viewer.layers and len(split.table.columns["label"]) == 12
+    assert user.viewer.layers[-1].metadata["napari_fcm"]["source"] == "Image labels"

@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_fcm import io
 from napari_fcm.widgets import nifti
-from napari_fcm.widgets.layers.outputs import source_of
 
 
 def test_a_rerun_updates_its_own_layer(user, steps):
@@ -57,7 +56,7 @@ def test_a_renamed_layer_is_never_overwritten(user, steps):
 def test_a_column_that_the_user_added_survives_a_rerun(user, steps, in_place):
     user.viewer.add_image(steps()[0])
     user.segment()
-    user.run(split := user.open("Split objects"))
+    user.run(split := user.open("Objects"))
     objects = user.viewer.layers[-1]
     if in_place:
         objects.features["note"] = "mitotic"
@@ -86,11 +85,11 @@ def test_each_image_has_its_own_output_and_a_deleted_one_returns(user, steps):
     assert [layer.name for layer in user.viewer.layers] == ["a", "b", "b labels", "a labels"]
 
 
-@pytest.mark.parametrize("name", ["Segment", "Split objects", "Measure", "Compare methods"])
+@pytest.mark.parametrize("name", ["Find", "Objects", "Classes", "Compare methods"])
 def test_deleted_layers_are_let_go(user, discs, name):
     user.viewer.add_image(discs()[0])
     widget = user.segment()[0]
-    if name == "Segment":
+    if name == "Find":
         widget.folds["preview"].expanded = True
         widget.teach.add_button.native.click()
         widget.teach.layer.value.paint((16, 16), 2)
@@ -102,16 +101,13 @@ def test_deleted_layers_are_let_go(user, discs, name):
     user.until(lambda: gc.collect() >= 0 and all(array() is None for array in arrays))
 
 
-def test_an_output_whose_source_is_gone_belongs_to_no_other_image(user, discs, tmp_path):
+def test_objects_are_saved_only_with_their_own_image(user, discs, tmp_path):
     user.viewer.add_image(discs()[0])
     widget = user.segment()[0]
-    user.close(user.split()[0])
-    user.widgets.pop()  # It holds the labels.
+    user.split()
     del user.viewer.layers[1]
-    user.until(lambda: gc.collect() >= 0 and source_of(user.viewer.layers[1]) is None)
     widget.inputs.image.value = user.viewer.add_image(discs()[0])
-    widget.save_settings(tmp_path / "a.json")
-    user.wait(widget)
+    user.save_settings(tmp_path / "a.json")
     assert io.read_settings(tmp_path / "a.json").objects is None
 
 
@@ -125,7 +121,7 @@ def test_a_layer_that_a_run_reads_is_not_replaced_by_it(user, steps):
 
 def test_the_users_copies_of_temporary_layers_stay(user, steps):
     user.viewer.add_image(steps()[0], name="a")
-    compare, segment = user.open("Compare methods"), user.open("Segment with fcm")
+    compare, segment = user.open("Compare methods"), user.open("Find", "fcm")
     compare.methods.value = ["fcm"]
     user.run(compare)
     copy = user.viewer.add_layer(Layer.create(*user.viewer.layers["under a fcm"].as_layer_data_tuple()))
@@ -144,8 +140,8 @@ def test_a_name_without_its_ending_replaces_no_file_unasked(user, steps, tmp_pat
     monkeypatch.setattr(QFileDialog, "selectedFiles", lambda dialog: [str(tmp_path / "mine")])
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton[answer])
     user.viewer.add_image(steps()[0])
-    (widget := user.open("Segment")).save_button.native.click()
-    user.wait(widget)
+    user.panel().save_button.native.click()
+    user.wait(user.open("Find"))
     assert (path.read_text(encoding="utf-8") == "mine") == (answer == "No")
 
 

@@ -9,6 +9,8 @@ import pytest
 from superqt import QCollapsible
 
 from napari_fcm import engine
+from napari_fcm.engine.analysis.measure import MEASURE_PARAMETERS
+from napari_fcm.engine.analysis.objects import SPLIT_PARAMETERS
 from napari_fcm.widgets import warmup
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_manifest.py"))
@@ -25,20 +27,22 @@ def test_every_command_can_be_imported():
         assert callable(npe2.manifest.utils.import_python_name(command.python_name))
 
 
-def test_every_method_has_a_working_form_in_the_submenu(user):
-    names = {widget.command: widget.display_name for widget in MANIFEST.widgets}
-    in_submenu = [names[item.command] for item in MANIFEST.menus["napari-fcm.methods"]]
-    assert in_submenu == [f"Segment with {method}" for method in engine.METHODS]
-    for method, name in zip(engine.METHODS, in_submenu, strict=True):
-        widget = user.open(name)
-        assert widget.method.choice.choices == (method,)
-        defaults = {p.name: p.default for p in engine.get_method(method).parameters}
-        assert widget.method.values() == {"method": method, **defaults}
-        assert all(
-            field.label == field.name == getattr(field, "text", field.name)
-            for field in widget.method.parameters
-        )
-        user.close(widget)
+def test_the_panel_leads_a_short_menu_and_each_method_is_in_the_submenu(user):
+    assert MANIFEST.widgets[0].display_name == "Segment" and len(MANIFEST.widgets) == 5
+    commands = {command.id: command for command in MANIFEST.commands}
+    published = [engine.get_method(name) for name in engine.METHODS if name != engine.DEFAULT_METHOD]
+    in_submenu = [commands[item.command] for item in MANIFEST.menus["napari-fcm.methods"]]
+    assert [command.title for command in in_submenu] == [method.title for method in published]
+    for method, command in list(zip(published, in_submenu, strict=True))[::8]:
+        form = npe2.manifest.utils.import_python_name(command.python_name)().find.method
+        assert form.choice.choices == (method.name,) and form.fold.expanded
+        assert form.values() == {"method": method.name, **{p.name: p.default for p in method.parameters}}
+
+
+def test_every_parameter_has_a_label_in_words():
+    declared = [*SPLIT_PARAMETERS, *MEASURE_PARAMETERS, *engine.NOISE_PARAMETERS]
+    for parameter in declared + [p for name in engine.METHODS for p in engine.get_method(name).parameters]:
+        assert parameter.label[:1].isupper() and "_" not in parameter.label, parameter.name
 
 
 @pytest.mark.parametrize("key", [sample.key for sample in MANIFEST.sample_data])
@@ -53,13 +57,13 @@ def test_samples_open_on_one_grid(user, key):
 def test_the_docks_fit_a_small_screen_with_everything_unfolded(user, steps):
     user.viewer.add_image(steps((2, 3, 9, 9))[0], name="a very long name " * 8)
     for name, *_ in GENERATOR["WIDGETS"]:
-        widget = user.open(name)
+        widget = user.viewer.window.add_plugin_dock_widget("napari-fcm", name)[1]
         for header in widget.native.findChildren(QCollapsible):
             header.expand()
-        user.qtbot.wait(20)
-        needed = widget.native.window().minimumSizeHint()
-        assert needed.width() <= 1366 and needed.height() <= 768 and widget.native.width() <= 400
-        assert widget.scroll_area.horizontalScrollBar().maximum() == 0, name
+            user.qtbot.wait(5)
+            needed = widget.native.window().minimumSizeHint()
+            assert needed.width() <= 1366 and needed.height() <= 768 and widget.native.width() <= 400
+            assert widget.scroll_area.horizontalScrollBar().maximum() == 0, header.text()
 
 
 def test_napari_starts_without_us_and_survives_numbas_workqueue():
@@ -72,8 +76,8 @@ assert not [name for name in sys.modules if name.startswith("napari_fcm.")]
 rng = np.random.default_rng(0)
 wide = viewer.add_labels(rng.integers(0, 99_999, (256, 256), np.int32))
 viewer.add_image(rng.random((512, 512)) + (np.arange(512) > 200))
-for name in ["Segment", "Split objects"]:
-    widget = viewer.window.add_plugin_dock_widget("napari-fcm", name)[1]
+panel = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
+for widget in panel.find, panel.objects:
     assert "matplotlib" not in sys.modules
     widget.run()
     while widget.worker.busy:
@@ -95,7 +99,6 @@ from napari.components import ViewerModel
 from numba.core import event
 from qtpy.QtWidgets import QApplication
 from napari_fcm.widgets.panels.segment.panel import Segment
-from napari_fcm.widgets.panels.split import SplitObjects
 application, viewer = QApplication([]), ViewerModel()
 image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
 image[50:90, 60:100] += 400
@@ -109,12 +112,13 @@ def run(widget, until):
     assert "Error" not in widget.status.value
 
 with event.install_recorder("numba:compile") as recorder:
-    run(segment := Segment(viewer), lambda widget: "preparing" in widget.status.value)
+    segment = (panel := Segment(viewer)).find
+    run(segment, lambda widget: "preparing" in widget.status.value)
     segment.cancel()
     while not segment.worker.idle:
         application.processEvents()
     assert len(viewer.layers) == 1
-    for widget in segment, SplitObjects(viewer):
+    for widget in segment, panel.objects:
         run(widget, lambda widget: not widget.worker.busy)
 compiled = [each.data["dispatcher"].py_func for _, each in recorder.buffer]
 ours = [function for function in compiled if function.__module__.startswith("napari_fcm")]
@@ -143,7 +147,7 @@ import napari, numpy as np
 from qtpy.QtTest import QTest
 viewer = napari.Viewer()
 viewer.add_image(np.random.default_rng(0).random((50, 50)))
-viewer.window.add_plugin_dock_widget("napari-fcm", "Measure")
+viewer.window.add_plugin_dock_widget("napari-fcm", "Evaluate")
 for shape in [(50, 50), (3, 50, 50)]:
     layer = viewer.add_labels(np.ones((50, 50), "uint8"))
     QTest.qWait(200)

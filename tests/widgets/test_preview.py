@@ -22,7 +22,7 @@ def test_it_follows_the_plane_on_screen_and_the_parameters(user, tilt):
     affine = np.eye(4)
     affine[:2, :2] = [[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]]
     source = user.viewer.add_image(da.from_array(image), scale=(3, 1, 1), translate=(5, 0, 2), affine=affine)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value = 2
     for step in (2, 3):
         user.viewer.dims.set_current_step(0, step)
@@ -40,7 +40,7 @@ def test_a_side_view_with_a_mask_and_channels(user, steps):
     mask = user.viewer.add_labels((np.indices(image.shape)[0] > 2).astype(np.uint8))
     user.viewer.add_image(image, axis_labels=tuple("zcyx"))
     user.viewer.dims.order = (1, 2, 0, 3)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value, widget.inputs.mask.value = 2, mask
     assert np.mean(previewed(user, widget).data == truth * mask.data) > 0.98
 
@@ -50,7 +50,7 @@ def test_a_huge_multiscale_plane_uses_a_coarser_level(user, steps, monkeypatch):
     image, truth = steps()
     mask = user.viewer.add_labels(np.pad(np.ones((20, 48), np.uint8), [(20, 0), (0, 0)]))
     user.viewer.add_image([image, image[::2, ::2]], multiscale=True)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value, widget.inputs.mask.value = 2, mask
     layer = previewed(user, widget)
     assert np.mean(layer.data == (truth * mask.data)[::2, ::2]) > 0.98
@@ -60,7 +60,7 @@ def test_a_huge_multiscale_plane_uses_a_coarser_level(user, steps, monkeypatch):
 @pytest.mark.parametrize("end", ["untick", "run", "close", "delete"])
 def test_the_layer_goes_when_it_is_done_with(user, steps, end):
     user.viewer.add_image(steps()[0])
-    widget = user.open("Segment")
+    widget = user.open("Find")
     layer = previewed(user, widget)
     {
         "untick": widget.preview.checkbox.native.click,
@@ -74,7 +74,7 @@ def test_the_layer_goes_when_it_is_done_with(user, steps, end):
 def test_a_blank_plane_empties_the_preview_and_says_why(user, steps):
     user.viewer.add_image(np.stack([steps()[0], np.zeros((40, 48))]))
     user.viewer.dims.set_current_step(0, 0)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.method.parameters["detect_empty"].value = False  # Otherwise the plane is one class, and no error.
     layer = previewed(user, widget)
     user.viewer.dims.set_current_step(0, 1)

@@ -14,6 +14,7 @@ from napari_fcm import engine
 from napari_fcm.cli import main
 from napari_fcm.io.settings import load_settings
 from napari_fcm.widgets.layers import arrays
+from napari_fcm.widgets.panels.segment.panel import open_method
 
 
 def replay(user, widget):
@@ -42,7 +43,7 @@ def test_every_output_sits_on_a_rotated_anisotropic_stack(user, steps):
     affine[:3] = [[0.8, 0.6, 0, 3], [-0.6, 0.8, 0, -2], [0, 0, 1, 9]]
     place = {"scale": (4, 0.5, 0.5), "translate": (1, 2, 3), "rotate": 30, "affine": affine}
     source = user.viewer.add_image(image, units="um", axis_labels=tuple("zyx"), metadata={"id": 7}, **place)
-    widget = user.open("Segment with bcfcm")
+    widget = user.open("Find", "bcfcm")
     widget.inputs.classes.value = 2
     for box in widget.extras.values():
         box.value = True
@@ -69,7 +70,7 @@ def test_every_output_sits_on_a_rotated_anisotropic_stack(user, steps):
 
 def test_memberships_sit_on_a_sheared_flipped_layer(user, steps):
     source = user.viewer.add_image(steps((4, 20, 20))[0], scale=(2, -1, 1), shear=(0, 0, 0.4))
-    widget = user.open("Segment with fcm")
+    widget = user.open("Find", "fcm")
     widget.extras["memberships"].value = widget.extras["bias field"].value = True
     user.run(widget)
     user.assert_on(user.viewer.layers[1], source)
@@ -89,7 +90,7 @@ def test_memberships_sit_on_a_sheared_flipped_layer(user, steps):
 def test_leading_axes(user, steps, shape, labels, role, axes):
     image, truth = steps(shape)
     user.viewer.add_image(image, axis_labels=labels and tuple(labels))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value = 2
     assert len(widget.inputs.main.role_fields) == len(shape) - 2
     user.until(lambda: all(field.visible for field in widget.inputs.main.role_fields.values()))
@@ -135,7 +136,7 @@ def test_a_large_lazy_layer_takes_the_dask_path(user, steps, monkeypatch, keep_l
     monkeypatch.setattr(engine, "segment", lambda image, **kw: given.append(image) or segment(image, **kw))
     image, truth = steps((6, 40, 48))
     user.viewer.add_image(zarr.array(image, chunks=(3, 20, 48)), name="big")
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.classes.value = 2
     widget.keep_lazy.value, widget.extras["uncertainty"].value = keep_lazy, True
     user.run(widget)
@@ -155,7 +156,7 @@ def test_a_large_multiscale_layer_gets_a_pyramid_that_cleans_up(user, steps, mon
     widget, layer = user.segment()
     assert [level.shape for level in layer.data] == [(45, 50), (23, 25), (12, 13)]
     np.testing.assert_array_equal(layer.data[2], np.asarray(layer.data[0])[::4, ::4])
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     np.testing.assert_allclose(measure.table.columns["pixels"], np.bincount(truth.ravel())[1:], atol=10)
     (first,) = tmp_path.iterdir()
     user.run(widget)
@@ -178,7 +179,7 @@ def test_a_mask_on_another_grid_is_refused(user, steps):
     image, truth = steps()
     mask = user.viewer.add_labels(truth, scale=(2, 2), translate=(0, 6))
     user.viewer.add_image(image, scale=(2, 2))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.mask.value = mask
     user.run(widget, error="does not lie on")
     mask.data = truth[1:]
@@ -189,7 +190,7 @@ def test_one_channel_of_a_stack(user, steps):
     image, truth = steps((3, 20, 30))
     stack = np.stack([image[:, :, ::-1] * 5, image], axis=1)
     source = user.viewer.add_image(stack, axis_labels=tuple("zcyx"))
-    widget = user.open("Segment with bcfcm")
+    widget = user.open("Find", "bcfcm")
     widget.inputs.channel.value = 1
     for box in widget.extras.values():
         box.value = True
@@ -206,7 +207,7 @@ def test_one_channel_of_a_stack(user, steps):
 
 def test_classes_start_at_two_unless_the_image_is_a_scan(user, steps):
     user.viewer.add_image(steps()[0])
-    widget = user.open("Segment")
+    widget = user.open("Find")
     assert widget.inputs.n_clusters == 2 and not widget.inputs.channel.visible
     widget.inputs.image.value = user.viewer.add_image(steps()[0], units="mm")
     assert widget.inputs.n_clusters == 3
@@ -215,24 +216,25 @@ def test_classes_start_at_two_unless_the_image_is_a_scan(user, steps):
     assert widget.inputs.n_clusters == 4
 
 
-def test_the_darkest_class_can_be_transparent(user, steps):
-    user.viewer.add_image(steps()[0])
+@pytest.mark.parametrize("background", [1, 2])
+def test_the_background_is_clear(user, discs, background):
+    user.viewer.add_image(discs()[0] if background == 1 else 2000 - discs()[0])
     widget, layer = user.segment()
-    assert layer.get_color(1)[3] == 1
-    widget.transparent.value = True
-    assert (layer.get_color(1)[3], layer.get_color(2)[3], layer.data.min()) == (0, 1, 1)
+    assert layer.data[0, 0] == background
+    assert (layer.get_color(background)[3], layer.get_color(3 - background)[3]) == (0, 1)
+    widget.clear_background.value = False
+    assert layer.get_color(background)[3] == 1
 
 
 def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
     image, _ = steps((3, 30, 30), 3)
     user.viewer.add_image(image)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.method.choice.value = "fcm_s1"
     widget.method.parameters["m"].value, widget.method.parameters["tol"].value = "1.2345678", "1e-7"
     widget.inputs.main.role_fields[0].value = "time"
     widget.method.centres.value, widget.method.fixed.value = "90, 210, 290", False
-    widget.save_settings(path := tmp_path / "a.json")
-    user.wait(widget)
+    user.save_settings(path := tmp_path / "a.json")
     user.run(widget)
     first = user.viewer.layers.pop()
     tifffile.imwrite(stack := tmp_path / "stack.tif", image, photometric="minisblack")
@@ -243,25 +245,24 @@ def test_settings_round_trip_and_drive_the_command_line(user, steps, tmp_path):
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out" / "stack_labels.tif"), first.data)
     np.testing.assert_array_equal(engine.segment(image, **load_settings(path)).labels, first.data)
     user.close(widget)
-    widget = user.open("Segment")
-    widget.load_settings(path)
+    widget = user.open("Find")
+    user.load_settings(path)
     user.run(widget)
     assert user.viewer.layers[-1].metadata == first.metadata
     assert first.metadata["napari_fcm"]["parameters"]["m"] == 1.2345678
-    other = user.open("Segment with flicm")
+    other = open_method("flicm", user.viewer)
     other.load_settings(path)
     assert "are for fcm_s1" in other.status.value
     path.write_text("{")
-    widget.load_settings(path)
-    assert "not valid JSON" in widget.status.value
+    assert "not valid JSON" in user.load_settings(path)
 
 
 def test_errors_are_one_line(user):
-    widget = user.open("Segment")
+    widget = user.open("Find")
     user.run(widget, error="no layer to use as Image")
     user.viewer.add_image(np.full((9, 9), np.nan))
     user.run(widget, error="only NaN")
-    for text, message in [("1", "m must be greater than 1"), ("two", "m must be a number")]:
+    for text, message in [("1", "Fuzziness must be greater than 1"), ("two", "Fuzziness must be a number")]:
         widget.method.parameters["m"].value = text
         user.run(widget, error=message)
     assert "\n" not in widget.status.value and widget.run_button.visible
@@ -269,7 +270,7 @@ def test_errors_are_one_line(user):
 
 def test_renaming_keeps_the_choice(user, steps):
     first = user.viewer.add_image(steps()[0])
-    widget = user.open("Segment")
+    widget = user.open("Find")
     user.viewer.add_image(steps()[0])
     first.name = "renamed"
     assert widget.inputs.image.value is first and widget.inputs.image.current_choice == "renamed"

@@ -31,7 +31,7 @@ def test_shapes_on_one_plane_hold_for_all_and_on_several_for_their_own():
 def test_a_shapes_layer_is_a_mask_for_the_preview_the_run_and_its_script(user, steps):
     image, truth = steps((3, 40, 48))
     user.viewer.add_image(image)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.mask.value = drawn = user.viewer.add_shapes()
     user.run(widget, error="no rectangle")
     user.viewer.layers.remove(drawn)

@@ -29,7 +29,7 @@ def live(user, widget):
 
 
 def teach(user, unaided=False):
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.teach.add_button.native.click()
     widget.teach.keep.value = unaided
     return widget, widget.teach.layer.value
@@ -95,7 +95,7 @@ def test_painted_numbers_and_names_reach_layers_and_tables(user):
     layer = user.viewer.layers["a labels"]
     np.testing.assert_array_equal(layer.data, shown)
     assert "where to paint" not in user.viewer.layers and layer.features["class"].tolist() == ["gap", "cells"]
-    user.run(measure := user.open("Measure"))
+    user.run(measure := user.open("Classes"))
     assert (measure.table.columns["label"].tolist(), measure.table.columns["class"].tolist()) == (
         [1, 3],
         ["gap", "cells"],
@@ -115,7 +115,7 @@ def test_strokes_outlast_the_widget(user):
     stroke(strokes, 2, 75)
     user.qtbot.wait(20)
     assert not widget.preview.checkbox.value
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.teach.keep.value = False
     user.run(widget)
     assert "gap" in widget.status.value and np.mean(user.viewer.layers["a labels"].data == truth) > 0.93
@@ -163,7 +163,7 @@ def test_strokes_on_several_images_are_saved_reopened_and_run_as_a_batch(user, t
     user.viewer.window.remove_dock_widget("all")
     user.viewer.layers.clear()
     user.viewer.open(folder / "b.tif")
-    (widget := user.open("Segment")).open_model(path)
+    (widget := user.open("Find")).open_model(path)
     assert widget.teach.classes.names[2] == "cells" and "a.tif" in widget.teach.note.value
     user.run(widget)
     np.testing.assert_array_equal(user.viewer.layers["b labels"].data, taught)
@@ -214,7 +214,7 @@ def test_prior_maps(user, steps, stacked):
     maps = np.stack([np.where(truth == label, 0.9, 0.1) for label in (1, 2)])
     layers = [user.viewer.add_image(each) for each in ([maps] if stacked else maps)]
     user.viewer.add_image(image)
-    widget = user.open("Segment with fcm")
+    widget = user.open("Find", "fcm")
     widget.inputs.priors.value = layers
     widget.preview.checkbox.value = True
     expected = engine.segment(image, 2, "fcm", priors=maps).labels
@@ -232,7 +232,7 @@ def test_the_unaided_start_follows_a_change_of_prior_maps(user, steps):
     shares = np.stack([truth == 1, truth == 2]) * 0.6 + 0.2
     first, second = user.viewer.add_image(shares), user.viewer.add_image(shares[::-1])
     source = user.viewer.add_image(image)
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.image.value, widget.inputs.priors.value = source, [first]
     widget.teach.add_button.native.click()
     np.testing.assert_array_equal(live(user, widget), truth)
@@ -251,7 +251,7 @@ def test_a_model_has_the_channel_of_its_run(user, steps, tmp_path):
 
 def test_an_image_keeps_its_axes_while_another_is_chosen(user):
     first = user.viewer.add_image(np.stack([textures(seed)[0] for seed in range(3)]))
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.main.role_fields[0].value = "time"
     widget.inputs.image.value = user.viewer.add_image(first.data.copy())
     assert widget.inputs.main.grid().axes == "ZYX"
@@ -266,14 +266,14 @@ def test_strokes_stay_on_an_image_that_is_calibrated_or_renamed(user):
     user.assert_on(strokes, image)
     user.close(widget)
     image.name, image.scale = "renamed", (2, 2)
-    assert user.open("Segment").teach.layer.value is strokes
+    assert user.open("Find").teach.layer.value is strokes
     user.assert_on(strokes, image)
 
 
 def test_labels_that_are_opened_later_can_be_chosen_as_strokes(user):
     user.viewer.add_image(textures()[0])
-    widget = user.open("Segment")
-    widget.folds["teach"].expanded = True
+    widget = user.open("Find")
+    widget.folds["teach"].expanded = widget.teach.more.expanded = True
     user.viewer.add_labels(np.zeros((80, 96), np.uint8))
     user.qtbot.wait(20)
     assert widget.teach.layer.visible
@@ -287,7 +287,7 @@ def test_closing_one_of_an_opened_models_images_leaves_the_model_as_it_is(user, 
     io.save_model(path := tmp_path / "model.json", model)
     for name, image in images.items():
         user.viewer.add_image(image, name=name)
-    (widget := user.open("Segment")).open_model(path)
+    (widget := user.open("Find")).open_model(path)
     for name in "a strokes", "a":
         user.viewer.layers.remove(name)
     widget.save_model(again := tmp_path / "again.json")
@@ -304,7 +304,7 @@ def test_the_preview_finds_a_models_channels_by_name(user, tmp_path):
     model = engine.fit(np.stack([image, other]), strokes=painted, axes="CYX", sources=["elsewhere"])
     io.save_model(path := tmp_path / "m.json", replace(model, described={"channel_names": ["actin", "DNA"]}))
     second, first = user.viewer.add_image(image, name="actin"), user.viewer.add_image(other, name="DNA")
-    widget = user.open("Segment")
+    widget = user.open("Find")
     widget.inputs.image.value = first
     widget.inputs.channels.value = [second]
     widget.open_model(path)

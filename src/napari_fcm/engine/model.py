@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,7 +25,7 @@ Names = Sequence[str] | Mapping[int, str] | None
 
 FORMAT, VERSION = "napari-fcm model", 2
 STROKES, EXAMPLES = "strokes", "examples"  # The methods of a painted model, and of one from outlined objects.
-CHANNEL_NAMES = "channel_names"  # An entry of `Model.described`.
+CHANNEL_NAMES, COLOURS = "channel_names", "colours"  # Entries of `Model.described`.
 # A model's features are computed at their physical size on pixels from this much finer to this much coarser.
 FINEST, COARSEST = 0.25, 2.0
 _SAME_SIZE = 0.02  # Pixel sizes that differ by less are one, rounded differently.
@@ -116,6 +117,21 @@ class Model:
             raise ValueError("only a model from strokes takes a sensitivity: give it when this one is fitted")
         return replace(self, parameters={"sensitivity": TAUGHT_SENSITIVITY.check(sensitivity)})
 
+    @property
+    def colours(self) -> dict[int, str]:
+        """The colours that some classes were given in the viewer, as ``"#rrggbb"``, by their numbers."""
+        return {
+            k: colour
+            for k, colour in zip(self.classes, self.described.get(COLOURS, ()), strict=False)
+            if colour
+        }
+
+    def with_colours(self, colours: Mapping[int, str]) -> "Model":
+        """A copy with other `colours`."""
+        listed = _checked_colours([colours.get(number) for number in self.classes])
+        described = {key: value for key, value in self.described.items() if key != COLOURS}
+        return replace(self, described=described | ({COLOURS: listed} if any(listed) else {}))
+
     def with_channel_names(self, names: Sequence[str]) -> "Model":
         """A copy that finds its channels by these names or, if there are none, by their positions."""
         described = {key: value for key, value in self.described.items() if key != CHANNEL_NAMES}
@@ -189,6 +205,12 @@ def class_names(names: Names, classes: Sequence[int], defaults: Sequence[str] = 
     if len(set(found)) < len(found):
         raise ValueError(f"the classes' names must all differ, not {list(found)}")
     return tuple(map(str, found))
+
+
+def _checked_colours(colours: list[Any]) -> list[Any]:
+    if odd := [k for k in colours if k is not None and not re.fullmatch("#[0-9a-fA-F]{6}", str(k))]:
+        raise ValueError(f"a class's colour must be like '#a0560f', not {odd[0]!r}")
+    return colours
 
 
 class Calibration(NamedTuple):
@@ -269,6 +291,8 @@ def _read(document: dict[str, Any]) -> Model:
         if document.get("deep") is not None:
             deep = DeepClassifier.from_dict(document["deep"], classifier.coefficients.shape, centers.shape[1])
     described = copy.deepcopy(entry(document, "described", dict))
+    if COLOURS in described:
+        _checked_colours(entry(described, COLOURS, list))
     if CHANNEL_NAMES in described:
         names = entry(described, CHANNEL_NAMES, list)
         if (

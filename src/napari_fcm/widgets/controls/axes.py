@@ -13,7 +13,7 @@ from ..layers.grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_
 from ..layers.outputs import RECORD
 from .fields import Choice
 from .layer_fields import AXES, LayerChoice
-from .layout import Note, align_labels, sentence
+from .layout import align_labels, hint, sentence
 
 _HELP = (
     "depth: the planes form one volume, and are each other's neighbours.\n"
@@ -50,8 +50,7 @@ class LayerAndAxes(Container):
     ) -> None:
         super().__init__(widgets=[choice, *others])
         self._other_file = other_file
-        self.note = Note()
-        self.note.native.setStyleSheet("color: #868e93")
+        self.note = hint()
         self.native.layout().addWidget(self.note.native)
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)

@@ -2,18 +2,20 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, FloatSlider, LineEdit, Select, SpinBox
 from magicgui.widgets.bases import ValueWidget
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QListView, QSizePolicy, QSlider
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QListView, QSizePolicy, QSlider
 
 from ... import engine
 from ...engine.parameters import Parameter, check_parameters
-from .layout import align_labels
+from ..layers.grid import LayerGrid
+from .layout import align_labels, column
 
 _LARGEST_INT = 2**31 - 1
 
@@ -31,12 +33,34 @@ class Choice(ComboBox):
         self.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
 
+class ChannelChoice(Choice):
+    """One of an image's channels, by its name. A loaded name stays on offer even if the image lacks it."""
+
+    def __init__(self, empty: str) -> None:
+        self._names: list[str] = []
+        super().__init__(choices=lambda _: [(f"({empty})", None), *((name, name) for name in self._names)])
+
+    def offer(self, names: Iterable[str], value: str | None) -> None:
+        """List these channels, and choose `value`."""
+        self._names, before = list(dict.fromkeys([*names, *filter(None, [value])])), self.value
+        with self.changed.blocked():
+            self.choices = []
+            self.choices = self._default_choices
+            self.value = value
+        if value != before:
+            self.changed.emit(value)
+
+
 class _Slider(FloatSlider):
     """A slider that comes to rest on a round number, so that the number shown is the one that is used."""
 
     def __init__(self, parameter: Parameter) -> None:
         super().__init__(min=parameter.minimum, max=parameter.maximum, step=0.05)
         self.native.findChild(QSlider).sliderReleased.connect(self._round)
+        readout = self.native.findChild(QDoubleSpinBox)
+        readout.setStyleSheet(
+            "background: transparent; border: 0; padding: 0; min-width: 5ex; max-width: 5ex"
+        )
 
     def _round(self) -> None:
         self.value = round(round(self.value / 0.05) * 0.05, 2)
@@ -48,7 +72,9 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
     Real numbers are typed as text, because a spin box would round 1e-5, or a loaded setting, to its decimals.
     """
     field: ValueWidget
-    if parameter.choices:
+    if parameter.name.endswith("_channel"):
+        field = ChannelChoice(parameter.empty)
+    elif parameter.choices:
         choices = [(str(choice), choice) for choice in parameter.choices]
         automatic = [(parameter.empty, None)] if parameter.default is None else []
         field = Choice(choices=automatic + choices)
@@ -70,13 +96,18 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
             parameter.empty if parameter.default is None else str(parameter.default)
         )
     limited = math.isfinite(parameter.minimum) or math.isfinite(parameter.maximum)
-    field.tooltip = parameter.help + (f" Must be {parameter.allowed}." if limited else "")
+    field.tooltip = (
+        parameter.help + f" Must be {parameter.allowed}." * limited + f"\nIn scripts: {parameter.name}"
+    )
     field.name, field.label = parameter.name, parameter.label or parameter.name
     write_field(field, parameter.default)
     return field
 
 
 def write_field(field: ValueWidget, value: object) -> None:
+    if isinstance(field, ChannelChoice):
+        field.offer(filter(None, field.choices), None if value is None else str(value))
+        return
     field.value = ("" if value is None else str(value)) if isinstance(field, LineEdit) else value
 
 
@@ -86,7 +117,7 @@ def read_field(field: ValueWidget, parameter: Parameter) -> Any:
     if isinstance(field, LineEdit):
         with contextlib.suppress(ValueError):  # The check says what is wrong with the text.
             value = parameter.kind(value) if value.strip() else parameter.default
-    return parameter.check(value)
+    return replace(parameter, name=parameter.label or parameter.name).check(value)
 
 
 def text_field(label: str, empty: str, tooltip: str) -> LineEdit:
@@ -118,29 +149,69 @@ def chosen_path(field: FileEdit) -> Path | None:
 
 
 class ParameterForm(Container):
-    """One field for each declared parameter."""
+    """A field for each declared parameter. Those whose name `is_apart` stand in the form `apart`."""
 
-    def __init__(self, parameters: Iterable[Parameter] = ()) -> None:
+    def __init__(
+        self, parameters: Iterable[Parameter] = (), is_apart: Callable[[str], bool] = lambda name: False
+    ) -> None:
         super().__init__()
         self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
+        self.native.layout().setSpacing(4)
+        self.apart, self._is_apart = column(), is_apart
+        self._pixel, self._unit = 1.0, "px"  # The area or volume of one pixel.
         self.declare(parameters)
 
     def declare(self, parameters: Iterable[Parameter]) -> None:
         """Replace the fields by those of `parameters`, at their defaults."""
         self._declared = tuple(parameters)
-        self.clear()
-        self.extend(parameter_field(parameter) for parameter in self._declared)
+        self.fields = {parameter.name: parameter_field(parameter) for parameter in self._declared}
+        for form in (self, self.apart):
+            form.clear()
+            form.extend(k for name, k in self.fields.items() if self._is_apart(name) == (form is self.apart))
+        self._name_units()
+
+    def calibrate(self, grid: LayerGrid) -> None:
+        """Show sizes in this grid's unit. A size in another unit keeps its number of pixels."""
+        unit = "px" if grid.unit == "px" else grid.unit + ["", "²", "³"][len(grid.spacing) - 1]
+        before, self._pixel = self._pixel, math.prod(grid.spacing)
+        if unit != self._unit:
+            self._unit = unit
+            for parameter in self._sizes():
+                with contextlib.suppress(ValueError):  # It is empty, or Run says what is wrong.
+                    self._write(parameter, float(self.fields[parameter.name].value) / before)
+            self._name_units()
+
+    def _sizes(self) -> list[Parameter]:
+        return [parameter for parameter in self._declared if parameter.unit == "size"]
+
+    def _name_units(self) -> None:
+        for parameter in self._sizes():
+            self.fields[parameter.name].label = f"{parameter.label}, {self._unit}"
         align_labels(self)
+        align_labels(self.apart)
+
+    def _read(self, parameter: Parameter) -> Any:
+        if parameter.unit != "size":
+            return read_field(self.fields[parameter.name], parameter)
+        least = parameter.minimum * self._pixel
+        size = read_field(self.fields[parameter.name], replace(parameter, kind=float, minimum=least))
+        # Objects have whole pixels, so this rounding changes nothing in what a limit lets through.
+        whole = math.ceil if parameter.name.startswith("min") else math.floor
+        return None if size is None else whole(float(f"{size / self._pixel:.9g}"))
+
+    def _write(self, parameter: Parameter, value: Any) -> None:
+        is_size = parameter.unit == "size" and value is not None
+        write_field(self.fields[parameter.name], f"{value * self._pixel:.12g}" if is_size else value)
 
     def values(self) -> dict[str, Any]:
-        """The checked values."""
-        return {p.name: read_field(self[p.name], p) for p in self._declared}
+        """The checked values, with sizes in pixels."""
+        return {parameter.name: self._read(parameter) for parameter in self._declared}
 
     def fill(self, values: Mapping[str, Any]) -> None:
         """Show `values`, and the defaults of the parameters that they leave out."""
-        for name, value in check_parameters(self._declared, values, "this form").items():
-            write_field(self[name], value)
+        checked = check_parameters(self._declared, values, "this form")
+        for parameter in self._declared:
+            self._write(parameter, checked[parameter.name])
 
 
 class MultipleChoice(Select):

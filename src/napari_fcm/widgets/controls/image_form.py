@@ -1,7 +1,6 @@
 """The fields that choose what to segment."""
 
 import contextlib
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -87,14 +86,15 @@ class ImageForm:
     The mask, the further channels, the prior maps and any layer field in `others` belong to the image.
     """
 
-    def __init__(self, viewer: ViewerModel, *others: Widget, priors: bool = False) -> None:
+    def __init__(self, viewer: ViewerModel, *others: Widget, as_step: bool = False) -> None:
+        """With `as_step` there are prior maps, and the caller places `class_row`."""
         self._viewer = viewer
         self.image = LayerChoice(viewer, is_image, "Image", "The layer to segment.")
         self._titles: list[str] = []
         self.channel = Choice(
             label="Channel",
             choices=lambda _: [("(all together)", None), *((t, k) for k, t in enumerate(self._titles))],
-            tooltip="The channel to segment. Split objects measures the others too.",
+            tooltip="The channel to segment. The table measures the others too.",
         )
         self.classes = SpinBox(
             value=N_CLUSTERS.default,
@@ -111,26 +111,33 @@ class ImageForm:
         self.channels = other_channels(
             viewer,
             self.image,
-            "Further<br>channels",
+            "Segment together<br>with",
             "Click the layers to cluster together with the image. Classes then differ in any channel.",
         )
         self.priors = LayersChoice(
             viewer,
             lambda layer: isinstance(layer, Image) and not layer.rgb and layer is not self.image.value,
-            "Prior<br>maps",
+            "Prior maps",
             "Click a map of probabilities for each class. The lowest in the layer list is class 1.\n"
             "One layer with the classes on its first axis also works.",
         )
-        self.main = LayerAndAxes(viewer, self.image, self.channel, self.class_row, *others)
-        self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * priors))
+        self.main = LayerAndAxes(viewer, self.image, self.channel, *[self.class_row] * (not as_step), *others)
+        self.more = Fold("Mask and channels", column(self.mask, self.channels, *[self.priors] * as_step))
         own = [field for field in others if isinstance(field, LayerField)]
         self._per_image = PerLayer(self.image, self.mask, self.channels, self.priors, *own)
         self._count_chosen = False
-        self._loaded_names: weakref.WeakKeyDictionary[Layer, str] = weakref.WeakKeyDictionary()
         self.channel.changed.connect(self._show_channel)
         self.classes.changed.connect(self._choose_count, priority=1)
         self.main.changed.connect(self._follow_image, priority=1)
         self._follow_image()
+
+    def summary(self) -> str:
+        """What is segmented, in a few words."""
+        words = [self.image.current_choice] * (self.image.value is not None)
+        words += [f"channel {self.channel.current_choice}"] * (self.channel.value is not None)
+        words += [f"within {self.mask.current_choice}"] * (self.mask.value is not None)
+        words += ["with further layers"] * bool(self.channels.value or self.priors.value)
+        return ", ".join(words)
 
     def _choose_count(self) -> None:
         self._count_chosen = True
@@ -202,7 +209,6 @@ class ImageForm:
     def show_channels(self, settings: Settings) -> None:
         """Choose the channels that loaded settings name, or raise if the layers do not have them."""
         wanted = list(settings.some_channels)
-        self._loaded_names.clear()
         if not wanted:
             self.channel.value = None
             return
@@ -224,13 +230,6 @@ class ImageForm:
         first, *further = (ordered[_place(channel, names, numbers)] for channel in wanted)
         self.image.value = first
         self.channels.value = further
-        if len(settings.channel_names) == len(ordered):
-            self._loaded_names.update(zip(ordered, settings.channel_names, strict=True))
-
-    def loaded_names(self) -> list[str]:
-        """What the last loaded settings call the chosen layers, if they name them all."""
-        layers, names = [self.image.required(), *self.channels.chosen()], self._loaded_names
-        return [names[layer] for layer in layers] if all(layer in names for layer in layers) else []
 
 
 def _place(channel: str | int, names: Sequence[str], numbers: Sequence[int | None]) -> int:

@@ -20,7 +20,7 @@ from ..layers.arrays import array_on, as_array, file_values, read_labels
 from ..layers.file_info import FileInfo, file_info, grid_shape
 from ..layers.grid import CHANNELS, LayerGrid, default_roles
 from ..layers.image_layers import ImageLayers
-from ..layers.outputs import Origin, origin_of, published, source_of
+from ..layers.outputs import Origin, Workflow, origin_of, published, source_of
 from .axes import LayerAndAxes
 from .image_form import is_image, is_labels, other_channels, siblings
 from .layer_fields import LayerChoice, PerLayer
@@ -86,35 +86,37 @@ class LabelsLayers:
 
 
 class LabelsForm:
-    """The fields that Measure, Split objects and Evaluate share. They move on to each new segmentation."""
+    """The fields that choose labels and their image. They move on to each new segmentation.
 
-    def __init__(self, viewer: ViewerModel, *others: Widget, channels: bool = False) -> None:
-        self._viewer = viewer
-        self.labels = LayerChoice(viewer, is_labels, "Labels", "A segmentation, from any source.")
+    In the Segment panel, `main_image` is the image of its first step. The form then starts without labels,
+    and the caller places `measured`.
+    """
+
+    def __init__(self, viewer: ViewerModel, *others: Widget, main_image: LayerChoice | None = None) -> None:
+        self._viewer, self._main_image = viewer, main_image
+        empty = None if main_image is None else "from Find"
+        self.labels = LayerChoice(viewer, is_labels, "Labels", "A segmentation, from any source.", empty)
         self.image = LayerChoice(viewer, is_image, "Image", "The layer whose intensities are used.", "none")
         self.measured = other_channels(
-            viewer, self.image, "Also<br>measure", "Click the layers that are further channels of the image."
+            viewer, self.image, "Also measure", "Click the layers that are further channels of the image."
         )
         self.names = LineEdit(
-            label="channel names", tooltip="A name for each channel, for the columns, such as: DAPI, GFP"
+            label="Channel names", tooltip="A name for each channel, for the columns, such as: DAPI, GFP"
         )
         self.memberships = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Image) and layer.ndim > 2,
             "Memberships",
-            "A layer with the classes on its first axis. Unedited labels from Segment know their own.",
+            "A layer with the classes on its first axis. Unedited labels from Find know their own.",
             "from the run",
         )
-        fields = [self.image, *[self.measured] * channels, *others]
-        self.main = LayerAndAxes(viewer, self.labels, *fields, other_file=self._file_of_image)
-        self._offers_channels = channels
+        self.main = LayerAndAxes(viewer, self.labels, self.image, *others, other_file=self._file_of_image)
         self.image.changed.connect(self.main.refresh, priority=1)
-        self.image.changed.connect(self._show_channels)
         published(viewer).connect(self._published)
-        for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
-            event.connect(self._show_channels, position="last")
         active = viewer.layers.selection.active
-        if active is None or not is_labels(active) or (origin_of(active) and not _is_segmentation(active)):
+        if is_labels(active) and (not origin_of(active) or _is_segmentation(active)):
+            self.labels.suggest(active)
+        elif main_image is None:
             self.labels.suggest(next(filter(_is_segmentation, reversed(viewer.layers)), None))
         self._per_image = PerLayer(
             self.image, self.measured, self.names, defaults={self.measured: self._siblings}
@@ -122,21 +124,22 @@ class LabelsForm:
         self._per_labels = PerLayer(
             self.labels, self.image, self.memberships, defaults={self.image: self._source}
         )
-        self._show_channels()
+
+    def _given_names(self) -> tuple[str, ...]:
+        return tuple(filter(None, map(str.strip, self.names.value.split(","))))
 
     def getter(self) -> Callable[[], LabelsLayers]:
         """A function that gives the chosen layers as they then are, with the present axes and names."""
-        names = tuple(filter(None, map(str.strip, self.names.value.split(","))))
-        return partial(self._layers, self.main.grid().roles, names)
+        return partial(self._layers, self.main.grid().roles, self._given_names())
 
     def _layers(self, roles: Sequence[str], names: tuple[str, ...]) -> LabelsLayers:
         grid, memberships = self.main.grid(roles), self.memberships.value
         if memberships is not None and grid_shape(memberships)[1:] != grid.shape:
             raise ValueError(f"'{memberships.name}' must have a class axis and then the shape {grid.shape}")
         origin = origin_of(grid.layer)
-        return LabelsLayers(
-            grid, array_on(grid.layer, grid), self._image(grid, origin, names), memberships, origin
-        )
+        workflow = origin.workflow if origin and origin.source() is self.image.value else None
+        image = self.image_layers(grid, workflow, names)
+        return LabelsLayers(grid, array_on(grid.layer, grid), image, memberships, origin)
 
     def show_channels(self, names: Sequence[str]) -> None:
         """Show loaded channel names, and choose the other layers if they make up the number."""
@@ -144,15 +147,18 @@ class LabelsForm:
         if len(names) == 1 + len(self.measured.choices):
             self.measured.value = list(self.measured.choices)
 
-    def _image(self, grid: LayerGrid, origin: Origin | None, names: tuple[str, ...]) -> ImageLayers | None:
+    def image_layers(
+        self, grid: LayerGrid, workflow: Workflow | None, names: tuple[str, ...] | None = None
+    ) -> ImageLayers | None:
+        """The image with every channel that is measured. `workflow` says which of them were segmented."""
         if (image := self.image.value) is None:
             return None
-        workflow = origin.workflow if origin and origin.source() is image else None
+        names = self._given_names() if names is None else names
         further = [
             layer for ref in (workflow.further if workflow else ()) if (layer := ref()) in self._viewer.layers
         ]
         measured = [
-            layer for layer in self.measured.chosen() if self._offers_channels and layer not in further
+            layer for layer in self.measured.chosen() if self._main_image is not None and layer not in further
         ]
         channel = workflow.channel if workflow else None
         layers = ImageLayers.of(grid, [image, *further], channel, measured=measured, array_of=self._array)
@@ -182,17 +188,19 @@ class LabelsForm:
 
     def _source(self) -> list[Layer | None]:
         """The image that the labels were made from. If it is gone, no other takes its place."""
-        source = source_of(self.labels.value)
+        labels = self.labels.value
+        if self._main_image is not None and origin_of(labels) is None:  # Labels from elsewhere, or none yet.
+            image = self._main_image.value
+            return [image] * (
+                image is not None and (labels is None or grid_shape(labels) == grid_shape(image))
+            )
+        source = source_of(labels)
         while source is not None and not is_image(source):
             source = source_of(source)
         return [source]
 
     def _siblings(self) -> list[Layer]:
         return siblings(self._viewer, self.image.value)
-
-    def _show_channels(self, *_: object) -> None:
-        if self._offers_channels:
-            self.measured.visible = bool(self.measured.choices)
 
 
 def _is_segmentation(layer: Layer) -> bool:

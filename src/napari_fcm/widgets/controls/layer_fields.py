@@ -14,6 +14,7 @@ from .fields import Choice, MultipleChoice
 #: Priorities of a field's callbacks. The old results go first, then the axes are shown, then the fields that
 #: belong to the new layer are set. Any other callback runs after these.
 FIRST, AXES, OWN_FIELDS = 4, 3, 2
+_ROW = 18  # The height of an entry in a list.
 
 
 class LayerField:
@@ -108,11 +109,12 @@ class LayersChoice(LayerField, MultipleChoice):
     def __init__(
         self, viewer: ViewerModel, accept: Callable[[Layer], bool], label: str, tooltip: str
     ) -> None:
-        super().__init__(58, label=label, tooltip=tooltip)
+        super().__init__(_ROW, label=label, tooltip=tooltip)
         self._follow(viewer, accept)
 
     def choose(self, layers: Iterable[Layer | None]) -> None:
         self.value = [layer for layer in layers if layer in self.choices]
+        self.native.setFixedHeight(_ROW * min(max(len(self.choices), 1), 3) + 4)
 
 
 class PerLayer:

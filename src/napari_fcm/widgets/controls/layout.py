@@ -7,10 +7,12 @@ from typing import Any, cast
 
 from magicgui.widgets import Container, Label, PushButton, Widget
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox, QSizePolicy
+from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QMessageBox, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
 _ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
+_DOCK_WIDTH = 350
+_LABEL_LENGTH = 20  # Letters. With room for as many in every form, the fields of a dock line up.
 
 
 def column(*widgets: Widget, labels: bool = True) -> Container:
@@ -28,7 +30,7 @@ def align_labels(form: Container) -> None:
     labels = [label for label in form.native.findChildren(QLabel) if not label.wordWrap()]
     longest = max((len(line) for label in labels for line in label.text().split("<br>")), default=0)
     for label in labels:
-        label.setStyleSheet(f"QLabel {{ min-width: {1.2 * longest + 1:.0f}ex }}")
+        label.setStyleSheet(f"QLabel {{ min-width: {1.05 * max(longest, _LABEL_LENGTH):.0f}ex }}")
 
 
 def row(*widgets: Widget) -> Container:
@@ -38,6 +40,20 @@ def row(*widgets: Widget) -> Container:
     return box
 
 
+def scrolling(dock: Container, body: Container) -> QScrollArea:
+    """Add a part that scrolls. magicgui's own `scrollable` is lost, as napari takes the inner widget."""
+    body.native.layout().addStretch(1)
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setMinimumWidth(_DOCK_WIDTH)
+    area.setWidget(body.native)
+    dock.margins = (6, 4, 6, 4)
+    dock.native.layout().setSpacing(4)
+    dock.native.layout().addWidget(area, 1)
+    return area
+
+
 def fields_in(*widgets: Widget) -> Iterator[Any]:
     """Every field that a user can set, however deep it lies in these widgets."""
     for widget in widgets:
@@ -45,6 +61,21 @@ def fields_in(*widgets: Widget) -> Iterator[Any]:
             yield from fields_in(*widget)
         elif not isinstance(widget, Label | PushButton):
             yield widget
+
+
+def changed_fields(*widgets: Widget) -> Callable[[], str]:
+    """A function that names the fields in `widgets` that differ from the values that it first saw."""
+    first: weakref.WeakKeyDictionary[Widget, object] = weakref.WeakKeyDictionary()
+
+    def summary() -> str:
+        names = [
+            getattr(field, "text", field.label).replace("<br>", " ").partition(",")[0]
+            for field in fields_in(*widgets)
+            if field.value != first.setdefault(field, field.value)
+        ]
+        return f"Set here: {', '.join(dict.fromkeys(names))}" if names else ""
+
+    return summary
 
 
 def sentence(note: str) -> str:
@@ -70,6 +101,17 @@ def ask_path(parent: Widget, title: str, pattern: str, suggestion: str | None = 
     return path
 
 
+def with_path(
+    button: PushButton,
+    action: Callable[[str], object],
+    title: str,
+    pattern: str,
+    suggestion: str | None = None,
+) -> None:
+    """Let a button `ask_path`, and pass the answer to `action`."""
+    button.changed.connect(lambda: (path := ask_path(button, title, pattern, suggestion)) and action(path))
+
+
 class Note(Label):
     """Wrapped plain text, which takes no room while it is empty. A layer's name is never read as markup."""
 
@@ -88,6 +130,13 @@ class Note(Label):
             self.native.setVisible(bool(text))
 
 
+def hint(text: str = "") -> Note:
+    """A note in grey, which explains and does not report."""
+    note = Note(text)
+    note.native.setStyleSheet("color: #868e93")
+    return note
+
+
 class Fold(Container):
     """A titled section that starts closed. `header.toggled` says when it opens or closes.
 
@@ -96,9 +145,9 @@ class Fold(Container):
     """
 
     def __init__(self, title: str, *widgets: Widget, summary: Callable[[], str] | None = None) -> None:
-        self._body = column(*widgets, labels=False)
-        self._body.margins = (8, 0, 0, 6)
-        super().__init__(widgets=[self._body], labels=False)
+        self.body = column(*widgets, labels=False)
+        self.body.margins = (8, 0, 0, 6)
+        super().__init__(widgets=[self.body], labels=False)
         self.margins = (0, 0, 0, 0)
         self.header = cast(Any, QCollapsible(title))
         button = self.header.toggleButton()
@@ -109,7 +158,7 @@ class Fold(Container):
         button.setStyleSheet("text-align: left; border: none; background: transparent; padding: 3px 0")
         self.header.setDuration(0)
         self.header.content().hide()
-        self.header.setContent(self._body.native)
+        self.header.setContent(self.body.native)
         self.header.layout().setContentsMargins(0, 0, 0, 0)
         self.header.layout().setSpacing(2)
         self.header.toggled.connect(self._show)
@@ -118,8 +167,7 @@ class Fold(Container):
         self.native.layout().setSpacing(0)
         self.native.layout().addWidget(self.header)
         self.native.layout().addWidget(self.note.native)
-        self._summary = summary or self._changed_fields
-        self._first_values: weakref.WeakKeyDictionary[Widget, object] = weakref.WeakKeyDictionary()
+        self._summary = summary or changed_fields(*widgets)
         self.changed.connect(self.summarise)
         self._show(False)
 
@@ -133,19 +181,11 @@ class Fold(Container):
 
     def _show(self, expanded: bool) -> None:
         # superqt fixes the height on opening, but a form grows and shrinks with its choices.
-        self._body.native.setMaximumHeight(_ANY_HEIGHT)
-        self._body.native.setVisible(expanded)
+        self.body.native.setMaximumHeight(_ANY_HEIGHT)
+        self.body.native.setVisible(expanded)
         self.summarise()
 
     def summarise(self) -> None:
         """Bring the line under the title up to date."""
         text = self._summary()
         self.note.say("" if self.expanded else text)
-
-    def _changed_fields(self) -> str:
-        names = [
-            getattr(field, "text", field.label).replace("<br>", " ")
-            for field in fields_in(self)
-            if field.value != self._first_values.setdefault(field, field.value)
-        ]
-        return f"Set here: {', '.join(names)}" if names else ""

@@ -1,14 +1,14 @@
 """The frame that every dock shares: fields, a Run button with progress and Cancel, and a status line."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, cast
+from functools import partial
+from typing import ClassVar
 
 import napari
 from magicgui.widgets import Container, ProgressBar, PushButton, Widget
 from napari.components import ViewerModel
 from psygnal import SignalInstance
-from qtpy.QtWidgets import QFrame, QScrollArea
 
 from ...engine.messages import Message
 from ..jobs import Work, Worker, describe
@@ -16,13 +16,24 @@ from ..layers import opengl
 from ..warmup import compile_ahead
 from .edits import Follower
 from .layer_fields import FIRST, LayerField
-from .layout import Note, column, fields_in, row
+from .layout import Note, column, fields_in, row, scrolling
 
-_DOCK_WIDTH = 318
+_MAIN_BUTTON = (
+    "QPushButton:enabled { background: #455fc6; color: white } QPushButton:hover { background: #5670d8 }"
+)
+
+
+def main_button(text: str, tooltip: str | None = None) -> PushButton:
+    """A button that starts a job, and so stands out."""
+    button = PushButton(text=text, tooltip=tooltip)
+    button.native.setStyleSheet(_MAIN_BUTTON)
+    return button
 
 
 class Panel(Container):
-    """A dock that runs one job. A subclass creates its fields, calls `arrange`, and defines `prepare`.
+    """Runs one job at a time. A subclass creates its fields, and defines `prepare`.
+
+    A dock of its own then calls `arrange`, and a step of the Segment panel calls `as_step`.
 
     What a run shows belongs to the layers that it used. It goes as soon as another layer is chosen in any
     field: the status line is emptied, and `results_forgotten` tells the tables and plots.
@@ -40,7 +51,7 @@ class Panel(Container):
             raise ValueError("open a napari viewer before this widget")
         # napari may pass a proxy, whose layers are new objects at every access and cannot be told apart.
         self.viewer: ViewerModel = getattr(viewer, "__wrapped__", viewer)
-        self.run_button = PushButton(text=action)
+        self.run_button = main_button(action)
         self.cancel_button = PushButton(text="Cancel")
         self.progress_bar = ProgressBar(min=0, max=100)
         self.status = Note()
@@ -51,7 +62,8 @@ class Panel(Container):
         self._notice = ""
         self._layer_name = ""
         self._other_layers_chosen = False
-        self.run_button.changed.connect(self.run)
+        self._then: Callable[[], object] | None = None
+        self.run_button.changed.connect(self.run, max_args=0)
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
         opengl.guard(self.viewer)
@@ -63,46 +75,60 @@ class Panel(Container):
         With `fill`, the last one takes the spare height.
         """
         self.extend([*above, self.run_button, self._running, self.status])
-        self._body = column(*below, labels=False)
-        layout = self._body.native.layout()
+        body = column(*below, labels=False)
         if fill:
-            layout.setStretch(layout.count() - 1, 1000)
-        layout.addStretch(1)
-        # magicgui's own `scrollable` is lost in a dock, because napari takes the inner widget.
-        self.scroll_area = QScrollArea()
-        self.scroll_area.setWidgetResizable(True)
-        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
-        self.scroll_area.setMinimumWidth(_DOCK_WIDTH)
-        self.scroll_area.setWidget(self._body.native)
-        self.margins = (6, 4, 6, 4)
-        self.native.layout().setSpacing(4)
-        self.native.layout().addWidget(self.scroll_area, 1)
-        self._set_running(False)
-        self._layer_fields = [each for each in fields_in(*above, *below) if isinstance(each, LayerField)]
+            body.native.layout().setStretch(len(below) - 1, 1000)
+        self.scroll_area = scrolling(self, body)
+        self._depend_on(*above, *below)
+
+    def as_step(self, *widgets: Widget) -> None:
+        """Hold only the progress and the status line. The Run button and the `widgets` stand elsewhere."""
+        self.extend([self._running, self.status])
+        self.margins = (6, 0, 0, 0)
+        self.status.native.setContentsMargins(0, 3, 0, 3)
+        self._depend_on(*widgets)
+
+    def _depend_on(self, *widgets: Widget) -> None:
+        self._running.native.hide()
+        self._layer_fields = [each for each in fields_in(*widgets) if isinstance(each, LayerField)]
         for field in self._layer_fields:
             field.changed.connect(self.layers_changed, priority=FIRST)
 
-    def open_beside(self, name: str) -> Any:
-        """Bring another of the plugin's widgets to the front, and return it."""
-        dock, widget = cast(Any, self.viewer).window.add_plugin_dock_widget("napari-fcm", name, tabify=True)
-        dock.show()
-        dock.raise_()
-        return widget
+    def earlier_step(self) -> "Panel | None":
+        """The step that has to run before this one can, because its result is missing or out of date."""
+        return None
 
     def prepare(self) -> Work:
         """Read the fields, on the GUI thread, and return the work to do."""
         raise NotImplementedError
 
-    def run(self) -> None:
-        """What the Run button does."""
-        with self.reporting_errors():
-            self.start(self.prepare())
+    def run(
+        self, then: Callable[[], object] | None = None, prepare: Callable[[], Work] | None = None
+    ) -> None:
+        """What the Run button does, after any `earlier_step`. `then` is called if all goes well."""
+        own = partial(self._start_prepared, prepare or self.prepare, then)
+        if (earlier := self.earlier_step()) is None:
+            own()
+        elif earlier.worker.busy:
+            earlier._then = partial(self.run, then, prepare)
+        else:
+            earlier.run(own)
 
-    def start(self, work: Work) -> None:
+    def go_on(self, prepare: Callable[[], Work]) -> None:
+        """Let more work follow the current job, as part of the same run."""
+        self._then = partial(self._start_prepared, prepare, self._then)
+
+    def _start_prepared(self, prepare: Callable[[], Work], then: Callable[[], object] | None) -> None:
+        with self.reporting_errors():
+            self.start(prepare())
+            self._then = then
+
+    def start(self, work: Work, keep_status: bool = False) -> None:
         """Do `work` in the background, with progress and Cancel."""
         if self.worker.busy:
             raise ValueError("wait for the current run, or cancel it")
-        self.status.say("")
+        if not keep_status:
+            self.status.say("")
         self._notice, self._other_layers_chosen = "", False
         self._layer_name = getattr(self._layer_fields[0].value, "name", "")
         self.progress_bar.value = 0
@@ -113,6 +139,7 @@ class Panel(Container):
         """Stop the job, and add no more of its results."""
         if self.worker.busy:
             self.worker.cancel()
+            self._then = None
             self.status.say("Cancelled.")
             self._end(None)
 
@@ -140,15 +167,15 @@ class Panel(Container):
             self.show_error(reason)
 
     @contextmanager
-    def reporting_errors(self) -> Iterator[None]:
-        """Show an error of the enclosed code in the status line."""
+    def reporting_errors(self, status: Note | None = None) -> Iterator[None]:
+        """Show an error of the enclosed code in the status line, or in another."""
         try:
             yield
         except Exception as error:
-            self.show_error(error)
+            self.show_error(error, status)
 
-    def show_error(self, error: Exception) -> None:
-        self.status.say(f"Error: {self.worded(describe(error))}")
+    def show_error(self, error: Exception, status: Note | None = None) -> None:
+        (status or self.status).say(f"Error: {self.worded(describe(error))}")
 
     def worded(self, text: str) -> str:
         """An error or a warning, with its advice in terms of this widget's fields."""
@@ -172,6 +199,7 @@ class Panel(Container):
         self._notice = notice
 
     def _end(self, error: Exception | None) -> None:
+        then, self._then = self._then, None
         self._set_running(False)
         if error is not None:
             self.show_error(error)
@@ -181,6 +209,8 @@ class Panel(Container):
             text = self.status.value
             self.forget_results()
             self.status.say(text and f"{text}\nThis was the earlier run, on '{self._layer_name}'.")
+        elif then and error is None:
+            then()
 
     def _parent_changed(self, parent: object) -> None:
         if parent is None:

@@ -65,7 +65,7 @@ def as_layer_data(objects: np.ndarray, grid: LayerGrid) -> np.ndarray:
 
 def region_output(kind: str, labels: np.ndarray, settings: Settings, grid: LayerGrid) -> Output:
     data, record = as_layer_data(labels, grid), {"channel": settings.measurements[REGIONS[kind]]}
-    return Output(kind, "labels", data, record, {"opacity": 1}, outlined=kind == "cells")
+    return Output(kind, "labels", data, record, {"opacity": 1}, {"visible": True}, outlined=kind == "cells")
 
 
 def go_to(viewer: ViewerModel, layer: Layer, grid: LayerGrid, row: Mapping[str, Any]) -> None:

@@ -51,8 +51,6 @@ class Workflow(NamedTuple):
         Joins the files of one image, if its channels came from several.
     caveats : tuple of str
         Sentences on what was used for the output, but cannot be saved in settings.
-    loaded : Settings, optional
-        The file that Segment had loaded, if it holds objects or measurements for the next widget.
     bids : tuple of str
         The suffixes of the image's files, if they have BIDS names.
     reading : Reading
@@ -64,7 +62,6 @@ class Workflow(NamedTuple):
     further: tuple[weakref.ref[Layer], ...] = ()
     pattern: str = ""
     caveats: tuple[str, ...] = ()
-    loaded: Settings | None = None
     bids: tuple[str, ...] = ()
     reading: Reading = Reading()
     mask: Array | None = None

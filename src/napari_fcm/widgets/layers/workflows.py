@@ -6,7 +6,6 @@ from pathlib import Path
 from napari.layers import Layer
 
 from ...batch import Reading
-from ...engine.types import Progress
 from ...io import write_settings
 from .image_layers import ImageLayers
 from .outputs import Workflow, origin_of
@@ -47,7 +46,7 @@ def _options(reading: Reading) -> str:
 
 
 def saving(
-    path: str | Path, workflow: Workflow, say: Callable[[str], object], progress: Progress
+    path: str | Path, workflow: Workflow, say: Callable[[str], object]
 ) -> Iterator[Callable[[], object]]:
     """The work of saving a workflow."""
     settings = workflow.settings

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from magicgui.widgets import CheckBox, LineEdit, PushButton
-from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.events import Event
 from qtpy.QtCore import QUrl
@@ -25,6 +24,8 @@ from ..layers.file_info import file_info
 from ..layers.outputs import published
 from ..layers.workflows import SETTINGS_FILES, workflow_of
 from ..warmup import await_kernels, kernels_for
+from .segment.find import Find
+from .split import SplitObjects
 
 _OUTPUTS = {
     "overlay": "Overlay",
@@ -44,26 +45,27 @@ class Batch(Panel):
         "out": "choose another folder for Results",
         "overwrite": "tick Replace other results {purpose}",
         "mask": "choose Masks",
-        "brain": "tick Brain tissues in Segment and repeat that result",
+        "brain": "tick Brain tissues under Image",
         "no_mask": "tick Run without masks {purpose}",
         "priors": "choose Prior maps",
         "pattern": "type a pattern in File names {purpose}",
         "recursive": "tick Search subfolders",
         "bids": "type the scans to take under BIDS",
-        "channel": "choose a Channel in Segment and repeat that result",
-        "channel_names": "name the channels under Measurements in Split objects and repeat that result",
-        "object_class": "type the Class in Split objects and repeat that result",
+        "channel": "open one of the images and choose its Channel",
+        "channel_names": "type the Channel names under Table, More columns",
+        "object_class": "type the Class under Objects, Splitting",
         "spacing": "set the scale and units of one such layer and repeat its result",
-        "axes": "set the axes of one such image in Segment and repeat that result",
+        "axes": "set the axes of one such image under Image and repeat its result",
     }
 
-    def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
-        super().__init__(napari_viewer, "Run the batch")
+    def __init__(self, find: Find, objects: SplitObjects) -> None:
+        super().__init__(find.viewer, "Run on every image")
+        self._find, self._objects = find, objects
         self.source = LayerChoice(
             self.viewer,
             lambda layer: workflow_of(layer) is not None,
             "Repeat",
-            "A layer from Segment or Split objects. Every image gets what made it.",
+            "A layer of classes or objects. Every image gets what made it.",
             "a settings file",
         )
         self.settings = path_field("Settings", "Saved here, or by a batch.", "r", filter=SETTINGS_FILES)
@@ -103,7 +105,9 @@ class Batch(Panel):
         )
         outputs = Fold("Further outputs", *(row(*boxes[k : k + 2]) for k in range(0, len(boxes), 2)))
         main = column(self.source, self.settings, self.images, self.pattern, self.out)
-        self.arrange([main, self.about], [self.report_button, self.more, outputs, self.log])
+        self.form = column(main, self.about, self.more, outputs, self.run_button, labels=False)
+        self.as_step(main)
+        self.extend([self.report_button, self.log])
         self.report_button.native.hide()
         self.report_button.changed.connect(self._open_report)
         self.source.changed.connect(self._source_changed)
@@ -115,8 +119,16 @@ class Batch(Panel):
 
     def _published(self, event: Event) -> None:
         self.source.reset_choices()
-        if event.value is self.source.value:  # A rerun gives the same layer another workflow.
-            self._source_changed(event.value)
+        if event.value in self.source.choices:
+            self.source.value = event.value
+            self._source_changed(event.value)  # A rerun gives the same layer another workflow.
+
+    def earlier_step(self) -> Panel | None:
+        """A setting may have changed since the chosen layer was made."""
+        source, labels = self.source.value, self._find.output()
+        if source is not None and source is self._objects.layer:
+            return self._objects if self._objects.is_outdated else None
+        return self._find if source is not None and source is labels and self._find.is_outdated else None
 
     def layers_changed(self) -> None:
         """A batch's results belong to its folders, so they stay whatever happens to the layers."""

@@ -158,7 +158,7 @@ class CompareMethods(Panel):
                 with reporting(part(step, 2, 3)):
                     rows[method] = _scores(result or read_labels(output.data, grid, step), truth, image, cost)
                 costs[method] = cost
-                output.style = {"colormap": class_colormap(transparent=True), "opacity": 1}
+                output.style = {"colormap": class_colormap(clear=1), "opacity": 1}
                 output.outlined = True
                 yield publish(output)
                 yield partial(self._display, dict(rows), grid)

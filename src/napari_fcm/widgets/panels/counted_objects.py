@@ -1,4 +1,4 @@
-"""The objects behind the table of Split objects, and how they are measured again after an edit."""
+"""The objects behind the table, and how they are measured again after an edit."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -73,6 +73,11 @@ class CountedObjects:
     def layer(self) -> Layer:
         return self.features.layer
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether the user has painted on the objects, their cells or their spots."""
+        return any(each and each.touched for each in map(origin_of, [self.layer, *self.regions.values()]))
+
     def measure(self, panel: Panel, view: ResultsTable) -> Work:
         """The work of measuring the layers as they are now.
 
@@ -90,7 +95,7 @@ class CountedObjects:
             return origin is not None and not origin.is_claimed(cells)
 
         may_regrow = is_ours()
-        is_painted = any(each and each.touched for each in map(origin_of, layers.values()))
+        is_painted = self.is_edited
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             await_kernels(progress, "objects")

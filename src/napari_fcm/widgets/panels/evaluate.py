@@ -66,7 +66,7 @@ class Evaluate(Panel):
             label="Labels are",
             choices=[("(as they look)", None), ("classes", False), ("objects", True)],
             tooltip="Objects are scored by how many are found, split and merged.\n"
-            "Unless you say, those of Split objects and layers of over 64 labels are taken for objects.",
+            "Unless you say, those of the step Objects and layers of over 64 labels are taken for objects.",
         )
         self.ignore_zero = CheckBox(
             text="Leave out the reference's 0",

@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Iterator
 
-from napari.components import ViewerModel
-
 from ...batch import class_table
 from ...engine.compute import reporting
 from ...engine.types import Progress
-from ..controls.labels_form import LabelsForm, LabelsLayers
-from ..controls.layout import Fold, column
+from ..controls.labels_form import LabelsLayers
 from ..controls.panel import Panel
 from ..controls.table import ResultsTable
 from ..jobs import Work
+from .split import SplitObjects
 
 
 class Measure(Panel):
     """Tabulates areas or volumes in the layer's units, counted in whole pixels and weighted by fractions."""
 
-    def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
-        super().__init__(napari_viewer, "Measure")
-        self.inputs = LabelsForm(self.viewer, channels=True)
-        self.table = ResultsTable(self, "classes")
-        more = Fold("More inputs", column(self.inputs.memberships, self.inputs.names))
-        self.arrange([self.inputs.main], [more, self.table], fill=True)
+    def __init__(self, objects: SplitObjects) -> None:
+        super().__init__(objects.viewer, "Measure")
+        self.inputs, self._objects = objects.inputs, objects
+        self.table = ResultsTable(self, "classes", 12)
+        self.as_step(self.inputs.main, self.inputs.memberships)
+
+    def earlier_step(self) -> Panel | None:
+        return self._objects.earlier_step()
 
     def prepare(self) -> Work:
         get_layers = self.inputs.getter()

@@ -1,5 +1,6 @@
 """A segmentation as output layers. Everything here computes, so it belongs in a job."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,25 +37,42 @@ def record(inputs: ImageLayers, result: engine.Segmentation) -> dict[str, Any]:
     }
 
 
+def background_class(labels: Array, axes: str, names: Mapping[int, str], find: str | None) -> int | None:
+    """The class that is called background, or else the one furthest from the objects' if it has no name."""
+    if called := [number for number, name in names.items() if name.casefold() == "background"]:
+        return called[0]
+    if not isinstance(labels, np.ndarray):  # One block says enough, and the others need not be computed.
+        labels = np.asarray(labels.blocks[tuple(count // 2 for count in labels.numblocks)])
+    objects = engine.vote_object_class(labels, axes=axes, find=find).object_class
+    number = max(names) if objects == min(names) else min(names)
+    return None if are_named({number: names[number]}) else number
+
+
+def background_of(result: engine.Segmentation) -> int | None:
+    axes = result.axes.replace("C", "").replace("S", "")
+    return background_class(result.labels, axes, class_names(result), result.parameters.get("find"))
+
+
 def labels_output(
     kind: str,
     inputs: ImageLayers,
     result: engine.Segmentation,
     progress: Progress,
     *,
-    transparent: bool = False,
+    colours: Mapping[int, str] = {},
+    clear: bool = True,
     keep_lazy: bool = False,
     workflow: Workflow | None = None,
 ) -> Output:
     labels = over_channels(result.labels, inputs.grid)
     if not isinstance(labels, np.ndarray) and not keep_lazy:
         labels = store(labels, progress, pyramid=inputs.channels[0].multiscale)
-    style = {"colormap": class_colormap(transparent), "opacity": 0.5}
+    background = background_of(result)
+    style = {"colormap": class_colormap(colours, background if clear else None), "opacity": 0.5}
     named = are_named(class_names(result))
     state = {"features": {"index": list(result.classes), "class": list(result.names)} if named else {}}
-    return Output(
-        kind, "labels", labels, record(inputs, result), style, state, result=result, workflow=workflow
-    )
+    about = record(inputs, result) | {"background": background}
+    return Output(kind, "labels", labels, about, style, state, result=result, workflow=workflow)
 
 
 def extra_output(

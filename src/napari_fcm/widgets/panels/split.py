@@ -1,4 +1,4 @@
-"""Separates, counts and measures the objects of a class."""
+"""The steps Objects and Whole cells, and the table of objects."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -8,32 +8,38 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from magicgui.widgets import CheckBox, LineEdit, PushButton
-from napari.components import ViewerModel
+from magicgui.widgets import CheckBox, PushButton
+from napari.layers import Layer
+from napari.utils.events import Event
 
 from ... import io
 from ...batch import find_objects
-from ...batch.steps import HINTS, REGIONS
+from ...batch.steps import HINTS, REGIONS, find_regions
 from ...engine.analysis.measure import MEASURE_PARAMETERS
 from ...engine.analysis.objects import SPLIT_PARAMETERS
 from ...engine.types import Progress
-from ..controls.fields import ParameterForm
+from ..controls.corrections import CorrectionTools
+from ..controls.fields import ChannelChoice, ParameterForm, text_field
 from ..controls.labels_form import LabelsForm, LabelsLayers
 from ..controls.layer_fields import PerLayer
-from ..controls.layout import Fold, ask_path, column, row
-from ..controls.panel import Panel
+from ..controls.layout import Fold, column, with_path
+from ..controls.panel import Panel, main_button
 from ..controls.table import ResultsTable
 from ..jobs import Work
 from ..layers.arrays import array_on, over_channels, read_labels, store
 from ..layers.channels import bids_suffixes, pattern_for
 from ..layers.grid import LayerGrid
+from ..layers.image_layers import ImageLayers
 from ..layers.objects import Features, as_features, as_layer_data, go_to, region_output
-from ..layers.outputs import RECORD, Output, Publisher, Workflow, origin_of, published
-from ..layers.workflows import SETTINGS_FILES, saving, workflow_of
+from ..layers.outputs import RECORD, Output, Publisher, Workflow, latest, origin_of, published
+from ..layers.workflows import workflow_of
 from ..reader import source_of
 from ..warmup import await_kernels
 from .counted_objects import CountedObjects, fingerprint, summary
+from .segment.find import Find
 
+_FILTERS = ("min_size", "max_size", "exclude_border")
+_AROUND = ("cell", "ring")  # The measurements whose names start so belong to the step Whole cells.
 _AS_THEY_ARE = "The labels are objects already"
 _EXPORTS = {
     "rois": ("ImageJ ROIs…", "ImageJ ROI set (*.zip)", "RoiSet.zip"),
@@ -46,95 +52,154 @@ class SplitObjects(Panel):
 
     kernels = "objects"
     remedies: ClassVar = {
-        "channel_names": "type the channel names under Measurements",
+        "channel_names": "type the Channel names under Table, More columns",
         "object_class": "type the Class",
-        **{p.name: f"set {p.name} {{value}} {{purpose}}" for p in (*SPLIT_PARAMETERS, *MEASURE_PARAMETERS)},
+        **{p.name: f"set {p.label} {{value}} {{purpose}}" for p in (*SPLIT_PARAMETERS, *MEASURE_PARAMETERS)},
     }
 
-    def __init__(self, napari_viewer: ViewerModel | None = None) -> None:
-        super().__init__(napari_viewer, "Split and count")
-        self.classes = LineEdit(
-            label="Class", tooltip="The objects' class, by number or name. To join several, type: 2, 3"
+    def __init__(self, find: Find) -> None:
+        super().__init__(find.viewer, "Count objects")
+        self._find = find
+        self.classes = text_field(
+            "Class",
+            "not the background",
+            "The objects' class, by number or name. To join several, type: 2, 3",
         )
-        self.classes.native.setPlaceholderText("not the background")
-        self.inputs = LabelsForm(self.viewer, self.classes, channels=True)
-        self.parameters = ParameterForm(SPLIT_PARAMETERS)
+        self.inputs = LabelsForm(self.viewer, main_image=find.inputs.image)
+        self.also_measure = column(self.inputs.measured)
+        self.parameters = ParameterForm(SPLIT_PARAMETERS, _FILTERS.__contains__)
         self.as_they_are = CheckBox(text=_AS_THEY_ARE, tooltip="Measure them as they are, and split nothing.")
-        self.measurements = ParameterForm(MEASURE_PARAMETERS)
+        self.measurements = ParameterForm(MEASURE_PARAMETERS, lambda name: name.startswith(_AROUND))
+        self.cells_button, self.measure_button = main_button("Find whole cells"), main_button("Measure")
+        self.tools = CorrectionTools(self.viewer)
         self._shown: CountedObjects | None = None
-        self._loaded: io.Settings | None = None
+        self._is_loaded = self._split_differs = self._measurements_differ = False
         self.exports = {kind: PushButton(text=text) for kind, (text, *_) in _EXPORTS.items()}
-        self.save_button = PushButton(
-            text="Save settings…", tooltip="From the channel to the measurements, for a batch."
-        )
-        self.batch_button = PushButton(text="Run on a folder…", tooltip="Do the same to every image.")
-        onward = row(self.save_button, self.batch_button)
-        self.table = ResultsTable(self, "objects", exports=list(self.exports.values()), below=[onward])
+        self.table = ResultsTable(self, "objects", 7, exports=list(self.exports.values()))
         self.folds = {
-            "objects": Fold("Sizes and splitting", self.parameters, self.as_they_are),
-            "measurements": Fold("Measurements", column(self.inputs.names), self.measurements),
+            "objects": Fold("Splitting", column(self.classes), self.parameters),
+            "labels": Fold(
+                "Labels from elsewhere", self.inputs.main, self.as_they_are, summary=self._foreign
+            ),
         }
-        self.arrange([self.inputs.main], [*self.folds.values(), self.table], fill=True)
-        for kind, button in self.exports.items():
-            button.changed.connect(partial(self._ask_export, kind), max_args=0)
-        self.save_button.changed.connect(self._ask_save)
-        self.batch_button.changed.connect(self._open_batch)
-        self.as_they_are.changed.connect(self._enable)
-        self.table.row_chosen.connect(self._go_to)
-        self.inputs.labels.changed.connect(self._fill_loaded)
-        published(self.viewer).connect(self._fill_loaded, position="last")
-        self.inputs.main.changed.connect(self._list_channels)
-        self.inputs.names.changed.connect(self._list_channels)
-        self.folds["measurements"].header.toggled.connect(self._list_channels)
+        self.as_step(self.inputs.main)
         self._per_labels = PerLayer(
             self.inputs.labels, self.as_they_are, defaults={self.as_they_are: self._holds_objects}
         )
-        self._fill_loaded()
+        self._connect()
+        if self.inputs.labels.value is None:
+            self._follow_image()
+        self._choose_labels()
+        self.follow_inputs()
+
+    def _connect(self) -> None:
+        inputs, layers = self.inputs, self.viewer.layers.events
+        for kind, button in self.exports.items():
+            with_path(button, partial(self.export, kind), "Export outlines", *_EXPORTS[kind][1:])
+        for button in (self.cells_button, self.measure_button):
+            button.changed.connect(self.measure)
+        self.as_they_are.changed.connect(self._enable)
+        self.table.row_chosen.connect(self._go_to)
+        self._find.inputs.image.changed.connect(self._follow_image)
+        self._find.inputs.main.changed.connect(self.follow_inputs)
+        for event in (layers.inserted, layers.removed):
+            event.connect(self.follow_inputs, position="last")
+        for fields in (self.classes, self.parameters, self.parameters.apart, self.as_they_are, inputs.main):
+            fields.changed.connect(lambda: setattr(self, "_split_differs", True))
+        for fields in (self.measurements, self.measurements.apart, inputs.measured, inputs.names):
+            fields.changed.connect(lambda: setattr(self, "_measurements_differ", True))
+        for fields in (inputs.main, inputs.measured, inputs.names):
+            fields.changed.connect(self.follow_inputs)
+        published(self.viewer).connect(self._published)
+
+    @property
+    def layer(self) -> Layer | None:
+        """The objects that the table shows."""
+        return self._shown and self._shown.layer
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the table is missing, or was made with other settings than the panel shows."""
+        changed = self._split_differs or self._measurements_differ or self.worker.busy
+        return self._shown is None or changed or self.earlier_step() is not None
+
+    def _choose_labels(self) -> None:
+        """If none are chosen, take those of Find or, if there is no image to find any in, the topmost."""
+        labels, has_image = self.inputs.labels, self._find.inputs.image.value is not None
+        if labels.value is None:
+            labels.suggest(self._find.output() if has_image else labels.choices[:2][-1])
+
+    def earlier_step(self) -> Panel | None:
+        self._choose_labels()
+        is_own = self.inputs.labels.value is self._find.output()
+        return self._find if is_own and self._find.is_outdated else None
 
     def forget_results(self) -> None:
         super().forget_results()
         self._shown = None
+        self.tools.attach(None)
+
+    def _published(self, event: Event) -> None:
+        self._split_differs |= event.value is self.inputs.labels.value
+
+    def _foreign(self) -> str:
+        labels = self.inputs.labels
+        return "" if labels.value in (None, self._find.output()) else f"In use: {labels.current_choice}"
 
     def _holds_objects(self) -> bool:
         origin = origin_of(self.inputs.labels.value)
         return origin is not None and origin.kind in ("objects", *REGIONS)
 
-    def _list_channels(self, *_: object) -> None:
-        """Show what the channels are called, wherever one can be typed."""
+    def _follow_image(self) -> None:
+        self.inputs.labels.value = self._find.output()
+        self.inputs.image.suggest(self._find.inputs.image.value)
+
+    def follow_inputs(self, *_: object) -> None:
+        """Show the image's unit, and list its channels."""
+        inputs, labels = self.inputs, self.inputs.labels.value
+        if self.also_measure.native.parent() is not None:
+            self.also_measure.native.setVisible(bool(inputs.measured.choices))
         with contextlib.suppress(ValueError):  # Run says what is wrong.
-            inputs = self.inputs.getter()().image
-            names = ", ".join(inputs.names or map(str, range(inputs.n_channels))) if inputs else ""
-            self.inputs.names.native.setPlaceholderText(names)
-            for field in self.measurements:
-                if field.name.endswith("_channel"):
-                    field.native.setPlaceholderText(f"none, or: {names}" if names else "none")
+            grid = (self._find.inputs if labels is None else inputs).main.grid()
+            self.parameters.calibrate(grid)
+            image = inputs.image_layers(grid, workflow_of(labels))
+            names = (image.names or list(map(str, range(image.n_channels)))) if image else []
+            inputs.names.native.setPlaceholderText(", ".join(names))
+            for field in self.measurements.fields.values():
+                if isinstance(field, ChannelChoice):
+                    field.offer(names, field.value)
 
     def _enable(self, as_they_are: bool) -> None:
-        self.classes.enabled = self.parameters.enabled = not as_they_are
-        self.run_button.text = "Measure objects" if as_they_are else "Split and count"
+        self.folds["objects"].enabled = self.parameters.apart.enabled = not as_they_are
 
-    def _fill_loaded(self, *_: object) -> None:
-        """Labels from a settings file that was loaded in Segment bring the rest of that file along."""
-        workflow = workflow_of(self.inputs.labels.value)
-        if workflow is None or (loaded := workflow.loaded) is None:
-            return
-        if not self.inputs.names.value:
-            self.inputs.show_channels(loaded.channel_names)
-        if loaded is not self._loaded:
-            self._loaded, options = loaded, dict(loaded.objects or {})
+    def fill(self, settings: io.Settings) -> None:
+        """Show loaded settings."""
+        self._is_loaded = settings.objects is not None
+        if self._is_loaded:
+            options = dict(settings.objects or {})
+            self.inputs.show_channels(settings.channel_names)
             self.classes.value = ", ".join(map(str, options.pop("classes", None) or ()))
             self.parameters.fill(options)
-            self.measurements.fill(loaded.measurements)
+            self.measurements.fill(settings.checked().measurements)
 
-    def _settings(self, chosen: LabelsLayers) -> io.Settings:
+    def addition_to(self, workflow: Workflow, grid: LayerGrid) -> Callable[[Workflow], Workflow]:
+        """A function that adds this step's settings to those of Find, if the user has come this far."""
+        is_counted = latest(self.viewer, self._find.output(), "objects") is not None
+        if not (is_counted or self._is_loaded) or self.inputs.image.value is not grid.layer:
+            return lambda workflow: workflow
+        return partial(_with_objects, self._settings(None), self.inputs.image_layers(grid, workflow))
+
+    def _settings(self, chosen: LabelsLayers | None) -> io.Settings:
         words = [word.strip() for word in self.classes.value.split(",")]
         if all(each.isdecimal() for word in words for each in word.split()):
             words = " ".join(words).split()
         classes = [int(word) if word.isdecimal() else word for word in words if word]
-        segmented = chosen.origin.result.parameters if chosen.origin and chosen.origin.result else {}
+        segmented = (
+            chosen.origin.result.parameters if chosen and chosen.origin and chosen.origin.result else {}
+        )
         return io.Settings(
             {name: segmented[name] for name in HINTS if name in segmented},
-            channels=chosen.image.picked if chosen.image else (),
+            channels=chosen.image.picked if chosen and chosen.image else (),
             objects={"classes": classes or None, **self.parameters.values()},
             measurements=self.measurements.values(),
         )
@@ -149,24 +214,25 @@ class SplitObjects(Panel):
         roles = chosen.grid.layer.metadata.get(RECORD, {}).get("roles", chosen.grid.roles)
         if LayerGrid.of(chosen.grid.layer, roles).axes != chosen.grid.axes:
             return None
-        whole = replace(workflow.settings, objects=settings.objects, measurements=settings.measurements)
-        return workflow._replace(
-            settings=inputs.for_files(whole),
-            pattern=pattern_for(inputs.channels),
-            bids=bids_suffixes(inputs.channels),
-            reading=inputs.grid.reading,
-        )
+        return _with_objects(settings, inputs, workflow)
 
-    def prepare(self) -> Work:
+    def measure(self) -> None:
+        """Bring the table up to date. Objects that were edited are not split again unless they have to be."""
+        self.run(prepare=partial(self.prepare, keep_edits=True))
+
+    def prepare(self, keep_edits: bool = False) -> Work:
+        self.follow_inputs()
         get_layers = self.inputs.getter()
         chosen = get_layers()
         grid, settings = chosen.grid, self._settings(chosen)
+        shown = None if self._split_differs else self._shown
+        self._split_differs = self._measurements_differ = False
         if self.as_they_are.value:
-            shown = CountedObjects(Features(grid.layer), get_layers, settings)
-            self._follow(shown, chosen)
-            return shown.measure(self, self.table)
+            shown = shown or CountedObjects(Features(grid.layer), get_layers, settings)
+        if shown and (self.as_they_are.value or (keep_edits and shown.is_edited)):
+            return self._measure_again(shown, get_layers, settings)
         if self._holds_objects() and not self.classes.value.strip():
-            raise ValueError(f"'{grid.name}' holds objects: choose Segment's labels, or tick {_AS_THEY_ARE}")
+            raise ValueError(f"'{grid.name}' holds objects: choose labels of classes, or tick {_AS_THEY_ARE}")
         workflow, publish = self._workflow(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
@@ -174,7 +240,7 @@ class SplitObjects(Panel):
             split_from = fingerprint(chosen.labels)
             labels, image, result = chosen.read(progress)
             names = chosen.names_in(labels, result)
-            found = find_objects(image, labels, settings, progress, names, to_edit=True)
+            found = find_objects(image, labels, settings, progress, names, to_edit=True, result=result)
             if isinstance(found.labels, np.ndarray):
                 data = as_layer_data(found.labels, grid)
             else:
@@ -187,11 +253,19 @@ class SplitObjects(Panel):
                 yield publish(region_output(kind, region, settings, grid))
             yield publish.tidy(REGIONS)
             yield publish(
-                Output("objects", "labels", data, record, {"opacity": 0.7}, features, workflow=workflow)
+                Output(
+                    "objects",
+                    "labels",
+                    data,
+                    record,
+                    {"opacity": 0.7},
+                    features | {"visible": True},
+                    workflow=workflow,
+                )
             )
 
             def show() -> None:
-                if chosen.names:  # Segment's classes would tint the image around the objects.
+                if chosen.names:  # Find's classes would tint the image around the objects.
                     grid.layer.visible = False
                 table = Features(publish.layers["objects"], found.table)
                 regions = {kind: publish.layers[kind] for kind in found.regions}
@@ -207,13 +281,49 @@ class SplitObjects(Panel):
 
         return work
 
+    def _measure_again(
+        self, before: CountedObjects, get_layers: Callable[[], LabelsLayers], settings: io.Settings
+    ) -> Work:
+        """Measure objects with other settings. Their cells and spots stay, unless those settings changed."""
+        chosen, wanted = get_layers(), dict(settings.measurements)
+        grid, data = chosen.grid, array_on(before.layer, chosen.grid)
+        changed = [name for name in wanted if wanted[name] != before.settings.measurements[name]]
+        kept = {
+            kind: layer
+            for kind, layer in before.regions.items()
+            if layer in self.viewer.layers and not any(name.startswith(kind[:-1]) for name in changed)
+        }
+        missing = replace(settings, measurements=wanted | {REGIONS[kind]: None for kind in kept})
+        publish, workflow = Publisher(self.viewer, grid, kept.values()), self._workflow(chosen, settings)
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            await_kernels(progress, self.kernels)
+            yield self.follower.stop
+            if any(missing.measurements[option] for option in REGIONS.values()):
+                image, objects = chosen.read(progress).image, read_labels(data, grid, progress)
+                for kind, region in find_regions(image, objects, missing).items():
+                    yield publish(region_output(kind, region, settings, grid))
+            yield publish.tidy(REGIONS)
+
+            def show() -> None:
+                if before.found and (origin := origin_of(before.layer)):
+                    origin.workflow = workflow
+                now = replace(before, get_layers=get_layers, settings=settings, regions=kept | publish.layers)
+                self._follow(now, chosen)
+                self.go_on(partial(now.measure, self, self.table))
+
+            yield show
+
+        return work
+
     def _follow(self, shown: CountedObjects, chosen: LabelsLayers) -> None:
         self._shown, again = shown, partial(shown.measure, self, self.table)
+        self.tools.attach(shown.layer, chosen.grid)
         self.follower.follow([shown.layer, *chosen.layers], again, optional=shown.regions.values())
 
     def _objects(self) -> CountedObjects:
         if self._shown is None:
-            raise ValueError("there are no objects yet: press Split and count")
+            raise ValueError("there are no objects yet: press Count objects")
         return self._shown
 
     def _go_to(self, values: Mapping[str, Any]) -> None:
@@ -238,28 +348,13 @@ class SplitObjects(Panel):
 
             self.start(work)
 
-    def save_settings(self, path: str | Path) -> None:
-        """Save everything that led to the table."""
-        with self.reporting_errors():
-            self.start(partial(saving, path, self._shown_workflow(), self.status.say))
 
-    def _shown_workflow(self) -> Workflow:
-        if (workflow := workflow_of(self._objects().layer)) is None or workflow.settings.objects is None:
-            raise ValueError(
-                "a batch can repeat only objects that were split from Segment's labels, "
-                "with the same image and axes"
-            )
-        return workflow
-
-    def _ask_export(self, kind: str) -> None:
-        if path := ask_path(self, "Export outlines", *_EXPORTS[kind][1:]):
-            self.export(kind, path)
-
-    def _ask_save(self) -> None:
-        if path := ask_path(self, "Save settings", SETTINGS_FILES, "settings.json"):
-            self.save_settings(path)
-
-    def _open_batch(self) -> None:
-        with self.reporting_errors():
-            self._shown_workflow()  # Or Batch would offer to repeat some other layer.
-            self.open_beside("Batch").source.suggest(self._objects().layer)
+def _with_objects(settings: io.Settings, inputs: ImageLayers, workflow: Workflow) -> Workflow:
+    """A workflow of Find, with the objects and measurements of `settings` on all channels of `inputs`."""
+    whole = replace(workflow.settings, objects=settings.objects, measurements=settings.measurements)
+    return workflow._replace(
+        settings=inputs.for_files(whole),
+        pattern=pattern_for(inputs.channels),
+        bids=bids_suffixes(inputs.channels),
+        reading=inputs.grid.reading,
+    )

@@ -81,9 +81,7 @@ class NoiseSweep(Panel):
         self.methods = MethodsChoice()
         self.noise = Choice(label="Noise", choices=[(title, kind) for kind, title in NOISE_TITLES.items()])
         self.levels = LineEdit(label="Levels", tooltip="Strengths of noise to add, with commas between.")
-        self.repeats, self.seed = (
-            parameter_field(replace(p, label=p.name.capitalize())) for p in (REPEATS, SEED)
-        )
+        self.repeats, self.seed = (parameter_field(p) for p in (REPEATS, SEED))
         self.inputs = ImageForm(self.viewer, self.reference, self.noise, self.levels, self.repeats)
 
         mixing = "\nOne value is added at every level. A list with a value for each level rises with them."

@@ -8,27 +8,28 @@ from magicgui.widgets import CheckBox, LineEdit
 
 from .... import engine
 from ...controls.fields import Choice, ParameterForm, parameter_field, read_field, write_field
-from ...controls.layout import Fold, Note, column
+from ...controls.layout import Fold, column, hint
 
 HINTS = ("find", "diameter", "sensitivity")
 
 
 class MethodForm:
-    """`hints` are the few fields that most users need, for the top of the widget. `fold` holds the others."""
+    """`hints` are the few fields that most users need, for the step Check. `fold` holds the others."""
 
     def __init__(self, fixed_method: str | None) -> None:
+        names = [fixed_method] if fixed_method else engine.METHODS
         self.choice = Choice(
             label="Method",
-            choices=[fixed_method] if fixed_method else list(engine.METHODS),
+            choices=[(engine.get_method(name).title, name) for name in names],
             value=fixed_method or engine.DEFAULT_METHOD,
             enabled=not fixed_method,
         )
         declared = engine.get_method(self.choice.value).parameters
         self._hints = {parameter.name: parameter for parameter in declared if parameter.name in HINTS}
         self.hints = {name: parameter_field(parameter) for name, parameter in self._hints.items()}
-        self._about = Note()
+        self._about = hint()
         self.parameters = ParameterForm()
-        self.centres = LineEdit(label="centers", tooltip="One intensity per class, such as: 120, 800, 2400")
+        self.centres = LineEdit(label="Centres", tooltip="One intensity per class, such as: 120, 800, 2400")
         self.centres.native.setPlaceholderText("automatic")
         self.fixed = CheckBox(
             value=True, text="Keep these centres fixed", tooltip="Otherwise the fit only starts from them."
@@ -37,29 +38,22 @@ class MethodForm:
         self.fold = Fold("Method and parameters", *fields)
         self.choice.changed.connect(self._declare, priority=1)
         self.centres.changed.connect(self._offer_fixing)
+        self.fold.expanded = bool(fixed_method)
         self._declare()
         self._offer_fixing()
 
     def _declare(self) -> None:
         method = engine.get_method(self.choice.value)
         self._about.say(method.summary)
-        self.choice.tooltip = method.title
         self.parameters.declare(each for each in method.parameters if each.name not in self.hints)
-        self.show_hints()
 
-    def _hints_in_use(self) -> list[str]:
+    def hints_in_use(self) -> list[str]:
         return [p.name for p in engine.get_method(self.choice.value).parameters if p.name in self.hints]
-
-    def show_hints(self) -> None:
-        """Show the hints that the method takes, once they have their place in a form."""
-        for name, field in self.hints.items():
-            if field.native.parent() is not None:
-                field.visible = name in self._hints_in_use()
 
     def show_unit(self, unit: str) -> None:
         """Say in which unit the diameter is typed."""
         if "diameter" in self.hints:
-            self.hints["diameter"].label = f"{self._hints['diameter'].label} ({unit})"
+            self.hints["diameter"].label = f"{self._hints['diameter'].label}, {unit}"
 
     def _offer_fixing(self) -> None:
         self.fixed.native.setVisible(bool(self.centres.value))
@@ -67,7 +61,7 @@ class MethodForm:
     def values(self) -> dict[str, Any]:
         """Keywords of `segment`. Centres set the number of classes too."""
         chosen = {"method": self.choice.value, **self.parameters.values()}
-        chosen |= {name: read_field(self.hints[name], self._hints[name]) for name in self._hints_in_use()}
+        chosen |= {name: read_field(self.hints[name], self._hints[name]) for name in self.hints_in_use()}
         try:
             centers = list(json.loads(f"[{self.centres.value}]"))
         except ValueError:

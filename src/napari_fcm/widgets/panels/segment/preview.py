@@ -29,6 +29,7 @@ class Previewed(NamedTuple):
     """One plane's labels, and its uncertainty if that is wanted. `result` is for the histogram."""
 
     labels: np.ndarray
+    background: int | None
     uncertainty: np.ndarray | None = None
     result: engine.Segmentation | None = None
     notes: tuple[str, ...] = ()
@@ -61,7 +62,6 @@ class Preview:
         )
         self.note = Note()
         self.layers: dict[str, Layer] = {}
-        self.transparent = False
         self.worker = Worker(panel.native, self._end, self._waiting)
         self._partial, self._started = False, 0.0
         self._edits = EditWatcher(panel.native, self.refresh, 150)
@@ -131,10 +131,14 @@ class Preview:
             found = request.compute(plane, progress)
             preload_labels()
             doubt = None if found.uncertainty is None else plane.spread(found.uncertainty)
-            yield lambda: self._show("preview", plane.spread(found.labels), place)
-            yield lambda: self._show("where to paint", doubt, place)
-            yield lambda: self.note.say("\n".join(map(self._worded, found.notes)))
-            yield lambda: self._on_result(found)
+
+            def show() -> None:
+                self._show("preview", plane.spread(found.labels), place)
+                self._show("where to paint", doubt, place)
+                self.note.say("\n".join(map(self._worded, found.notes)))
+                self._on_result(found)
+
+            yield show
 
         self._started = time.monotonic()
         self.worker.start(work)
@@ -151,7 +155,7 @@ class Preview:
             or (layer.ndim, tuple(layer.units)) != (data.ndim, place["units"])
         ):
             self._remove(name)
-            style: dict[str, Any] = {"colormap": class_colormap(self.transparent), "opacity": 0.3}
+            style: dict[str, Any] = {"colormap": class_colormap(), "opacity": 0.5}
             if name != "preview":
                 style = {
                     "colormap": "gray",

@@ -22,10 +22,10 @@ from ...controls.edits import EditWatcher
 from ...controls.fields import parameter_field
 from ...controls.image_form import ImageForm, is_image, is_labels
 from ...controls.layer_fields import LayerChoice
-from ...controls.layout import Note, column, row
+from ...controls.layout import Fold, Note, changed_fields, column, row
 from ...controls.panel import Panel
 from ...layers.arrays import array_on, over_channels
-from ...layers.colours import class_colormap
+from ...layers.colours import class_colormap, recolour
 from ...layers.file_info import file_info, grid_shape
 from ...layers.grid import LayerGrid, move_to, placement
 from ...layers.image_layers import ImageLayers
@@ -64,6 +64,7 @@ class TeachForm(Container):
         )
         self.classes = ClassList()
         self.class_button = PushButton(text="Add a class")
+        self.colour_button = PushButton(text="Colour…", tooltip="Of the class that is highlighted.")
         self.enabled_box = CheckBox(
             value=True, text="Use what was taught", tooltip="Untick it to segment without the strokes."
         )
@@ -85,17 +86,12 @@ class TeachForm(Container):
         self.note = Note()
         self.save_button = PushButton(text="Save model…", tooltip="With its strokes and the classes' names.")
         self.open_button = PushButton(text="Open model…")
-        self._details = column(
-            self.class_button,
-            column(self.layer, self.sensitivity),
-            self.keep,
-            self.deep,
-            self.uncertainty,
-            self.enabled_box,
-            labels=False,
-        )
+        self._details = column(row(self.class_button, self.colour_button), self.keep, labels=False)
+        files = row(self.save_button, self.open_button)
+        options = column(self.layer), self.uncertainty, self.deep, self.enabled_box, files
+        self.more = Fold("Model and options", *options, summary=changed_fields(self.deep, self.enabled_box))
         self._details.native.layout().insertWidget(0, self.classes.native)
-        widgets = [self.add_button, self._details, self.note, row(self.save_button, self.open_button)]
+        widgets = [self.add_button, self._details, self.note, self.more]
         super().__init__(widgets=widgets, labels=False)
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
@@ -105,11 +101,14 @@ class TeachForm(Container):
         self._restored: dict[Layer, engine.Strokes] = {}
         self._strokes: dict[Layer, Labels] = {}
         self._cache = Cache()
+        self._is_painted = False
         self._watcher = EditWatcher(panel.native, self._edited)
         self.add_button.changed.connect(self.add_strokes)
         self.class_button.changed.connect(self.add_class)
+        self.enabled_box.changed.connect(self._update)
         self.classes.chosen.connect(self.paint_with)
-        self.classes.renamed.connect(self._name_classes)
+        self.colour_button.changed.connect(self.classes.pick_colour)
+        self.classes.edited.connect(self._name_classes)
         self.layer.changed.connect(self._assign, priority=1)
         inputs.image.changed.connect(self._image_changed, priority=1)
         self._viewer.layers.events.removed.connect(self._removed, position="first")
@@ -141,6 +140,13 @@ class TeachForm(Container):
     def is_started_unaided(self) -> bool:
         return self.keep.value and bool(self._strokes) and not self.opened
 
+    @property
+    def has_sensitivity(self) -> bool:
+        """Whether strokes decide the classes, so that `sensitivity` acts in place of the method's."""
+        if self.opened and not self._is_painted:
+            return self.active and self.opened.classifier is not None
+        return self.active and (self._is_painted or not self.keep.value)
+
     def training(self, inputs: ImageLayers, unaided: Settings) -> Training:
         """All that has been painted, for a job. `inputs` is the chosen image."""
         examples = []
@@ -162,6 +168,7 @@ class TeachForm(Container):
             self._cache,
             self.sensitivity.value,
             self.deep.value,
+            self.classes.colours,
         )
 
     def add_strokes(self) -> None:
@@ -202,6 +209,7 @@ class TeachForm(Container):
 
     def _attach(self, image: Layer, strokes: Labels) -> None:
         self._strokes[image] = strokes
+        self._is_painted |= strokes not in _images or bool(strokes.data.any())
         if strokes in _images:
             _images[strokes] = weakref.ref(image)
             for name in placement(image):
@@ -235,6 +243,8 @@ class TeachForm(Container):
     def _name_classes(self) -> None:
         names = self.classes.names
         for layer in self._strokes.values():
+            if layer in _images:
+                recolour(layer, self.classes.colours)
             # Features that the user has given a layer are not replaced.
             if layer in _images and set(layer.features) <= {"index", "class"}:
                 layer.features = {"index": list(names), "class": list(names.values())}
@@ -246,6 +256,7 @@ class TeachForm(Container):
         self._strokes, self._restored = {}, {}
         self.sensitivity.value = model.parameters["sensitivity"] if model.classifier else 0
         self._absent = [each for each in model.strokes if each is not None and each.values.size]
+        self.classes.picked = model.colours
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
         self.deep.value = model.deep is not None
@@ -339,6 +350,7 @@ class TeachForm(Container):
         self.classes.highlight(event.source.selected_label)
 
     def _edited(self) -> None:
+        self._is_painted = True
         for layer in self._watcher.layers:
             if layer.selected_label not in (0, *self.classes.names):
                 self.classes.include(layer.selected_label)
@@ -349,12 +361,12 @@ class TeachForm(Container):
         if self.classes.names and not (
             self._strokes or self.opened
         ):  # The classes went with the last strokes.
-            self.classes.names, self.keep.text = {}, _FROM_UNAIDED
+            self.classes.names, self.classes.picked, self.keep.text = {}, {}, _FROM_UNAIDED
+            self._is_painted = False
             self.sensitivity.value = 0
             self.keep.value = self.enabled_box.value = True
-        self._details.native.setVisible(bool(self._strokes or self.opened) or len(self.layer.choices) > 1)
-        self.classes.native.setVisible(bool(self.classes.names))
-        self.sensitivity.enabled = bool(self._strokes or (self.opened and self.opened.classifier))
+        self._details.native.setVisible(bool(self._strokes or self.opened))
+        self.add_button.native.setVisible(self._inputs.image.value not in self._strokes or not self.active)
         self.save_button.enabled = self._inputs.image.value is not None
         lines = [f"Strokes on {len(self._strokes)} images are used together."] * (len(self._strokes) > 1)
         if self._absent:

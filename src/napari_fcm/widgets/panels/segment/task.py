@@ -1,4 +1,4 @@
-"""What the Segment widget is asked to do, in a form that a job can work from."""
+"""What the step Find is asked to do, in a form that a job can work from."""
 
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from ...layers.image_layers import ImageLayers, with_diameter_scaled
 from ...layers.outputs import Workflow
 from ...layers.plane import Plane
 from ...warmup import await_kernels, kernels_for
+from ..results import background_of
 from .preview import Previewed
 from .training import Training
 
@@ -30,19 +31,11 @@ class Task:
         model = self.training and self.training.model(progress)
         return self.inputs.settings(model=model, brain=self.unaided.brain) if model else self.unaided
 
-    def workflow_with(self, settings: Settings, rest: Workflow | None = None) -> Workflow:
-        """`rest` gives the objects, the measurements, and the channels that only they use."""
+    def workflow_with(self, settings: Settings) -> Workflow:
         parameters = with_diameter_scaled(settings.parameters, self.inputs.grid.length_in_batch)
-        settings = replace(settings, parameters=parameters)
-        settings, pattern = self.inputs.for_files(settings), self.workflow.pattern
-        if rest is not None:
-            other, pattern = rest.settings, rest.pattern or pattern
-            settings = replace(settings, objects=other.objects, measurements=other.measurements)
-            if other.channel_names:
-                own = self.inputs.picked if len(self.inputs.channels) < self.inputs.n_channels else None
-                channels = other.channels if own is None else own
-                settings = replace(settings, channels=channels, channel_names=other.channel_names)
-        return self.workflow._replace(settings=settings, pattern=pattern)
+        return self.workflow._replace(
+            settings=self.inputs.for_files(replace(settings, parameters=parameters))
+        )
 
     def preview(self, uncertainty: bool, plane: Plane, progress: Progress) -> Previewed:
         self.await_kernels(progress)
@@ -50,4 +43,4 @@ class Task:
             return taught
         flat, settings = plane.read(progress), replace(self.unaided, brain=False)  # A plane is no brain.
         result = classify(replace(flat, data=load(flat.data, progress)), settings, progress)
-        return Previewed(result.labels, result=result)
+        return Previewed(result.labels, background_of(result), result=result)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -19,11 +20,12 @@ from ...layers.arrays import load, without_channels
 from ...layers.image_layers import ImageLayers
 from ...layers.outputs import checksum
 from ...layers.plane import Plane
+from ..results import background_class
 from .preview import Previewed
 
 T = TypeVar("T")
 
-_PRIORS = "This preview is without the prior maps. Run uses them."
+_PRIORS = "This preview is without the prior maps. Find uses them."
 _lock = threading.RLock()  # The preview and Run must not compute the same features at once.
 
 
@@ -78,6 +80,7 @@ class Training:
     cache: Cache = field(default_factory=Cache)
     sensitivity: float = 0.0
     deep: bool = False
+    colours: Mapping[int, str] = field(default_factory=dict)
 
     def model(self, progress: Progress) -> engine.Model | None:
         """The model, or None while nothing is painted or opened."""
@@ -93,7 +96,7 @@ class Training:
                 model = self._cached("model", key, lambda: self._fit(strokes, progress), self.examples)
         if model and model.classifier:
             model = model.with_sensitivity(self.sensitivity)
-        return model and model.named({k: name for k, name in self.names.items() if k in model.classes})
+        return model and model.named(self.names).with_colours(self.colours)
 
     def _cached(self, name: Hashable, version: object, make: Callable[[], T], arrays: object) -> T:
         """`arrays` are kept alive with the value, because `version` holds their ids."""
@@ -134,13 +137,23 @@ class Training:
     def preview(self, plane: Plane, uncertainty: bool, progress: Progress) -> Previewed | None:
         """The model's labels for a plane, or None if there is neither a model nor a result to start from."""
         with _lock:
-            self.cache.keep_only("model", "start", "other", *(id(k.inputs.grid.layer) for k in self.examples))
+            self.cache.keep_only(
+                "model", "start", "background", "other", *(id(k.inputs.grid.layer) for k in self.examples)
+            )
             if (model := self.model(progress)) is None:
                 if self.start is None or self.examples[0].inputs.grid.layer is not plane.whole.grid.layer:
                     return None
-                return Previewed(load(self._start_labels(self.start, progress)[plane.region], progress))
+                labels = load(self._start_labels(self.start, progress)[plane.region], progress)
+                return Previewed(labels, self._background(plane, labels))
             canvas = self._canvas(plane.whole, progress)
             with reporting(progress):  # So that the next stroke need not wait for this one.
                 labels, memberships = canvas.preview(model, plane.region)
         doubt = np.asarray(engine.uncertainty(memberships)) if uncertainty else None
-        return Previewed(labels, doubt, notes=(*model.warnings, *[_PRIORS] * bool(plane.whole.priors)))
+        notes = (*model.warnings, *[_PRIORS] * bool(plane.whole.priors))
+        return Previewed(labels, self._background(plane, labels), doubt, notes=notes)
+
+    def _background(self, plane: Plane, labels: np.ndarray) -> int | None:
+        """It is chosen once for these classes, so that the colours do not flip between two strokes."""
+        find = self.start and self.start.parameters.get("find")
+        choose = partial(background_class, labels, plane.whole.grid.label_axes, self.names, find)
+        return self.cache.get("background", choose, (self.names, self.start))
