@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from ..io.formats import split_name
 from ..io.sources import Source
 from .items import Item
 from .participants import Participants, read_participants
-from .wording import counted
 
 _NAME = re.compile(r"sub-[^_]+(_[a-zA-Z]+-[^_]+)*_[a-zA-Z0-9]+")
 _EXTRACTED = re.compile(r"_desc-[a-zA-Z0-9]+Brain_mask\.")

@@ -1,14 +1,14 @@
 """The names of the classes, and which classes the settings take for the objects."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ..engine.model import EXAMPLES
+from ..engine.model import EXAMPLES, Model
 from ..engine.parameters import suggest
+from ..engine.result import Segmentation
 from ..io.settings import Settings
 
 
-def class_names(result: Any) -> dict[int, str]:
+def class_names(result: Segmentation | Model) -> dict[int, str]:
     """The name of each class of a result or a model, by its number."""
     return dict(zip(result.classes, result.names, strict=True))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
+from ..io.atomic import PathLike
 from ..io.paths import real_path
 from ..io.settings import Settings
 from ..io.sources import Source
@@ -41,7 +42,7 @@ class Inputs:
         paths: Sequence[Path],
         select: Selection,
         reading: Reading,
-        mask: Path | bool | None = None,
+        mask: PathLike | bool | None = None,
         priors: Sequence[Path] = (),
         passed_over: Sequence[Path] = (),
         others: Sequence[Companions] = (),

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from ..engine.messages import counted
 from .records import Record
-from .wording import counted
 
 #: Takes a level (``"info"``, ``"warning"`` or ``"error"``) and a line.
 Say = Callable[[str, str], object]

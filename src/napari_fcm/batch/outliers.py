@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.messages import counted
 from ..io.preview import BRAIN_MASK
 from .records import Record
 from .steps import removed_in_words
 from .tables import tissues_in_words
-from .wording import counted
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.

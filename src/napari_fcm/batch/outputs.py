@@ -1,6 +1,6 @@
 """Takes one image through the steps, and writes its outputs into a staging folder."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from ..engine import DEFAULT_METHOD, Segmentation
 from ..engine.arrays import inside_mask, is_lazy
 from ..engine.compute import reporting
 from ..engine.image import Image
-from ..engine.types import Array, Labels, Table
+from ..engine.messages import counted
+from ..engine.types import Array, Labels, Progress, Table
 from ..io import lazy
 from ..io.atomic import staging
 from ..io.documents import as_json
@@ -26,7 +27,6 @@ from .items import Item
 from .naming import KINDS, output_name
 from .records import Columns
 from .steps import Analysis, class_names, classify, part, quantify, with_brain_mask
-from .wording import counted
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def produce(
     settings: Settings,
     kinds: Collection[str],
     stage: Path,
-    progress: Callable[[float], object],
+    progress: Progress,
     object_class: int | None = None,
 ) -> Outputs:
     grid: ImageFile = image.source

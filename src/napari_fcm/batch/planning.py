@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import __version__
 from ..engine import DEFAULT_METHOD
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from ..io.fingerprints import agree, fingerprint
 from ..io.settings import Settings
 from ..io.sources import Source
@@ -17,7 +17,6 @@ from .items import Item
 from .naming import OF_OBJECTS, output_name
 from .records import Record, stamps
 from .results import Results
-from .wording import counted
 
 _ELSEWHERE = Remedy("out", "with another folder")
 _REMEDIES = Remedy("overwrite", "to replace it"), _ELSEWHERE

@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from .records import Record
-from .wording import counted
 
 # Clarities, relative to that of the clearest image. Separate nuclei have a clarity of 0.8 to 0.97, while the
 # gaps in a confluent well can reach 0.8.

@@ -71,13 +71,11 @@ class Reading:
         grid = next((file for file in (first, *files) if file.unit), first)
         notes = list(dict.fromkeys(note for file in files for note in file.notes))
         notes += size_notes(grid)
-        data, axes = grid.data, grid.axes
+        image = grid.to_image()
         if len(item.sources) > 1:
-            data, axes = _join(item, files, grid, notes), "C" + grid.label_axes
-        names = item.channel_names if len(item.channel_names) > 1 else grid.channel_names
-        times = grid.frame_times if "T" in axes else None
-        image = Image(data, axes, grid.spacing, names or None, times, unit=grid.unit)
-        image = replace(image, modality=grid.modality, affine=grid.orientation).named(settings)
+            joined, names = _join(item, files, grid, notes), item.channel_names
+            image = replace(image, data=joined, axes="C" + grid.label_axes, channel_names=names)
+        image = image.named(settings)
         if saved_axes and not settings.brain:  # Further contrasts are only measured.
             self._refuse_another_job(image, settings, saved_axes)
         if settings.objects is not None:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ..engine.deep.weights import require_weights
 from ..engine.image import Image
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from ..engine.parameters import suggest
+from ..engine.types import Progress
 from ..io.atomic import PathLike, staging
 from ..io.formats import identify
 from ..io.paths import real_path
@@ -28,12 +28,11 @@ from .positives import with_objects_for_cut
 from .reading import Reading
 from .records import labels_identity, objects_identity
 from .results import Results
-from .scheduler import Report, schedule
+from .scheduler import schedule
 from .selection import Selection
 from .steps import changes_in_words, class_names, class_numbers
 from .summary import current_results, summarise
 from .tables import tissues_in_words
-from .wording import counted
 
 
 @dataclass
@@ -94,7 +93,7 @@ class Batch:
         *,
         select: Selection | None = None,
         reading: Reading | None = None,
-        mask: Any = None,
+        mask: PathLike | bool | None = None,
         priors: Sequence[PathLike] = (),
         outputs: Sequence[str] = (),
         overwrite: bool = False,
@@ -144,7 +143,7 @@ class Batch:
 
     def run(
         self,
-        progress: Callable[[float], object] | None = None,
+        progress: Progress | None = None,
         say: Say | None = None,
         word: Callable[[Message], str] = str,
     ) -> Outcome:
@@ -184,7 +183,7 @@ class Batch:
         failed = {item.name: errors[stem] for item, stem in stems.items() if stem in errors}
         return Outcome(sum(made), len(made) - sum(made), failed, files, page)
 
-    def _follow_the_clearest(self, stems: Mapping[Item, str], log: Log, progress: Report) -> None:
+    def _follow_the_clearest(self, stems: Mapping[Item, str], log: Log, progress: Progress) -> None:
         """Make the objects again in the images that took the other class than the clearest ones did."""
         with self._results.locked():
             self._results.refresh()
@@ -195,7 +194,7 @@ class Batch:
             self._segment(again, outvoted, log, progress)
 
     def _segment(
-        self, stems: Mapping[Item, str], object_classes: Mapping[str, int], log: Log, progress: Report
+        self, stems: Mapping[Item, str], object_classes: Mapping[str, int], log: Log, progress: Progress
     ) -> None:
         def prepare(item: Item, stem: str) -> tuple[Task, Image | None]:
             """Compare the folder with what is asked, and read the image if there is anything to do."""
@@ -207,7 +206,7 @@ class Batch:
             image, settings = self._inputs.load(item, self._settings, [stem])
             return replace(task, settings=settings), image
 
-        def carry_out(item: Item, task: Task, image: Image | None, report: Report) -> tuple[str, list[str]]:
+        def carry_out(item: Item, task: Task, image: Image | None, report: Progress) -> tuple[str, list[str]]:
             if image is None:
                 self._results.keep(task.stem, task.record)
                 return "", []
@@ -223,7 +222,7 @@ class Batch:
                     log.finished(stems[item], item.name, written, notes)
 
     def _carry_out(
-        self, item: Item, task: Task, image: Image, progress: Report, worded: Callable[[str], str]
+        self, item: Item, task: Task, image: Image, progress: Progress, worded: Callable[[str], str]
     ) -> tuple[str, list[str]]:
         """Do a task. Returns what it wrote, in words, and its warnings."""
         record = task.record

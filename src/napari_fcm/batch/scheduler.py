@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..engine.arrays import is_lazy
 from ..engine.compute import serial, thread_count
 from ..engine.image import Image
+from ..engine.types import Progress
 from .items import Item
 from .planning import Task
 
@@ -19,15 +20,14 @@ _SIDE_BY_SIDE = 2**22
 _MOST_WORKERS = 8  # More would only wait for one another's Python.
 _PULSE = 0.1  # Seconds between two chances to cancel.
 
-Report = Callable[[float], object]
 Done = TypeVar("Done")
 
 
 def schedule(
     stems: Mapping[Item, str],
     prepare: Callable[[Item, str], tuple[Task, Image | None]],
-    carry_out: Callable[[Item, Task, Image | None, Report], Done],
-    progress: Report,
+    carry_out: Callable[[Item, Task, Image | None, Progress], Done],
+    progress: Progress,
 ) -> Generator[tuple[Item, Future[Done]], None, None]:
     """Each item with its finished work, in order. One thread reads ahead, since few formats allow more.
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from ..io.formats import is_dicom, split_name
 from ..io.sources import Source, find_sources
 from . import bids
 from .items import Item
 from .patterns import Pattern
-from .wording import counted
 
 
 @dataclass(frozen=True)

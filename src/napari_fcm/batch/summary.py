@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import __version__
-from ..engine.messages import Message, Remedy
+from ..engine.messages import Message, Remedy, counted
 from ..io.report import Card, write_report
 from ..io.settings import Settings, write_settings
 from ..io.tables import Part, join_parts, write_csv
@@ -19,7 +19,6 @@ from .polarity import decide_polarity
 from .positives import find_cut
 from .records import Columns, Record
 from .results import Results
-from .wording import counted
 
 _OUTVOTED = (
     "clearer images take another class for their objects, so these are left out of the tables: "

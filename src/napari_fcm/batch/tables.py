@@ -12,11 +12,11 @@ from ..engine import units
 from ..engine.analysis.objects import filters
 from ..engine.brain.names import WHITE_MATTER
 from ..engine.image import Image
+from ..engine.messages import counted
 from ..engine.types import Array, Labels
 from ..io.lazy import in_chunks
 from ..io.settings import Settings
 from .classes import are_named, chosen_classes, known_names
-from .wording import counted
 
 Progress = Callable[[float], object] | None
 Table = dict[str, np.ndarray]

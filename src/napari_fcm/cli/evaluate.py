@@ -163,13 +163,11 @@ def format_table(table: Mapping[str, list[Any]]) -> str:
     return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
 
 
-def _plain(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """Scores that strict JSON can hold."""
-
-    def plain(value: Any) -> Any:
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(value, list):
-            return list(map(plain, value))
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return {name: plain(value) for name, value in scores.items()}
+def _plain(value: Any) -> Any:
+    """Scores as strict JSON can hold them."""
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -20,13 +20,7 @@ def _unmarked(context: click.Context, option: click.Parameter, value: str | None
 
 @click.command(cls=options.Command)
 @shared.paths("inputs", "INPUT...")
-@click.option(
-    "--out",
-    "-o",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The model file to write, such as model.json.",
-)
+@options.out("The model file to write, such as model.json.")
 @click.option(
     "--strokes",
     type=options.EXISTING,

@@ -17,13 +17,7 @@ from .targets import claim
     type=options.EXISTING,
     help="The image to measure in. Or a folder of them, named STEM for STEM_objects or STEM_labels.",
 )
-@click.option(
-    "--out",
-    "-o",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The CSV file to write.",
-)
+@options.out("The CSV file to write.")
 @click.option("--classes", is_flag=True, help="The labels are classes: give each one's size and share.")
 @click.option("--split", is_flag=True, help="The labels are a mask: first split it into objects.")
 @shared.SETTINGS
@@ -60,7 +54,7 @@ def measure(
     from dataclasses import replace
 
     from ..batch.measuring import LabelFiles
-    from ..batch.wording import counted
+    from ..engine.messages import counted
     from ..io import write_csv
 
     select, reading = shared.take_selection(values), shared.take_reading(values)

@@ -14,6 +14,7 @@ Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class Command(click.Command):
@@ -57,6 +58,11 @@ OVERWRITE = click.option(
 OVERWRITE_FILE = click.option(
     "--overwrite", is_flag=True, help="Replace the file that --out names, unless it is an input."
 )
+
+
+def out(help: str, *, is_folder: bool = False) -> Decorator:
+    kind = click.Path(file_okay=not is_folder, dir_okay=is_folder, path_type=Path)
+    return click.option("--out", "-o", required=True, type=kind, help=help)
 
 
 def flag(name: str) -> str:

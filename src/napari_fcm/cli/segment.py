@@ -13,21 +13,13 @@ from .console import progress_bar, say, short_errors, speaker, worded
 if TYPE_CHECKING:
     from ..io import Settings
 
-_OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", "geojson")
-
 
 @click.command(
     cls=options.Command,
     epilog="`napari-fcm methods NAME` lists one method's options, with their defaults and limits.",
 )
 @shared.paths("inputs", "INPUT...")
-@click.option(
-    "--out",
-    "-o",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for the results.",
-)
+@options.out("Folder for the results.", is_folder=True)
 @shared.SETTINGS
 @shared.CHANNEL
 @shared.CLUSTERS
@@ -35,7 +27,7 @@ _OUTPUTS = ("memberships", "fractions", "bias", "corrected", "overlay", "rois", 
 @shared.METHOD
 @click.option(
     "--model",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.EXISTING_FILE,
     help="Apply the classes of this model, from `napari-fcm fit` or from napari, to every image.",
 )
 @click.option(
@@ -98,16 +90,17 @@ def segment(
     The exit status is 1 if any image failed.
     """
     from ..batch import Batch
+    from ..batch.naming import OF_OBJECTS, OUTPUTS
     from .cluster import connected
 
     select, mask = shared.take_selection(values), shared.take_mask(values)
     reading = shared.take_reading(values, keep_lazy=bool(scheduler))
-    outputs = [name for name in _OUTPUTS if values.pop(name)]
+    outputs = [name for name in OUTPUTS if values.pop(name)]
     with short_errors():
         batch = Batch(
             inputs,
             out,
-            _settings(values, settings, model, exports=bool({"rois", "geojson"} & set(outputs))),
+            _settings(values, settings, model, exports=bool(set(OF_OBJECTS) & set(outputs))),
             select=select,
             reading=reading,
             mask=mask,
@@ -140,7 +133,9 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
     if wanted or splitting or measures:
         settings = replace(settings, objects={**(settings.objects or {}), **splitting})
     elif wanted is False:  # The labels stay those that the objects would have come from.
-        settings = replace(settings, objects=None, positive=None, parameters=_with_count(settings))
+        count = None if settings.objects is None else settings.checked().parameters.get("n_clusters")
+        parameters = {**settings.parameters, **options.given({"n_clusters": count})}
+        settings = replace(settings, objects=None, positive=None, parameters=parameters)
     if model:
         from ..io import load_model
 
@@ -151,11 +146,3 @@ def _settings(values: dict[str, Any], path: Path | None, model: Path | None, exp
         if fitted.traits and wanted is None:  # Objects are what a model from examples is for.
             settings = replace(settings, objects=settings.objects or {})
     return shared.with_method(settings, values)
-
-
-def _with_count(settings: "Settings") -> dict[str, Any]:
-    count = settings.checked().parameters.get("n_clusters")
-    return {
-        **settings.parameters,
-        **({"n_clusters": count} if count and settings.objects is not None else {}),
-    }

@@ -104,7 +104,7 @@ NO_MASK = click.option(
 )
 SETTINGS = click.option(
     "--settings",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.EXISTING_FILE,
     help="A settings file, saved by napari or by an earlier run. Options given here take precedence.",
 )
 QUIET = click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")

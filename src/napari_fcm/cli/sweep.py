@@ -34,13 +34,7 @@ _NOISE_OPTIONS = [
 @click.option(
     "--sample", help="In place of IMAGE, a bundled sample: phantom, brain, nuclei, colour or bleaching."
 )
-@click.option(
-    "--out",
-    "-o",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write to.",
-)
+@options.out("The folder to write to.", is_folder=True)
 @options.OVERWRITE
 @shared.QUIET
 @options.section(
@@ -57,7 +51,7 @@ _NOISE_OPTIONS = [
     click.option(
         "--settings",
         multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=options.EXISTING_FILE,
         help="A settings file, as one more method. It may be repeated.",
     ),
     click.option(
@@ -211,6 +205,5 @@ def _sample(name: str) -> "tuple[engine.Image, Labels]":
     if name not in SAMPLES:
         raise ValueError(f"there is no sample {name!r}. {suggest(name, SAMPLES)}")
     sample = SAMPLES[name](noisy=False)
-    return engine.Image(
-        sample.image, sample.axes, sample.spacing, mask=sample.mask, unit=sample.unit
-    ), sample.truth
+    image = engine.Image(sample.image, sample.axes, sample.spacing, mask=sample.mask, unit=sample.unit)
+    return image, sample.truth

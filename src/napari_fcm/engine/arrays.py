@@ -5,16 +5,3 @@ from ._arrays.inputs import inside_mask, is_lazy, zarr_behind
 from ._arrays.named import described
 from ._arrays.slabs import as_array
 from ._arrays.wrappers import LPS, states_orientation, voxel_steps
-
-__all__ = [
-    "LPS",
-    "Layout",
-    "as_array",
-    "described",
-    "inside_mask",
-    "is_lazy",
-    "resolve_axes",
-    "states_orientation",
-    "voxel_steps",
-    "zarr_behind",
-]

@@ -6,14 +6,3 @@ from ._compute.progress import report, reporting
 from ._compute.threads import serial, thread_count
 from ._compute.watch import watched
 from ._run.memory import available_bytes
-
-__all__ = [
-    "available_bytes",
-    "cache_folder",
-    "report",
-    "reporting",
-    "serial",
-    "start_python",
-    "thread_count",
-    "watched",
-]

@@ -16,7 +16,7 @@ from ._arrays.priors import check_priors
 from ._arrays.slabs import as_array, channels_are_equal
 from ._arrays.wrappers import header_of, is_record, is_wrapper
 from .channels import find_name, match_names
-from .messages import Message, Remedy
+from .messages import Message, Remedy, counted
 from .types import Array, ArrayLike, ImageLike, Mask, Spacing
 
 FrameIndex = tuple[int, ...]  # A frame's place along the T axes.
@@ -203,9 +203,7 @@ class Image:
         if self.data is None or not names:
             return self
         if len(names) != (count := self.layout.n_channels):
-            problem = (
-                f"the settings name {len(names)} channel{'s' * (len(names) > 1)}, but the image has {count}"
-            )
+            problem = f"the settings name {counted(len(names), 'channel')}, but the image has {count}"
             remedy = Remedy("pattern", "to join files that hold one channel each")
             raise ValueError(Message(problem, *[remedy] * (count == 1)))
         if self.has_channels(names):  # In the settings' spelling, so that all images have the same columns.

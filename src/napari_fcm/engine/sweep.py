@@ -19,7 +19,7 @@ from .analysis.metrics.comparison import full_mask, like_labels
 from .analysis.sweep_options import REPEATS, SEED, STUDY_METRICS, Noise, check_metrics, noise_levels
 from .analysis.sweep_results import Example, StudyResults
 from .image import Image, as_image
-from .messages import Message, Remedy
+from .messages import Message, Remedy, counted
 from .methods import check_request
 from .noise import add_noise, check_range
 from .parameters import MAX_CLUSTERS
@@ -148,7 +148,7 @@ class NoiseStudy:
         if count is None and centers is None:
             count = len(self.classes)
             if not 2 <= count <= MAX_CLUSTERS:
-                problem = f"the reference has {count} label{'s' * (count > 1)}, which is no number of classes"
+                problem = f"the reference has {counted(count, 'label')}, which is no number of classes"
                 raise ValueError(Message(problem, Remedy("n_clusters")))
         general = {"method": method, "n_clusters": count, "centers": centers}
         parameters = check_request(count, method, own)[1]

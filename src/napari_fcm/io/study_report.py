@@ -13,6 +13,7 @@ import numpy as np
 from ..engine.analysis.metrics import score_title
 from ..engine.analysis.sweep_results import Example, StudyResults
 from ..engine.image import Image
+from ..engine.messages import counted
 from ..engine.parameters import MAX_CLUSTERS, suggest
 from ..engine.sweep import NoiseStudy
 from ..engine.types import Table
@@ -112,7 +113,7 @@ class StudyReport:
         """The size of the study, in words."""
         study = self.study
         counts = {"method": len(study.methods), "level": len(study.levels), "seed": len(study.seeds)}
-        sizes = " × ".join(f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items())
+        sizes = " × ".join(counted(count, word) for word, count in counts.items())
         return f"{sizes}, scored on the reference's classes {', '.join(map(str, study.classes))}"
 
     @property

@@ -8,18 +8,3 @@ from ._axes import has_every_step
 from ._reading import list_files, list_series, read_image
 from ._table import FORMATS, identify, is_dicom, split_name
 from ._writing import check_writable, save, write_drafts, write_image
-
-__all__ = [
-    "FORMATS",
-    "check_writable",
-    "has_every_step",
-    "identify",
-    "is_dicom",
-    "list_files",
-    "list_series",
-    "read_image",
-    "save",
-    "split_name",
-    "write_drafts",
-    "write_image",
-]

@@ -92,15 +92,9 @@ def list_series(path: Paths) -> list[str]:
 
 def list_files(path: Path) -> list[Path]:
     """The files that an image lies in, its main one first. For a damaged file, only that file."""
-    extension = identify(path)
     try:
-        module = module_of(extension) if extension else None
-        return (
-            list(dict.fromkeys(module.list_files(path)))
-            if module and hasattr(module, "list_files")
-            else [path]
-        )
-    except Exception:
+        return list(dict.fromkeys(module_of(identify(path)).list_files(path)))
+    except Exception:  # Also for a format that has no such function, or for no image at all.
         return [path]
 
 

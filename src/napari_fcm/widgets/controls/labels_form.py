@@ -14,7 +14,7 @@ from napari.utils.events import Event
 
 from ... import engine
 from ...batch.steps import class_names
-from ...batch.wording import counted
+from ...engine.messages import counted
 from ...engine.types import Array, Progress
 from ..layers.arrays import array_on, as_array, file_values, read_labels
 from ..layers.file_info import FileInfo, file_info, grid_shape

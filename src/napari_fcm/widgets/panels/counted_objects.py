@@ -9,8 +9,8 @@ from napari.layers import Layer
 from ... import engine
 from ...batch import object_table
 from ...batch.steps import FoundObjects, find_regions, removed_in_words
-from ...batch.wording import counted
 from ...engine.compute import reporting
+from ...engine.messages import counted
 from ...engine.types import Array, Progress, Table
 from ...io import Settings
 from ..controls.labels_form import LabelsLayers

@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import engine
 from ...batch.steps import are_named, class_names
-from ...batch.wording import counted
+from ...engine.messages import counted
 from ...engine.types import Array, Progress
 from ..controls.table import short
 from ..layers.arrays import over_channels, store

@@ -4,15 +4,3 @@ from .comparison import IGNORE, disagreement
 from .objects import OBJECT_SCORES
 from .scores import CLASS_SCORES, DISTANCES, METRICS, evaluate
 from .titles import TITLES, score_title
-
-__all__ = [
-    "CLASS_SCORES",
-    "DISTANCES",
-    "IGNORE",
-    "METRICS",
-    "OBJECT_SCORES",
-    "TITLES",
-    "disagreement",
-    "evaluate",
-    "score_title",
-]

@@ -13,5 +13,3 @@ images (`volumes`). So single slices, enhanced multi-frame files and Siemens mos
 """
 
 from .volumes import group_series, is_concatenation, list_series, read
-
-__all__ = ["group_series", "is_concatenation", "list_series", "read"]

@@ -2,5 +2,3 @@
 
 from .reader import conversion_of, is_from_a_script, list_files, list_series, read
 from .writer import write
-
-__all__ = ["conversion_of", "is_from_a_script", "list_files", "list_series", "read", "write"]

@@ -2,5 +2,3 @@
 
 from .reader import list_series, read, series_folder
 from .writer import write_all
-
-__all__ = ["list_series", "read", "series_folder", "write_all"]

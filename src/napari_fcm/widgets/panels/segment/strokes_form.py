@@ -13,8 +13,8 @@ from psygnal import SignalInstance
 
 from .... import engine
 from ....batch.steps import class_names
-from ....batch.wording import counted
 from ....engine.cache import Cache
+from ....engine.messages import counted
 from ....engine.parameters import TAUGHT_SENSITIVITY
 from ....io import Settings
 from ...controls.axes import grid_of
