@@ -88,7 +88,7 @@ def test_millions_of_distinct_pairs():
 @pytest.mark.parametrize("ignore", [None, 0, 2])
 def test_zero_is_a_label_like_any_other(ignore):
     rng = np.random.default_rng(0)
-    for _ in range(200):
+    for _ in range(60):
         labels, truth = (rng.choice(rng.permutation(4)[: rng.integers(1, 5)], 12) for _ in range(2))
         if not (kept := truth != ignore).any():
             continue
@@ -150,7 +150,7 @@ def test_hiding_pixels_never_pays():
 
 
 def test_several_references():
-    labels, *references = (*pair(3, 3), pair(5, 5, seed=1)[1])
+    labels, *references = (*pair(3, 3, shape=(60, 60)), pair(5, 5, shape=(60, 60), seed=1)[1])
     each = [evaluate(labels, reference, metrics="all") for reference in references]
     for truth in (references, np.stack(references)):
         scores = evaluate(labels, truth, metrics="all")

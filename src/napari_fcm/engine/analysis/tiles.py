@@ -81,12 +81,12 @@ def map_tiles(function: Callable[[T], R], items: Sequence[T], n_bytes: int) -> l
     return map_threads(in_turn, items)
 
 
-def read(array: Array, box: Box) -> np.ndarray:
+def read(array: LazyArray, box: Box) -> np.ndarray:
     """A box of the last three axes, in memory."""
     known = _stored_frames.get(array.name) if is_lazy(array) else None
     if known and (stored := known[0]()) is not None:
         return stored[(*known[1], ..., *box)]
-    piece = array[(..., *box)]
+    piece = array[..., *box]
     if not is_lazy(piece):
         return np.asarray(piece)
     from dask.base import get_scheduler
@@ -116,7 +116,7 @@ def value_range(frame: Array, mask: Mask = None) -> tuple[float, float]:
     return min(lows), max(highs)
 
 
-def output(shape: tuple[int, ...], dtype: DTypeLike, tile: tuple[int, ...], lazy: bool) -> Array:
+def output(shape: tuple[int, ...], dtype: DTypeLike, tile: tuple[int, ...], lazy: bool) -> LazyArray:
     """Zeros of shape (..., Z, Y, X), in which tiles can be written side by side.
 
     For a lazy input of several tiles they are compressed on disk, until nothing refers to them.

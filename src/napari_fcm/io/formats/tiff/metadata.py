@@ -104,7 +104,7 @@ def _square(found: Metadata, step: Any, unit: str | None) -> None:
 
 
 def _lsm(tiff: TiffFile, page: TiffPage, found: Metadata) -> None:
-    info = tiff.lsm_metadata
+    info = tiff.lsm_metadata or {}
     # A single plane has a z step of 1e-19 m.
     found.steps = {a: (step * 1e6, "µm") for a in "ZYX" if (step := info[f"VoxelSize{a}"]) > 1e-15}
     found.steps["T"] = info.get("TimeIntervall"), "s"

@@ -43,7 +43,7 @@ def describe(tiff: TiffFile) -> Description | None:
         return None
     home = own = Path(tiff.filehandle.path)
     try:
-        root = ElementTree.fromstring(text := tiff.ome_metadata)
+        root = ElementTree.fromstring(text := tiff.ome_metadata or "")
     except ElementTree.ParseError as error:
         raise ValueError(f"its OME-XML is damaged ({error})") from None
     if (pointer := root.find("{*}BinaryOnly")) is not None:
@@ -53,8 +53,8 @@ def describe(tiff: TiffFile) -> Description | None:
         if home.suffix.lower() in (".ome", ".xml"):
             text = home.read_text(encoding="utf-8")
         else:
-            with type(tiff)(home) as other:
-                text = other.ome_metadata
+            with TiffFile(home) as other:
+                text = other.ome_metadata or ""
         root = ElementTree.fromstring(text)
     return Description(text, home, root, list(dict.fromkeys([*_files(root, root, home), own, home])))
 

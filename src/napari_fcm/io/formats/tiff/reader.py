@@ -166,7 +166,7 @@ def _acquired_part(series: TiffPageSeries, at: dict[int, int]) -> tuple[tuple[An
     # After the frame in which it stopped there is nothing, unless a file is missing.
     if count and all(series[n] is None for n in frames[count + 1 :].ravel().tolist()):
         index[axis] = slice(count)
-    planned = int(series.parent.micromanager_metadata["Summary"]["Frames"])
+    planned = int((series.keyframe.parent.micromanager_metadata or {})["Summary"]["Frames"])
     return tuple(index), (f"it holds {count} whole frames of the {planned} planned",) * (count < planned)
 
 
@@ -190,7 +190,7 @@ def _pixels(tiff: TiffFile, entry: _Entry, index: tuple[Any, ...], query: Query)
     if len(parts) > 1:
         return [np.stack(parts)]
     coarser = [open_lazily(level)[index] for level in first.levels[1:] if query.lazy]
-    return [parts[0].compute() if loads else parts[0], *coarser]
+    return [np.asarray(parts[0]) if loads else parts[0], *coarser]
 
 
 def _describe(file: Opened, entry: _Entry, number: int, count: int) -> metadata.Metadata:

@@ -41,14 +41,15 @@ def conversion(tiff: TiffFile, page: TiffPage, indexed: bool = False) -> Callabl
     offset, slope = imagej.get("c0", 0), imagej.get("c1", 1)
     if imagej.get("cf") != 0 or (offset, slope) == (0, 1):
         return None
-    if (offset, slope, page.dtype.itemsize) == (-32768, 1, 2):
+    if (offset, slope, page.dtype) == (-32768, 1, np.uint16):
         return lambda data: (data ^ 0x8000).astype(np.int16)
     return None if indexed else lambda data: data.astype(np.float32) * np.float32(slope) + np.float32(offset)
 
 
 def _calibration(tiff: TiffFile, page: TiffPage) -> dict[str, Any]:
     """ImageJ's description, if its calibration function can apply to this page."""
-    return (tiff.imagej_metadata or {}) if page.dtype.kind == "u" and page.samplesperpixel == 1 else {}
+    is_unsigned_grey = np.dtype(page.dtype).kind == "u" and page.samplesperpixel == 1
+    return (tiff.imagej_metadata or {}) if is_unsigned_grey else {}
 
 
 def _mapped(image: ImageFile, function: Callable[[Array], Array], **changes: Any) -> ImageFile:
