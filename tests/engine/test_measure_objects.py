@@ -74,6 +74,32 @@ def test_hulls_of_smooth_and_of_scattered_solids(seed):
     assert np.allclose(measure_objects(objects)["solidity"], expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", ">i2", "float32", "float64"])
+def test_medians_leave_out_what_is_not_finite(wrap, dtype):
+    objects, random = blobs((90, 110), 2), np.random.default_rng(2)
+    image = (random.poisson(2, (2, 90, 110)) * random.choice([1, 1.3], 110)).astype(dtype)
+    if image.dtype.kind == "f":
+        image[0, ::3], image[0, 1, ::2], image[1, objects == 7] = np.nan, np.inf, np.nan
+    table = measure_objects(wrap(objects), wrap(image), axes="CYX")
+    for number, channel in enumerate(image.astype(float)):
+        own = [channel[(objects == label) & np.isfinite(channel)] for label in table["label"]]
+        expected = [np.median(values) if values.size else np.nan for values in own]
+        np.testing.assert_array_equal(table[f"median_intensity_{number}"], expected)
+
+
+def test_a_large_object_in_tiles_has_nearly_its_exact_median(monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 512**2)
+    image = np.random.default_rng(0).lognormal(0, 1, (600, 700)) + np.arange(700) / 100
+    table = measure_objects(da.ones(image.shape, dtype=int), image, shape=False)
+    assert np.mean(image < table["median_intensity"]) == pytest.approx(0.5, abs=1e-4)
+
+
+def test_tiles_change_no_shape(wrap):
+    for objects, spacing in (blobs((90, 110), 2), (2, 3)), (blobs((14, 30, 33), 1.5), (2, 0.5, 0.7)):
+        whole, tiled = (measure_objects(each, spacing=spacing) for each in (objects, wrap(objects)))
+        assert all(np.allclose(whole[name], tiled[name]) for name in whole)
+
+
 def test_only_the_table_grows_with_a_lazy_frame(monkeypatch):
     monkeypatch.setattr(tiles, "TILE_PIXELS", 256**2)
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")

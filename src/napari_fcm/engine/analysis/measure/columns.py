@@ -14,6 +14,7 @@ _SIZES = {"length": 1, "area": 2, "volume": 3}
 _POWERS = {
     **{kind + size: power for size, power in _SIZES.items() for kind in ("", "weighted_", "ring_", "cell_")},
     **dict.fromkeys(("diameter", "perimeter", "axis_major_length", "axis_minor_length"), 1),
+    **dict.fromkeys(("feret_diameter_max", "feret_diameter_min"), 1),
     **dict.fromkeys(("centroid_z", "centroid_y", "centroid_x"), 1),
     "surface": 2,
 }

@@ -12,20 +12,22 @@ import numpy as np
 from ..._compute.jit import kernel
 from ..._compute.threads import map_threads
 from ..runs import Runs
+from .feret import plane_diameters, solid_diameters
 
 _PIECE = 1 << 14  # Runs.
 _NEAR = 2  # Rows around a voxel that are searched for others that hide its faces.
 _NOWHERE = 1 << 40
 
 
-def hull_sizes(runs: Runs, ndim: int) -> np.ndarray:
-    sizes = np.zeros(len(runs.labels))
+def hull_sizes(runs: Runs, spacing: np.ndarray) -> np.ndarray:
+    """For each object, the pixels in its hull, and its greatest and least Feret diameter."""
+    sizes = np.zeros((len(runs.labels), 3))
     cuts = np.unique(np.searchsorted(runs.starts, np.arange(0, len(runs.spans), _PIECE))).tolist()
-    count = _count_areas if ndim == 2 else _count_volumes
+    count = _count_areas if len(spacing) == 2 else _count_volumes
 
     def work(piece: tuple[int, int]) -> None:
         starts = runs.starts[piece[0] : piece[1] + 1]
-        count(starts, runs.spans, int(np.diff(starts).max(initial=0)), sizes[piece[0] : piece[1]])
+        count(starts, runs.spans, int(np.diff(starts).max(initial=0)), spacing, sizes[piece[0] : piece[1]])
 
     map_threads(work, list(zip(cuts, [*cuts[1:], len(sizes)], strict=False)))
     return sizes
@@ -80,7 +82,9 @@ def _count_inside(spans: np.ndarray, halves: np.ndarray) -> int:
 
 
 @kernel
-def _count_areas(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: np.ndarray) -> None:
+def _count_areas(
+    starts: np.ndarray, spans: np.ndarray, longest: int, spacing: np.ndarray, sizes: np.ndarray
+) -> None:
     corners, halves = np.empty((4 * longest + 1, 2), np.int64), np.zeros((4 * longest + 5, 3), np.int64)
     for k in range(len(sizes)):
         own = spans[starts[k] : starts[k + 1]]
@@ -96,11 +100,14 @@ def _count_areas(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: np.
             for i in range(n):
                 reach = max(reach, ny * corners[i, 0] + nx * corners[i, 1])
             halves[n - 1 + h, 0], halves[n - 1 + h, 1], halves[n - 1 + h, 2] = ny, nx, 2 * reach
-        sizes[k] = _count_inside(own, halves[: n + 3])
+        sizes[k, 0] = _count_inside(own, halves[: n + 3])
+        sizes[k, 1], sizes[k, 2] = plane_diameters(corners[:n], halves[: n + 3], spacing)
 
 
 @kernel
-def _count_volumes(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: np.ndarray) -> None:
+def _count_volumes(
+    starts: np.ndarray, spans: np.ndarray, longest: int, spacing: np.ndarray, sizes: np.ndarray
+) -> None:
     corners, points = np.empty((4 * longest + 1, 2), np.int64), np.empty((18 * longest + 6, 3), np.int64)
     for k in range(len(sizes)):
         own = spans[starts[k] : starts[k + 1]]
@@ -127,7 +134,8 @@ def _count_volumes(starts: np.ndarray, spans: np.ndarray, longest: int, sizes: n
                             n += 1
                 first = stop
         triangles, halves = _polyhedron(points[:n])
-        sizes[k] = _count_within(points, triangles, halves, ends)
+        sizes[k, 0] = _count_within(points, triangles, halves, ends)
+        sizes[k, 1], sizes[k, 2] = solid_diameters(points[:n], triangles, halves, spacing)
 
 
 @kernel

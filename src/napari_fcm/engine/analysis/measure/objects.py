@@ -23,7 +23,7 @@ MEASURE_PARAMETERS = (
         "shape",
         bool,
         True,
-        "Measure the perimeter or surface, axes, eccentricity and solidity.",
+        "Measure the circularity, Feret diameters, perimeter, axes, eccentricity and solidity.",
         label="Measure shapes",
     ),
     Parameter(
@@ -118,8 +118,11 @@ def measure_objects(
         - ``diameter``, of the disc or ball of that size;
         - ``centroid_z``, ``centroid_y`` and ``centroid_x``, from the first pixel's centre;
         - ``on_border``, whether the edge of the image or of the mask cuts the object;
-        - ``mean_intensity``, ``sum_intensity``, ``max_intensity``, ``std_intensity``, and ``net_intensity``,
-          the mean less the median outside all objects, rings and cells, which above 2¹⁸ pixels is sampled;
+        - ``mean_intensity``, ``median_intensity``, ``sum_intensity``, ``max_intensity``, ``std_intensity``,
+          and ``net_intensity``, the mean less the median outside all objects, rings and cells, which above
+          2¹⁸ pixels is sampled;
+        - ``circularity`` or ``sphericity``, which is 1 for a disc or a ball, from Crofton's perimeter;
+        - ``feret_diameter_max`` and ``feret_diameter_min``, as a caliper would measure the object;
         - ``perimeter`` or ``surface``, ``axis_major_length``, ``axis_minor_length``, ``eccentricity`` (in
           2-D) and ``solidity``, as in scikit-image;
         - ``ring_area`` or ``ring_volume``, ``ring_mean_intensity``, ``ring_sum_intensity`` and
@@ -228,7 +231,7 @@ def _measure_frame(
             }
         return columns | {"on_border": on_border(region)}
 
-    table, background = tabulate(turned(labels), values, describe, shaped, turned(mask))
+    table, background = tabulate(turned(labels), values, describe, shaped, turned(mask), medians=True)
     for kind, region in list(regions.items())[1:]:
         other, outside = tabulate(turned(region), values, describe_region, mask=turned(mask))
         for name in list(other)[1:]:
@@ -298,6 +301,7 @@ def _ring(labels: np.ndarray, grown: np.ndarray, cells: np.ndarray | None = None
 def _intensities(own: "ObjectSums", suffixes: list[str]) -> Columns:
     kinds = {
         "mean": [sums.mean[:, 0] for sums in own.values],
+        "median": list(own.medians.T),
         "sum": [sums.total[:, 0] for sums in own.values],
         "max": own.peaks,
         "std": [np.sqrt(sums.covariance[:, 0, 0]) for sums in own.values],
@@ -317,14 +321,20 @@ def _shapes(own: "ObjectSums", spacing: np.ndarray) -> Columns:
     covariance = own.places.covariance[:, -ndim:, -ndim:] * np.outer(spacing, spacing)
     least, *_, most = np.linalg.eigvalsh(covariance).T.clip(0)
     # A solid ellipse or ellipsoid has a variance of (half its axis)² / (ndim + 2) along that axis.
+    hull, longest, shortest = hull_sizes(own.runs, spacing).T
+    size, (outline, crofton) = own.places.n * spacing.prod(), own.outline.T
+    roundness = 4 * np.pi * size / crofton**2 if ndim == 2 else np.cbrt(36 * np.pi * size**2) / crofton
     table = {
-        "perimeter" if ndim == 2 else "surface": own.outline,
+        "circularity" if ndim == 2 else "sphericity": roundness.clip(max=1),
+        "feret_diameter_max": longest,
+        "feret_diameter_min": shortest,
+        "perimeter" if ndim == 2 else "surface": outline,
         "axis_major_length": 2 * np.sqrt((ndim + 2) * most),
         "axis_minor_length": 2 * np.sqrt((ndim + 2) * least),
     }
     if ndim == 2:
         table["eccentricity"] = np.sqrt(1 - np.divide(least, most, out=np.ones_like(most), where=most > 0))
-    return table | {"solidity": own.places.n / hull_sizes(own.runs, ndim)}
+    return table | {"solidity": own.places.n / hull}
 
 
 def _count_children(spots: Any, parents: Any, labels: np.ndarray) -> np.ndarray:

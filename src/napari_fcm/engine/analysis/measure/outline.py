@@ -1,6 +1,6 @@
-"""The perimeter or surface of each object, as scikit-image measures them.
+"""The perimeter or surface of each object, as scikit-image measures them, and by Crofton's formula.
 
-Both are sums over an object's pixels, so they can be added up tile by tile, and pixels need not be square.
+All are sums over an object's pixels, so they can be added up tile by tile, and pixels need not be square.
 scikit-image offers neither. With this file, the job from a file to a table is 1.9 times as fast for 3,000
 small objects, and 1.1 to 1.3 times for large ones (benchmarks/object_kernels.py).
 """
@@ -18,13 +18,61 @@ MARGIN = 2  # A pixel's share depends on the labels this far from it.
 
 
 def outline_sizes(runs: Runs, padded: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
-    """`padded` holds the labels of `runs`, with `MARGIN` more pixels around them on each measured axis."""
-    sizes = np.zeros(len(runs.labels))
+    """For each object, both measures of its outline.
+
+    `padded` holds the labels of `runs`, with `MARGIN` more pixels around them on each measured axis.
+    """
+    sizes, crofton = np.zeros((2, len(runs.labels)))
     if len(spacing) == 2:
         _sum_perimeters(*runs, padded[0], _step_lengths(spacing), sizes)
     else:
         _sum_surfaces(*runs, padded, _corner_areas(spacing), sizes)
-    return sizes
+    steps, weights = _crofton_weights(spacing)
+    strides = np.array(padded.strides) // padded.itemsize
+    begins = runs.spans[:, :3] @ strides + MARGIN * strides[-len(spacing) :].sum()
+    _sum_crossings(*runs, begins, padded.ravel(), steps @ strides[-len(spacing) :], weights, crofton)
+    return np.stack([sizes, crofton], axis=1)
+
+
+@functools.lru_cache(8)
+def _crofton_weights(spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The steps to a pixel's neighbours, without their opposites, and the weight of a crossing along each.
+
+    An outline's size follows from how often lines of all directions leave the object. Each step stands for
+    the directions that are nearest to it (Ohser and Mücklich 2000). Unlike the other measure, this one is
+    right for a disc or a ball of any size, and for any shape of pixel.
+    """
+    ndim = len(spacing)
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=ndim)))[3**ndim // 2 + 1 :]
+    lengths = np.linalg.norm(steps * spacing, axis=1)
+    # Directions that are spread evenly over half a circle or half a sphere.
+    heights = (np.arange(64) + 0.5) / 32 - 1 if ndim == 3 else 0.0
+    z, angle = (each.ravel() for each in np.meshgrid(heights, (np.arange(360) + 0.5) * np.pi / 360))
+    directions = np.stack([z, np.sqrt(1 - z * z) * np.sin(angle), np.sqrt(1 - z * z) * np.cos(angle)])
+    nearest = np.abs((steps * spacing / lengths[:, None]) @ directions[-ndim:]).argmax(axis=0)
+    shares = np.bincount(nearest, minlength=len(steps)) / len(nearest)
+    return steps, (np.pi if ndim == 2 else 4) * shares * math.prod(spacing) / lengths
+
+
+@kernel
+def _sum_crossings(
+    labels: np.ndarray,
+    starts: np.ndarray,
+    spans: np.ndarray,
+    begins: np.ndarray,
+    flat: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    for k in range(len(labels)):
+        for step in range(len(offsets)):
+            count = 0
+            for n in range(starts[k], starts[k + 1]):
+                first = np.uint64(begins[n] + offsets[step])
+                for at in range(first, first + np.uint64(spans[n, 3] - spans[n, 2])):
+                    count += flat[at] != labels[k]
+            sizes[k] += count * weights[step]
 
 
 @functools.lru_cache(8)

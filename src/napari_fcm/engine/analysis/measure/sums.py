@@ -3,6 +3,7 @@
 An object's sums become its row of the table once they are complete, so only the table grows with the frame.
 """
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from ..label_tiles import LabelTiles
 from ..runs import Moments, Runs, place_moments, plain_labels, value_moments
 from ..tiles import map_tiles, read, tile_shape, tiles, working_bytes
 from .columns import Columns
+from .medians import Histogram, object_medians
 from .outline import MARGIN, outline_sizes
 
 _BATCH = 64  # Tiles whose shared objects are pooled at once. It is fixed, so threads change no sum.
@@ -24,7 +26,10 @@ _BACKGROUND_PIXELS = 1 << 18  # Enough for a median that is good to 1% of the no
 
 
 class ObjectSums(NamedTuple):
-    """For each of some objects: `cut` is from `cut_axes`; `values` and `peaks` have an entry a channel."""
+    """For each of some objects: `cut` is from `cut_axes`; `values` and `peaks` have an entry a channel.
+
+    `medians` and `histograms` have a column a channel, if they were asked for.
+    """
 
     runs: Runs
     places: Moments
@@ -32,6 +37,8 @@ class ObjectSums(NamedTuple):
     outline: np.ndarray
     values: list[Moments]
     peaks: list[np.ndarray]
+    medians: np.ndarray
+    histograms: np.ndarray
 
     @classmethod
     def pooled(cls, parts: "Sequence[ObjectSums]") -> "ObjectSums":
@@ -47,7 +54,13 @@ class ObjectSums(NamedTuple):
             function.at(whole, index, np.concatenate(each))
             return whole
 
-        runs, places, cut, outline, values, peaks = zip(*parts, strict=True)
+        runs, places, cut, outline, values, peaks, _, histograms = zip(*parts, strict=True)
+        pieces = np.concatenate(histograms)[np.argsort(index, kind="stable")]
+        starts = np.append(0, np.cumsum(np.bincount(index)))
+        medians, wholes = (np.empty((len(found), pieces.shape[1]), kind) for kind in (float, object))
+        for k, channel in np.ndindex(wholes.shape):
+            wholes[k, channel] = Histogram.pooled(pieces[starts[k] : starts[k + 1], channel])
+            medians[k, channel] = wholes[k, channel].median
         return cls(
             _bounds(Runs.joined(runs)),
             pool(places),
@@ -55,6 +68,8 @@ class ObjectSums(NamedTuple):
             combine(np.add, outline, 0.0),
             [pool(channel) for channel in zip(*values, strict=True)],
             [combine(np.fmax, channel, np.nan) for channel in zip(*peaks, strict=True)],
+            medians,
+            wholes,
         )
 
     def select(self, kept: np.ndarray) -> "ObjectSums":
@@ -65,6 +80,8 @@ class ObjectSums(NamedTuple):
             self.outline[kept],
             [moments.take(kept) for moments in self.values],
             [peak[kept] for peak in self.peaks],
+            self.medians[kept],
+            self.histograms[kept],
         )
 
 
@@ -74,6 +91,7 @@ def tabulate(
     describe: Callable[[ObjectSums], Columns],
     spacing: tuple[float, ...] | None = None,
     mask: Any = None,
+    medians: bool = False,
 ) -> tuple[Columns, np.ndarray]:
     """A table with ``label`` and the columns that `describe` makes, and a sample of the unlabelled pixels.
 
@@ -81,9 +99,9 @@ def tabulate(
     `spacing` is given. That has three steps, or two for a frame whose Z has length 1. The labels must lie
     within the `mask`, and the sample is taken there.
     """
-    boxes = tiles(labels)
+    boxes, sum_tile = tiles(labels), functools.partial(_sum_tile, labels, image, mask, spacing, medians)
     if len(boxes) == 1:
-        whole, sample = _sum_tile(labels, image, mask, spacing, boxes[0])
+        whole, sample = sum_tile(boxes[0], lambda found: np.zeros(len(found), bool))
         return {"label": whole.runs.labels} | describe(whole), sample
     label_tiles, lock = LabelTiles.of(labels), threading.Lock()
     table = {"label": label_tiles.labels}
@@ -99,10 +117,13 @@ def tabulate(
         rest = sums.select(~done)
         return rest._replace(runs=_bounds(rest.runs))
 
+    def are_shared(found: np.ndarray) -> np.ndarray:
+        rows = label_tiles.rows(found)
+        return label_tiles.first[rows] != label_tiles.last[rows]
+
     def work(box: Box) -> tuple[ObjectSums, np.ndarray]:
-        sums, sample = _sum_tile(labels, image, mask, spacing, box)
-        rows = label_tiles.rows(sums.runs.labels)
-        return finish(sums, label_tiles.first[rows] == label_tiles.last[rows]), sample
+        sums, sample = sum_tile(box, are_shared)
+        return finish(sums, ~are_shared(sums.runs.labels)), sample
 
     waiting: list[ObjectSums] = []
     samples: list[np.ndarray] = []
@@ -121,19 +142,26 @@ def _bounds(runs: Runs) -> Runs:
 
 
 def _sum_tile(
-    labels: Any, image: Any, mask: Any, spacing: tuple[float, ...] | None, box: Box
+    labels: Any,
+    image: Any,
+    mask: Any,
+    spacing: tuple[float, ...] | None,
+    medians: bool,
+    box: Box,
+    are_shared: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[ObjectSums, np.ndarray]:
     margin = (0,) * (3 - len(spacing or ())) + (MARGIN,) * len(spacing or ())
     window, core = grow(box, margin, labels.shape)
     around = plain_labels(read(labels, window))
     own = np.ascontiguousarray(around[core])
     runs = Runs.of(own)
-    outline = np.zeros(len(runs.labels))
+    outline = np.zeros((len(runs.labels), 2))
     if spacing:
         missing = [(m - c.start, m - n + c.stop) for m, c, n in zip(margin, core, around.shape, strict=True)]
         outline = outline_sizes(runs, np.pad(around, missing), spacing)
     channels = np.empty((0, *own.shape)) if image is None else read(image, box)
     sums = [value_moments(runs, channel) for channel in channels]
+    middles = object_medians(runs, channels if medians else channels[:0], are_shared(runs.labels))
     # A lattice in the frame's coordinates, so that the tiling does not change it.
     long = sum(length > 1 for length in labels.shape)
     stride = math.ceil((labels.size / _BACKGROUND_PIXELS) ** (1 / max(long, 1))) | 1
@@ -144,4 +172,4 @@ def _sum_tile(
     background = channels[(..., *lattice)][:, free]
     values, peaks = [moments for moments, _ in sums], [peak for _, peak in sums]
     cut, runs = cut_axes(runs, box, labels.shape, mask), runs.moved(box)
-    return ObjectSums(runs, place_moments(runs), cut, outline, values, peaks), background
+    return ObjectSums(runs, place_moments(runs), cut, outline, values, peaks, *middles), background
