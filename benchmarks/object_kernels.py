@@ -2,7 +2,8 @@
 
 A kernel stays in the project only if it makes a whole job at least 1.5 times as fast. The job reads a TIFF,
 segments it, splits and measures the objects, and writes the CSV. Times are of the CPU, on one thread, without
-Python's start. The library's version must give the same table.
+Python's start. The library's version must give the same table, but is spared the Feret diameters and
+the circularity, of which it has only some.
 """
 
 import contextlib
@@ -38,15 +39,16 @@ def crops(runs):
         yield R.paint(np.zeros(spans[:, [0, 1, 3]].max(axis=0) + np.array([1, 1, 0]), bool), own, True)
 
 
-def hull_sizes(runs, ndim):
-    return np.array([morphology.convex_hull_image(c[0] if ndim == 2 else c).sum() for c in crops(runs)])
+def hull_sizes(runs, spacing):
+    hulls = (morphology.convex_hull_image(c[0] if len(spacing) == 2 else c) for c in crops(runs))
+    return np.array([(hull.sum(), np.nan, np.nan) for hull in hulls])
 
 
 def outline_sizes(runs, padded, spacing):
     if len(spacing) == 2:
-        return np.array([measure.perimeter(crop[0]) for crop in crops(runs)])
+        return np.array([(measure.perimeter(crop[0]), np.nan) for crop in crops(runs)])
     meshes = (measure.marching_cubes(np.pad(crop, 1), 0.5, spacing=spacing)[:2] for crop in crops(runs))
-    return np.array([measure.mesh_surface_area(*mesh) for mesh in meshes])
+    return np.array([(measure.mesh_surface_area(*mesh), np.nan) for mesh in meshes])
 
 
 def flood(relief, seeds, free, compactness):
@@ -143,7 +145,8 @@ def main():
                 before = seconds(lambda: ours.append(job(path, measurements)), 1.5, time.process_time)  # noqa: B023
                 with replaced(functions):
                     after = seconds(lambda: theirs.append(job(path, measurements)), 1.5, time.process_time)  # noqa: B023
-                same = all(np.allclose(ours[0][k], theirs[0][k], 1e-4) for k in ours[0] if k != "unit")
+                names = [k for k in ours[0] if k != "unit" and not np.isnan(theirs[0][k]).all()]
+                same = all(np.allclose(ours[0][k], theirs[0][k], 1e-4) for k in names)
                 times = f"{1000 * before:.0f}", f"{1000 * after:.0f}", f"{after / before:.2f}"
                 row(" × ".join(map(str, shape)), len(ours[0]["label"]), file, *times, same)
 

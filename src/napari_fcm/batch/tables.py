@@ -88,7 +88,21 @@ def object_table(
     if labels is not None and len(classes := chosen_classes(settings, names)) > 1:
         commonest = _commonest_class(image, objects, labels, classes)
         table = _inserted(table, "label", "class", [(names or {}).get(k, f"class {k}") for k in commonest])
-    return _with_unit(table, image)
+    return _with_unit(_asked_for_first(table, image, settings), image)
+
+
+def _asked_for_first(table: Table, image: Image, settings: Settings) -> Table:
+    """A screen shows only a few columns, so spots, cells, rings and further channels come first."""
+    size = next(name for name in table if name in _POWERS)
+    means = [name for name in table if name.startswith("mean_intensity")]
+    segmented = [image.channel_number(channel) for channel in settings.some_channels]
+    further = [name for number, name in enumerate(means) if segmented and number not in segmented]
+    first = ["frame", "time", "label", "class", "spots", "cell_spots", "ring_spots", "cell_" + size]
+    first += [kind + name for kind in ("", "cell_", "ring_") for name in further]
+    first += [size, *(kind + name for kind in ("", "cell_", "ring_") for name in means), "on_border"]
+    last = [name for name in table if name.startswith("centroid_")] + ["pixels"]
+    names = dict.fromkeys([*first, *(name for name in table if name not in last), *last])
+    return {name: table[name] for name in names if name in table}
 
 
 def image_table(image: Image, objects: Table | None, classes: Sequence[str] = ()) -> Table:
