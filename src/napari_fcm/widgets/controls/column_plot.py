@@ -59,8 +59,7 @@ class ColumnPlot(Container):
         self.native.hide()
         self._panel, self._view = panel, view
         self._shown: _Shown | None = None
-        #: As in `Settings.positive`, and so in the unit that a batch measures in.
-        self.positive: Mapping[str, ArrayLike] | None = None
+        self._positive: Mapping[str, ArrayLike] | None = None
         self.column.changed.connect(self._show_column)
         self.is_cut.changed.connect(self._ticked)
         self.cut.native.returnPressed.connect(self._typed)
@@ -69,12 +68,18 @@ class ColumnPlot(Container):
         self.histogram.dropped.connect(self.set_cut)
         panel.results_forgotten.connect(self._forget)
 
+    @property
+    def positive(self) -> Mapping[str, ArrayLike] | None:
+        """As in `Settings.positive`, in the unit of a batch. None while the table lacks the cut's column."""
+        is_missing = self._positive and self._shown and self._positive["column"] not in self._shown.table
+        return None if is_missing else self._positive
+
     def display(self, features: Features, table: Table, grid: LayerGrid, keep_view: bool = False) -> None:
         """Show the objects of a layer that have just been measured."""
         before, chosen = self._shown, self.column.value
         if before is None or before.features.layer is not features.layer:
             self._forget()
-            chosen = self.positive["column"] if self.positive else chosen
+            chosen = self._positive["column"] if self._positive else chosen
         colours = self._shown.colours if self._shown else ObjectColours(self._panel.viewer, features.layer)
         self._shown = _Shown(features, table, grid, colours)
         self._columns = [(column_title(name, grid), name) for name in measured_columns(table)]
@@ -86,7 +91,7 @@ class ColumnPlot(Container):
 
     def fill(self, positive: Mapping[str, ArrayLike] | None) -> None:
         """Take the cut of a settings file."""
-        self.positive = positive
+        self._positive = positive
         if self._shown:
             self.column.value = positive["column"] if positive and self._cut() else ""
             self._publish()
@@ -94,7 +99,7 @@ class ColumnPlot(Container):
     def set_cut(self, value: float | None) -> None:
         """Call the objects positive that are above `value` in the chosen column. None removes the cut."""
         name = self.column.value
-        self.positive = None if value is None else Cut(name, value * self._to_batch(name)).setting
+        self._positive = None if value is None else Cut(name, value * self._to_batch(name)).setting
         self._publish()
 
     def _to_batch(self, name: str) -> float:
@@ -102,8 +107,9 @@ class ColumnPlot(Container):
 
     def _cut(self) -> Cut | None:
         """The cut in the table's unit, if the table has its column."""
-        if not (self._shown and self.positive) or (name := self.positive["column"]) not in self._shown.table:
+        if not (self._shown and self.positive):
             return None
+        name = self.positive["column"]
         if (value := self.positive.get("cut")) is not None:
             return Cut(name, value / self._to_batch(name))
         value = engine.propose_cut(self._shown.table[name])
@@ -120,11 +126,9 @@ class ColumnPlot(Container):
         features.update(table)
         if origin and is_ours:  # Or a rerun would take the new column for the user's, and keep the layer.
             origin.remember(features.layer)
-        if origin and origin.workflow:
-            saved = self.positive if self.positive and self.positive["column"] in table else None
-            origin.workflow = origin.workflow._replace(
-                settings=replace(origin.workflow.settings, positive=saved)
-            )
+        if origin and origin.workflow and origin.workflow.settings.objects is not None:
+            settings = replace(origin.workflow.settings, positive=self.positive)
+            origin.workflow = origin.workflow._replace(settings=settings)
         self._view.display_measurements(table, grid, keep_view)
         self._show_column()
 
@@ -136,6 +140,8 @@ class ColumnPlot(Container):
         has_values = bool(np.isfinite(values).any())
         self._details.native.setVisible(has_values)
         lines = [self._in_words(cut)] if cut else []
+        if self._positive and not self.positive:
+            lines.append(f"The cut is not used, because there is no column {self._positive['column']}.")
         if has_values:
             own = cut.value if cut and cut.column == name else None
             line = engine.propose_cut(values) if own is None else own

@@ -13,9 +13,9 @@ from ...engine.compute import reporting
 from ...engine.messages import counted
 from ...engine.types import Array, Progress, Table
 from ...io import Settings
+from ..controls.column_plot import ColumnPlot
 from ..controls.labels_form import LabelsLayers
 from ..controls.panel import Panel
-from ..controls.table import ResultsTable
 from ..jobs import Work
 from ..layers.arrays import array_on, read_labels
 from ..layers.objects import Features, region_output
@@ -78,7 +78,7 @@ class CountedObjects:
         """Whether the user has painted on the objects, their cells or their spots."""
         return any(each and each.touched for each in map(origin_of, [self.layer, *self.regions.values()]))
 
-    def measure(self, panel: Panel, view: ResultsTable) -> Work:
+    def measure(self, panel: Panel, view: ColumnPlot) -> Work:
         """The work of measuring the layers as they are now.
 
         Cells are grown again from the edited objects, until the user has painted on the cells themselves.
@@ -117,8 +117,7 @@ class CountedObjects:
             if self.found and fingerprint(now.labels) != self.split_from:
                 notes.append(f"'{grid.name}' has changed since these objects were split from it.")
             table = object_table(image, objects, settings, progress, classes, names, regions, removed)
-            yield lambda: self.features.update(table)
-            yield lambda: view.display_measurements(table, grid, keep_view=True)
+            yield lambda: view.display(self.features, table, grid, keep_view=True)
             yield lambda: panel.status.say("\n".join([summary(table, self.found, names), *notes]))
 
         return work

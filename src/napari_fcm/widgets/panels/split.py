@@ -18,6 +18,7 @@ from ...batch.steps import HINTS, REGIONS, find_regions
 from ...engine.analysis.measure import MEASURE_PARAMETERS
 from ...engine.analysis.objects import SPLIT_PARAMETERS
 from ...engine.types import Progress
+from ..controls.column_plot import ColumnPlot
 from ..controls.corrections import CorrectionTools
 from ..controls.fields import ChannelChoice, ParameterForm, text_field
 from ..controls.labels_form import LabelsForm, LabelsLayers
@@ -76,6 +77,7 @@ class SplitObjects(Panel):
         self._is_loaded = self._split_differs = self._measurements_differ = False
         self.exports = {kind: PushButton(text=text) for kind, (text, *_) in _EXPORTS.items()}
         self.table = ResultsTable(self, "objects", 7, exports=list(self.exports.values()))
+        self.plot = ColumnPlot(self, self.table)
         self.folds = {
             "objects": Fold("Splitting", column(self.classes), self.parameters),
             "labels": Fold(
@@ -174,13 +176,14 @@ class SplitObjects(Panel):
 
     def fill(self, settings: io.Settings) -> None:
         """Show loaded settings."""
-        self._is_loaded = settings.objects is not None
+        self._is_loaded = settings.objects is not None or settings.positive is not None
         if self._is_loaded:
             options = dict(settings.objects or {})
             self.inputs.show_channels(settings.channel_names)
             self.classes.value = ", ".join(map(str, options.pop("classes", None) or ()))
             self.parameters.fill(options)
             self.measurements.fill(settings.checked().measurements)
+        self.plot.fill(settings.positive)
 
     def addition_to(self, workflow: Workflow, grid: LayerGrid) -> Callable[[Workflow], Workflow]:
         """A function that adds this step's settings to those of Find, if the user has come this far."""
@@ -202,6 +205,7 @@ class SplitObjects(Panel):
             channels=chosen.image.picked if chosen and chosen.image else (),
             objects={"classes": classes or None, **self.parameters.values()},
             measurements=self.measurements.values(),
+            positive=self.plot.positive,
         )
 
     def _workflow(self, chosen: LabelsLayers, settings: io.Settings) -> Workflow | None:
@@ -272,7 +276,7 @@ class SplitObjects(Panel):
                 # The layers hold the large arrays from now on.
                 kept = replace(found, labels=None, regions={})
                 self._follow(CountedObjects(table, get_layers, settings, kept, regions, split_from), chosen)
-                self.table.display_measurements(found.table, grid)
+                self.plot.display(table, found.table, grid)
                 self.status.say(
                     "\n".join([summary(found.table, found, names), *map(self.worded, found.warnings)])
                 )
@@ -310,14 +314,14 @@ class SplitObjects(Panel):
                     origin.workflow = workflow
                 now = replace(before, get_layers=get_layers, settings=settings, regions=kept | publish.layers)
                 self._follow(now, chosen)
-                self.go_on(partial(now.measure, self, self.table))
+                self.go_on(partial(now.measure, self, self.plot))
 
             yield show
 
         return work
 
     def _follow(self, shown: CountedObjects, chosen: LabelsLayers) -> None:
-        self._shown, again = shown, partial(shown.measure, self, self.table)
+        self._shown, again = shown, partial(shown.measure, self, self.plot)
         self.tools.attach(shown.layer, chosen.grid)
         self.follower.follow([shown.layer, *chosen.layers], again, optional=shown.regions.values())
 
@@ -351,7 +355,12 @@ class SplitObjects(Panel):
 
 def _with_objects(settings: io.Settings, inputs: ImageLayers, workflow: Workflow) -> Workflow:
     """A workflow of Find, with the objects and measurements of `settings` on all channels of `inputs`."""
-    whole = replace(workflow.settings, objects=settings.objects, measurements=settings.measurements)
+    whole = replace(
+        workflow.settings,
+        objects=settings.objects,
+        measurements=settings.measurements,
+        positive=settings.positive,
+    )
     return workflow._replace(
         settings=inputs.for_files(whole),
         pattern=pattern_for(inputs.channels),

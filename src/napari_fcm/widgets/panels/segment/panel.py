@@ -127,7 +127,10 @@ class Segment(Container):
         objects, classes = self.objects, self.classes
         options = {"object": objects.measurements, "class": column(objects.inputs.memberships)}
         self._for_rows = {
-            "object": [options["object"], column(objects.measure_button, objects.table, labels=False)],
+            "object": [
+                options["object"],
+                column(objects.measure_button, objects.plot, objects.table, labels=False),
+            ],
             "class": [options["class"], column(classes.run_button, classes, classes.table, labels=False)],
         }
         more = Fold("More columns", column(objects.inputs.names), *options.values())
