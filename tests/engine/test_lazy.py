@@ -98,6 +98,19 @@ def test_series_channels_mask_and_every_output(wrap, monkeypatch):
     np.testing.assert_allclose(lazy.corrected(stored), expected.corrected(image), rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["auto", "fcm"])
+@pytest.mark.parametrize("whole", [2**24, 2**14], ids=["whole", "tiles"])
+def test_lazy_priors_number_the_classes_as_in_memory(method, whole, monkeypatch):
+    monkeypatch.setattr(mosaic, "_WHOLE", whole)
+    image = noisy_blobs((150, 170))
+    plain = segment(image, 3, method).labels
+    priors = [ndimage.uniform_filter((plain == label).astype(np.float32), 5) for label in (3, 1, 2)]
+    expected = segment(image, method=method, priors=priors).labels
+    lazy = segment(da.from_array(image, 64), method=method, priors=[da.from_array(p, 50) for p in priors])
+    assert np.mean(lazy.labels.compute() == expected) >= 0.998
+    assert np.mean(expected == np.array([0, 2, 3, 1])[plain]) > 0.9
+
+
 def test_counts_classes():
     assert segment(da.from_array(noisy_blobs((150, 170)), 64), "auto", "fcm").n_clusters == 3
 
