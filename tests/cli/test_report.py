@@ -16,6 +16,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.titles, self.text = [], [], ""
+        self.plotted = {}
         self.feed(Path(path).read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -25,6 +26,16 @@ class Page(HTMLParser):
         self.text += data
         if self.tags and self.tags[-1][0] == "h2":
             self.titles.append(data)
+        elif self.tags and "for" in self.tags[-1][1]:
+            self.plotted[data] = []
+        elif [tag for tag, _ in self.tags[-2:]] == ["a", "title"]:
+            list(self.plotted.values())[-1].append(data)
+
+    def points(self):
+        """What each point of the charts says, by what they are plotted against. Each must link to a card."""
+        cards = {f"#{attributes['id']}" for tag, attributes in self.tags if tag == "article"}
+        assert all(attributes["href"] in cards for tag, attributes in self.tags if tag == "a")
+        return self.plotted
 
     def pictures(self):
         sources = [attributes["src"] for tag, attributes in self.tags if tag == "img"]
@@ -56,10 +67,12 @@ def test_outlines_lie_on_the_objects_edges(run, cells):
 def test_names_stay_text_and_nothing_is_fetched(run, cells):
     name = '<b x="1">&amp;\'{0}'
     write_image(f"{name}.tif", cells()[0])
+    write_image("other.tif", cells()[0])
     run("segment . -c 2 --out", "<u>")
     page = Page("<u>/report.html")
-    assert page.titles == [name] and f"{name}.tif" in page.text
-    assert not {"b", "u", "script", "link", "a"} & {tag for tag, _ in page.tags}
+    assert page.titles == [name, "other"] and f"{name}.tif" in page.text
+    assert not {"b", "u", "script", "link"} & {tag for tag, _ in page.tags}
+    assert [words.rpartition(": ")[0] for words in page.points()["name"]] == [name, "other"] * 2
     assert all(a["src"].startswith("data:") and "x" not in a for tag, a in page.tags if tag == "img")
 
 
@@ -72,3 +85,42 @@ def test_an_image_whose_numbers_mean_something_else_comes_first(run, cells):
     assert "unlike those of 4 other" in printed and "µm² for 3 images, px² for 1" in printed
     page = Page("out/report.html")
     assert page.titles[:2] == ["dark", "plain"] and "the unit is px², typically µm²" in page.text
+
+
+def test_counts_are_plotted_by_field_and_by_folder_and_sorted_by_name(run, cells):
+    for path, count in {"plate/taxol/w2": 1, "plate/taxol/w10": 8, "plate/control/w1": 9}.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_image(f"{path}.tif", cells(count)[0])
+    run("segment plate --out out --objects --pattern {drug}/{well}.tif")
+    page = Page("out/report.html")
+    assert list(points := page.points()) == ["drug", "well", "name"]
+    assert points["drug"][:3] == ["w1 (control): 9", "w10 (taxol): 8", "w2 (taxol): 1"]
+    assert points["name"][:3] == ["w1: 9", "w2: 1", "w10: 8"]
+    places = [attributes["style"] for tag, attributes in page.tags if tag == "article"]
+    assert [title for _, title in sorted(zip(places, page.titles, strict=True))] == ["w1", "w2", "w10"]
+    run("segment plate --out plain --objects --recursive")
+    assert Page("plain/report.html").points()["folder"] == points["drug"]
+
+
+def test_a_series_is_a_line_over_time(run, cells):
+    write_image("movie.tif", np.stack([cells(count)[0] for count in (2, 8, 5)]), axes="TYX")
+    run("segment movie.tif --out out --objects")
+    page = Page("out/report.html")
+    line = next(attributes["points"] for tag, attributes in page.tags if tag == "polyline")
+    (x0, y0), (x1, y1), (x2, y2) = (map(float, point.split(",")) for point in line.split())
+    assert list(page.points()) == ["time"] and x1 - x0 == x2 - x1 > 0 and y0 - y1 == 2 * (y0 - y2) > 0
+
+
+def test_cells_and_spots_are_drawn_on_their_own_channels(run, cells):
+    y, x = np.ogrid[:96, :96]
+    focus = np.random.default_rng(0).normal(100 + 900 * np.exp(-((y - 15) ** 2 + (x - 19) ** 2) / 3.5), 5)
+    write_image("a.tif", np.stack([*cells(1), focus]).astype(np.uint16), axes="CYX")
+    run("segment a.tif --out out --channel 0 --cell-channel 1 --spot-channel 2")
+    nuclei, _, stain, cell_lines, spots, spot_lines = Page("out/report.html").pictures()
+    scale = 512 / 96
+    beside, spot = (round(17 * scale), round(27 * scale)), (round(15.5 * scale), round(19.5 * scale))
+    assert nuclei[beside][0] < 50 and stain[beside][0] > 200 and spots[spot][0] > 200
+    y, x = np.nonzero((cell_lines == (0, 0xD5, 0xFF, 255)).all(axis=-1))
+    assert np.hypot(y / scale - 17.5, x / scale - 17.5) == pytest.approx(12.8, abs=0.9)
+    ring = np.argwhere((spot_lines == (0xFF, 0x4F, 0xD8, 255)).all(axis=-1))
+    assert ring.mean(axis=0) == pytest.approx(spot, abs=1.5)

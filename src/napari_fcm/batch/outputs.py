@@ -26,7 +26,7 @@ from .derivatives import sidecars
 from .items import Item
 from .naming import KINDS, output_name
 from .records import Columns
-from .steps import Analysis, class_names, classify, part, quantify, with_brain_mask
+from .steps import REGIONS, Analysis, class_names, classify, part, quantify, with_brain_mask
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,11 @@ def produce(
         classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
     brain = inside_mask(image.mask) if settings.brain else None
-    preview = draw_preview(shown, outlined, result.names, name_of, outlined is not labels, brain)
+    others = {
+        kind: (image.named(settings).with_channels([settings.measurements[REGIONS[kind]]]), found)
+        for kind, found in analysis.regions.items()
+    }
+    preview = draw_preview(shown, outlined, result.names, name_of, outlined is not labels, brain, others)
     drafts["settings"].write_text(as_json(_document(item, settings, analysis, notes)), "utf-8")
     for kind, text in sidecars(names, is_stripped=image.mask is None).items():
         if kind in kinds:

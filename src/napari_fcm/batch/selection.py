@@ -8,6 +8,7 @@ from typing import Any
 
 from ..engine.messages import Message, Remedy, counted
 from ..io.formats import is_dicom, split_name
+from ..io.paths import natural
 from ..io.sources import Source, find_sources
 from . import bids
 from .items import Item
@@ -155,8 +156,3 @@ def _join(sources: Iterable[Source], pattern: Pattern | None) -> list[Item]:
         fault = lacking and f"it has no file for channel {lacking}"
         items.append(Item(present, stem, tuple(names), columns[key], fault))
     return items
-
-
-def natural(text: str) -> list[Any]:
-    """A key that sorts c2 before c10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

@@ -6,7 +6,7 @@ The widgets and the batch both call these, and nothing else, so that they give t
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,8 @@ class Analysis:
         Doubts about the objects. Those about the classes are the result's.
     vote : Vote
         The image's own choice of the objects' class, and its clarity, whichever class was split.
+    regions : dict
+        The labels of the ``"cells"`` and ``"spots"`` that were measured, if the objects are in memory.
     """
 
     result: Any
@@ -94,6 +96,7 @@ class Analysis:
     tables: dict[str, Table]
     warnings: list[str]
     vote: Vote = _NO_VOTE
+    regions: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def clarity(self) -> float:
@@ -191,10 +194,11 @@ def quantify(
     tables = {"measurements": class_table(image.named(settings), labels, shares, names)}
     if settings.objects is None:
         return Analysis(result, None, [], tables | {"images": image_table(image, None)}, [])
-    found = find_objects(image, labels, settings, progress, names, object_class, result=result)
+    to_edit = any(settings.measurements.get(option) is not None for option in REGIONS.values())
+    found = find_objects(image, labels, settings, progress, names, object_class, to_edit, result)
     images = image_table(image, found.table, [names[each] for each in found.classes]) | found.removed
     tables |= {"objects": found.table, "images": images}
-    return Analysis(result, found.labels, found.classes, tables, found.warnings, found.vote)
+    return Analysis(result, found.labels, found.classes, tables, found.warnings, found.vote, found.regions)
 
 
 def object_vote(

@@ -19,6 +19,7 @@ from .polarity import decide_polarity
 from .positives import find_cut
 from .records import Columns, Record
 from .results import Results
+from .trends import charts
 
 _OUTVOTED = (
     "clearer images take another class for their objects, so these are left out of the tables: "
@@ -46,10 +47,10 @@ def summarise(
         doubts = {stem: worded(why) for stem, why in doubts.items()}
         agreed = {stem: record for stem, record in current.items() if stem not in doubts}
         remarks = _remarks(agreed, [record.name for record in absent.values() if record.outputs])
-        refusal = None
+        refusal, answer = None, ""
         if settings is not None and settings.positive:
             try:
-                marked, settings, said = _with_positives(agreed, settings)
+                marked, settings, answer, said = _with_positives(agreed, settings)
                 current, remarks = current | marked, remarks + said
             except ValueError as error:
                 refusal = error
@@ -60,7 +61,8 @@ def summarise(
             for name, columns in _tables(current, absent, doubts).items()
         }
         cards, title = _cards(results, current, absent, doubts), results.folder.resolve().name
-        writers["report.html"] = functools.partial(write_report, title=title, cards=cards, notes=notes)
+        plots = charts({stem: current[stem] for stem in agreed})
+        writers["report.html"] = lambda path: write_report(path, title, cards, notes, plots, answer)
         if settings is not None:
             writers["settings.json"] = functools.partial(write_settings, settings=settings)
         paths = {}
@@ -73,6 +75,8 @@ def summarise(
             describe_dataset(results.folder, results.ledger)
     for level, line in remarks:
         say(level, line)
+    if answer:
+        say("info", answer)
     if refusal:  # Only now, since the other columns are of use, and show what to choose.
         raise refusal
     page = paths.pop("report.html")
@@ -103,20 +107,20 @@ def current_results(
 
 def _with_positives(
     records: Mapping[str, Record], settings: Settings
-) -> tuple[dict[str, Record], Settings, list[tuple[str, str]]]:
-    """The records with the columns about positives, the settings with the cut's value, and remarks."""
+) -> tuple[dict[str, Record], Settings, str, list[tuple[str, str]]]:
+    """The records with the columns about positives, the settings with the cut, its result, and remarks."""
     tables = [record.tables.get("objects", {}) for record in records.values()]
     if not any(tables):
-        return {}, settings, []
+        return {}, settings, "", []
     cut = find_cut(settings.positive or {}, tables)
     marked = {stem: replace(record, tables=cut.applied(record.tables)) for stem, record in records.items()}
-    remarks = [("info", cut.in_words(tables))]
+    remarks = []
     if lacking := [stem for stem, table in zip(records, tables, strict=True) if cut.column not in table]:
         images = counted(len(lacking), "image")
         remarks.append(
             ("warning", f"there is no {cut.column} for {images}, such as {records[lacking[0]].name}")
         )
-    return marked, replace(settings, positive=cut.setting), remarks
+    return marked, replace(settings, positive=cut.setting), cut.in_words(tables), remarks
 
 
 def _content(record: Record) -> tuple[str, str]:

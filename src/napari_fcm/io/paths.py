@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -42,3 +43,8 @@ def _names_in(folder: Path, changed: int) -> dict[str, list[str]]:
 
 def _folded(name: str) -> str:
     return composed(name).casefold()
+
+
+def natural(text: str) -> list[str | int]:
+    """A key that sorts c2 before c10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

@@ -44,8 +44,10 @@ class MiddlePlane:
         places.append(("plane", depth, shape[across]))
         self.caption = ", ".join(f"{word} {at} of 0 to {n - 1}" for word, at, n in places if n > 1)
 
-    def labels(self, labels: Labels) -> np.ndarray:
-        shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *self._cut)])
+    def labels(self, labels: Labels, whole: bool = False) -> np.ndarray:
+        """Of a large plane only some rows and columns are read, unless it is wanted `whole`."""
+        cut = [slice(None) if whole and isinstance(each, slice) else each for each in self._cut]
+        shown = np.asarray(self._layout.label_frames(labels)[(*self._frame, *cut)])
         return shown[::-1] if self._flipped else shown
 
     def _channels(self, data: Array) -> np.ndarray:

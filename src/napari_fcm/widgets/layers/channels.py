@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari.layers import Layer
 
-from ...batch.selection import natural
 from ...io.formats import split_name
+from ...io.paths import natural
 from .file_info import FileInfo, file_info
 
 
