@@ -12,7 +12,8 @@ import zarr
 from scipy import ndimage
 
 from napari_fcm.batch import analyse, find_objects, object_table
-from napari_fcm.batch.steps import object_vote, removed_in_words
+from napari_fcm.batch.steps import object_vote
+from napari_fcm.batch.tables import removed_in_words
 from napari_fcm.engine import (
     Image,
     SegmentationWarning,

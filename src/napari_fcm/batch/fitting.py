@@ -15,7 +15,7 @@ from ..engine.deep.classifier import CLASSIC, is_deep
 from ..engine.deep.weights import find_weights
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
-from ..engine.types import Array
+from ..engine.types import Array, Progress
 from ..io.settings import GEOMETRY, Settings
 from ..io.sources import Source
 from .companions import Companions
@@ -26,7 +26,7 @@ from .log import Say
 from .naming import assign_stems
 from .reading import Reading, labels_on, require_channel
 from .selection import Selection
-from .steps import Progress, part, with_brain_mask
+from .steps import part, with_brain_mask
 
 _KEPT_BYTES = 2**30  # Images beyond this much are read again when their turn comes.
 
@@ -105,7 +105,7 @@ class Fitting:
     def _load(self, item: Item) -> Image:
         return with_brain_mask(*self._inputs.load(item, self._settings, [self._stems[item]]))
 
-    def fit(self, names: Sequence[str], progress: Progress, say: Say) -> Any:
+    def fit(self, names: Sequence[str], progress: Progress | None, say: Say) -> Any:
         items, reading = self._inputs.items, part(progress, 0, 0.2)
         for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
             say(level, line)

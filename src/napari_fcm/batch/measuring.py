@@ -32,7 +32,8 @@ from .positives import find_cut
 from .reading import Reading, labels_on, mask_on, size_notes
 from .records import Record, read_records, recorded_outputs
 from .selection import Selection
-from .steps import HINTS, changes_in_words, class_table, find_objects, object_table, removed_in_words
+from .steps import HINTS, find_objects
+from .tables import changes_in_words, class_table, object_table, removed_in_words
 
 # What this program, Cellpose, BIDS and people add to an image's name.
 _ENDING = re.compile(r"[_-](objects|labels?|cp_masks|masks?|d?seg)$")

@@ -10,8 +10,7 @@ import numpy as np
 from ..engine.messages import counted
 from ..io.preview import BRAIN_MASK
 from .records import Record
-from .steps import removed_in_words
-from .tables import tissues_in_words
+from .tables import removed_in_words, tissues_in_words
 
 _UNUSUAL = 3.5  # Robust standard deviations from the median, at which a difference is worth a remark.
 _LEAST_SPREAD = 0.05  # Of a logarithm: however alike the others are, a few percent is no difference.

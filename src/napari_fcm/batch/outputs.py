@@ -22,11 +22,13 @@ from ..io.formats import write_drafts
 from ..io.image import CHANNELS, ImageFile
 from ..io.preview import draw_preview
 from ..io.settings import Settings
+from .classes import class_names
 from .derivatives import sidecars
 from .items import Item
 from .naming import KINDS, output_name
 from .records import Columns
-from .steps import REGIONS, Analysis, class_names, classify, part, quantify, with_brain_mask
+from .steps import Analysis, classify, part, quantify, with_brain_mask
+from .tables import REGIONS
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ..io.atomic import PathLike, staging
 from ..io.formats import identify
 from ..io.paths import real_path
 from ..io.settings import Settings
+from .classes import class_names, class_numbers
 from .derivatives import is_derivative
 from .errors import explain
 from .inputs import Inputs
@@ -30,9 +31,8 @@ from .records import labels_identity, objects_identity
 from .results import Results
 from .scheduler import schedule
 from .selection import Selection
-from .steps import changes_in_words, class_names, class_numbers
 from .summary import current_results, summarise
-from .tables import tissues_in_words
+from .tables import changes_in_words, tissues_in_words
 
 
 @dataclass

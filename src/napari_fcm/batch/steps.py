@@ -7,7 +7,6 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,46 +18,18 @@ from ..engine.compute import reporting
 from ..engine.image import Image
 from ..engine.messages import Message, Remedy
 from ..engine.model import EXAMPLES
-from ..engine.types import Array, Labels
+from ..engine.types import Array, Labels, Progress, Table
 from ..io.lazy import in_chunks
 from ..io.settings import GEOMETRY, Settings
-from .classes import are_named, chosen_classes, class_names, class_numbers
+from .classes import chosen_classes, class_names
 from .positives import find_cut, with_objects_for_cut
 from .tables import (
     REGIONS,
-    Progress,
-    Table,
-    changes_in_words,
     class_table,
     for_tiles,
     image_table,
     object_table,
-    removed_in_words,
 )
-
-__all__ = [
-    "HINTS",
-    "REGIONS",
-    "Analysis",
-    "FoundObjects",
-    "Progress",
-    "Specimen",
-    "analyse",
-    "are_named",
-    "changes_in_words",
-    "class_names",
-    "class_numbers",
-    "class_table",
-    "classify",
-    "find_objects",
-    "find_regions",
-    "object_table",
-    "object_vote",
-    "part",
-    "quantify",
-    "removed_in_words",
-    "with_brain_mask",
-]
 
 #: The parameters of `segment` that also guide the objects.
 HINTS = ("find", "diameter")
@@ -90,7 +61,7 @@ class Analysis:
         The labels of the ``"cells"`` and ``"spots"`` that were measured, if the objects are in memory.
     """
 
-    result: Any
+    result: engine.Segmentation
     objects: Labels
     object_classes: list[int]
     tables: dict[str, Table]
@@ -136,7 +107,7 @@ class FoundObjects:
     removed_labels: dict[str, np.ndarray]
 
 
-def analyse(specimen: Image, settings: Settings, progress: Progress = None) -> Analysis:
+def analyse(specimen: Image, settings: Settings, progress: Progress | None = None) -> Analysis:
     """Segment an image, find its objects and measure them, as a batch does for each file.
 
     Examples
@@ -165,8 +136,8 @@ def with_brain_mask(image: Image, settings: Settings) -> Image:
     return replace(image, mask=engine.extract_brain(image.segmented(settings)))
 
 
-def classify(image: Image, settings: Settings, progress: Progress = None) -> Any:
-    """Segment the channels that the settings name. Returns a `Segmentation`."""
+def classify(image: Image, settings: Settings, progress: Progress | None = None) -> engine.Segmentation:
+    """Segment the channels that the settings name."""
     settings = settings.checked()
     chosen = image.segmented(settings)
     arguments = {name: value for name, value in settings.parameters.items() if name not in GEOMETRY}
@@ -178,10 +149,10 @@ def classify(image: Image, settings: Settings, progress: Progress = None) -> Any
 def quantify(
     image: Image,
     settings: Settings,
-    result: Any,
+    result: engine.Segmentation,
     labels: Labels,
     shares: Array = None,
-    progress: Progress = None,
+    progress: Progress | None = None,
     object_class: int | None = None,
 ) -> Analysis:
     """The steps after `classify`. `labels` and `shares` are the result's, or stored copies of them.
@@ -218,7 +189,7 @@ def find_objects(
     image: Image,
     labels: Labels,
     settings: Settings,
-    progress: Progress = None,
+    progress: Progress | None = None,
     names: Mapping[int, str] | None = None,
     object_class: int | None = None,
     to_edit: bool = False,
@@ -278,7 +249,7 @@ def find_objects(
 
 
 def _taught_objects(
-    image: Image, settings: Settings, result: engine.Segmentation | None, progress: Progress
+    image: Image, settings: Settings, result: engine.Segmentation | None, progress: Progress | None
 ) -> Labels | None:
     """The objects of a model from examples, if the result or the settings have one."""
     if result is not None and result.objects is not None:
@@ -291,7 +262,7 @@ def _taught_objects(
     return classify(image, settings, progress).objects
 
 
-def part(progress: Progress, start: float, stop: float) -> Progress:
+def part(progress: Progress | None, start: float, stop: float) -> Progress | None:
     return None if progress is None else lambda fraction: progress(start + fraction * (stop - start))
 
 

@@ -1,7 +1,7 @@
 """The tables of one image: a row for each class, for each object, or for each frame."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,10 @@ from ..engine.analysis.objects import filters
 from ..engine.brain.names import WHITE_MATTER
 from ..engine.image import Image
 from ..engine.messages import counted
-from ..engine.types import Array, Labels
+from ..engine.types import Array, Labels, Progress, Table
 from ..io.lazy import in_chunks
 from ..io.settings import Settings
 from .classes import are_named, chosen_classes, known_names
-
-Progress = Callable[[float], object] | None
-Table = dict[str, np.ndarray]
 
 #: What else can be measured around objects, and the option that names its channel.
 REGIONS = {"cells": "cell_channel", "spots": "spot_channel"}
@@ -53,7 +50,7 @@ def object_table(
     image: Image,
     objects: Labels,
     settings: Settings,
-    progress: Progress = None,
+    progress: Progress | None = None,
     labels: Labels = None,
     names: Mapping[int, str] | None = None,
     regions: Mapping[str, Any] = {},
@@ -137,12 +134,7 @@ def for_tiles(image: Image) -> Image:
 
 def _description(image: Image) -> dict[str, Any]:
     names = image.channel_names or None
-    return {
-        "axes": image.axes,
-        "spacing": image.spacing,
-        "channel_names": names,
-        "times": image.times,
-    }
+    return {"axes": image.axes, "spacing": image.spacing, "channel_names": names, "times": image.times}
 
 
 def _commonest_class(image: Image, objects: Labels, labels: Labels, classes: list[int]) -> list[int]:

@@ -35,7 +35,7 @@ _PICTURE = "napari-fcm-demo"
 @options.OVERWRITE_FILE
 def demo(sample: str, out: Path | None, viewer: bool | None, overwrite: bool) -> None:
     """Segment a noisy sample, score it and save a picture."""
-    from ..batch.steps import class_names
+    from ..batch.classes import class_names
     from ..engine.parameters import suggest
     from ..engine.samples import SAMPLES
     from ..io.atomic import atomic

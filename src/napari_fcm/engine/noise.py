@@ -15,57 +15,23 @@ from ._compute.threads import map_threads
 from .parameters import Parameter, check_parameters
 from .types import ImageLike
 
-NOISE_PARAMETERS = (
-    Parameter(
-        "gaussian_var",
-        float,
-        0.0,
-        "Variance of Gaussian noise, with the image's range as 1.",
-        0,
-        10,
-        label="Gaussian variance",
-    ),
-    Parameter(
-        "salt_pepper",
-        float,
-        0.0,
-        "Share of values set to the bottom or the top of the range.",
-        0,
-        1,
-        label="Salt and pepper",
-    ),
-    Parameter(
-        "speckle_var",
-        float,
-        0.0,
-        "Variance of noise that multiplies the signal.",
-        0,
-        10,
-        label="Speckle variance",
-    ),
-    Parameter(
-        "poisson",
-        float,
-        0.0,
-        "Shot noise: 1 / photons at the top of the range (0.01 is 100).",
-        0,
-        10,
-        label="Shot noise",
-    ),
-    Parameter(
-        "rician",
-        float,
-        0.0,
-        "Standard deviation of MR magnitude noise, with the range as 1.",
-        0,
-        10,
-        label="Rician noise",
-    ),
-    Parameter(
-        "bias", float, 0.0, "Range of a smooth gain: 0.4 runs from 0.8 to 1.2.", 0, 2, label="Uneven gain"
-    ),
-)
 
+def _strength(name: str, label: str, help: str, maximum: float = 10) -> Parameter:
+    return Parameter(name, float, 0.0, help, 0, maximum, label=label)
+
+
+NOISE_PARAMETERS = (
+    _strength(
+        "gaussian_var", "Gaussian variance", "Variance of Gaussian noise, with the image's range as 1."
+    ),
+    _strength(
+        "salt_pepper", "Salt and pepper", "Share of values set to the bottom or the top of the range.", 1
+    ),
+    _strength("speckle_var", "Speckle variance", "Variance of noise that multiplies the signal."),
+    _strength("poisson", "Shot noise", "Shot noise: 1 / photons at the top of the range (0.01 is 100)."),
+    _strength("rician", "Rician noise", "Standard deviation of MR magnitude noise, with the range as 1."),
+    _strength("bias", "Uneven gain", "Range of a smooth gain: 0.4 runs from 0.8 to 1.2.", 2),
+)
 _MOST_PHOTONS = 1e15  # NumPy draws no counts far above this, where shot noise is below rounding anyway.
 
 

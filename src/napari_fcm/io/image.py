@@ -24,7 +24,7 @@ class AmbiguousFileError(ValueError):
 
     def __init__(self, problem: str, option: str, example: str) -> None:
         super().__init__(Message(problem, Remedy(option, example=example)))
-        self.problem, self.option, self.example = problem, option, example
+        self.problem = problem
 
 
 @dataclass(frozen=True)

@@ -137,12 +137,8 @@ class Frame:
         blocks = cut_blocks(self.grid.start, self.grid.stop)
         if self.inside is None and self.grid.start < BLOCK // 2:  # No gutter can fill a block.
             return blocks
-        # Most blocks show a valid pixel at once, so only the others are searched.
-        used = self.valid[blocks[:, 0] + blocks[:, 1] // 2] > 0
+        used = np.maximum.reduceat(self.valid, blocks[:, 0]) > 0
         used[-1] = True
-        whole = self.valid[self.grid.start : blocks[-1, 0]].view(np.uint64).reshape(-1, BLOCK // 8)
-        doubtful = np.flatnonzero(~used[:-1])
-        used[doubtful] = whole[doubtful].any(axis=1)
         return blocks[used]
 
     @functools.cached_property

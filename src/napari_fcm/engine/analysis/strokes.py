@@ -1,16 +1,15 @@
 """Class centres from strokes painted on an image."""
 
-from typing import Any
-
 import numpy as np
 
 from .._arrays.inputs import image_layout
 from .._arrays.named import aligned, described
 from .._arrays.slabs import as_array, whole_numbers
 from ..parameters import MAX_CLUSTERS
+from ..types import ArrayLike, ImageLike
 
 
-def centers_from_strokes(image: Any, strokes: Any, *, axes: str | None = None) -> np.ndarray:
+def centers_from_strokes(image: ImageLike, strokes: ArrayLike, *, axes: str | None = None) -> np.ndarray:
     """The median of the image under each painted label, as `centers` for `segment`.
 
     The median ignores impulses and a stroke that strays over an edge. Of a lazy image, only the painted

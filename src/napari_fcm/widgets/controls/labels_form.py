@@ -13,7 +13,7 @@ from napari.layers import Image, Layer
 from napari.utils.events import Event
 
 from ... import engine
-from ...batch.steps import class_names
+from ...batch.classes import class_names
 from ...engine.messages import counted
 from ...engine.types import Array, Progress
 from ..layers.arrays import array_on, as_array, file_values, read_labels

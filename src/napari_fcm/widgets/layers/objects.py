@@ -8,7 +8,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from ...batch.steps import REGIONS
+from ...batch.tables import REGIONS
 from ...engine.types import Table
 from ...io import Settings
 from .arrays import over_channels

@@ -8,7 +8,8 @@ from napari.layers import Layer
 
 from ... import engine
 from ...batch import object_table
-from ...batch.steps import FoundObjects, find_regions, removed_in_words
+from ...batch.steps import FoundObjects, find_regions
+from ...batch.tables import removed_in_words
 from ...engine.compute import reporting
 from ...engine.messages import counted
 from ...engine.types import Array, Progress, Table

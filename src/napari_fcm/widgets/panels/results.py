@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ... import engine
-from ...batch.steps import are_named, class_names
+from ...batch.classes import are_named, class_names
 from ...engine.messages import counted
 from ...engine.types import Array, Progress
 from ..controls.table import short

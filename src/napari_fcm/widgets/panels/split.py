@@ -14,7 +14,8 @@ from napari.utils.events import Event
 
 from ... import io
 from ...batch import find_objects
-from ...batch.steps import HINTS, REGIONS, find_regions
+from ...batch.steps import HINTS, find_regions
+from ...batch.tables import REGIONS
 from ...engine.analysis.measure import MEASURE_PARAMETERS
 from ...engine.analysis.objects import SPLIT_PARAMETERS
 from ...engine.types import Progress

@@ -4,8 +4,8 @@ import numpy as np
 from magicgui.widgets import CheckBox
 
 from .... import engine
-from ....batch.steps import class_names, class_table
-from ....batch.tables import tissues_in_words
+from ....batch.classes import class_names
+from ....batch.tables import class_table, tissues_in_words
 from ...layers.arrays import over_channels
 from ...layers.grid import LayerGrid
 from ...layers.outputs import Output

@@ -12,7 +12,7 @@ from napari.utils.events import Event
 from psygnal import SignalInstance
 
 from .... import engine
-from ....batch.steps import class_names
+from ....batch.classes import class_names
 from ....engine.cache import Cache
 from ....engine.messages import counted
 from ....engine.parameters import TAUGHT_SENSITIVITY
