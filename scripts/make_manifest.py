@@ -14,7 +14,7 @@ NIFTI = [".nii", ".nii.gz"]
 METHODS_MENU = "napari-fcm.methods"
 #: Name in the menus, class, and the entry of napari's Layers menu that lists it.
 WIDGETS = [
-    ("Segment", "panels.segment.panel:Segment", "segment"),
+    ("Segment", "panels.segment:Segment", "segment"),
     ("Evaluate", "panels.evaluate:Evaluate", "measure"),
     ("Compare methods", "panels.compare:CompareMethods", "segment"),
     ("Noise sweep", "panels.sweep:NoiseSweep", "measure"),
@@ -39,7 +39,7 @@ def manifest() -> str:
         menus.setdefault(f"napari/layers/{menu}", []).append({"command": identifier})
     # These are commands that dock a widget, since napari lists every contributed widget under Plugins.
     menus[METHODS_MENU] = [
-        {"command": command(f"panels.segment.panel:open_{method}", get_method(method).title)}
+        {"command": command(f"panels.segment:open_{method}", get_method(method).title)}
         for method in METHODS
         if method != DEFAULT_METHOD
     ]

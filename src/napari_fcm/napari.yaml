@@ -9,7 +9,7 @@ contributions:
   commands:
   - id: napari-fcm.segment.Segment
     title: Segment
-    python_name: napari_fcm.widgets.panels.segment.panel:Segment
+    python_name: napari_fcm.widgets.panels.segment:Segment
   - id: napari-fcm.evaluate.Evaluate
     title: Evaluate
     python_name: napari_fcm.widgets.panels.evaluate:Evaluate
@@ -24,55 +24,55 @@ contributions:
     python_name: napari_fcm.widgets.panels.noise:AddNoise
   - id: napari-fcm.segment.open_afwa_fcm
     title: AFWA-FCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_afwa_fcm
+    python_name: napari_fcm.widgets.panels.segment:open_afwa_fcm
   - id: napari-fcm.segment.open_asfcm
     title: ASFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_asfcm
+    python_name: napari_fcm.widgets.panels.segment:open_asfcm
   - id: napari-fcm.segment.open_bcfcm
     title: BCFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_bcfcm
+    python_name: napari_fcm.widgets.panels.segment:open_bcfcm
   - id: napari-fcm.segment.open_enfcm
     title: EnFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_enfcm
+    python_name: napari_fcm.widgets.panels.segment:open_enfcm
   - id: napari-fcm.segment.open_fcm
     title: FCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm
+    python_name: napari_fcm.widgets.panels.segment:open_fcm
   - id: napari-fcm.segment.open_fcm_nls
     title: FCM_NLS
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_nls
+    python_name: napari_fcm.widgets.panels.segment:open_fcm_nls
   - id: napari-fcm.segment.open_fcm_s
     title: FCM_S
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s
+    python_name: napari_fcm.widgets.panels.segment:open_fcm_s
   - id: napari-fcm.segment.open_fcm_s1
     title: FCM_S1
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s1
+    python_name: napari_fcm.widgets.panels.segment:open_fcm_s1
   - id: napari-fcm.segment.open_fcm_s2
     title: FCM_S2
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcm_s2
+    python_name: napari_fcm.widgets.panels.segment:open_fcm_s2
   - id: napari-fcm.segment.open_fcmkm
     title: FCMKM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fcmkm
+    python_name: napari_fcm.widgets.panels.segment:open_fcmkm
   - id: napari-fcm.segment.open_fgfcm
     title: FGFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fgfcm
+    python_name: napari_fcm.widgets.panels.segment:open_fgfcm
   - id: napari-fcm.segment.open_fkmfcm
     title: FKMFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fkmfcm
+    python_name: napari_fcm.widgets.panels.segment:open_fkmfcm
   - id: napari-fcm.segment.open_flicm
     title: FLICM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_flicm
+    python_name: napari_fcm.widgets.panels.segment:open_flicm
   - id: napari-fcm.segment.open_fndfcm_p
     title: FNDFCM_P
-    python_name: napari_fcm.widgets.panels.segment.panel:open_fndfcm_p
+    python_name: napari_fcm.widgets.panels.segment:open_fndfcm_p
   - id: napari-fcm.segment.open_frfcm
     title: FRFCM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_frfcm
+    python_name: napari_fcm.widgets.panels.segment:open_frfcm
   - id: napari-fcm.segment.open_kwflicm
     title: KWFLICM
-    python_name: napari_fcm.widgets.panels.segment.panel:open_kwflicm
+    python_name: napari_fcm.widgets.panels.segment:open_kwflicm
   - id: napari-fcm.segment.open_ndfcm_p
     title: NDFCM_P
-    python_name: napari_fcm.widgets.panels.segment.panel:open_ndfcm_p
+    python_name: napari_fcm.widgets.panels.segment:open_ndfcm_p
   - id: napari-fcm.reader.choose_folder
     title: "Open DICOM folder or OME-Zarr\u2026"
     python_name: napari_fcm.widgets.reader:choose_folder

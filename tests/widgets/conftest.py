@@ -9,7 +9,7 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDockWidget
 
-from napari_fcm.widgets.panels.segment.panel import open_method
+from napari_fcm.widgets.panels.segment import open_method
 
 STEPS = {
     "Find": ("find", "image", "find", "check"),

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject
 
 from napari_fcm import engine
 from napari_fcm.widgets.jobs import Worker
-from napari_fcm.widgets.panels.segment.panel import Segment
+from napari_fcm.widgets.panels.segment import Segment
 
 INTERPRETER = sys.getswitchinterval(), gc.get_threshold()
 

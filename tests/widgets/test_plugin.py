@@ -98,7 +98,7 @@ import numpy as np
 from napari.components import ViewerModel
 from numba.core import event
 from qtpy.QtWidgets import QApplication
-from napari_fcm.widgets.panels.segment.panel import Segment
+from napari_fcm.widgets.panels.segment import Segment
 application, viewer = QApplication([]), ViewerModel()
 image = np.random.default_rng(0).normal(300, 20, (200, 240)).astype("uint16")
 image[50:90, 60:100] += 400

@@ -14,7 +14,7 @@ from napari_fcm import engine
 from napari_fcm.cli import main
 from napari_fcm.io.settings import load_settings
 from napari_fcm.widgets.layers import arrays
-from napari_fcm.widgets.panels.segment.panel import open_method
+from napari_fcm.widgets.panels.segment import open_method
 
 
 def replay(user, widget):

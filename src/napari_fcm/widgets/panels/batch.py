@@ -24,7 +24,7 @@ from ..layers.file_info import file_info
 from ..layers.outputs import published
 from ..layers.workflows import SETTINGS_FILES, workflow_of
 from ..warmup import await_kernels, kernels_for
-from .segment.find import Find
+from .find.step import Find
 from .split import SplitObjects
 
 _OUTPUTS = {

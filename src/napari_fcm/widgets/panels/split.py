@@ -38,7 +38,7 @@ from ..layers.workflows import workflow_of
 from ..reader import source_of
 from ..warmup import await_kernels
 from .counted_objects import CountedObjects, fingerprint, summary
-from .segment.find import Find
+from .find.step import Find
 
 _FILTERS = ("min_size", "max_size", "exclude_border")
 _AROUND = ("cell", "ring")  # The measurements whose names start so belong to the step Whole cells.

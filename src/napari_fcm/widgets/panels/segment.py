@@ -9,16 +9,16 @@ import napari
 from magicgui.widgets import Container, PushButton
 from napari.components import ViewerModel
 
-from .... import engine, io
-from ....engine.types import Progress
-from ...controls.fields import Choice
-from ...controls.layout import Fold, Note, changed_fields, column, hint, row, scrolling, sentence, with_path
-from ...controls.steps import Step, in_pages, onward
-from ...layers.workflows import SETTINGS_FILES, saving
-from ..batch import Batch
-from ..measure import Measure
-from ..split import SplitObjects
-from .find import Find
+from ... import engine, io
+from ...engine.types import Progress
+from ..controls.fields import Choice
+from ..controls.layout import Fold, Note, changed_fields, column, hint, row, scrolling, sentence, with_path
+from ..controls.steps import Step, in_pages, onward
+from ..layers.workflows import SETTINGS_FILES, saving
+from .batch import Batch
+from .find.step import Find
+from .measure import Measure
+from .split import SplitObjects
 
 
 class Segment(Container):

@@ -1,0 +1,1 @@
+"""The first three steps of the Segment panel: image, find and check."""

@@ -1,1 +1,0 @@
-"""The Segment widget, with its strokes, preview and histogram."""
