@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._arrays.axes import Layout
+from ..messages import Message
 from ..solvers.base import Fit
 
 
@@ -35,7 +36,7 @@ def review(
             frames.setdefault(note, []).append(number)
     if not layout.is_series:
         return tuple(frames)
-    return tuple(f"{_name_frames(numbers)}: {note}" for note, numbers in frames.items())
+    return tuple(Message.of(note).about(_name_frames(numbers)) for note, numbers in frames.items())
 
 
 def _name_frames(numbers: list[int]) -> str:
