@@ -67,7 +67,9 @@ class Reading:
         saved_axes = (settings.parameters["axes"] or "").upper()
         files = [self._read(source, saved_axes) for source in item.sources]
         # A channel that went through another program may have lost its calibration.
-        first = files[t1_place(item.channel_names)] if settings.brain else files[0]
+        first = (
+            files[_leading_channel(item, settings)] if files[1:] and files[0].affine is not None else files[0]
+        )
         grid = next((file for file in (first, *files) if file.unit), first)
         notes = list(dict.fromkeys(note for file in files for note in file.notes))
         notes += size_notes(grid)
@@ -135,6 +137,15 @@ class Reading:
         problem = f"the saved spacing {saved} is not this file's, and was not used"
         notes.append(Message(problem, Remedy("spacing", "to use it")))
         return None
+
+
+def _leading_channel(item: Item, settings: Settings) -> int:
+    """Of scans in separate files, the first that is segmented. The others are resampled to its grid."""
+    names = Image(np.empty((len(item.sources), 1, 1)), "CYX", channel_names=item.channel_names).named(
+        settings
+    )
+    chosen = list(map(names.channel_number, settings.some_channels)) or list(range(len(item.sources)))
+    return chosen[t1_place([(names.channel_names or ())[k] for k in chosen]) if settings.brain else 0]
 
 
 def states_a_length(image: ImageFile) -> bool:

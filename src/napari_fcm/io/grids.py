@@ -47,6 +47,14 @@ def read_labels(
     ValueError
         If its shape, spacing, position or orientation is not that of `like`.
     """
+    labels = unaligned_labels(path, like, **options)
+    return labels if like is None else like.like(align(labels, like))
+
+
+def unaligned_labels(
+    path: PathLike | Sequence[PathLike], like: ImageFile | None, **options: Any
+) -> ImageFile:
+    """As `read_labels`, but on the file's own grid."""
     labels = read_image(path, indexed=True, **options)
     if like is not None:
         _check_known_order(Path(path if isinstance(path, str | os.PathLike) else path[0]), like)
@@ -61,7 +69,7 @@ def read_labels(
         labels = replace(labels, data=data, dims=labels.dims[:-1])
     elif labels.data.dtype.kind == "f":  # SPM fills the background with NaN.
         labels = replace(labels, data=np.where(np.isnan(labels.data), 0, labels.data))
-    return labels if like is None else like.like(align(labels, like))
+    return labels
 
 
 def _check_known_order(path: Path, image: ImageFile) -> None:

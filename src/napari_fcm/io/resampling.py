@@ -1,17 +1,19 @@
 """Resamples a volume onto another scan's grid by their affines. It does not register them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ..engine.arrays import inside_mask
+from ..engine.types import Array
 from .atomic import PathLike
-from .grids import OtherGridError, affine_in_mm, align, read_labels
+from .grids import OtherGridError, affine_in_mm, align, unaligned_labels
 from .image import ImageFile
 
 _LEAST_OVERLAP = 0.5  # The share of a mask, or of the smaller field of view, that must lie in the other.
 _MOST_UNLIKELY = 0.1  # A share of a mask. The soft rim that interpolation leaves is mostly less.
-_RESAMPLED = "is on another grid, and was resampled by its affine; that does not correct a movement"
+RESAMPLED = "is on another grid, and was resampled by its affine; that does not correct a movement"
 
 
 def read_mask(path: PathLike | Sequence[PathLike], like: ImageFile) -> ImageFile:
@@ -23,35 +25,40 @@ def read_mask(path: PathLike | Sequence[PathLike], like: ImageFile) -> ImageFile
         If it cannot be resampled, or is plainly of another scan: it has the image's shape but not its affine,
         or most of it lies outside the image. Also if it is a map of probabilities.
     """
-    try:
-        return replace(_definite(read_labels(path, like)), notes=())
-    except OtherGridError:
-        if not _can_resample(mask := read_labels(path), like):
-            raise
-    return replace(like.like(align(_resampled_mask(_definite(mask), like), like)), notes=(_RESAMPLED,))
+    return aligned_mask(unaligned_labels(path, like), like)
 
 
-def _definite(mask: ImageFile) -> ImageFile:
-    """The mask, unless "not 0" and "likely" would give different regions."""
-    data = mask.data
-    if data.dtype.kind == "f" and data.max() <= 1:
-        unlikely = float(((data > 0) & (data < 0.5)).sum() / max((data != 0).sum(), 1))
+def aligned_mask(mask: ImageFile, image: ImageFile) -> ImageFile:
+    """A mask in the shape of `image`'s labels. If it had to be resampled, its `notes` say so."""
+    check_definite(mask.data)
+    return _aligned(mask, image, _resampled_mask)
+
+
+def check_definite(mask: Array) -> None:
+    """Refuse a mask for which "not 0" and "likely" would give different regions."""
+    if mask.dtype.kind == "f" and not (mask > 1).any():
+        unlikely = float(((mask > 0) & (mask < 0.5)).sum() / max((abs(mask) > 0).sum(), 1))
         if unlikely > _MOST_UNLIKELY:
             raise ValueError(
                 f"it looks like a map of probabilities, and {unlikely:.0%} of its values that are not 0 are "
                 "below 0.5: apply a threshold, and save it with 0 outside and 1 inside"
             )
-    return mask
 
 
 def aligned_contrast(other: ImageFile, image: ImageFile) -> ImageFile:
     """A further channel in the shape of `image`'s labels. If it had to be resampled, its `notes` say so."""
+    return _aligned(other, image, _resampled_contrast)
+
+
+def _aligned(
+    other: ImageFile, image: ImageFile, resample: Callable[[ImageFile, ImageFile], ImageFile]
+) -> ImageFile:
     try:
         return replace(image.like(align(other, image)), notes=())
     except OtherGridError:
         if not _can_resample(other, image):
             raise
-    return replace(image.like(align(_resampled_contrast(other, image), image)), notes=(_RESAMPLED,))
+    return replace(image.like(align(resample(other, image), image)), notes=(RESAMPLED,))
 
 
 def _can_resample(other: ImageFile, image: ImageFile) -> bool:
@@ -81,7 +88,7 @@ def _resampled_mask(mask: ImageFile, image: ImageFile) -> ImageFile:
             "it is on another grid: it has the image's shape but another affine, like the mask of another "
             f"subject who was scanned in the same way; {advice}"
         )
-    inside = _volume(mask) != 0
+    inside = inside_mask(_volume(mask))
     values = _on_grid(inside.astype(np.float32), mask, image)
     covered, whole = np.nansum(values) * _voxel_volume(image), inside.sum() * _voxel_volume(mask)
     if covered < _LEAST_OVERLAP * whole:

@@ -21,9 +21,7 @@ from ..io.image import Axis, ImageFile, voxel_steps
 from .layers.file_info import file_info, in_metadata
 from .layers.grid import CHANNELS, DEPTH, SLICES, roles_of
 from .layers.outputs import RECORD
-
-#: The key in a layer's ``metadata`` for the matrix from world (x, y, z) to RAS, its unit and the header.
-SOURCE = "nifti"
+from .layers.scans import SOURCE
 
 Layers = Sequence[tuple[Array, Mapping[str, Any], str]]
 

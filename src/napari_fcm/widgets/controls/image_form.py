@@ -15,6 +15,7 @@ from ..layers.file_info import file_info, grid_shape
 from ..layers.grid import LayerGrid
 from ..layers.image_layers import ImageLayers
 from ..layers.outputs import is_map, is_temporary, origin_of
+from ..layers.scans import other_scan
 from .axes import LayerAndAxes, grid_of
 from .fields import Choice
 from .layer_fields import LayerChoice, LayerField, LayersChoice, PerLayer
@@ -52,7 +53,9 @@ def other_channels(viewer: ViewerModel, image: LayerChoice, label: str, tooltip:
 
     def fits(layer: Layer) -> bool:
         first = image.value
-        return first not in (None, layer) and is_image(layer) and grid_shape(layer) == grid_shape(first)
+        if first in (None, layer) or not is_image(layer):
+            return False
+        return grid_shape(layer) == grid_shape(first) or other_scan(layer, first) is not None
 
     return LayersChoice(viewer, fits, label, tooltip)
 

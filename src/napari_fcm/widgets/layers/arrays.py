@@ -13,6 +13,7 @@ from ...engine.types import Array, LazyArray, Progress
 from ...io import lazy
 from .file_info import conversion, grid_shape
 from .grid import LayerGrid
+from .scans import turned
 from .shapes import shapes_mask
 
 #: A dask or zarr layer of more bytes than this stays lazy. A smaller one is read, which is quicker.
@@ -104,6 +105,8 @@ def array_on(layer: Layer, grid: LayerGrid, *, one_frame: bool = False) -> Array
     if isinstance(layer, Shapes):
         return shapes_mask(layer, grid.layer)
     if layer is not grid.layer:
+        if (data := turned(layer, grid.layer, as_array(file_values(layer)))) is not None:
+            return data
         grid.check(layer)
     if not one_frame and grid_shape(layer) != grid.shape:
         raise ValueError(f"'{layer.name}' has shape {grid_shape(layer)}, but needs {grid.shape}")

@@ -8,12 +8,15 @@ import numpy as np
 from napari.layers import Layer
 
 from ... import engine
+from ...batch.errors import about
 from ...engine.types import Array, Progress
 from ...io import Settings
-from .arrays import array_on, as_array, file_values, load_if_small, read_labels, read_mask
+from ...io.resampling import RESAMPLED, check_definite
+from .arrays import array_on, as_array, file_values, is_large, load_if_small, read_labels, read_mask
 from .channels import in_one_file, in_order, layer_names
 from .file_info import file_info, grid_shape
 from .grid import LayerGrid
+from .scans import needs_resampling, resampled
 
 #: Takes a part of an array. It is also given the array's layer, if all of that layer is meant.
 Crop = Callable[[Array, Layer | None], Array]
@@ -46,6 +49,8 @@ class ImageLayers:
         A map for each class, or one layer with the classes on its first axis.
     given_names : tuple of str
         The user's names for the channels.
+    off_grid : tuple of Layer
+        The scans among the channels and the mask that `read` resamples.
     """
 
     grid: LayerGrid
@@ -55,6 +60,7 @@ class ImageLayers:
     priors: tuple[Layer, ...] = ()
     picked: tuple[int, ...] = ()
     given_names: tuple[str, ...] = ()
+    off_grid: tuple[Layer, ...] = ()
 
     @classmethod
     def of(
@@ -75,13 +81,15 @@ class ImageLayers:
         channels = in_order([*segmented, *measured])
         if "C" in grid.axes and any(map(_is_rgb, channels)):
             raise ValueError("an RGB layer has its channels already: set its leading axes to something else")
-        arrays = {} if mask is None else {mask: array_on(mask, grid, one_frame=True)}
-        arrays |= {layer: array_of(layer, grid) for layer in channels}
+        off_grid = tuple(k for k in (*channels, mask) if k is not None and needs_resampling(k, grid.layer))
+        arrays = {layer: file_values(layer) for layer in off_grid}
+        arrays |= {} if mask is None or mask in off_grid else {mask: array_on(mask, grid, one_frame=True)}
+        arrays |= {layer: array_of(layer, grid) for layer in channels if layer not in off_grid}
         if len(priors) == 1 and grid_shape(priors[0])[1:] != grid.shape:
             shape = ", ".join(map(str, grid.shape))
             raise ValueError(f"choose a prior map for each class, or one layer of shape (classes, {shape})")
         arrays |= {layer: array_on(layer, grid) if priors[1:] else file_values(layer) for layer in priors}
-        layers = cls(grid, tuple(channels), arrays, mask, tuple(priors))
+        layers = cls(grid, tuple(channels), arrays, mask, tuple(priors), off_grid=off_grid)
         owners = [layer for layer in channels for _ in range(layers._count(layer))]
         numbers = [[k for k, owner in enumerate(owners) if owner is layer] for layer in segmented]
         if channel is not None:
@@ -119,6 +127,10 @@ class ImageLayers:
         return list(file.channel_names) if file and len(file.channel_names) == self.n_channels else None
 
     @property
+    def warnings(self) -> list[str]:
+        return [f"'{layer.name}' {RESAMPLED}" for layer in self.off_grid]
+
+    @property
     def geometry(self) -> dict[str, Any]:
         """The engine's `axes` and `spacing`, for the channels that are segmented."""
         axes = self.axes
@@ -148,6 +160,10 @@ class ImageLayers:
         """The image with all its channels. Large lazy layers stay lazy, and take the engine's dask path."""
         grid, axes = self.grid, self.axes
         arrays = {layer: as_array(array) for layer, array in self.arrays.items()}
+        if (mask := self.mask) is not None and not is_large(arrays[mask]):
+            with about(f"the mask '{mask.name}'"):
+                check_definite(arrays[mask])
+        arrays |= {k: resampled(k, grid.layer, arrays[k], k is mask) for k in self.off_grid}
         parts = [crop(arrays[layer], layer) for layer in self.channels]
         parts = [k[..., :3] if _is_rgb(layer) else k for k, layer in zip(parts, self.channels, strict=True)]
         if len(parts) > 1:
@@ -158,7 +174,6 @@ class ImageLayers:
             maps = [crop(each, None) for each in arrays[self.priors[0]]]
         else:
             maps = [crop(arrays[layer], layer) for layer in self.priors]
-        mask = self.mask
         return engine.Image(
             load_if_small(parts[0], progress),
             axes,

@@ -6,6 +6,7 @@ from napari.layers import Layer, Shapes
 
 from .file_info import conversion
 from .image_layers import ImageLayers
+from .scans import other_scan
 
 #: The kind of output that an extracted mask is.
 BRAIN_MASK = "brain mask"
@@ -16,6 +17,9 @@ def _array(layer: Layer, layers: ImageLayers) -> str:
     found = f"viewer.layers[{layer.name!r}]"
     if isinstance(layer, Shapes):
         return f"shapes_mask({found}, viewer.layers[{layers.grid.name!r}])"
+    if other_scan(layer, layers.grid.layer):
+        role = ", is_mask=True" * (layer is layers.mask)
+        return f"on_grid_of({found}, viewer.layers[{layers.grid.name!r}]{role})"
     return f"file_values({found})" if conversion(layer) else f"{found}.data" + "[0]" * layer.multiscale
 
 
@@ -63,6 +67,7 @@ def script(layers: ImageLayers, parameters: Mapping[str, object]) -> str:
         "segment": "engine",
         "load_model": "io",
         "file_values": "widgets.arrays",
+        "on_grid_of": "widgets.arrays",
         "shapes_mask": "widgets.shapes",
     }
     imports = [

@@ -161,7 +161,7 @@ class Find(Panel):
             labels = labels_output(kind, inputs, result, part(progress, 1, 2), workflow=workflow, **options)
             labels.state["visible"] = True  # The preview hides the last result.
             found = settings.brain and volumes_in_words(image, result)
-            lines = [found or summary(result), *map(self.worded, result.warnings[:3])]
+            lines = [found or summary(result), *map(self.worded, [*inputs.warnings, *result.warnings[:3]])]
             for name in wanted:
                 progress(1.0)
                 if output := extra_output(name, self._prefix, inputs, result, image.segmented(settings).data):
