@@ -97,9 +97,10 @@ def objects(index, folder):
     print(f"{PLANES[index]} pixels hold {len(columns['label']):,} objects.")
     with segment_widget(image, 2, axes="CYX") as segmenting:
         labels = segmenting.viewer.add_labels(mask)
-        classes, split = map(segmenting.open_beside, ("Measure", "Split objects"))
-        split.inputs.image.value = classes.inputs.image.value = segmenting.viewer.layers[0]
-        split.inputs.labels.value = classes.inputs.labels.value = labels
+        panel = segmenting.viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
+        classes, split = panel.classes, panel.objects
+        panel.open("table")
+        split.inputs.labels.value = labels
         split.classes.value, view, turns = "1", split.table.view, itertools.count(1)
 
         def splitting(sizes, options):

@@ -56,7 +56,7 @@ def segment_widget(
     spacing: Any = None,
     **parameters: Any,
 ) -> Iterator[Any]:
-    """A viewer with `image`, and its Segment widget filled in with these arguments of `segment`."""
+    """A viewer with `image`, and the step Find of its panel, filled in with these arguments of `segment`."""
     import napari
 
     from napari_fcm.engine import resolve_axes
@@ -70,7 +70,7 @@ def segment_widget(
     try:
         masking = None if mask is None else viewer.add_labels(mask)
         viewer.add_image(image, rgb=rgb, axis_labels=tuple(letters.lower()), scale=scale)
-        widget = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1]
+        widget = viewer.window.add_plugin_dock_widget("napari-fcm", "Segment")[1].find
         widget.inputs.n_clusters, widget.inputs.mask.value = n_clusters, masking
         widget.method.choice.value = method or widget.method.choice.value
         widget.method.parameters.fill(parameters)
@@ -158,6 +158,49 @@ def _stroke(widget: Any, size: int, number: int) -> tuple[float, float]:
     taken = time.perf_counter() - start[0], time.process_time() - start[1]
     settle()
     return taken
+
+
+def drag_latency(size: int = 2048, repeats: int = 9) -> dict[str, float]:
+    """Median seconds from a move of Sensitivity until the layer has the new labels. The target is 100 ms.
+
+    Drawing them is napari's work, and on a screen without a graphics card it takes longer than the rest.
+    """
+    from common import crowd
+
+    figures, image = {}, crowd((size, size), radius=14, seed=1)
+    with segment_widget(image, 2) as widget:
+        preview, camera = widget.preview, widget.viewer.scene.camera
+        press_run(widget)
+
+        def move(slider: Any, value: float) -> tuple[float, float]:
+            before, changed = preview.layer, []
+            start = time.perf_counter(), time.process_time()
+
+            def note() -> None:
+                changed.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+
+            event = before.events.data if before else widget.viewer.layers.events.inserted
+            event.connect(note, position="last")
+            slider.value = value
+            spin(lambda: changed and not preview.busy)
+            event.disconnect(note)
+            settle()
+            return changed[0]
+
+        slider, whole = widget.method.hints["sensitivity"], camera.zoom
+        figures["first move after Find"], figures["first move, processor time"] = move(slider, 0.05)
+        for kind in ("auto", "strokes"):
+            if kind == "strokes":
+                widget.teach.add_strokes()
+                strokes, slider = widget.teach.layer.value, widget.teach.sensitivity
+                strokes.data_setitem((np.full(size, 500), np.arange(size)), 1 + (image[500] > 600))
+            for view, zoom in {"whole image": whole, "pixel for pixel": 1}.items():
+                camera.zoom = zoom
+                settle()
+                spin(lambda: not preview.busy)
+                name, times = f"{kind}, {view}", [move(slider, (k + 1) / 10) for k in range(repeats)]
+                figures[name], figures[f"{name}, processor time"] = np.median(times, axis=0).tolist()
+    return figures
 
 
 def cancel_latency(size: int = 4096, **settings: Any) -> dict[str, float]:
@@ -255,6 +298,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1024, help="preview's side; runs use 2×, and Cancel 4×")
     parser.add_argument("--child", choices=list(children), help=argparse.SUPPRESS)
+    parser.add_argument("--only", default="", help="only the measurements whose title starts so")
     options = parser.parse_args()
     size = options.size
     if options.child:
@@ -264,6 +308,7 @@ def main() -> None:
         f"Run, {2 * size}²": lambda: run_beside_api(noisy_image((2 * size, 2 * size))),
         f"Preview, {size}²": lambda: preview_latency(size),
         f"Stroke, {size}²": lambda: stroke_latency(size),
+        f"Sensitivity, {2 * size}²": lambda: drag_latency(2 * size),
         f"Cancel, {4 * size}²": lambda: cancel_latency(4 * size),
         "GUI thread, warm cache": lambda: longest_stall(size),
         "GUI thread, cold cache": lambda: longest_stall(size, cold=True),
@@ -272,7 +317,7 @@ def main() -> None:
     }
     print("| Measurement | Figure | Value |\n|---|---|---|")
     for title, measure in rows.items():
-        for name, value in measure().items():
+        for name, value in measure().items() if title.startswith(options.only) else ():
             text = str(value) if isinstance(value, int) else f"{1000 * value:.0f} ms"
             print(f"| {title} | {name} | {text} |", flush=True)
 

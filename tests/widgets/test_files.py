@@ -1,5 +1,7 @@
 """The viewer agrees with the command on what a file holds."""
 
+import gc
+
 import npe2
 import numpy as np
 import pytest
@@ -55,6 +57,7 @@ def test_labels_painted_by_hand_are_measured_in_their_images_units(user, discs, 
 
 
 def test_a_file_that_has_gone_or_changed_is_not_gone_by(user, steps, tmp_path):
+    gc.collect()  # The closed panel of an earlier test would read the file as soon as it is opened.
     path = write(tmp_path / "a.tif", steps((5, 20, 20))[0], "TYX")
     user.viewer.open(path)
     write(path, steps((6, 20, 20))[0], "TYX")

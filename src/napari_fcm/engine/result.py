@@ -163,6 +163,26 @@ class Segmentation:
         others = (self._output(self._run.field(channel)) for channel in self._channels[1:])
         return np.stack([self.bias_field, *others])
 
+    def relabel(self, sensitivity: float, region: Sequence[slice]) -> np.ndarray | None:
+        """The labels in a `region`, as ``auto`` gives them at another `sensitivity`, without a new fit.
+
+        `region` has a slice for each axis of `labels`. The answer is None for any other method, for a model
+        and for an image that was not segmented in memory.
+        """
+        from ._run.in_memory import MemoryRun
+
+        if not (
+            isinstance(self._run, MemoryRun) and "sensitivity" in self.parameters and callable(self._model)
+        ):
+            return None
+        letters = self._layout.label_axes
+        spans = [slice(*part.indices(n)[:2]) for part, n in zip(region, self.labels.shape, strict=True)]
+        box = tuple(spans[letters.index(axis)] if axis in letters else slice(0, 1) for axis in "ZYX")
+        frames = tuple(
+            span if axis == "T" else slice(None) for span, axis in zip(spans, letters, strict=True)
+        )
+        return np.asarray(self._layout.restore(self._run.relabel(sensitivity, box))[frames])
+
     def corrected(self, image: ImageLike) -> Array:
         """The segmented `image` with the bias field taken out, as float32."""
         image = as_array(aligned(image, self._named, "image"), "image")

@@ -1,10 +1,12 @@
 """The `Run` on NumPy arrays."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from .._arrays.frame import Frame
+from .._arrays.geometry import Box, grow, relative
 from .._arrays.priors import prior_frames
 from .._compute.progress import stage
 from .._compute.threads import map_threads
@@ -77,6 +79,27 @@ class MemoryRun:
         assert labelled is not None
         labelled.write_labels(self._labels[t][labelled.box])
         return fit, labelled
+
+    def relabel(self, sensitivity: float, box: Box) -> np.ndarray:
+        """The labels in a box of each frame, with the fits of ``auto`` at another sensitivity."""
+        plan = self._plan
+        out = np.zeros(self.series_shape + tuple(part.stop - part.start for part in box), np.uint8)
+        for t, fit in zip(np.ndindex(self.series_shape), self.fits, strict=True):
+            if fit is None:
+                continue
+            outer, core = grow(box, plan.halo(fit), plan.geometry.shape)
+            (pixels, mask), block = self._pixels(t), np.zeros_like(self._labels[t][outer])
+            if labelled := label_block(
+                plan,
+                replace(fit, state=fit.state and fit.state.with_sensitivity(sensitivity)),
+                pixels[:, *outer],
+                None if mask is None else mask[outer],
+                tuple(part.start for part in outer),
+                None if self._priors is None else self._priors[t][:, *outer],
+            ):
+                labelled.write_labels(block[relative(labelled.box, outer)])
+            out[t] = block[core]
+        return out
 
     def labels(self) -> np.ndarray:
         return self._labels

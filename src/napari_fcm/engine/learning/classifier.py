@@ -17,7 +17,7 @@ from .._documents import numbers
 
 _RUN = 128  # Pixels at a time: their features stay in the fastest cache.
 _SUMS = 4 * _RUN
-_LOG_ODDS = 4.0  # At a sensitivity of 1. Few painted pixels have odds beyond this.
+SENSITIVITY_LOG_ODDS = 4.0  # At a sensitivity of 1. Few painted pixels have odds beyond this.
 
 u64 = np.uint64
 
@@ -49,7 +49,7 @@ class Classifier:
     def with_sensitivity(self, sensitivity: float) -> "Classifier":
         """A copy in which the odds of the first class are lower, if `sensitivity` is above 0."""
         coefficients = self.coefficients.copy()
-        coefficients[0, -1] -= _LOG_ODDS * sensitivity
+        coefficients[0, -1] -= SENSITIVITY_LOG_ODDS * sensitivity
         return replace(self, coefficients=coefficients)
 
     def bound(self, gain: np.ndarray, offset: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -56,7 +56,8 @@ class _Slider(FloatSlider):
 
     def __init__(self, parameter: Parameter) -> None:
         super().__init__(min=parameter.minimum, max=parameter.maximum, step=0.05)
-        self.native.findChild(QSlider).sliderReleased.connect(self._round)
+        self.handle = self.native.findChild(QSlider)
+        self.handle.sliderReleased.connect(self._round)
         readout = self.native.findChild(QDoubleSpinBox)
         readout.setStyleSheet(
             "background: transparent; border: 0; padding: 0; min-width: 5ex; max-width: 5ex"

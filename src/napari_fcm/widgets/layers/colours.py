@@ -26,5 +26,5 @@ def class_colormap(colours: Mapping[int, str] = {}, clear: int | None = None) ->
 
 def recolour(layer: Layer, colours: Mapping[int, str], clear: int | None = None) -> None:
     """Give labels a `class_colormap`, unless they have it: napari redraws them for each new one."""
-    if not np.array_equal(getattr(layer.colormap, "colors", None), colour_table(colours, clear)):
+    if not np.array_equal(getattr(layer.colormap, "colors", ()), colour_table(colours, clear)):
         layer.colormap = class_colormap(colours, clear)

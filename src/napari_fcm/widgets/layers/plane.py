@@ -1,6 +1,7 @@
 """The plane on screen, as something to segment."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,6 +87,14 @@ class Plane:
         """The plane's index along the T axes."""
         return tuple(
             i for i, letter in zip(self.position, self.whole.grid.axes, strict=True) if letter == "T"
+        )
+
+    def between(self, first: Sequence[int], last: Sequence[int]) -> tuple[slice, ...]:
+        """The part of the plane's labels between two indices of `spread`'s array."""
+        return tuple(
+            slice(int(first[axis]), int(last[axis]) + 1) if axis in self.shown else slice(None)
+            for axis, letter in enumerate(self.whole.grid.axes)
+            if letter != "C"
         )
 
     def read(self, progress: Progress) -> engine.Image:

@@ -16,6 +16,8 @@ from ..layers.image_layers import ImageLayers
 from ..layers.outputs import Output, Workflow
 from ..layers.script import script
 
+#: The objects' class is taken from the middle `_ENOUGH` pixels, which is quicker, if its clarity is `_CLEAR`.
+_ENOUGH, _CLEAR = 400, 0.9
 #: The optional outputs, with their tooltips.
 EXTRAS = {
     "memberships": "How much each pixel belongs to each class, from 0 to 1. A new slider picks the class.",
@@ -43,7 +45,11 @@ def background_class(labels: Array, axes: str, names: Mapping[int, str], find: s
         return called[0]
     if not isinstance(labels, np.ndarray):  # One block says enough, and the others need not be computed.
         labels = np.asarray(labels.blocks[tuple(count // 2 for count in labels.numblocks)])
-    objects = engine.vote_object_class(labels, axes=axes, find=find).object_class
+    middle = labels[tuple(slice(max(0, (n - _ENOUGH) // 2), (n + _ENOUGH) // 2) for n in labels.shape)]
+    vote = engine.vote_object_class(middle, axes=axes, find=find)
+    if vote.clarity < _CLEAR:
+        vote = engine.vote_object_class(labels, axes=axes, find=find)
+    objects = vote.object_class
     number = max(names) if objects == min(names) else min(names)
     return None if are_named({number: names[number]}) else number
 
@@ -58,7 +64,6 @@ def labels_output(
     inputs: ImageLayers,
     result: engine.Segmentation,
     progress: Progress,
-    *,
     colours: Mapping[int, str] = {},
     clear: bool = True,
     keep_lazy: bool = False,

@@ -109,10 +109,10 @@ class SplitObjects(Panel):
             event.connect(self.follow_inputs, position="last")
         for fields in (self.classes, self.parameters, self.parameters.apart, self.as_they_are, inputs.main):
             fields.changed.connect(lambda: setattr(self, "_split_differs", True))
-        for fields in (self.measurements, self.measurements.apart, inputs.measured, inputs.names):
-            fields.changed.connect(lambda: setattr(self, "_measurements_differ", True))
-        for fields in (inputs.main, inputs.measured, inputs.names):
-            fields.changed.connect(self.follow_inputs)
+        for options in (self.measurements, self.measurements.apart, inputs.measured, inputs.names):
+            options.changed.connect(lambda: setattr(self, "_measurements_differ", True))
+        for channels in (inputs.main, inputs.measured, inputs.names):
+            channels.changed.connect(self.follow_inputs)
         published(self.viewer).connect(self._published)
 
     @property
@@ -191,7 +191,9 @@ class SplitObjects(Panel):
         is_counted = latest(self.viewer, self._find.output(), "objects") is not None
         if not (is_counted or self._is_loaded) or self.inputs.image.value is not grid.layer:
             return lambda workflow: workflow
-        return partial(_with_objects, self._settings(None), self.inputs.image_layers(grid, workflow))
+        inputs = self.inputs.image_layers(grid, workflow)
+        assert inputs is not None
+        return partial(_with_objects, self._settings(None), inputs)
 
     def _settings(self, chosen: LabelsLayers | None) -> io.Settings:
         words = [word.strip() for word in self.classes.value.split(",")]

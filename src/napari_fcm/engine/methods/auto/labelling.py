@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Labeller:
     only: int = 0  # and then this is the class of every pixel.
     edges: Edges | None = None
     energy: Energy | None = None
+    made_from: tuple[Any, ...] = ()  # The arguments of `with_classes`.
 
     def with_classes(
         self,
@@ -47,6 +49,9 @@ class Labeller:
         sweeps: int,
         hints: Hints,
     ) -> "Labeller":
+        known = replace(
+            self, classes=classes, made_from=(classes, scale, texture, edge, prior, sweeps, hints)
+        )
         if len(classes.means) > 2:
             # The sweeps weigh the pixels themselves, which are noisier than the guide.
             raw = replace(
@@ -56,7 +61,7 @@ class Labeller:
                 scale / max(raw.separation, 1)
             )  # Further where classes overlap.
             energy = Energy(_shifted(raw, hints), raw.whitening, raw.box, prior, reach, sweeps)
-            return replace(self, classes=classes, energy=energy)
+            return replace(known, energy=energy)
         edges = Edges.of(classes, edge, scale, hints)
         spreads = [math.sqrt(variance) for variance in classes.covariances.ravel().tolist()]
         precision = K.evidence * abs(edges.rise) / math.sqrt(texture * max(spreads))
@@ -69,7 +74,14 @@ class Labeller:
         box = np.array([[1 / 2 - max(against, 1 / 2) / 4], [1 / 2 + 1 / 4]], f32)
         whitening = np.array([[[precision]]] * 2, f32)
         energy = Energy(means, whitening, box, prior, K.object_reach * scale**0.5, sweeps)
-        return replace(self, classes=classes, edges=edges, energy=energy)
+        return replace(known, edges=edges, energy=energy)
+
+    def with_sensitivity(self, sensitivity: float) -> "Labeller":
+        """What a fit with this sensitivity would give, since the fit itself does not depend on it."""
+        if not self.made_from:
+            return self
+        *fitted, hints = self.made_from
+        return self.with_classes(*(*fitted, replace(hints, sensitivity=sensitivity)))
 
     def halo(self, geometry: Geometry) -> tuple[int, ...]:
         """From how many pixels away along Z, Y and X a label or a fraction is influenced.

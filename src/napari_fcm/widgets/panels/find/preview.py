@@ -1,8 +1,9 @@
 """Segments the visible plane whenever a setting, a stroke or the plane changes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,16 +24,21 @@ from ...layers.outputs import add_temporary, is_temporary, preload_labels
 from ...layers.plane import Plane
 
 _SLOW = 1.0  # Seconds after which a preview shows its progress.
+_AT_REST = 400  # Milliseconds after the slider's last move, when the whole plane is labelled again.
 
 
 class Previewed(NamedTuple):
-    """One plane's labels, and its uncertainty if that is wanted. `result` is for the histogram."""
+    """One plane's labels, and its uncertainty if that is wanted. `result` is for the histogram.
+
+    `relabel` quickly gives the labels of a region at another sensitivity, or None if it cannot.
+    """
 
     labels: np.ndarray
     background: int | None
     uncertainty: np.ndarray | None = None
     result: engine.Segmentation | None = None
     notes: tuple[str, ...] = ()
+    relabel: Callable[[float, Sequence[slice]], np.ndarray | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,9 @@ class Preview:
         self.layers: dict[str, Layer] = {}
         self.worker = Worker(panel.native, self._end, self._waiting)
         self._partial, self._started = False, 0.0
+        self._shown: tuple[Plane, Previewed] | None = None  # While nothing but the sensitivity has changed.
+        self._sensitivity: float | None = None  # One that is still to be shown.
+        self._is_drafting = False
         self._edits = EditWatcher(panel.native, self.refresh, 150)
         # Changes that come together, as from loading settings, start one job.
         self._soon = QTimer(panel.native)
@@ -84,8 +93,34 @@ class Preview:
         return self._soon.isActive() or self._edits.isActive() or self.worker.busy
 
     def refresh(self, *_: object) -> None:
+        self._shown = None
         if self.checkbox.value:
             self._soon.start(0)
+
+    def drag(self, sensitivity: float) -> None:
+        """Follow the slider. A running job is not cancelled, or nothing would show until it rests."""
+        self._sensitivity = sensitivity
+        if self._shown is None or self._shown[1].relabel is None or self.layer is None:
+            if not self.busy:
+                self.refresh()
+        elif not (self._is_drafting and self.worker.busy):
+            self._draft(self.layer, *self._shown)
+
+    def _draft(self, layer: Layer, plane: Plane, found: Previewed) -> None:
+        """Relabel the part that is on screen, with the fit that is there."""
+        sensitivity, self._sensitivity, relabel = self._sensitivity, None, found.relabel
+        assert sensitivity is not None and relabel is not None
+        region = plane.between(*layer.corner_pixels)
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            if (part := relabel(sensitivity, region)) is not None:
+                labels = found.labels.copy()
+                labels[region] = part
+                yield partial(_fill, layer, plane.spread(labels))
+
+        self._is_drafting = True
+        self._soon.stop()
+        self.worker.start(work)
 
     def _panned(self, *_: object) -> None:
         if self.checkbox.value and self._partial:
@@ -113,6 +148,7 @@ class Preview:
             self.checkbox.value = False
 
     def _start(self) -> None:
+        self._sensitivity, self._is_drafting = None, False
         try:
             if self._viewer.dims.ndisplay != 2:
                 raise ValueError("the preview needs the 2-D view")
@@ -136,6 +172,7 @@ class Preview:
                 self._show("preview", plane.spread(found.labels), place)
                 self._show("where to paint", doubt, place)
                 self.note.say("\n".join(map(self._worded, found.notes)))
+                self._shown = None if self._soon.isActive() else (plane, found)
                 self._on_result(found)
 
             yield show
@@ -172,7 +209,7 @@ class Preview:
             add_temporary(self._viewer, layer, "preview")
             layers.selection = selected
         else:
-            layer.data = data
+            _fill(layer, data)
             if not np.array_equal(layer.affine.affine_matrix, place["affine"]):
                 layer.affine = place["affine"]
         layer.editable = False
@@ -185,8 +222,17 @@ class Preview:
 
     def _end(self, error: Exception | None) -> None:
         if error is None:
+            if self._sensitivity is not None:
+                self.drag(self._sensitivity)
+            elif self._is_drafting and not self._soon.isActive():
+                self._soon.start(_AT_REST)
             return
+        self._shown = None
         self.note.say(f"No preview: {self._worded(describe(error))}")
         for layer in filter(is_temporary, self.layers.values()):
-            layer.data = np.broadcast_to(layer.data.dtype.type(0), layer.data.shape)
-            layer.editable = False
+            _fill(layer, np.broadcast_to(layer.data.dtype.type(0), layer.data.shape))
+
+
+def _fill(layer: Layer, data: np.ndarray) -> None:
+    layer.data = data
+    layer.editable = False  # napari has just turned it on.

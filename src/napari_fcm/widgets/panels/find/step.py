@@ -99,9 +99,12 @@ class Find(Panel):
         for fields in (self.inputs.main, self.inputs.class_row, self.inputs.more, self.method.fold):
             fields.changed.connect(self._setting_changed)
         self.inputs.image.changed.connect(lambda: setattr(self, "_is_shown", False), priority=FIRST)
-        self.hints.changed.connect(self.show_preview)
+        for field in self._hints:
+            field.changed.connect(self._dragged if field.name == "sensitivity" else self.show_preview)
+            if field.name == "sensitivity":  # The preview is then there for the first move.
+                field.handle.sliderPressed.connect(self._dragged)
         self.teach.changed.connect(self._setting_changed)
-        self.teach.painted.connect(lambda: self.teach.active and self.show_preview())
+        self.teach.painted.connect(self._painted)
         self.preview.checkbox.changed.connect(self._preview_toggled)
         self.teach.classes.edited.connect(self._setting_changed)
         self.clear_background.changed.connect(self._recolour)
@@ -142,11 +145,7 @@ class Find(Panel):
         task = self.task()
         inputs, publish = task.inputs, Publisher(self.viewer, task.inputs.grid, task.inputs.arrays)
         wanted = [name for name, box in self.extras.items() if box.value]
-        options = {
-            "colours": self._colours(),
-            "clear": self.clear_background.value,
-            "keep_lazy": self.keep_lazy.value,
-        }
+        colours, clear, keep_lazy = self._colours(), self.clear_background.value, self.keep_lazy.value
         self._is_shown = False
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
@@ -155,10 +154,12 @@ class Find(Panel):
             image = with_brain_mask(inputs.read(progress), settings)
             if is_extracted := settings.brain and inputs.mask is None:
                 yield publish(mask_output(image, inputs.grid))
-            steps = 1 if isinstance(image.data, np.ndarray) or options["keep_lazy"] else 2
+            steps = 1 if isinstance(image.data, np.ndarray) or keep_lazy else 2
             result = classify(image, settings, part(progress, 0, steps))
             kind, workflow = f"{self._prefix}labels", task.workflow_with(settings)._replace(mask=image.mask)
-            labels = labels_output(kind, inputs, result, part(progress, 1, 2), workflow=workflow, **options)
+            labels = labels_output(
+                kind, inputs, result, part(progress, 1, 2), colours, clear, keep_lazy, workflow
+            )
             labels.state["visible"] = True  # The preview hides the last result.
             found = settings.brain and volumes_in_words(image, result)
             lines = [found or summary(result), *map(self.worded, [*inputs.warnings, *result.warnings[:3]])]
@@ -201,6 +202,18 @@ class Find(Panel):
             self.show_preview()
         else:
             self._refresh()
+
+    def _painted(self) -> None:
+        if self.teach.active:
+            self.show_preview()
+
+    def _dragged(self) -> None:
+        sliders = self.teach.sensitivity, self.method.hints.get("sensitivity")
+        slider = sliders[0] if self.teach.has_sensitivity or sliders[1] is None else sliders[1]
+        if self.preview.checkbox.value:
+            self.preview.drag(slider.value)
+        else:
+            self.show_preview()
 
     def show_preview(self) -> None:
         """Let the preview take the place of the last result, until the next run."""

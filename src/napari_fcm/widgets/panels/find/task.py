@@ -43,4 +43,4 @@ class Task:
             return taught
         flat, settings = plane.read(progress), replace(self.unaided, brain=False)  # A plane is no brain.
         result = classify(replace(flat, data=load(flat.data, progress)), settings, progress)
-        return Previewed(result.labels, background_of(result), result=result)
+        return Previewed(result.labels, background_of(result), result=result, relabel=result.relabel)

@@ -1,7 +1,7 @@
 """Fits a model to the strokes on any number of images. Everything here computes, so it belongs in a job."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
@@ -54,6 +54,21 @@ def _painted_pixels(strokes: Iterable[engine.Strokes | None]) -> dict[str, tuple
         for each in strokes
         if each is not None and each.values.size
     }
+
+
+def _reweighted(
+    model: engine.Model, memberships: np.ndarray, sensitivity: float, region: Sequence[slice]
+) -> np.ndarray:
+    """Nearly the labels at another sensitivity. The pull of the neighbours stays as it was."""
+    from ....engine.learning.classifier import SENSITIVITY_LOG_ODDS
+
+    first, *others = memberships[:, *region]
+    best = first * np.float32(np.exp(SENSITIVITY_LOG_ODDS * (model.parameters["sensitivity"] - sensitivity)))
+    labels = (first > 0) * np.uint8(model.classes[0])
+    for number, shares in zip(model.classes[1:], others, strict=True):
+        np.copyto(labels, number, where=shares > best)
+        np.maximum(best, shares, out=best)
+    return labels
 
 
 @dataclass(frozen=True)
@@ -150,10 +165,11 @@ class Training:
                 labels, memberships = canvas.preview(model, plane.region)
         doubt = np.asarray(engine.uncertainty(memberships)) if uncertainty else None
         notes = (*model.warnings, *[_PRIORS] * bool(plane.whole.priors))
-        return Previewed(labels, self._background(plane, labels), doubt, notes=notes)
+        draft = partial(_reweighted, model, memberships) if model.classifier else None
+        return Previewed(labels, self._background(plane, labels), doubt, notes=notes, relabel=draft)
 
     def _background(self, plane: Plane, labels: np.ndarray) -> int | None:
         """It is chosen once for these classes, so that the colours do not flip between two strokes."""
-        find = self.start and self.start.parameters.get("find")
+        find = self.start.parameters.get("find") if self.start else None
         choose = partial(background_class, labels, plane.whole.grid.label_axes, self.names, find)
         return self.cache.get("background", choose, (self.names, self.start))
