@@ -26,6 +26,7 @@ nav:
   - Get a job done:
       - count-nuclei.md
       - multichannel.md
+      - positive-cells.md
       - strokes.md
       - brain-volumes.md
       - mr-cohort.md

@@ -107,6 +107,29 @@ def multichannel(tour: Tour) -> None:
     tour.shoot("multichannel")
 
 
+def positive_cells(tour: Tour) -> None:
+    """The nuclei sample, with a generated marker in a few of them."""
+    dna, random = tour.layers["nuclei"], np.random.default_rng(0)
+    nuclei, count = ndimage.label(tour.layers["nuclei truth"].data == 2)
+    tour.layers.remove("nuclei truth")
+    levels = np.where(np.arange(count + 1) % 7 == 3, 300, 12) * random.lognormal(0, 0.3, count + 1)
+    marker = random.poisson(30 + levels[nuclei] * (nuclei > 0)).astype(np.uint16)
+    ph3 = tour.viewer.add_image(marker, name="PH3", scale=dna.scale, units=dna.units, visible=False)
+    dna.name, tour.layers.selection.active = "DNA", dna
+    panel = tour.open("Segment")
+    panel.objects.inputs.measured.value = [ph3]
+    panel.count_objects()
+    while panel.busy:
+        QTest.qWait(20)
+    panel.open("table")
+    plot = panel.objects.plot
+    plot.column.value = "mean_intensity_PH3"
+    plot.is_cut.value = True
+    while plot.histogram.worker.busy:
+        QTest.qWait(20)
+    tour.shoot("positive-cells")
+
+
 def wound(tour: Tour) -> None:
     """A generated scratch: the gap has the cells' brightness, and differs only in texture."""
     random = np.random.default_rng(0)
@@ -184,6 +207,7 @@ def main() -> None:
         phantom: "phantom",
         nuclei: "nuclei",
         multichannel: "nuclei",
+        positive_cells: "nuclei",
         wound: None,
         brain: "brain",
         comparison: "nuclei",

@@ -71,3 +71,12 @@ def test_the_guide_to_a_cohort(follow, rows):
         table = rows(f"{folder}/measurements.csv")
         assert [float(row["volume"]) for row in table] == pytest.approx([2400] * 6, 0.02)
     assert [row["class"] for row in table[:3]] == ["CSF", "GM", "WM"]
+
+
+def test_the_guide_to_positive_cells(follow, cells, rows):
+    Path("plate").mkdir()
+    for seed, (well, stain) in enumerate({"A01": 0, "A02": 0, "B01": 600}.items()):
+        for name, image in zip(["DNA", "PH3"], cells(9, stain, seed), strict=True):
+            tifffile.imwrite(f"plate/{well}_{name}.tif", image)
+    follow("positive-cells.md")
+    assert [row["positive_percent"] for row in rows("results/images.csv")] == ["0.0", "0.0", "100.0"]

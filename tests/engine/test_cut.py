@@ -49,6 +49,7 @@ def test_debris_is_not_taken_for_the_negatives():
 def test_the_cut_is_a_short_number_in_the_gap_in_any_order_and_unit():
     random = np.random.default_rng(3)
     values = np.append(random.normal(10, 0.5, 300), random.uniform(30, 60, 20))
-    assert propose_cut(values) == propose_cut([np.nan, *random.permutation(values), np.inf]) == 21
-    assert propose_cut(values * 1e-9) == pytest.approx(21e-9)
-    assert propose_cut([0] * 90 + [5] * 10) in (2, 3)
+    cut = propose_cut(values)
+    assert cut in range(15, 27) and cut == propose_cut([np.nan, *random.permutation(values), np.inf])
+    assert propose_cut(values * 1e-9) == pytest.approx(cut * 1e-9)
+    assert propose_cut([0] * 90 + [5] * 10) in (1, 2, 3, 4)

@@ -122,4 +122,5 @@ def _in_gap(values: np.ndarray, cut: float) -> float:
     distinct = np.unique(values)
     at = np.clip(np.searchsorted(distinct, cut), 1, len(distinct) - 1)
     below, above = distinct[at - 1 : at + 1].tolist()
-    return round((below + above) / 2, -math.floor(math.log10((above - below) / 2)))
+    margin = (above - below) / 4
+    return round(min(max(cut, below + margin), above - margin), -math.floor(math.log10(margin)))
