@@ -81,3 +81,26 @@ def test_a_tool_is_put_down_with_another_mode_or_layer_but_not_to_pan(user, tool
     user.viewer.layers.selection.active = image
     assert not tools.buttons["delete"].native.isChecked() and layer.mode == "pan_zoom"
     np.testing.assert_array_equal(layer.data, bars())
+
+
+def test_the_table_and_the_cells_between_membranes_follow_a_correction(user):
+    y, x = np.ogrid[:96, :120]
+    membranes = np.isin(y.clip(1, 94) % 24, (0, 23)) | np.isin(x.clip(1, 118) % 24, (0, 23))
+    nuclei = np.hypot(y % 24 - 12, x % 24 - 12) < 5
+    image = np.random.default_rng(0).normal(300 + 500.0 * np.stack([nuclei, membranes]), 20)
+    user.viewer.add_image(image, axis_labels=tuple("cyx"))
+    user.segment(channel=0)
+    step = user.open("Objects")
+    step.measurements.fill({"cell_channel": "1", "cell_stain": "membrane", "ring": 2})
+    user.run(step)
+    assert step.table.columns["cell_area"] == pytest.approx([24 * 24] * 20, rel=0.07)
+    rings = step.table.columns["ring_area"]
+    step.tools.choose("merge")
+    user.drag(step.layer, (36, 36), (36, 60))
+    user.until(lambda: not step.follower.busy)
+    assert sorted(step.table.columns["cell_area"]) == pytest.approx([576] * 18 + [2 * 576], rel=0.07)
+    assert step.table.columns["ring_area"].max() == pytest.approx(2 * rings.mean(), rel=0.05)
+    user.segment(channel=1)
+    step.measurements.fill({})
+    user.split(membranes="bright")
+    assert step.table.columns["area"] == pytest.approx([24 * 24] * 20, rel=0.07)

@@ -101,17 +101,20 @@ def produce(
     if "overlay" in kinds:
         caption = f"{result.parameters['method']}, {counted(result.n_clusters, 'class', 'classes')}"
         save_figure(drafts["overlay"], shown, {caption: labels}, names, item.stem)
-    outlined, name_of = labels, names
+    outlined, name_of, kinds_shown = labels, names, list(result.names)
     if analysis.objects is not None:
         table = analysis.tables["objects"]
-        classes = table.get("class", [names[k] for k in analysis.object_classes] * len(table["label"]))
+        split = [names[k] for k in analysis.object_classes]
+        if not split:  # Cells between membranes are of no class.
+            kinds_shown = split = ["cell"]
+        classes = table.get("class", split * len(table["label"]))
         outlined, name_of = analysis.objects, dict(zip(table["label"].tolist(), classes, strict=True))
     brain = inside_mask(image.mask) if settings.brain else None
     others = {
         kind: (image.named(settings).with_channels([settings.measurements[REGIONS[kind]]]), found)
         for kind, found in analysis.regions.items()
     }
-    preview = draw_preview(shown, outlined, result.names, name_of, outlined is not labels, brain, others)
+    preview = draw_preview(shown, outlined, kinds_shown, name_of, outlined is not labels, brain, others)
     drafts["settings"].write_text(as_json(_document(item, settings, analysis, notes)), "utf-8")
     for kind, text in sidecars(names, is_stripped=image.mask is None).items():
         if kind in kinds:

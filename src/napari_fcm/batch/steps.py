@@ -179,6 +179,8 @@ def object_vote(
 
     The clarity is 1 if the settings, the hint ``find`` or the classes' names decide.
     """
+    if (settings.objects or {}).get("membranes"):
+        return _NO_VOTE
     if classes := chosen_classes(settings, names):
         return Vote(classes[0], 1.0)
     labels = in_chunks(labels, image.label_axes)
@@ -213,6 +215,10 @@ def find_objects(
         used = engine.vote_object_class(labels, axes=image.label_axes, find=side)
     classes = chosen_classes(settings, names) or ([] if used.object_class is None else [used.object_class])
     foreground = labels == classes[0] if len(classes) == 1 else np.isin(labels, classes)
+    if membranes := options["membranes"]:
+        if options["classes"]:
+            raise ValueError("the objects are either a class or the cells between membranes: choose one")
+        classes, foreground = [], np.ones_like(foreground)
     spacing = _window_spacing(image, settings)
     frames = Frames(foreground, chosen.data, chosen.axes, spacing, "mask", chosen.mask)
     shaping = (
@@ -221,13 +227,14 @@ def find_objects(
         options["border_axes"],
         settings.parameters.get("diameter"),
     )
-    if (taught := _taught_objects(image, settings, result, part(progress, 0, 0.5))) is not None:
+    taught = None if membranes else _taught_objects(image, settings, result, part(progress, 0, 0.5))
+    if taught is not None:
         if classes != [2]:
             raise ValueError("a model from examples finds its own objects, so their class cannot be chosen")
         split = Split(taught, {name: np.zeros(len(frames), int) for name in filters.FILTERS}, [])
     else:
         with reporting(part(progress, 0, 0.5)):
-            split = split_frames(frames, limits, *shaping, specks_only=True)
+            split = split_frames(frames, limits, *shaping, specks_only=True, membranes=membranes)
     to_edit &= isinstance(split.objects, np.ndarray)
     with reporting(part(progress, 0.5, 0.5)):
         regions = find_regions(image, split.objects, settings) if to_edit else {}
@@ -242,7 +249,7 @@ def find_objects(
             regions["cells"], *_ = engine.filter_objects(cells, table, warn=lambda note: None, **chosen_by)
             removed_labels["cells"] = cells * (regions["cells"] == 0)
     removed = {f"removed_{name}": n + kept.removed.get(name, 0) for name, n in split.removed.items()}
-    if options["fill_holes"]:
+    if options["fill_holes"] and not membranes:
         spatial = tuple(at for at, letter in enumerate(image.label_axes) if letter != "T")
         removed["filled_pixels"] = np.asarray(((kept.objects != 0) & ~foreground).sum(spatial)).ravel()
     return FoundObjects(kept.objects, classes, vote, notes, kept.table, removed, regions, removed_labels)
@@ -273,7 +280,7 @@ def find_regions(image: Image, objects: np.ndarray, settings: Settings) -> dict[
         if options[option] is not None:
             stain = image.named(settings).with_channels([options[option]])
             if kind == "cells":
-                labels = engine.grow_objects(objects, stain)
+                labels = engine.grow_objects(objects, stain, stain=options["cell_stain"])
             else:
                 labels = engine.find_spots(stain, spot_size=options["spot_size"])
             regions[kind] = np.asarray(labels)

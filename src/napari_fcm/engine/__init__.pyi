@@ -8,6 +8,7 @@ from .analysis.memberships import uncertainty as uncertainty
 from .analysis.metrics import disagreement as disagreement
 from .analysis.metrics import evaluate as evaluate
 from .analysis.objects import filter_objects as filter_objects
+from .analysis.objects import find_cells as find_cells
 from .analysis.objects import find_spots as find_spots
 from .analysis.objects import grow_objects as grow_objects
 from .analysis.objects import object_class as object_class

@@ -76,7 +76,7 @@ class PlaneEditor:
         frame = frame.transpose([spatial.index(axis) for axis in self._order])
         #: The frame, with the planes along its first axis. `_depth` is the one that is drawn on.
         self._volume = frame if across else frame[None]
-        self._depth = range(len(frame))[plane[across[0]]] if across else 0  # type: ignore[assignment]
+        self._depth = int(np.arange(len(frame))[plane[across[0]]]) if across else 0
         steps = [1.0 if spacing is None else spacing[spatial.index(axis)] for axis in self._order]
         self._steps = np.r_[[1.0] * (not across), np.divide(steps, min(steps))]
 
@@ -121,7 +121,7 @@ class PlaneEditor:
         outlines on one plane after another build one object.
         """
         points, plane = _points(outline), self._volume[self._depth]
-        rows, columns = draw.polygon(*points.T, plane.shape)
+        rows, columns = draw.polygon(points[:, 0], points[:, 1], plane.shape)
         if len(rows) < _SMALLEST:
             raise ValueError("to add an object, draw all the way around it")
         changes, kept = [], []
@@ -133,7 +133,7 @@ class PlaneEditor:
         for depth in {self._depth - 1, self._depth + 1} & set(range(len(self._volume))):
             for label, count in _by_count(self._volume[depth][rows, columns])[:1]:
                 size = np.count_nonzero(self._volume[depth] == label)
-                if 2 * count > min(size, len(rows)) and label not in plane:
+                if 2 * count > min(int(size), len(rows)) and label not in plane:
                     kept.append(label)
         box = np.s_[
             self._depth : self._depth + 1, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1

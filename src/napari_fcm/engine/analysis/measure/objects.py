@@ -9,7 +9,7 @@ from ..._compute.progress import reporting
 from ...parameters import Parameter, check_parameters
 from ..frames import Frames
 from ..objects.filters import BORDER_AXES, axis_flags
-from ..objects.growing import expanded, flooded
+from ..objects.growing import CELL_STAIN, expanded, flooded
 from ..objects.spots import SPOT_SIZE, spot_peaks
 from ..tiles import apply_tiled, has_pieces, rechunked, tile_shape, within
 from .columns import Columns, channel_number, channel_suffixes, check_times, frame_columns
@@ -43,6 +43,7 @@ MEASURE_PARAMETERS = (
         empty="none",
         label="Cell stain",
     ),
+    CELL_STAIN,
     Parameter(
         "spot_channel",
         str,
@@ -68,6 +69,7 @@ def measure_objects(
     shape: bool = True,
     ring: int = 0,
     cell_channel: str | int | None = None,
+    cell_stain: str = CELL_STAIN.default,
     spot_channel: str | int | None = None,
     spot_size: float = SPOT_SIZE.default,
     cells: Any = None,
@@ -99,6 +101,8 @@ def measure_objects(
     cell_channel, spot_channel : str or int, optional
         A channel's name, or its number from 0, in which to grow whole cells as `grow_objects` does, or to
         find spots as `find_spots` does.
+    cell_stain : str
+        As `stain` in `grow_objects`.
     spot_size : float
         As in `find_spots`.
     cells, spots : array of int, optional
@@ -140,7 +144,7 @@ def measure_objects(
     ([20.0, 20.0], [5.0, 30.0])
     """
     named = {"cell_channel": cell_channel, "spot_channel": spot_channel}
-    options = {"shape": shape, "ring": ring, "spot_size": spot_size}
+    options = {"shape": shape, "ring": ring, "cell_stain": cell_stain, "spot_size": spot_size}
     check_parameters(MEASURE_PARAMETERS, options, "measure_objects")
     border = axis_flags(BORDER_AXES.check(border_axes))
     by_channel = any(each not in (None, "") for each in named.values()) or channel_names is not None
@@ -166,7 +170,7 @@ def measure_objects(
             if "cell" in extras:
                 extras["cell"], extras["cellless"] = _whole_cells(extras["cell"], labels)
             if values is not None and "cell" in stains:
-                extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps, inside)
+                extras["cell"] = flooded(labels, values[stains["cell"]], frames.steps, inside, cell_stain)
             if values is not None and "spot" in stains:
                 extras["peak"] = spot_peaks(values[stains["spot"]], frames.steps, spot_size, inside)
             tables.append(

@@ -3,12 +3,13 @@
 from .filters import filter_objects
 from .growing import grow_objects
 from .polarity import object_class, vote_object_class
-from .splitting import SPLIT_PARAMETERS, split_objects
+from .splitting import SPLIT_PARAMETERS, find_cells, split_objects
 from .spots import find_spots
 
 __all__ = [
     "SPLIT_PARAMETERS",
     "filter_objects",
+    "find_cells",
     "find_spots",
     "grow_objects",
     "object_class",

@@ -125,26 +125,33 @@ def _find_contacts(
     return n
 
 
-def merge_basins(basins: Basins, share: float, depth: float) -> np.ndarray:
+def merge_basins(basins: Basins, share: float, depth: float | np.ndarray) -> np.ndarray:
     """For each basin, the highest one that no neck separates it from.
 
     From the highest saddle down, two groups are joined if the saddle is less than ``share * peak + depth``
-    below the lower of their peaks.
+    below the lower of their peaks. There may be a `depth` for each basin.
     """
     parent = np.arange(len(basins.peaks), dtype=np.int32)
-    _merge(parent, basins.peaks, basins.pairs, basins.saddles, float(share), float(depth))
+    _merge(
+        parent, basins.peaks, basins.pairs, basins.saddles, float(share), np.full(len(parent), depth, float)
+    )
     return parent
 
 
 @kernel
 def _merge(
-    parent: np.ndarray, peaks: np.ndarray, pairs: np.ndarray, saddles: np.ndarray, share: float, depth: float
+    parent: np.ndarray,
+    peaks: np.ndarray,
+    pairs: np.ndarray,
+    saddles: np.ndarray,
+    share: float,
+    depth: np.ndarray,
 ) -> None:
     for n in range(len(saddles)):
         a, b = _find_root(parent, pairs[n, 0]), _find_root(parent, pairs[n, 1])
         if peaks[a] < peaks[b]:
             a, b = b, a
-        if a != b and peaks[b] - saddles[n] < share * peaks[b] + depth:
+        if a != b and peaks[b] - saddles[n] < share * peaks[b] + depth[b]:
             parent[b] = a
     for node in range(len(parent)):
         parent[node] = _find_root(parent, np.int32(node))

@@ -12,6 +12,14 @@ from ...parameters import Parameter
 from ..frames import Frames
 from ..tiles import apply_tiled, materialised, rechunked, stack_frames, tile_shape, value_range, within
 
+CELL_STAIN = Parameter(
+    "cell_stain",
+    str,
+    "cytoplasm",
+    "What the cells' channel shows: a stain that fills the cells, or their bright or dark membranes.",
+    choices=("cytoplasm", "membrane", "dark membrane"),
+    label="It shows",
+)
 _DISTANCE = Parameter("distance", float, None, "How far to grow, in pixels.", 0, 256)
 _REACH = (256, 48)  # Pixels, in 2-D and 3-D: how far beyond a tile its cells' nuclei are looked for.
 _BLUR = 1.5  # Pixels.
@@ -22,6 +30,7 @@ def grow_objects(
     objects: Any,
     image: Any = None,
     *,
+    stain: str = CELL_STAIN.default,
     distance: float | None = None,
     mask: Any = None,
     axes: str | None = None,
@@ -35,8 +44,10 @@ def grow_objects(
     objects : array of int
         Nuclei, as from `split_objects`.
     image : array, optional
-        One channel in which whole cells are bright. It is segmented into two classes, and a watershed shares
-        the bright one among the objects.
+        One channel that shows the cells.
+    stain : {"cytoplasm", "membrane", "dark membrane"}
+        A stain of the cytoplasm is segmented into two classes, and a watershed shares the bright one among
+        the objects. Otherwise they grow up to the membranes, and not into cells that have no nucleus.
     distance : float, optional
         The most to grow, in pixels of the finest axis.
     mask : array, optional
@@ -58,6 +69,7 @@ def grow_objects(
     """
     if _DISTANCE.check(distance) is None and image is None:
         raise ValueError("give the image of a stain to grow along, or a distance")
+    CELL_STAIN.check(stain)
     frames = Frames(objects, image, axes, spacing, "objects", mask)
     if image is not None and frames.layout.n_channels > 1:
         raise ValueError(f"the image has {frames.layout.n_channels} channels: give the one that shows cells")
@@ -67,7 +79,7 @@ def grow_objects(
         labels = within(frames.labels[frame], inside)
         if frames.image is None:
             return within(expanded(labels, distance or 0, frames.steps), inside)
-        cells = flooded(labels, frames.image[frame][0], frames.steps, inside)
+        cells = flooded(labels, frames.image[frame][0], frames.steps, inside, stain)
         if distance is None:
             return cells
         near = expanded(labels, distance, frames.steps)
@@ -87,8 +99,23 @@ def expanded(labels: Any, distance: float, steps: np.ndarray) -> Any:
     )
 
 
-def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None) -> Any:
-    """(Z, Y, X) labels, grown through the bright class of a stain. They must lie within the mask."""
+def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None, shows: str = "cytoplasm") -> Any:
+    """(Z, Y, X) labels, which must lie within the mask, grown along a stain. See `CELL_STAIN`."""
+    margin = [math.ceil(_REACH[1 not in labels.shape] / step) for step in steps]
+    if shows == "cytoplasm":
+        return _through_cytoplasm(labels, stain, steps, mask, margin)
+    from .membranes import enclosed_cells
+
+    def grow(nuclei: np.ndarray, values: np.ndarray, inside: np.ndarray | None = None) -> np.ndarray:
+        values = values * np.float64(1 if shows == "membrane" else -1)
+        if inside is not None:
+            values[~inside_mask(inside)] = np.nan
+        return enclosed_cells(values, steps, nuclei=nuclei) if nuclei.any() else nuclei
+
+    return apply_tiled(grow, [labels, stain] if mask is None else [labels, stain, mask], margin, labels.dtype)
+
+
+def _through_cytoplasm(labels: Any, stain: Any, steps: np.ndarray, mask: Any, margin: list[int]) -> Any:
     from scipy import ndimage
 
     from ..._models.unaided import segment_unaided
@@ -117,6 +144,4 @@ def flooded(labels: Any, stain: Any, steps: np.ndarray, mask: Any = None) -> Any
         relief /= -contrast
         return flood(relief, seeds, classes == 2, _COMPACTNESS)
 
-    reach = _REACH[1 not in labels.shape]
-    margin = [math.ceil(reach / step) for step in steps]
     return apply_tiled(grow, [labels, materialised(result.labels), stain], margin, labels.dtype)

@@ -9,11 +9,13 @@ from ..._arrays.geometry import Box, bounding_box, grow
 from ..._arrays.inputs import inside_mask, is_lazy
 from ..._compute.progress import stage
 from ...messages import Message, Remedy
+from ...types import Array
 from ..frames import Frames
 from ..tiles import as_lazy, materialised, output, read, rechunked
 from .constants import DOUBTFUL, DOUBTFUL_SHARE
 from .contrast import find_contrasts, object_heights
 from .filters import FILTERS, Limits, all_removed, axis_flags
+from .membranes import enclosed_cells
 from .pieces import split_mask
 from .seams import Tiling, split_frame
 from .shapes import SizeRange
@@ -38,6 +40,7 @@ def split_frames(
     border_axes: str,
     diameter: float | None,
     specks_only: bool = False,
+    membranes: str | None = None,
 ) -> Split:
     """The work of `split_objects`.
 
@@ -46,7 +49,10 @@ def split_frames(
     """
     shape, lazy, steps = frames.layout.volume_shape, is_lazy(frames.labels), frames.steps
     long, (tile, margin, _) = np.array(shape) > 1, Tiling.of(shape, steps)
-    expected = SizeRange.of(diameter and diameter / frames.spacing[long].min(initial=np.inf), long, steps)
+    diameter = diameter and diameter / frames.spacing[long].min(initial=np.inf)
+    expected = SizeRange.of(diameter, long, steps)
+    if membranes and frames.image is None:
+        raise ValueError(Message("membranes are found in the image, and not in the labels", Remedy("image")))
     out = output(frames.labels.shape, np.int32, tile, lazy)
     removed = {name: np.zeros(len(frames), int) for name in FILTERS}
     counts, well_formed = np.zeros(len(frames), int), list[float]()
@@ -55,7 +61,7 @@ def split_frames(
         removes = limits.removes(objects.sizes, objects.cut @ axis_flags(border_axes))
         specks = np.zeros(len(objects.sizes), bool)
         # What the user calls too large does not set the scale of a speck.
-        if (rest := ~removes["max_size"]).any():
+        if (rest := ~removes["max_size"]).any() and not membranes:
             specks[rest] = are_specks(objects.take(rest), long, expected)
         if specks_only:
             removes = {"min_size": removes["min_size"] & specks}
@@ -72,8 +78,13 @@ def split_frames(
         channels = None if frames.image is None else rechunked(frames.image[frame], tile, margin)
         mask, before = frames.mask(frame), int(counts.sum())
         split = partial(_split_box, values, channels, mask, steps, neck, fill_holes, expected)
+        if membranes:
+            split, neck = partial(_cells_in_box, values, channels, mask, steps, membranes, diameter), 1
         counts[number] = split_frame(split, partial(select, number), steps, neck, mask, out, frame, before)
     notes = [_doubtful_specks(well_formed, int(counts.sum())), all_removed(removed, counts, frames)]
+    if membranes and not counts.any() and not notes[-1]:
+        other = Remedy("membranes", "if that is what they are", "dark" if membranes == "bright" else "bright")
+        notes.append(Message(f"no {membranes} membranes were seen", other))
     objects = as_lazy(out, tile, frames.layout) if lazy else np.ascontiguousarray(frames.layout.restore(out))
     return Split(objects, removed, [note for note in notes if note])
 
@@ -87,6 +98,24 @@ def _doubtful_specks(sizes: list[float], kept: int) -> Message | None:
         f"against {kept} kept",
         Remedy("min_size", "to say which count"),
     )
+
+
+def _cells_in_box(
+    foreground: Array,
+    image: Array,
+    mask: Array,
+    steps: np.ndarray,
+    side: str,
+    diameter: float | None,
+    box: Box,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_split_box`, for the cells between membranes. Colours are averaged."""
+    values = read(image, box).mean(axis=0, dtype=float) * (1 if side == "bright" else -1)
+    for limit in (foreground, mask):
+        if limit is not None:
+            values[~inside_mask(read(limit, box))] = np.nan
+    cells = enclosed_cells(values, steps, diameter)
+    return cells, np.ones(cells.max() + 1)
 
 
 def _split_box(

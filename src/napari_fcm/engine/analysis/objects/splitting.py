@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._compute.progress import reporting
+from ...image import as_image
 from ...parameters import Parameter, check_parameters
+from ...types import ArrayLike, ImageLike, Labels
 from ..frames import Frames
 from .filters import (
     BORDER_AXES,
@@ -27,6 +31,15 @@ SPLIT_PARAMETERS = (
     Parameter(
         "fill_holes", bool, True, "Count the holes within an object as part of it.", label="Fill holes"
     ),
+    Parameter(
+        "membranes",
+        str,
+        None,
+        "The objects are the cells between such membranes of the image, in place of a class.",
+        choices=("bright", "dark"),
+        empty="none",
+        label="Between membranes",
+    ),
     *FILTER_PARAMETERS,
     BORDER_AXES,
 )
@@ -45,6 +58,7 @@ def split_objects(
     min_size: int | None = None,
     max_size: int | None = None,
     fill_holes: bool = True,
+    membranes: str | None = None,
     exclude_border: bool = False,
     border_axes: str = BORDER_AXES.default,
     within: Any = None,
@@ -82,6 +96,8 @@ def split_objects(
     fill_holes : bool
         Whether an object takes in the holes that it alone surrounds in a plane.
         If not, objects keep to the mask.
+    membranes : {"bright", "dark"}, optional
+        Cut the mask along such membranes of `image`, and not at its necks, as `find_cells` does.
     exclude_border : bool
         Whether to remove the objects that touch the edge of the image, or of `within`.
     border_axes : str
@@ -115,12 +131,50 @@ def split_objects(
     """
     from .split_frames import split_frames
 
-    options = {"neck": neck, "fill_holes": fill_holes, "border_axes": border_axes}
+    options = {"neck": neck, "fill_holes": fill_holes, "membranes": membranes, "border_axes": border_axes}
     check_parameters(SPLIT_PARAMETERS, options, "split_objects")
     limits = Limits(min_size, max_size, exclude_border).checked("split_objects")
     frames = Frames(mask, image, axes, spacing, "mask", within, channel_axis=channel_axis)
+    shaping = neck, fill_holes, border_axes, _DIAMETER.check(diameter)
     with reporting(progress):
-        split = split_frames(frames, limits, neck, fill_holes, border_axes, _DIAMETER.check(diameter))
+        split = split_frames(frames, limits, *shaping, membranes=membranes)
     for note in split.warnings:
         give_warning(note, warn)
     return split.objects
+
+
+def find_cells(
+    image: ImageLike, membranes: str = "bright", *, mask: ArrayLike = None, **options: Any
+) -> Labels:
+    """Number the cells that the membranes of an image enclose. The background around a colony is 0.
+
+    Nothing needs tuning, and the membranes may have gaps and be unevenly stained. If the nuclei are stained
+    too, `grow_objects` gives the cell of each.
+
+    Parameters
+    ----------
+    image : array
+        2-D, 3-D or a series, with only the membranes' channel. NumPy, dask or zarr.
+    membranes : {"bright", "dark"}
+        A fluorescent stain is bright. In an electron micrograph, membranes are dark.
+    mask : array, optional
+        As in `segment`. No cell has a pixel where it is 0.
+    **options
+        As in `split_objects`: ``spacing``, ``axes``, ``diameter``, the filters, ``progress`` and ``warn``.
+
+    Returns
+    -------
+    array of int32
+        Cells from 1, which meet in the middle of the membranes. It is lazy if the image is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> y, x = np.ogrid[:60, :80]
+    >>> int(find_cells((y % 20 == 10) | (x % 20 == 10)).max())
+    20
+    """
+    described = {name: options.pop(name, None) for name in ("axes", "spacing", "channel_axis")}
+    record = as_image(image, mask=mask, **described)
+    everywhere = np.ones_like(record.data, bool, shape=record.layout.label_shape)
+    return split_objects(everywhere, record, membranes=membranes, **options)
