@@ -9,8 +9,10 @@ import zarr
 from scipy import ndimage
 
 from napari_fcm.engine import METHODS, as_image, segment
+from napari_fcm.engine._compute import buffers
 from napari_fcm.engine._run import backends, memory, mosaic
 from napari_fcm.engine._run.lazy import blocking
+from napari_fcm.engine.compute import watched
 
 
 def noisy_blobs(shape, seed=0):
@@ -124,6 +126,16 @@ def test_a_numpy_job_too_large_for_memory_still_gives_numpy(monkeypatch):
     for name in ("labels", "memberships", "fractions", "bias_field"):
         assert type(getattr(result, name)) is np.ndarray
         np.testing.assert_allclose(getattr(result, name), getattr(expected, name), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_blocks_that_use_the_same_memory_leave_nothing_behind(method, monkeypatch):
+    image = noisy_blobs((150, 170))
+    mask = np.random.default_rng(0).random(image.shape) > 0.1
+    result = segment(da.from_array(image, 40), 3, method, mask)
+    expected = result.memberships.compute()
+    monkeypatch.setattr(buffers, "_SMALL", 0)
+    np.testing.assert_array_equal(watched(result.memberships.compute), expected)
 
 
 def test_bad_input_is_named():

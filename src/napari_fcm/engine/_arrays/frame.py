@@ -57,7 +57,7 @@ class Frame:
     ) -> None:
         self.image, self.inside, self.origins = image, inside, np.asarray(origins).reshape(-1, 3)
         self.grid = grid = Grid(image.shape[1:], geometry, radius)
-        self.valid, self.weights = grid.blank(np.uint8), ABSENT
+        self.valid, self.weights = grid.zeros(np.uint8), ABSENT
         grid.view(self.valid)[...] = 1 if inside is None else inside
         if counts is not None:
             self.weights = self.zeros()
@@ -85,7 +85,7 @@ class Frame:
 
     def rescale(self, scale: Scale) -> None:
         """Write `data` anew, under `scale`."""
-        self.scale, self.data = scale, self.grid.blank(np.float32, len(self.image))
+        self.scale, self.data = scale, self.zeros(len(self.image))
         view = self.grid.view(self.data)
 
         def fill(box: Box) -> None:
@@ -154,7 +154,7 @@ class Frame:
 
     def zeros(self, *leading: int) -> np.ndarray:
         """A float32 array of shape (*leading, size)."""
-        return np.zeros((*leading, self.grid.size), np.float32)
+        return self.grid.zeros(np.float32, *leading)
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Flat indices of about `count` evenly spread valid pixels, or all of fewer, and their weights."""

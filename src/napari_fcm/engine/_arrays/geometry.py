@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._compute.buffers import zeros
+
 Box = tuple[slice, ...]
 Origin = Sequence[int] | np.ndarray  # Where a box starts along Z, Y and X.
 
@@ -105,16 +107,9 @@ class Grid:
         padded = flat[..., self.start : self.stop].reshape(*flat.shape[:-1], *self.padded)
         return padded[..., : self.shape[1], : self.shape[2]]
 
-    def blank(self, dtype: type, *leading: int) -> np.ndarray:
-        """A (*leading, size) array whose gutters are 0 and whose pixels are still to be written."""
-        # A small array is cleared sooner than its gutters, and fresh pages from the system are 0 at no cost.
-        if not 2**16 < self.size <= 2**23:
-            return np.zeros((*leading, self.size), dtype)
-        flat: np.ndarray = np.empty((*leading, self.size), dtype)
-        padded = flat[..., self.start : self.stop].reshape(*leading, *self.padded)
-        flat[..., : self.start] = flat[..., self.stop :] = 0
-        padded[..., self.shape[1] :, :] = padded[..., self.shape[2] :] = 0
-        return flat
+    def zeros(self, dtype: type, *leading: int) -> np.ndarray:
+        """A (*leading, size) array."""
+        return zeros((*leading, self.size), dtype)
 
     def coordinates(self, index: np.ndarray) -> np.ndarray:
         """The (3, n) coordinates of flat indices."""

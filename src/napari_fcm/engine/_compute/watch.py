@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from .buffers import spare_memory
 from .progress import report
 from .threads import thread_count
 
@@ -31,8 +32,9 @@ def watched(compute: Callable[..., R]) -> R:
     # Outside the main thread dask would start four more threads than cores, and each needs memory.
     workers = dask.config.get("num_workers", None) or thread_count()
     options = {"callbacks": [(None, None, None, after_task, None)], "num_workers": workers}
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(contextvars.copy_context().run, lambda: compute(**options))
+    pool, context = ThreadPoolExecutor(1), contextvars.copy_context()
+    context.run(spare_memory.set, {})  # dask copies the context into its threads.
+    future = pool.submit(context.run, lambda: compute(**options))
     pool.shutdown(wait=False)
     try:
         while not wait([future], 0.05).done:
