@@ -102,6 +102,17 @@ def test_counts_are_plotted_by_field_and_by_folder_and_sorted_by_name(run, cells
     assert Page("plain/report.html").points()["folder"] == points["drug"]
 
 
+def test_doses_go_by_their_size_and_many_numbers_are_an_axis(run, cells):
+    for number in range(13):
+        write_image(f"{[0.5, 0.25, 10][number % 3]}_{number**2}.tif", cells(1)[0, :32, :32])
+    run("segment . --out out -c 2 --method fcm --pattern {dose}_{age}.tif")
+    page = Page("out/report.html")
+    doses = [words.partition("_")[0] for words in page.points()["dose"][:13]]
+    assert doses == ["0.25"] * 4 + ["0.5"] * 5 + ["10"] * 4
+    places = sorted([float(attributes["cx"]) for tag, attributes in page.tags if tag == "circle"][26:39])
+    assert np.interp(places, places[::12], [0, 144]) == pytest.approx(np.arange(13) ** 2, abs=0.1)
+
+
 def test_a_series_is_a_line_over_time(run, cells):
     write_image("movie.tif", np.stack([cells(count)[0] for count in (2, 8, 5)]), axes="TYX")
     run("segment movie.tif --out out --objects")

@@ -43,8 +43,8 @@ def _figures(record: Record) -> dict[str, _Figure]:
             if name.startswith("objects"):
                 words = name.replace("_", ", ", 1) + " a frame" * (frames > 1)
                 figures[words] = _Figure(sum(counts) / frames, "", 1)
-        if "positive" in objects and len(objects["label"]):
-            figures["positive"] = _Figure(100 * float(np.mean(objects["positive"])), "%", 1)
+        if np.isfinite(percent := record.tables["images"].get("positive_percent", ())).any():
+            figures["positive"] = _Figure(float(np.nanmean(percent)), "%", 1)
         if objects[size]:
             figures[f"median {size}"] = _Figure(float(np.median(objects[size])), unit, 0)
             figures[f"largest {size}"] = _Figure(max(objects[size]), unit, 0)  # A clump, a fibre or a bubble.

@@ -13,7 +13,9 @@ from .records import Record
 _MOST_FIGURES = 6
 _MOST_POINTS = 24_000  # A browser is slow with more, so a large batch has fewer figures.
 _MOST_GROUPINGS = 12  # A table of participants can have hundreds of columns.
-_MOST_LEVELS = 6  # A column with more different numbers than this, such as an age, is an axis and not groups.
+_MOST_LEVELS = (
+    12  # A column with more different numbers than this, such as an age, is an axis and not groups.
+)
 
 
 def charts(records: Mapping[str, Record]) -> dict[str, list[Chart]]:

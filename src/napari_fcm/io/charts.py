@@ -3,6 +3,7 @@
 matplotlib would take longer to import than a small batch takes to run, and its points cannot be clicked.
 """
 
+import contextlib
 import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +41,11 @@ class Chart(NamedTuple):
 def draw_chart(chart: Chart) -> str:
     """The chart as an element of the page. Its values must be finite."""
     groups = sorted({each.x for each in chart.series if isinstance(each.x, str)}, key=natural)
-    y_ticks = _ticks([0, *(y for each in chart.series for y in (min(each.y), max(each.y)))])
+    with contextlib.suppress(ValueError):  # Doses such as 0.25 and 0.5 go by their size.
+        groups = sorted(groups, key=float)
+    low, high = min(min(each.y) for each in chart.series), max(max(each.y) for each in chart.series)
+    # The axis starts at 0 unless that would hide the differences, but never makes much of tiny ones.
+    y_ticks = _ticks([0 if low < high / 2 else min(low, 0.9 * high), high])
 
     def height(values: Sequence[float]) -> np.ndarray:
         return np.interp(values, y_ticks[[0, -1]], [_BOTTOM, _TOP])
