@@ -3,6 +3,7 @@
 unaided   `segment` with the number of classes alone
 strokes   `fit` to simulated strokes on two images, applied to five others
 objects   `segment` with two classes, then `split_objects` with the image, and with the mask alone
+examples  `fit` to a box of 15 outlined objects on two images, applied to five others
 
 An image collapses if its error is over 15 points above the peer's. The peers take many minutes, so their
 errors are kept in a cache, under a digest of the data, these scripts and the libraries' versions.
@@ -54,12 +55,22 @@ def objects(found, options):
         yield [suites.object_error(case, split) for split in both]
 
 
+def examples(found, options):
+    taught, marked, scored = suites.lesson(found, options.seed, outlined=True)
+    geometry = {"masks": [case.mask for case in taught], "axes": taught[0].axes, "spacing": taught[0].spacing}
+    model = engine.fit([case.image for case in taught], objects=marked, features=options.features, **geometry)
+    for case in scored:
+        result = engine.segment(case.image, model=model, **case.geometry)
+        yield [suites.object_error(case, result.objects)]
+
+
 def best_peer(suite, found, options):
     """The name of the variant with the least mean error, and its error on each case."""
     libraries = ["scikit-image", "scikit-learn"] + ["antspyx"] * experts.uses_ants(suite)
     digest = hashlib.sha256(repr([options.seed, *map(version, libraries)]).encode())
     scripts = [
-        Path(__file__).with_name(f"{name}.py") for name in ("experts", "peers", "simulations", "suites")
+        Path(__file__).with_name(f"{name}.py")
+        for name in ("experts", "peers", "simulations", "suites", "touching")
     ]
     for path in scripts + suites.files(options.data, suite):
         digest.update(path.read_bytes())
@@ -81,7 +92,9 @@ def main():
     arguments.add_argument("task", choices=suites.TASKS)
     arguments.add_argument("suites", nargs="*", help="by default, the task's that are in the data folder")
     arguments.add_argument("--method", default=engine.DEFAULT_METHOD)
-    arguments.add_argument("--features", choices=["classic", "deep"], default="classic", help="for strokes")
+    arguments.add_argument(
+        "--features", choices=["classic", "deep"], default="classic", help="for strokes and examples"
+    )
     arguments.add_argument("--seed", type=int, default=0, help="of the simulated suites and the strokes")
     arguments.add_argument("--cache", type=Path, default=CACHE, help="default: %(default)s")
     arguments.add_argument("--peers-only", action="store_true", help="only fill the cache")
@@ -103,7 +116,7 @@ def main():
             row(suite, "", f"{np.mean(theirs):.1f}", "", *[""] * len(more), "", peer)
             continue
         ours = np.array(list(globals()[options.task](found, options)))
-        floor = OBJECT_FLOOR * (options.task == "objects")
+        floor = OBJECT_FLOOR * (options.task in ("objects", "examples"))
         ratios.append((ours.mean(axis=0) + floor) / (np.mean(theirs) + floor))
         lost = ours[:, 0] > np.add(theirs, COLLAPSE)
         collapses += lost.tolist()

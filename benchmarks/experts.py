@@ -10,7 +10,7 @@ import numpy as np
 import peers
 import suites
 from scipy import ndimage
-from skimage import color, feature, filters, restoration
+from skimage import color, feature, filters, restoration, segmentation
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.mixture import GaussianMixture
@@ -103,11 +103,10 @@ def uses_ants(suite):
     return HAS_ANTS and suite in suites.BRAINS
 
 
-def strokes(found, seed):
-    """ilastik's recipe: a random forest on multiscale intensity, edge and texture features."""
-    taught, painted, scored = suites.lesson(found, seed)
+def forest_votes(taught, painted, scored, scaled):
+    """ilastik's recipe: a random forest on multiscale features. Yields the votes for each class from 1."""
 
-    def features(case, scaled, where):
+    def features(case, where):
         widest, columns = 16 if case.truth.ndim == 2 else 8, []
         for channel in planes(case):
             if scaled:
@@ -116,16 +115,50 @@ def strokes(found, seed):
             columns.append(feature.multiscale_basic_features(channel, sigma_min=0.5, sigma_max=widest)[where])
         return np.hstack(columns)
 
+    known = [features(case, marks != 0) for case, marks in zip(taught, painted, strict=True)]
+    answers = np.concatenate([marks[marks != 0] for marks in painted])
+    most = 20_000 if len(answers) > 40_000 else None
+    forest = RandomForestClassifier(random_state=0, n_jobs=-1, max_samples=most).fit(
+        np.vstack(known), answers
+    )
+    for case in scored:
+        inside = case.truth != 0
+        votes = np.zeros((answers.max(), *inside.shape), np.float32)
+        for number, column in zip(
+            forest.classes_, forest.predict_proba(features(case, inside)).T, strict=True
+        ):
+            votes[number - 1, inside] = column
+        yield case, votes
+
+
+def strokes(found, seed):
+    lesson = suites.lesson(found, seed)
     for name, scaled in ("forest", False), ("scaled by percentiles, forest", True):
-        examples = [features(case, scaled, marks != 0) for case, marks in zip(taught, painted, strict=True)]
-        answers = np.concatenate([marks[marks != 0] for marks in painted])
-        forest = RandomForestClassifier(random_state=0, n_jobs=-1).fit(np.vstack(examples), answers)
-        for case in scored:
-            inside = case.truth != 0
-            votes = np.zeros((forest.n_classes_, *inside.shape), np.float32)
-            votes[:, inside] = forest.predict_proba(features(case, scaled, inside)).T
+        for case, votes in forest_votes(*lesson, scaled):
             for ending, maps in ("", votes), (", Gaussian 1", [blur(case, vote, 1) for vote in votes]):
-                yield name + ending, suites.class_error(case, forest.classes_[np.argmax(maps, 0)], False)
+                yield name + ending, suites.class_error(case, 1 + np.argmax(maps, 0), False)
+
+
+def examples(found, seed):
+    """A forest on background, interior and boundary, then a watershed that is told the median size."""
+    taught, marked, scored = suites.lesson(found, seed, outlined=True)
+    sizes = np.concatenate([np.bincount(case.instances.ravel())[1:] for case in scored])
+    size, painted = np.median(sizes[sizes > 0]), []
+    for case, marks in zip(taught, marked, strict=True):
+        window = (1, 5, 5)[-marks.ndim :]
+        rim = ndimage.maximum_filter(case.instances, window) != ndimage.minimum_filter(case.instances, window)
+        painted.append(np.select([(marks < 0) | (case.truth == 0), marks == 0, rim], [0, 1, 3], 2))
+    for case, votes in forest_votes(taught, painted, scored, scaled=True):
+        mask, interior = (blur(case, votes[0], 1) < 0.5) & (case.truth != 0), blur(case, votes[1], 1)
+        for smoothing in 0.15, 0.3:
+            split = peers.distance_watershed(mask, size, steps(case), smoothing)
+            yield f"forest, watershed {smoothing}", suites.object_error(case, split)
+        for level in 0.3, 0.5, 0.7:
+            seeds = ndimage.label(interior > level)[0]
+            seeds *= (np.bincount(seeds.ravel()) >= size / 20)[seeds]
+            split = segmentation.watershed(-interior, seeds, mask=mask)
+            split *= (np.bincount(split.ravel()) >= size / 5)[split]
+            yield f"forest, seeds at {level}", suites.object_error(case, split)
 
 
 def objects(found, seed):

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import simulations
+import touching
 from scipy.optimize import linear_sum_assignment
 
 from napari_fcm.engine import evaluate
 
 BRAINS = "brainweb brainweb_2mm brainweb_slices coil mrbrains contrasts ibsr sri24 fetal_t2".split()  # noqa: SIM905
-TASKS = ("unaided", "strokes", "objects")
+TASKS = ("unaided", "strokes", "objects", "examples")
 # Made from another suite's files, or from none.
 _SOURCES = {"phantom": "", "brainweb": "brainweb", "coil": "brainweb", "contrasts": "mrbrains"}
 
@@ -125,10 +126,12 @@ def object_error(case, objects):
     return 100 * (1 - evaluate(objects, case.instances, metrics="object_f1")["object_f1"])
 
 
-def lesson(found, seed=0):
-    """The cases to paint on (the first and the middle one), their strokes, and up to five others to score."""
+def lesson(found, seed=0, outlined=False):
+    """The first and the middle case, their strokes or `outlined` examples, and up to five others to score."""
     taught = {0, len(found) // 2} if len(found) > 3 else {0}
     rest = [case for number, case in enumerate(found) if number not in taught]
     scored = [rest[number] for number in sorted({round(i * (len(rest) - 1) / 4) for i in range(5)})]
     rng, painted = np.random.default_rng(seed), [found[number] for number in sorted(taught)]
+    if outlined:
+        return painted, [touching.box_of(case.instances, rng) for case in painted], scored
     return painted, [simulations.strokes(case.truth, rng) for case in painted], scored

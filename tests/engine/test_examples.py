@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from scipy import ndimage, spatial
 
-from napari_fcm import Canvas, Examples, Model, fit, segment, split_objects
+from napari_fcm import Canvas, Examples, Model, SegmentationWarning, fit, segment, split_objects
 from napari_fcm.engine import evaluate
 from napari_fcm.engine.analysis.objects import seams
+from napari_fcm.engine.examples import fitting
+from napari_fcm.engine.examples.candidates import Candidates
+from napari_fcm.engine.examples.proposals import Maps
 
 
 def packed(seed=0, shape=(128, 128), width=16, spacing=None, gaps=True):
@@ -26,7 +29,7 @@ def packed(seed=0, shape=(128, 128), width=16, spacing=None, gaps=True):
     distance, nearest = spatial.KDTree(seeds).query(points, 2)
     reach = width * (0.7 if gaps else 9)
     truth = (nearest[..., 0] + 1) * (distance[..., 0] < reach)
-    to_wall = np.minimum(np.diff(distance)[..., 0] / 2, abs(distance[..., 0] - reach))
+    to_wall = abs(np.minimum(np.diff(distance)[..., 0] / 2, reach - distance[..., 0]))
     return rng.normal(100 + 25 * (truth > 0) + 80 * np.exp(-(to_wall**2) / 2), 6), truth
 
 
@@ -92,7 +95,9 @@ def test_other_results_have_no_objects():
 def test_examples_need_no_background():
     image, truth = packed(gaps=False)
     other, expected = packed(1, gaps=False)
-    assert f1(segment(other, model=fit(image, objects=boxed(truth))).objects, expected) > 0.9
+    objects = segment(other, model=fit(image, objects=boxed(truth))).objects
+    assert f1(objects, expected) > 0.9
+    assert np.mean(objects > 0) > 0.99
 
 
 def test_processes_stay_on_their_cells():
@@ -134,7 +139,9 @@ def test_strokes_add_background_that_the_box_lacks():
         return np.stack([image, np.random.default_rng(seed).normal(100 + 100 * debris, 8)], -1), truth, debris
 
     image, truth, debris = with_debris(0)
-    model = fit(image, objects=boxed(truth, np.s_[:77, :]), strokes=1 * debris, axes="YXC")
+    model = fit(
+        image, objects=np.where(debris, -1, boxed(truth, np.s_[:77, :])), strokes=1 * debris, axes="YXC"
+    )
     assert np.array_equal(model.strokes[0].to_array(), debris)
     other, expected, debris = with_debris(1)
     assert f1(segment(other, model=model, axes="YXC").objects, expected * ~debris) == 1
@@ -209,6 +216,38 @@ def test_a_lazy_image_gives_the_same_objects_without_seams(model, monkeypatch):
     assert np.array_equal(result.labels, 1 + (np.asarray(result.objects) > 0))
     lazily = fit(da.from_array(image, chunks=100), objects=da.from_array(boxed(truth), chunks=100))
     assert f1(segment(image, model=lazily).objects, truth) > 0.9
+
+
+def test_examples_may_lie_far_apart_in_a_large_image(monkeypatch):
+    monkeypatch.setattr(fitting, "_WINDOW", 2**12)
+    image, truth = packed(0, (128, 512))
+    marked = np.maximum(boxed(truth), boxed(truth, np.s_[40:100, 400:460]))
+    model = fit(image, objects=marked, mask=np.ones(image.shape, bool))
+    assert f1(segment(image, model=model).objects, truth) > 0.9
+
+
+def test_objects_that_were_left_as_background_are_reported():
+    image, truth = discs()
+    with pytest.warns(SegmentationWarning, match="every object in the marked regions is outlined"):
+        fit(image, objects=np.where(np.isin(truth, [7, 14]), truth, 0))
+
+
+@pytest.mark.parametrize("shape", [(1, 30, 40), (6, 12, 14), (1, 1, 50)])
+def test_candidates_are_the_objects_of_the_ways(shape):
+    rng, steps = np.random.default_rng(0), np.array([2.0, 1.0, 1.5])
+    ways = [ndimage.label(ndimage.gaussian_filter(rng.normal(size=shape), 1) > 0.1)[0] for _ in range(3)]
+    inside = rng.random(shape, np.float32)
+    candidates = Candidates.of([*ways, ways[0]], shape)
+    measures = candidates.measure(Maps(inside, inside, inside, inside, inside > -1), steps)
+    assert np.array_equal(candidates.ways[:, 0], candidates.ways[:, -1])
+    long = np.array(shape) > 1
+    for number, proposed in enumerate(candidates.ways):
+        own, way = candidates.labels(np.array([number])) > 0, ways[proposed.argmax()]
+        assert np.array_equal(own, way == way[own][0])
+        assert measures["inside"][number] == pytest.approx(inside[own].mean())
+        faces = [np.count_nonzero(np.diff(own, axis=a, prepend=0, append=0)) / steps[a] for a in range(3)]
+        expected = max(2, long.sum()) * own.sum() / (faces @ long)
+        assert measures["thickness"][number] == pytest.approx(np.log(expected))
 
 
 def test_sensitivity_grows_the_objects(model):

@@ -124,8 +124,8 @@ class Fitting:
                 if not marks or "n_clusters" in self._arguments:
                     require_channel(image, self._settings, "classes")
                 for companions, sources in self._marks.items():
-                    role, source = companions.role, sources[index]
-                    marks[role].append(self._read(image, source, role, item.stem) if source else None)
+                    role, painted = companions.role, sources[index]
+                    marks[role].append(self._read(image, painted, role, item.stem) if painted else None)
             for note in image.source.notes:
                 say("warning", Message.of(note).about(item.name))
             image = image.segmented(self._settings)

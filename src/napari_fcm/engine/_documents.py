@@ -10,6 +10,8 @@ def entry(document: Any, key: str, kind: type, *, optional: bool = False) -> Any
     if not isinstance(document, dict) or key not in document:
         raise ValueError(f"it has no {key!r}")
     value = document[key]
+    if kind is float and type(value) is int:  # A settings file reads 1.0 as 1.
+        value = float(value)
     if not (type(value) is kind or (optional and value is None)):
         raise ValueError(f"its {key!r} must be of type {kind.__name__}, not {type(value).__name__}")
     return value

@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ._arrays.inputs import check_array, is_lazy
-from ._documents import numbers
+from ._documents import entry, numbers
 from .strokes import Strokes
 from .types import ArrayLike
 
 #: What is measured on each example, and compared with each object that might be found.
 TRAITS = ("radius", "thickness", "elongation", "fill", "inside", "core", "edge", "contrast", "texture")
+#: In how many ways objects are proposed.
+WAYS = 12
 
 
 class Examples(Strokes):
@@ -66,20 +68,27 @@ class Traits:
     Attributes
     ----------
     middle, spread : ndarray
-        The median of each of `TRAITS`, and how widely the examples differ from it.
+        The median of each of `TRAITS`, and how widely the examples differ from it. Lengths are logarithms.
     colour : ndarray
         For each channel, by how much the objects are brighter than the background, in the model's units.
     merits : ndarray
         For each way of splitting, how well it found the examples, from 0 to 1.
+    trust : float
+        The share of the networks in an object's rating. The rest is the vote of those ways.
     """
 
     middle: np.ndarray
     spread: np.ndarray
     colour: np.ndarray
     merits: np.ndarray
+    trust: float
+
+    def length(self, name: str) -> float:
+        """The typical ``"radius"`` or ``"thickness"``, in the pixels of the examples."""
+        return float(np.exp(self.middle[TRAITS.index(name)]))
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: part.tolist() for name, part in vars(self).items()}
+        return {name: np.asarray(part).tolist() for name, part in vars(self).items()}
 
     @classmethod
     def from_dict(cls, document: Any, channels: int) -> "Traits":
@@ -87,8 +96,14 @@ class Traits:
             numbers(document, "middle", (len(TRAITS),), above=-20),
             numbers(document, "spread", (len(TRAITS),), above=0),
             numbers(document, "colour", (channels,), above=-1e9),
-            numbers(document, "merits", (None,), above=-1e-9),
+            numbers(document, "merits", (WAYS,), above=-1e-9),
+            entry(document, "trust", float),
         )
-        if traits.middle.max() > 20 or traits.merits.max() > 1 or traits.colour.max() > 1e9:
+        if (
+            traits.middle.max() > 20
+            or traits.merits.max() > 1
+            or traits.colour.max() > 1e9
+            or not 0 <= traits.trust <= 1
+        ):
             raise ValueError("its 'traits' hold a value that is out of range")
         return traits

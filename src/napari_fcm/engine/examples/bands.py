@@ -85,7 +85,11 @@ def bands_of(region: Region, steps: np.ndarray, shape: tuple[int, ...]) -> np.nd
         peaks[1:] = np.where(whole, peaks[1:], np.maximum(peaks[1:], np.median(peaks[1:][whole])))
     width = np.maximum(_RIM_SHARE * peaks, 1)[nearest_labels(objects, steps.tolist())]
     beside = distance_map(objects == 0, steps.tolist()) <= width
+    cores = label(objects * (depth > width))
+    sizes, largest = np.bincount(cores.ravel()), np.zeros(len(peaks), int)
+    np.maximum.at(largest, objects[cores > 0], sizes[cores[cores > 0]])
+    is_core = (cores > 0) & (2 * sizes[cores] > largest[objects])  # A swelling on a process seeds no object.
     rim = np.where(apart <= depth + 1, CONTACT, RIM)
-    bands = np.where(objects > 0, np.where(depth <= width, rim, CORE), np.where(beside, BESIDE, FAR))
+    bands = np.where(objects > 0, np.where(is_core, CORE, rim), np.where(beside, BESIDE, FAR))
     unsure = (marked < 0) | ((bands == CORE) & (known <= width))
     return np.where(unsure, 0, bands).astype(np.uint8)

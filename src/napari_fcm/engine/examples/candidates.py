@@ -4,7 +4,8 @@ The ways overlap. So their pixels are summed once, over the pieces that no way d
 a row of a sparse matrix over those pieces.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,41 +40,43 @@ class Candidates(NamedTuple):
     ways: np.ndarray
 
     @classmethod
-    def of(cls, ways: Sequence[np.ndarray], least: float = 0) -> "Candidates":
-        """From arrays of numbered objects. Those under `least` pixels are left out."""
-        flat = [way.ravel() for way in ways]
-        changes = np.zeros(len(flat[0]), bool)
-        changes[0] = True
-        for way in flat:
-            changes[1:] |= way[1:] != way[:-1]
-        starts = np.flatnonzero(changes)
-        lengths = np.diff(starts, append=len(changes))
-        numbers = np.array([np.append(0, way[starts]) for way in flat])  # The first run stands for piece 0.
+    def of(cls, ways: Iterable[np.ndarray], shape: tuple[int, ...], least: float = 0) -> "Candidates":
+        """From arrays of numbered objects, of which one is held at a time. Those under `least` pixels go."""
+        runs = []
+        for flat in map(np.ravel, ways):
+            changes = np.append(0, 1 + np.flatnonzero(flat[1:] != flat[:-1]))
+            runs.append((changes, flat[changes]))
+        starts = np.unique(np.concatenate([changes for changes, _ in runs]))
+        lengths = np.diff(starts, append=math.prod(shape))
+        # A first run of no length stands for piece 0.
+        numbers = np.array(
+            [np.append(0, own[np.searchsorted(at, starts, "right") - 1]) for at, own in runs], np.int32
+        )
         piece = np.zeros(numbers.shape[1], np.int64)
         for row in numbers:
             _, first, piece = np.unique(piece * (int(row.max()) + 1) + row, True, True)
         numbers, sizes = numbers[:, first], np.bincount(piece[1:], lengths, len(first))
         rows: dict[bytes, tuple[np.ndarray, list[int]]] = {}
-        for way, row in enumerate(numbers):
+        for place, row in enumerate(numbers):
             order = np.argsort(row, kind="stable")
             _, begins, counts = np.unique(row[order], return_index=True, return_counts=True)
             large = np.add.reduceat(sizes[order], begins) >= least
             for begin, count in zip(begins[1:][large[1:]], counts[1:][large[1:]], strict=True):
                 own = order[begin : begin + count]
-                rows.setdefault(own.tobytes(), (own, []))[1].append(way)
-        proposed = np.zeros((len(rows), len(ways)), bool)
+                rows.setdefault(own.tobytes(), (own, []))[1].append(place)
+        proposed = np.zeros((len(rows), len(runs)), bool)
         for number, (_, own_ways) in enumerate(rows.values()):
             proposed[number, own_ways] = True
         columns = np.concatenate([np.empty(0, int), *(own for own, _ in rows.values())])
         ends = np.cumsum([0, *(len(own) for own, _ in rows.values())])
         members = sparse.csr_array((np.ones(len(columns)), columns, ends), (len(rows), len(sizes)))
-        pieces = np.repeat(piece[1:].astype(np.int32), lengths).reshape(ways[0].shape)
+        pieces = np.repeat(piece[1:].astype(np.int32), lengths).reshape(shape)
         return cls(pieces, sizes, members, proposed)
 
     def overlaps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each ordered pair of candidates that overlap: the two, and their intersection over union."""
-        shared, sizes = ((self.members * self.sizes) @ self.members.T).tocoo(), self.members @ self.sizes
-        return shared.row, shared.col, shared.data / (sizes[shared.row] + sizes[shared.col] - shared.data)
+        """Each ordered pair of candidates that overlap, sorted by the first, and the pixels they share."""
+        shared = ((self.members * self.sizes).tocsr() @ self.members.T).tocsr().tocoo()
+        return shared.row, shared.col, shared.data
 
     def labels(self, order: np.ndarray) -> np.ndarray:
         """The candidates in `order`, numbered from 1, but for those that mostly lie on earlier ones."""
@@ -85,6 +88,10 @@ class Candidates(NamedTuple):
             if sizes @ free >= (1 - _LOST_SHARE) * sizes.sum():
                 owners[own[free]] = (count := count + 1)
         return owners[self.pieces]
+
+    def of_way(self, way: int) -> np.ndarray:
+        """The labels that one way proposed."""
+        return self.labels(np.flatnonzero(self.ways[:, way]))
 
     def measure(self, maps: Maps, steps: np.ndarray) -> dict[str, np.ndarray]:
         """Measures of size and shape, which mean the same in a plane and in a volume, and of the `maps`."""
@@ -99,12 +106,16 @@ class Candidates(NamedTuple):
         ndim, volume = max(2, int(long.sum())), pixels * steps[long].prod()
         moments = self._moments()
         variances = np.linalg.eigvalsh(moments.covariance * np.outer(steps, steps))[:, 1:] + 1 / 12
-        outline, (inside, core, contact, step, steepness, beyond, unusable) = self._outlines(maps, steps)
+        outline, (inside, core, contact, step, steepness, root, beyond, unusable) = self._outlines(
+            maps, steps
+        )
         intensity = maps.intensity.ravel()[where].astype(float)
         level = mean(intensity)
         deviation = np.sqrt((mean(intensity**2) - level**2).clip(0))
-        slopes = [np.gradient(maps.intensity, axis=a).ravel()[where] / steps[a] for a in np.flatnonzero(long)]
-        slope = mean(np.sqrt(sum((each**2 for each in slopes), np.zeros(len(where)))))
+        slopes = np.zeros(self.pieces.shape, np.float32)
+        for axis in np.flatnonzero(long):
+            slopes += np.gradient(maps.intensity, float(steps[axis]), axis=axis) ** 2
+        slope, usual = mean(np.sqrt(slopes.ravel()[where])), np.sqrt(np.median(slopes[maps.usable][::7]))
         return {
             "radius": np.log(volume / (np.pi if ndim == 2 else 4 / 3 * np.pi)) / ndim,
             "thickness": np.log(ndim * volume / outline),
@@ -115,7 +126,9 @@ class Candidates(NamedTuple):
             "edge": step / (slope + _TINY),
             "contrast": np.log(steepness + 1e-3),
             "texture": np.log((deviation + 1e-3) / (steepness + 1e-3)),
-            "level": level,
+            "one way": step / (steepness + _TINY),
+            "evenness": root**2 / (steepness + _TINY),
+            "salience": np.log((steepness + 1e-3) / (usual + 1e-3)),
             "sharpness": np.log((steepness + 1e-3) / (slope + 1e-3)),
             "contact": mean(maps.contact.ravel()[where]),
             "outline inside": inside,
@@ -132,33 +145,33 @@ class Candidates(NamedTuple):
         return parts.pooled(own.row, len(self.ways))
 
     def _outlines(self, maps: Maps, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The length or area of each candidate's outline, and the means of the maps along it."""
-        long = np.array(self.pieces.shape) > 1
-        inner, outer, rows = [np.empty(0, int)], [np.empty(0, int)], [np.empty((8, 0))]
-        pieces = self.pieces.ravel()
+        """The length or area of each candidate's outline, and the means of the maps along it.
+
+        The last of them is the share of the outline that the image's edge or the mask has made.
+        """
+        long, count = np.array(self.pieces.shape) > 1, len(self.sizes)
+        pieces, by_piece = self.pieces.ravel(), self.members.tocsc()
         inside, core, contact, intensity, usable = (each.ravel() for each in maps)
-        for axis in np.flatnonzero(long):
-            face, stride = steps[long].prod() / steps[axis], self.pieces.strides[axis] // 4
-            changes = np.nonzero(np.diff(self.pieces, axis=axis, prepend=0, append=0))
+        totals = np.zeros((9, len(self.ways)))
+        for axis in np.flatnonzero(long).tolist():
+            face, stride = steps[long].prod() / steps[axis], math.prod(self.pieces.shape[axis + 1 :])
+            changes = np.nonzero(np.diff(self.pieces, axis=axis, prepend=np.int32(0), append=np.int32(0)))
             after = np.ravel_multi_index(changes, self.pieces.shape, mode="clip")
             is_end = (changes[axis] == 0) | (changes[axis] == self.pieces.shape[axis])
             before = after - stride * ~is_end
-            for a, b, kept in (after, before, slice(None)), (before, after, ~is_end):
-                a, b, cut = a[kept], b[kept], is_end[kept]
-                seen = ~cut & usable[b]
-                step = (intensity[a] - intensity[b]) / steps[axis]
-                sides = [(each[a] + each[b]) / 2 for each in (inside, core, contact)]
-                values = np.array([*sides, step, abs(step), inside[b] > 0.5]) * seen
-                rows.append(face * np.vstack([np.ones(len(a)), values, ~seen]))
-                inner.append(pieces[a])
-                outer.append(pieces[b] * ~cut)
-        count = len(self.sizes)
-        pairs, pair = np.unique(np.concatenate(inner) * count + np.concatenate(outer), return_inverse=True)
-        sums = np.array([np.bincount(pair, row, len(pairs)) for row in np.hstack(rows)])
-        by_piece = self.members.tocsc()
-        own, other = (by_piece[:, side] for side in np.divmod(pairs, count))
-        totals = ((own - own * other) @ sums.T).T
-        outline = np.maximum(totals[0], 1)
-        means = totals[1:] / np.maximum(outline - totals[-1], 1)
+            for a, b, cut in (after, before, is_end), (before[~is_end], after[~is_end], is_end[~is_end]):
+                seen, step = ~cut & usable[b], (intensity[a] - intensity[b]) / float(steps[axis])
+                sides = ((each[a] + each[b]) / 2 for each in (inside, core, contact))
+                values = (
+                    each * seen for each in (*sides, step, abs(step), np.sqrt(abs(step)), inside[b] > 0.5)
+                )
+                pairs, pair = np.unique(
+                    pieces[a].astype(np.int64) * count + pieces[b] * ~cut, return_inverse=True
+                )
+                sums = np.transpose([np.bincount(pair, each, len(pairs)) for each in (None, *values, ~seen)])
+                own, other = (by_piece[:, side] for side in np.divmod(pairs, count))
+                totals += face * ((own - own * other) @ sums).T
+        outline = np.maximum(totals[0], _TINY)
+        means = totals[1:] / np.maximum(outline - totals[-1], _TINY)
         means[-1] = totals[-1] / outline
         return outline, means

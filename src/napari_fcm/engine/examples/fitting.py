@@ -1,35 +1,35 @@
 """Fits a model to outlined examples."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays.geometry import corner, grow
+from .._arrays.geometry import Box, corner, grow, relative
 from .._arrays.intensity import usable_pixels
 from .._arrays.named import aligned
-from .._arrays.slabs import as_array
 from .._compute.progress import stage
 from .._models.fitting import fit_model
 from .._models.image_set import ImageSet, one_for_each
 from .._run.backends import read_boxes
+from ..analysis.tiles import halved
 from ..image import FrameIndex, Image
 from ..learning.training_samples import strokes_by_frame
 from ..methods import DEFAULT_METHOD
 from ..model import EXAMPLES, Model
-from ..outlines import TRAITS, Examples, Traits
+from ..outlines import TRAITS, Examples
 from ..parameters import TAUGHT_SENSITIVITY
 from ..strokes import Strokes
 from ..types import ArrayLike
 from .bands import CORE, FAR, OF_STROKES, Region, bands_of, find_regions
-from .finding import example_measures, matches, traits_of
-from .proposals import Maps, propose
-from .run import Prediction
+from .run import Prediction, steps_of
+from .trials import Trial, example_measures, learn_traits, whole_examples
 
-_CONTEXT = (
-    48  # Pixels around a marked region that are split with it, so that the objects at its edge are whole.
-)
+_CONTEXT = 48  # Pixels that are split with a marked region, so that the objects at its edge are whole.
+_WINDOW = 2**22  # Of a frame with more pixels, a fit predicts only about this many around each region.
+_POOR = 0.5  # An F1 score on the examples themselves that is worth a warning.
 
 Regions = dict[FrameIndex, list[Region]]
 
@@ -76,7 +76,12 @@ def fit_examples(
         pixels = fit_model(images, None, taught, None, DEFAULT_METHOD, {}, features)
     pixels = replace(pixels, strokes=(), warnings=())  # Neighbouring bands may well look alike.
     with stage(0.5, 1):
-        traits = _traits(images, regions, pixels)
+        colour = pixels.centers[-1] - pixels.centers[0]
+        traits, score = learn_traits(_trials(images, regions, pixels, colour), colour)
+    poor = (
+        f"the model finds even its own examples poorly (F1 score {score:.2f}). Check that every object in "
+        "the marked regions is outlined, and that what is not marked holds -1"
+    )
     return replace(
         pixels,
         method=EXAMPLES,
@@ -85,7 +90,7 @@ def fit_examples(
         centers=pixels.centers[[0, -1]],
         parameters={"sensitivity": sensitivity},
         strokes=tuple(kept),
-        warnings=tuple(dict.fromkeys(images.warnings)),
+        warnings=tuple(dict.fromkeys([*images.warnings, *[poor] * (score < _POOR)])),
         classifier=None,
         examples=tuple(examples),
         pixels=pixels,
@@ -136,55 +141,39 @@ def _bands(image: Image, regions: Regions, strokes: Strokes | None) -> Strokes:
     return Strokes.at(layout.label_shape, flat, np.concatenate(values)[first])
 
 
-def _traits(images: ImageSet, regions: dict[int, Regions], pixels: Model) -> Traits:
-    """Measure the examples, and try each way of splitting on them."""
-    colour = pixels.centers[-1] - pixels.centers[0]
-    thickness = _thickness(images, regions)
-    measures, scores = [], []
-    for place, (number, own) in enumerate(regions.items()):
-        with stage(place / len(regions), (place + 1) / len(regions)), images.open(number) as (image, _):
-            for t, frame_regions in own.items():
-                seen = Prediction.of(_frame(image, t), pixels, colour)
-                steps, size = seen.frames.steps, seen.pixel_size
-                for region in frame_regions if seen.fits[0] else ():
-                    margin = tuple(np.ceil(_CONTEXT / steps).astype(int).tolist())
-                    box, inner = grow(region.box, margin, image.layout.volume_shape)
-                    maps, unaided = seen.within(0, (), box, thickness / size)
-                    measures.append(
-                        example_measures(region, Maps(*(each[inner] for each in maps)), steps, size)
-                    )
-                    scores += [
-                        matches(region, way[inner]) for way in propose(maps, unaided, steps, thickness / size)
-                    ]
-    return traits_of(measures, scores, colour)
-
-
-def _thickness(images: ImageSet, regions: dict[int, Regions]) -> float:
-    """That of the examples. It is needed before the maps, since it says how much they are smoothed."""
-    rows = []
+def _trials(images: ImageSet, regions: dict[int, Regions], pixels: Model, colour: np.ndarray) -> list[Trial]:
+    """Predict each marked region, and propose objects in it."""
+    shapes, trials = [], []
     for number, own in regions.items():
         with images.open(number) as (image, _):
-            steps = np.nan_to_num(image.geometry.steps, posinf=1)
-        for region in (region for each in own.values() for region in each):
-            blank = np.zeros(region.marked.shape, np.float32)
-            rows.append(
-                example_measures(region, Maps(blank, blank, blank, blank, blank == 0), steps / steps.min(), 1)
-            )
-    found = np.concatenate(rows)
-    whole = found[:, -1] == 0
-    return float(np.exp(np.median(found[whole if whole.any() else slice(None), TRAITS.index("thickness")])))
+            steps = steps_of(image, pixels)
+        shapes += [example_measures(region.marked, steps) for each in own.values() for region in each]
+    thickness = float(np.exp(np.median(whole_examples(shapes)[:, TRAITS.index("thickness")])))
+    for place, (number, own) in enumerate(regions.items()):
+        with stage(place / len(regions), (place + 1) / len(regions)), images.open(number) as (image, _):
+            shape, steps = image.layout.volume_shape, steps_of(image, pixels)
+            context = tuple(np.ceil(_CONTEXT / steps).astype(int).tolist())
+            around = tuple(length // 2 for length in halved(shape, _WINDOW))
+            for t, frame_regions in own.items():
+                window, seen = None, None
+                for region in frame_regions:
+                    box, inner = grow(region.box, context, shape)
+                    if not (window and seen and _holds(window, box)):
+                        window = grow(box, around if math.prod(shape) > _WINDOW else shape, shape)[0]
+                        seen = Prediction.of(_part(image, t, window), pixels, colour)
+                    if seen.fits[0]:
+                        trials.append(
+                            Trial.of(region.marked, seen.view(0, (), relative(box, window), thickness), inner)
+                        )
+    return trials
 
 
-def _frame(image: Image, t: FrameIndex) -> Image:
-    """One frame of a series, as an image of its own."""
-    if not t:
-        return image
-    layout, times = image.layout, iter(t)
-    index = tuple(next(times) if letter == "T" else slice(None) for letter in image.axes or layout.axes)
-    mask = image.mask
-    if mask is not None and tuple(mask.shape) == layout.label_shape:
-        mask = mask[*(part for part, letter in zip(index, layout.axes, strict=True) if letter != "C")]
-    axes = (image.axes or layout.axes).replace("T", "")
-    return replace(
-        image, data=as_array(image.data, "image")[index], axes=axes, mask=mask, times=None, source=None
-    )
+def _holds(outer: Box, box: Box) -> bool:
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, box, strict=True))
+
+
+def _part(image: Image, t: FrameIndex, box: Box) -> Image:
+    """A box of one frame, as an image of its own, in memory."""
+    (data, mask), axes = read_boxes(image, t, [box])[0], "S" if image.layout.is_colour else "C"
+    spacing = None if image.spacing is None else image.geometry.spacing
+    return Image(data, f"{axes}ZYX", spacing, mask=mask, unit=image.unit, modality=image.modality)

@@ -1,6 +1,6 @@
 """Splits the predicted pixels into objects in several ways, since no one way suits every object."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from .._compute.progress import report
 from ..analysis.objects.basins import find_basins, merge_basins
+from ..analysis.objects.contrast import find_contrasts
 from ..analysis.objects.distance import distance_map
 from ..analysis.objects.holes import fill_pores, find_holes
 from ..analysis.objects.pieces import split_mask
@@ -15,18 +16,17 @@ from ..analysis.objects.shapes import SizeRange
 from ..features.separable import blur
 from .bands import CONTACT, CORE, RIM
 
-_LEVELS = 0.5, 0.2, 0.8  # The chances of lying in an object at which outlines are drawn.
-_DIPS = 0.1, 0.3, 0.55, 0.8  # How deep a dip between two cores must be to part them, as a share of the lower.
+_FINE, _COARSE = (
+    0.12,
+    0.45,
+)  # Blurs, as shares of the examples' thickness. The coarse one closes ragged objects.
 _FAINT_CORE = 0.05  # A lower peak is no core, so a thin process stays with its cell.
-_SMOOTHING = 0.12  # As a share of the examples' thickness.
-_NECK = 0.02
+_NECK = 0.02  # As in `split_objects`.
 _SLOPE = 0.02  # Where no core is near, pixels drain along the distance map, which rises by this much.
-#: The number of ways. The last is the unaided result.
-WAYS = len(_DIPS) + 2 * len(_LEVELS) + 1
 
 
 class Maps(NamedTuple):
-    """(Z, Y, X) float32 maps: the chances of three kinds of pixel, and the image in the objects' colour."""
+    """(Z, Y, X) maps: the chances of three kinds of pixel, and the image in the objects' colour."""
 
     inside: np.ndarray
     core: np.ndarray
@@ -44,41 +44,64 @@ class Maps(NamedTuple):
         thickness: float,
     ) -> "Maps":
         """From the `memberships` of those `bands` that the examples showed."""
-        usable = memberships.any(axis=0)
-        sigmas = (max(0.5, _SMOOTHING * thickness) / steps * (np.array(usable.shape) > 1)).tolist()
-        weight = 1 if usable.all() else np.maximum(blur(usable.astype(np.float32), sigmas), 1e-6)
-
-        def smooth(values: np.ndarray) -> np.ndarray:
-            return blur(np.where(usable, values, np.float32(0)), sigmas) / weight * usable
-
-        kinds = (RIM, CONTACT, CORE), (CORE,), (CONTACT,)
-        chances = (smooth(memberships[np.isin(bands, kind)].sum(axis=0)) for kind in kinds)
-        return cls(*chances, smooth(intensity), usable)
+        usable = np.asarray(memberships.any(axis=0))
+        chances = (
+            memberships[np.isin(bands, own)].sum(axis=0) for own in ((RIM, CONTACT, CORE), CORE, CONTACT)
+        )
+        inside, core, contact, intensity = _blurred(
+            [*chances, intensity], usable, steps, max(0.5, _FINE * thickness)
+        )
+        return cls(inside, core, contact, intensity, usable)
 
 
-def propose(maps: Maps, unaided: np.ndarray, steps: np.ndarray, thickness: float) -> list[np.ndarray]:
-    """`WAYS` arrays of numbered objects."""
-    ways = []
-    for level in _LEVELS:
-        report()
-        mask = maps.inside > level
-        if not mask.any():
-            ways += [np.zeros(mask.shape, np.int32)] * (1 + (len(_DIPS) if level == _LEVELS[0] else 1))
-            continue
-        ways.append(split_mask(mask, [], steps, _NECK, True, SizeRange()) * maps.usable)
-        solid = fill_pores(mask, find_holes(mask)) & maps.usable
-        ways += _by_cores(maps.core, solid, steps, thickness, _DIPS if level == _LEVELS[0] else _DIPS[2:3])
-        if level == _LEVELS[0]:
-            parts = ndimage.label(solid)[0]
-    return [*ways, parts if (maps.inside > _LEVELS[0]).any() else ways[0], unaided * maps.usable]
-
-
-def _by_cores(
-    core: np.ndarray, mask: np.ndarray, steps: np.ndarray, thickness: float, dips: Sequence[float]
+def _blurred(
+    maps: Sequence[np.ndarray], usable: np.ndarray, steps: np.ndarray, sigma: float
 ) -> list[np.ndarray]:
-    """For each of `dips`, a watershed of the `mask` from the peaks of `core`."""
-    depth = distance_map(mask, steps.tolist())
-    height = (core + np.float32(_SLOPE) * depth / (depth + np.float32(thickness))) * mask
-    basins = find_basins(np.pad(height, [(int(n > 1),) * 2 for n in mask.shape]), steps.tolist())
-    labels = basins.labels[*(slice(1, -1) if n > 1 else slice(None) for n in mask.shape)]
-    return [merge_basins(basins, dip, _FAINT_CORE)[labels] for dip in dips]
+    """Within the `usable` pixels."""
+    sigmas = (sigma / steps * (np.array(usable.shape) > 1)).tolist()
+    if usable.all():
+        return [blur(each, sigmas) for each in maps]
+    weight = usable / np.maximum(blur(usable.astype(np.float32), sigmas), np.float32(1e-6))
+    return [blur(np.where(usable, each, np.float32(0)), sigmas) * weight for each in maps]
+
+
+def propose(maps: Maps, unaided: np.ndarray, steps: np.ndarray, thickness: float) -> Iterator[np.ndarray]:
+    """`WAYS` arrays of numbered objects. The first is the plainest, and the last the `unaided` result."""
+    nothing = np.zeros(unaided.shape, np.int32)
+
+    def solid(mask: np.ndarray) -> np.ndarray:
+        return fill_pores(mask, find_holes(mask)) & maps.usable
+
+    def by_necks(mask: np.ndarray, with_image: bool) -> np.ndarray:
+        """As `split_objects` does it."""
+        report()
+        if not mask.any():
+            return nothing
+        contrasts = (
+            find_contrasts(np.where(maps.usable, maps.intensity, np.nan)[None], mask, steps)
+            if with_image
+            else []
+        )
+        return split_mask(mask, contrasts, steps, _NECK, True, SizeRange()) * maps.usable
+
+    def by_cores(mask: np.ndarray, core: np.ndarray, *dips: float) -> list[np.ndarray]:
+        """Watersheds in which a dip parts two cores if it is this share of the lower one."""
+        report()
+        depth, long = distance_map(mask, steps.tolist()), [length > 1 for length in mask.shape]
+        height = (core + np.float32(_SLOPE) * depth / (depth + np.float32(thickness))) * mask
+        basins = find_basins(np.pad(height, [(int(pad), int(pad)) for pad in long]), steps.tolist())
+        labels = basins.labels[*(slice(1, -1) if pad else slice(None) for pad in long)]
+        return [merge_basins(basins, dip, _FAINT_CORE)[labels] for dip in dips]
+
+    inside, core = _blurred([maps.inside, maps.core], maps.usable, steps, _COARSE * thickness)
+    likely, wide, narrow = maps.inside > 0.5, maps.inside > 0.15, maps.inside > 0.85
+    yield from by_cores(solid(likely), maps.core, 0.5, 0.1, 0.85)
+    yield ndimage.label(likely)[0]
+    yield by_necks(likely, with_image=True)
+    yield from by_cores(solid(wide), maps.core, 0.5)
+    yield by_necks(wide, with_image=True)
+    yield from by_cores(narrow, maps.core, 0.3)
+    yield by_necks(narrow, with_image=False)
+    yield from by_cores(solid(inside > 0.35), core, 0.1)
+    yield by_necks(inside > 0.5, with_image=False)
+    yield unaided * maps.usable

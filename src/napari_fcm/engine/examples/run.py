@@ -1,6 +1,7 @@
 """Applies a model from examples: predicts the pixels, and then finds the objects among them."""
 
 import functools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,8 +23,12 @@ from ..model import Model, feature_steps
 from ..solvers.base import Fit
 from ..types import Array, Labels
 from .bands import RIM
-from .finding import find_objects, thickness_of
+from .finding import View, find_objects
 from .proposals import Maps
+
+_LOG_ODDS = 4.0  # Of lying in an object, at a sensitivity of 1.
+_BRIGHTEST = 1e3  # In the model's units, in which an image's range is about 1.
+_REACH = 4  # A tile's margin, in half lengths of the examples.
 
 
 class Prediction(NamedTuple):
@@ -34,41 +39,44 @@ class Prediction(NamedTuple):
     memberships: Array
     fits: list[Fit | None]
     colour: np.ndarray
-    pixel_size: float  # In those of the examples.
+    steps: np.ndarray  # As in `View`.
 
     @classmethod
-    def of(cls, image: Image, pixels: Model, colour: np.ndarray) -> "Prediction":
+    def of(cls, image: Image, pixels: Model, colour: np.ndarray, sensitivity: float = 0) -> "Prediction":
         """`pixels` is the model of the bands, and `colour` as in `Traits`."""
         with stage(0, 0.6):
             run = TaughtRun(image, pixels)
         with stage(0.6, 1):
             unaided = _unaided_objects(image, "bright" if colour.sum() > 0 else "dark")
-        frames = Frames(unaided, image.data, image.layout.axes, _spacing(image, pixels), keep_colour=True)
-        size = min(feature_steps(image, pixels.calibration))
-        size = size / min(image.geometry.steps) if np.isfinite(size) else 1.0
-        return cls(frames, pixels.classes, run.maps("memberships"), run.fits, colour, size)
+        memberships = run.maps("memberships")
+        if sensitivity:
+            odds = np.exp(_LOG_ODDS * sensitivity * (np.array(pixels.classes) >= RIM), dtype=np.float32)
+            memberships = memberships * odds.reshape(-1, *[1] * (memberships.ndim - 1))
+            memberships /= np.maximum(memberships.sum(axis=0), np.float32(1e-9))
+        frames = Frames(unaided, image.data, image.layout.axes, None, keep_colour=True)
+        return cls(frames, pixels.classes, memberships, run.fits, colour, steps_of(image, pixels))
 
-    def within(self, number: int, t: FrameIndex, box: Box, thickness: float) -> tuple[Maps, np.ndarray]:
-        """The maps and the unaided objects in a box of frame `t`, which is the `number`th."""
+    def view(self, number: int, t: FrameIndex, box: Box, thickness: float) -> View:
+        """A box of frame `t`, which is the `number`th."""
         fit, unaided = self.fits[number], read(self.frames.labels[t], box)
         assert fit is not None and self.frames.image is not None
-        weights = self.colour / max(float(self.colour @ self.colour), 1e-6) ** 0.5
-        channels = read(self.frames.image[t], box)
-        intensity = np.zeros(unaided.shape, np.float32)
+        weights = self.colour / max(float(np.linalg.norm(self.colour)), 1e-3)
+        channels, intensity = read(self.frames.image[t], box), np.zeros(unaided.shape, np.float32)
         with np.errstate(all="ignore"):  # Whatever lies outside the mask.
             for channel, weight, gain, offset in zip(
                 channels, weights, fit.estimates["gain"], fit.estimates["offset"], strict=True
             ):
-                intensity += (weight * (channel * np.float64(gain) + offset)).clip(-1e3, 1e3)
-        memberships = read(self.memberships[:, *t], box)
-        return Maps.of(memberships, self.bands, intensity, self.frames.steps, thickness), unaided
+                intensity += (weight * (channel * np.float64(gain) + offset)).clip(-_BRIGHTEST, _BRIGHTEST)
+        memberships = read(np.moveaxis(self.memberships, 0, -4)[t], box)
+        return View(
+            Maps.of(memberships, self.bands, intensity, self.steps, thickness), unaided, self.steps, thickness
+        )
 
 
-def _spacing(image: Image, pixels: Model) -> list[float] | None:
-    """An image without a spacing is taken to be acquired like the examples."""
-    if image.model_spacing is not None or pixels.spacing is None:
-        return None if image.spacing is None else list(image.spacing)
-    return [pixels.spacing["ZYX".index(letter)] for letter in image.layout.axes if letter in "ZYX"]
+def steps_of(image: Image, pixels: Model) -> np.ndarray:
+    """Along Z, Y and X, in the pixels of the examples. An absent axis has the finest step."""
+    steps = np.array(feature_steps(image, pixels.calibration))
+    return np.where(np.isfinite(steps), steps, steps.min() if np.isfinite(steps).any() else 1)
 
 
 def _unaided_objects(image: Image, find: str) -> Labels:
@@ -86,30 +94,41 @@ class ObjectRun:
         if image.priors is not None:
             raise ValueError("a model from examples takes no priors")
         assert model.pixels and model.traits
-        pixels, traits = model.pixels.with_sensitivity(model.parameters["sensitivity"]), model.traits
+        traits = model.traits
         with stage(0, 0.6):
-            self._seen = seen = Prediction.of(image, pixels, traits.colour)
-        frames, lazy = seen.frames, is_lazy(seen.memberships)
-        shape, steps = frames.layout.volume_shape, frames.steps
-        tile = Tiling.of(shape, steps).tile
+            self._seen = seen = Prediction.of(
+                image, model.pixels, traits.colour, model.parameters["sensitivity"]
+            )
+        frames, lazy, steps = seen.frames, is_lazy(seen.memberships), seen.steps / seen.steps.min()
+        tile = Tiling.of(frames.layout.volume_shape, steps).tile
+        reach = math.ceil(
+            _REACH * traits.length("radius") ** 2 / traits.length("thickness") / seen.steps.min()
+        )
         out, count = output(frames.labels.shape, np.int32, tile, lazy), 0
+        self._is_all_usable = all(seen.fits)
 
         def split(number: int, t: FrameIndex, box: Box) -> tuple[np.ndarray, np.ndarray]:
-            maps, unaided = seen.within(number, t, box, thickness_of(traits, seen.pixel_size))
-            objects = find_objects(maps, unaided, steps, seen.pixel_size, traits)
+            view = seen.view(number, t, box, traits.length("thickness"))
+            if not view.maps.usable.all():
+                self._is_all_usable = False
+            objects = find_objects(view, traits)
             return objects, np.ones(objects.max() + 1)
 
         with stage(0.6, 1):
             for number, t in enumerate(frames):
                 if seen.fits[number]:
                     own = functools.partial(split, number, t)
-                    count += split_frame(own, lambda found: found.sizes > 0, steps, 1, None, out, t, count)
+                    count += split_frame(
+                        own, lambda found: found.sizes > 0, steps, 1, None, out, t, count, reach
+                    )
         self.objects = as_lazy(out, tile) if lazy else out
-        self.fits = [fit and _of_two_classes(fit) for fit in seen.fits]
+        self.fits = [fit and replace(fit, centers=fit.centers[[0, -1]], distinct=2) for fit in seen.fits]
 
     def labels(self) -> Array:
-        usable = self._seen.memberships.any(axis=0)
-        return usable.astype(np.uint8) + (self.objects > 0)
+        # Lazy memberships would be computed once more, only to tell which pixels are usable.
+        return (self.objects > 0).astype(np.uint8) + (
+            self._is_all_usable or self._seen.memberships.any(axis=0)
+        )
 
     def maps(self, name: MapName) -> Array:
         inside = np.array(self._seen.bands) >= RIM
@@ -117,7 +136,3 @@ class ObjectRun:
 
     def field(self, channel: int) -> None:
         """Shading is not estimated: the features compare each pixel with its surroundings."""
-
-
-def _of_two_classes(fit: Fit) -> Fit:
-    return replace(fit, centers=fit.centers[[0, -1]], distinct=2)
