@@ -86,6 +86,15 @@ def test_the_cut_is_dragged_typed_saved_and_loaded(user, counted, tmp_path):
     assert widget.layer.features["positive"].sum() == 4 and plot.column.value == POSITIVE
 
 
+def test_a_value_is_typed_and_then_ticked(counted):
+    plot = counted[0].plot
+    plot.column.value = "mean_intensity_DNA"
+    QTest.keyClicks(plot.cut.native, "500")
+    plot.cut.native.editingFinished.emit()  # As when the click takes the focus.
+    plot.is_cut.native.click()
+    assert plot.positive == {"column": "mean_intensity_DNA", "cut": 500}
+
+
 def test_the_cut_follows_an_edit_and_a_new_count(user, counted):
     widget, layer = counted
     widget.plot.column.value = POSITIVE

@@ -38,13 +38,13 @@ class Cut(NamedTuple):
         """As in `Settings.positive`."""
         return {"column": self.column, "cut": self.value}
 
-    def mark(self, objects: Columns) -> Table:
+    def mark(self, objects: Columns) -> dict[str, ArrayLike]:
         """The table with ``positive``, which comes first, beside the column that it is about."""
         first = {name: objects[name] for name in IDENTITY if name in objects}
         first |= {"positive": self._values(objects) > self.value, self.column: objects[self.column]}
         return first | dict(objects)
 
-    def count(self, objects: Columns, frames: int) -> Table:
+    def by_frame(self, objects: Columns, frames: int) -> Table:
         """For each frame, how many objects are positive, and what percentage of those that have a value."""
         values, frame = self._values(objects), np.asarray(objects["frame"], int)
         positive = np.bincount(frame[values > self.value], minlength=frames)
@@ -58,13 +58,13 @@ class Cut(NamedTuple):
             return dict(tables)
         objects, images = tables["objects"], tables["images"]
         counted = {name: images[name] for name in (*IDENTITY, "objects") if name in images}
-        counted |= self.count(objects, len(images["frame"]))
+        counted |= self.by_frame(objects, len(images["frame"]))
         return {**tables, "objects": self.mark(objects), "images": counted | dict(images)}
 
     def in_words(self, tables: Collection[Columns], title: str = "") -> str:
         """The share of the positives in all these tables of objects. `title` stands for the column's name."""
         values = np.concatenate([self._values(table) for table in tables if self.column in table])
-        positive, total = np.count_nonzero(values > self.value), np.count_nonzero(~np.isnan(values))
+        positive, total = int(np.sum(values > self.value)), int(np.sum(~np.isnan(values)))
         share = f"{positive:,} of {total:,} objects ({positive / max(total, 1):.1%})"
         return f"Positive: {share}, with {title or self.column} above {self.value:.12g}."
 

@@ -61,7 +61,7 @@ def draw_chart(chart: Chart) -> str:
         places = np.linspace(_LEFT, _RIGHT, len(x_ticks))
         parts += [_text(x, _BOTTOM + 16, _number(tick)) for x, tick in zip(places, x_ticks, strict=True)]
         parts.append(_text((_LEFT + _RIGHT) / 2, _BOTTOM + 36, chart.x_title))
-        parts += [_mark(each, np.interp(each.x, x_ticks, places), height(each.y)) for each in chart.series]
+        parts += [_mark(k, np.interp(np.array(k.x), x_ticks, places), height(k.y)) for k in chart.series]
     is_few = 1 < len(chart.series) <= _COLOURS and any(len(each.y) > 1 for each in chart.series)
     legend = "".join(f"<span><i></i>{escape(each.name)}</span> " for each in chart.series if is_few)
     kind = "few" if is_few else "many" if len(chart.series) > _MOST_STEPS else ""

@@ -63,7 +63,7 @@ class ColumnPlot(Container):
         self.column.changed.connect(self._show_column)
         self.is_cut.changed.connect(self._ticked)
         self.cut.native.returnPressed.connect(self._typed)
-        self.cut.native.editingFinished.connect(lambda: self.cut.native.isModified() and self._typed())
+        self.cut.native.editingFinished.connect(self._left_field)
         self.histogram.dragged.connect(self._dragged)
         self.histogram.dropped.connect(self.set_cut)
         panel.results_forgotten.connect(self._forget)
@@ -132,7 +132,7 @@ class ColumnPlot(Container):
         self._view.display_measurements(table, grid, keep_view)
         self._show_column()
 
-    def _show_column(self, *_: object) -> None:
+    def _show_column(self) -> None:
         if self._shown is None:
             return
         (_, table, grid, colours), name, cut = self._shown, self.column.value, self._cut()
@@ -168,7 +168,15 @@ class ColumnPlot(Container):
         self.note.say(self._in_words(Cut(self.column.value, value)))
 
     def _ticked(self, is_cut: bool) -> None:
-        self._typed() if is_cut else self.set_cut(None)
+        if is_cut:
+            self._typed()
+        else:
+            self.set_cut(None)
+
+    def _left_field(self) -> None:
+        """Only a cut that is in use follows. Otherwise a click on its box would undo what this had done."""
+        if self.is_cut.value and self.cut.native.isModified():
+            self._typed()
 
     def _typed(self) -> None:
         try:

@@ -142,7 +142,7 @@ class ResultsTable(Container):
         """Show a batch's table, with units in the headings. It is exported under a batch's names."""
         titles = {name: column_title(name, grid) for name in columns}
         header, scrolled = self.view.horizontalHeader(), self.view.verticalScrollBar().value()
-        sorted_by = dict(enumerate(self._model.names)).get(header.sortIndicatorSection())
+        sorted_by = dict(enumerate(self._model.names)).get(header.sortIndicatorSection(), "")
         order = header.sortIndicatorOrder()
         self.display({**columns, "layer": [grid.name] * len(columns["label"])}, titles)
         for number, name in enumerate(columns):

@@ -40,7 +40,7 @@ def other_scan(layer: Layer, like: Layer, data: Array = None) -> tuple[ImageFile
     """Both layers as files, the first with `data`, if they are scans that are stored on different grids."""
     if (ours := _scan(like)) is None or (theirs := _scan(layer, data)) is None:
         return None
-    is_same = theirs.data.shape[-3:] == ours.data.shape[-3:] and np.array_equal(theirs.affine, ours.affine)
+    is_same = theirs.data.shape[-3:] == ours.data.shape[-3:] and np.all(theirs.affine == ours.affine)
     return None if is_same else (theirs, ours)
 
 

@@ -59,8 +59,8 @@ class ObjectSums(NamedTuple):
         starts = np.append(0, np.cumsum(np.bincount(index)))
         medians, wholes = (np.empty((len(found), pieces.shape[1]), kind) for kind in (float, object))
         for k, channel in np.ndindex(wholes.shape):
-            wholes[k, channel] = Histogram.pooled(pieces[starts[k] : starts[k + 1], channel])
-            medians[k, channel] = wholes[k, channel].median
+            whole = Histogram.pooled(pieces[starts[k] : starts[k + 1], channel].tolist())
+            wholes[k, channel], medians[k, channel] = whole, whole.median
         return cls(
             _bounds(Runs.joined(runs)),
             pool(places),
