@@ -44,6 +44,7 @@ def test_debris_is_not_taken_for_the_negatives():
     random = np.random.default_rng(2)
     values = np.concatenate([random.normal(c, 3, n) for c, n in [(20, 40), (100, 930), (180, 30)]])
     assert np.sum(values > propose_cut(values)) == 30
+    assert propose_cut(values[10:970]) is None and propose_cut(values[39:970]) is None
 
 
 def test_the_cut_is_a_short_number_in_the_gap_in_any_order_and_unit():

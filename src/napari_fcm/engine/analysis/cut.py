@@ -27,6 +27,7 @@ _STARTS = (
 _STEPS = 40  # Clusters that have a valley between them settle in fewer.
 _PRIOR = 2  # Each width is drawn towards the mean width as by so many values: a few may be alike by chance.
 _VALLEY = 0.35  # A valley is no higher than this share of the geometric mean of the peaks beside it.
+_DEBRIS = 0.05  # A lower population with a smaller share is more likely debris than the only negatives.
 _PRICE = 1.5  # Times log(n): what the Bayesian information criterion asks for a size, a centre and a width.
 _CLEARLY = 1.0  # The logarithm of a Bayes factor, from which Kass and Raftery (1995) call it evidence.
 
@@ -34,7 +35,7 @@ _CLEARLY = 1.0  # The logarithm of a Bayes factor, from which Kass and Raftery (
 def propose_cut(values: ArrayLike) -> float | None:
     """The value above which an object is positive, or None if the values are one population.
 
-    The populations may be skewed, and one of them may have as little as 1% of the values.
+    The populations may be skewed, and the positives may be as few as 1%. The negatives must be at least 5%.
 
     Parameters
     ----------
@@ -57,6 +58,7 @@ def propose_cut(values: ArrayLike) -> float | None:
     points, counts = _grouped(values)
     results = [result for starts in _STARTS for result in _results(points, counts, starts)]
     _, valleys = max(results, key=lambda result: result[0] - _CLEARLY * bool(result[1]))
+    valleys = [valley for valley in valleys if np.mean(values < valley) >= _DEBRIS]
     # Of two valleys, the one below most objects parts them from debris, and not from the positives.
     above = [valley for valley in valleys if valley > np.median(values)]
     return _in_gap(values, above[0] if above else valleys[-1]) if valleys else None
