@@ -20,6 +20,8 @@ from .shapes import shapes_mask
 LOAD_LIMIT = 256 * 2**20
 #: A large result is stored in chunks of one plane and at most this many rows and columns.
 TILE = 2048
+#: napari paints only on a whole array, and sends a whole plane of it to the screen.
+_MOST_IN_A_PLANE = 2**28
 
 _converted: weakref.WeakKeyDictionary[Layer, tuple[Array, list[Array]]] = weakref.WeakKeyDictionary()
 
@@ -128,6 +130,15 @@ def read_labels(data: Array, grid: LayerGrid, progress: Progress) -> Array:
 def read_mask(data: Array, grid: LayerGrid, progress: Progress) -> Array:
     """The pixels that a mask includes, on any of its channels."""
     return read_labels(inside_mask(as_array(data)), grid, progress)
+
+
+def blank_labels(grid: LayerGrid, dtype: type[np.integer]) -> np.ndarray:
+    """Labels to paint on, without the channel axis. Zeros take no memory until they are painted on."""
+    if math.prod(grid.shape[-2:]) > _MOST_IN_A_PLANE:
+        raise ValueError(
+            "napari cannot paint on planes this large: teach on a crop, and apply the model here"
+        )
+    return np.zeros(grid.label_shape, dtype)
 
 
 def over_channels(array: Array, grid: LayerGrid) -> Array:

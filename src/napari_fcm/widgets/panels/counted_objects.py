@@ -33,7 +33,7 @@ def summary(table: Table, found: FoundObjects | None, names: Mapping[int, str] |
     if "class" in table and count:
         kinds = zip(*np.unique(table["class"].astype(str), return_counts=True), strict=True)
         named = ": " + ", ".join(f"{n} {kind} ({n / count:.1%})" for kind, n in kinds)
-    elif classes:
+    elif classes and (names or {}).get(classes[0]) != "object":
         named = " of " + " and ".join((names or {}).get(number, f"class {number}") for number in classes)
     text = f"{counted(count, 'object')}{named}; {counted(cut, 'touches', 'touch')} the border."
     removed = removed_in_words(found.removed) if found else ""

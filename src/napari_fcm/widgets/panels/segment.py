@@ -16,6 +16,7 @@ from ..controls.layout import Fold, Note, changed_fields, column, hint, row, scr
 from ..controls.steps import Step, in_pages, onward
 from ..layers.workflows import SETTINGS_FILES, saving
 from .batch import Batch
+from .examples import ExamplesForm
 from .find.step import Find
 from .measure import Measure
 from .split import SplitObjects
@@ -33,7 +34,8 @@ class Segment(Container):
         self.objects = SplitObjects(self.find)
         self.classes = Measure(self.objects)
         self.batch = Batch(self.find, self.objects)
-        self.panels = self.find, self.objects, self.classes, self.batch
+        self.examples = ExamplesForm(self.find, self.objects)
+        self.panels = self.find, self.objects, self.classes, self.batch, self.examples
         self.rows = Choice(label="A row for each", choices=["object", "class"])
         self.steps = {
             "image": self._image_step(),
@@ -93,7 +95,9 @@ class Segment(Container):
             "Check",
             find.hints,
             find.preview.note,
-            *find.folds.values(),
+            find.folds["teach"],
+            self.examples.fold,
+            find.folds["preview"],
             row(to_objects, to_classes),
             summary=lambda: find.teach.summary() or changed_hints(),
         )

@@ -43,7 +43,7 @@ from .preview import Preview, Previewed, Request
 from .strokes_form import TeachForm
 from .task import Task
 
-_MODEL_FILES = "Models (*.json)"
+MODEL_FILES = "Models (*.json)"
 
 
 class Find(Panel):
@@ -109,8 +109,8 @@ class Find(Panel):
         self.teach.classes.edited.connect(self._setting_changed)
         self.clear_background.changed.connect(self._recolour)
         self.copy_button.changed.connect(self.copy_as_python)
-        with_path(self.teach.save_button, self.save_model, "Save the model", _MODEL_FILES, "model.json")
-        with_path(self.teach.open_button, self.open_model, "Open a model", _MODEL_FILES)
+        with_path(self.teach.save_button, self.save_model, "Save the model", MODEL_FILES, "model.json")
+        with_path(self.teach.open_button, self.open_model, "Open a model", MODEL_FILES)
         self.folds["preview"].header.toggled.connect(self._draw_histogram)
         self.viewer.dims.events.point.connect(self._draw_histogram)
 
@@ -352,5 +352,5 @@ class Find(Panel):
 
     def use_model(self, model: engine.Model) -> None:
         self.teach.use_model(model)
-        self.folds["teach"].expanded = True
+        self.folds["teach"].expanded = not model.examples
         self.to_check.emit()

@@ -1,12 +1,12 @@
 """The fields for teaching with strokes, and the strokes layers that go with them."""
 
-import math
 import weakref
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container, PushButton
+from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.events import Event
 from psygnal import SignalInstance
@@ -24,7 +24,7 @@ from ...controls.image_form import ImageForm, is_image, is_labels
 from ...controls.layer_fields import LayerChoice
 from ...controls.layout import Fold, Note, changed_fields, column, row
 from ...controls.panel import Panel
-from ...layers.arrays import array_on, over_channels
+from ...layers.arrays import array_on, blank_labels, over_channels
 from ...layers.colours import class_colormap, recolour
 from ...layers.file_info import file_info, grid_shape
 from ...layers.grid import LayerGrid, move_to, placement
@@ -33,8 +33,6 @@ from ...layers.outputs import RECORD, is_temporary, origin_of
 from .class_list import ClassList
 from .training import PaintedImage, Training
 
-#: napari paints only on a whole array, and sends a whole plane of it to the screen.
-_MOST_IN_A_PLANE = 2**28
 _FROM_UNAIDED = "Start from the unaided result"
 #: The image of each strokes layer that was made here, so that a widget that is opened later finds it.
 _images: weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]] = weakref.WeakKeyDictionary()
@@ -44,6 +42,14 @@ def source_name(image: Layer) -> str:
     """What a model file calls an image. The file's name stays the same if the layer is renamed."""
     file = file_info(image)
     return Path(file.path).name if file and origin_of(image) is None else image.name
+
+
+def uncover(viewer: ViewerModel, image: Layer) -> None:
+    """Show an image, and hide the images that cover it."""
+    for layer in viewer.layers[viewer.layers.index(image) + 1 :]:
+        if isinstance(layer, Image) and layer.blending != "additive" and not is_temporary(layer):
+            layer.visible = False
+    image.visible = True
 
 
 class TeachForm(Container):
@@ -127,7 +133,7 @@ class TeachForm(Container):
 
     def summary(self) -> str:
         """What decides the classes, if it is not the method alone."""
-        used = ["an opened model"] * bool(self.opened)
+        used = ["a model from examples" if self.examples_model else "an opened model"] * bool(self.opened)
         used += [f"strokes on {counted(len(self._strokes), 'image')}"] * bool(self._strokes)
         return f"In use: {' and '.join(used)}" if self.active else ""
 
@@ -137,6 +143,11 @@ class TeachForm(Container):
         return self.enabled_box.value and bool(self._strokes or self.opened)
 
     @property
+    def examples_model(self) -> engine.Model | None:
+        """The opened model, if it is from examples. Strokes alone would make it forget its objects."""
+        return self.opened if self.opened and self.opened.examples else None
+
+    @property
     def is_started_unaided(self) -> bool:
         return self.keep.value and bool(self._strokes) and not self.opened
 
@@ -144,7 +155,7 @@ class TeachForm(Container):
     def has_sensitivity(self) -> bool:
         """Whether strokes decide the classes, so that `sensitivity` acts in place of the method's."""
         if self.opened and not self._is_painted:
-            return self.active and self.opened.classifier is not None
+            return self.active and (self.opened.pixels or self.opened).classifier is not None
         return self.active and (self._is_painted or not self.keep.value)
 
     def training(self, inputs: ImageLayers, unaided: Settings) -> Training:
@@ -188,12 +199,8 @@ class TeachForm(Container):
             self.painted.emit()
 
     def _new_layer(self, grid: LayerGrid, painted: np.ndarray | None = None) -> Labels:
-        if math.prod(grid.shape[-2:]) > _MOST_IN_A_PLANE:
-            raise ValueError(
-                "napari cannot paint on planes this large: teach on a crop, and apply the model here"
-            )
-        if painted is None:  # Zeros take no memory until they are painted on.
-            painted = np.zeros(grid.label_shape, "u1")
+        if painted is None:
+            painted = blank_labels(grid, np.uint8)
         record = {RECORD: {"output": "strokes", "source": grid.name, "roles": list(grid.roles)}}
         layer = Labels(
             over_channels(painted, grid),
@@ -252,10 +259,12 @@ class TeachForm(Container):
     def use_model(self, model: engine.Model) -> None:
         """Work with a saved model. Its strokes go back onto their images, now or when those are opened."""
         # The sensitivity is the slider's from here on. Left in the model, it would also shift the start.
-        self.opened = model.with_sensitivity(0) if model.classifier else model
+        is_taught = (model.pixels or model).classifier is not None
+        self.opened = model.with_sensitivity(0) if is_taught else model
         self._strokes, self._restored = {}, {}
-        self.sensitivity.value = model.parameters["sensitivity"] if model.classifier else 0
-        self._absent = [each for each in model.strokes if each is not None and each.values.size]
+        self.sensitivity.value = model.parameters["sensitivity"] if is_taught else 0
+        strokes = () if model.examples else model.strokes  # `ExamplesForm` has those that go with examples.
+        self._absent = [each for each in strokes if each is not None and each.values.size]
         self.classes.picked = model.colours
         self.classes.names = class_names(model)
         self.keep.text = "Start from the opened model"
@@ -333,13 +342,9 @@ class TeachForm(Container):
 
     def _bring_forward(self, image: Layer, own: Labels | None) -> None:
         """Show this image with its own strokes, so that none is painted while another image covers it."""
-        layers = self._viewer.layers
-        for layer in layers[layers.index(image) + 1 :]:
-            if isinstance(layer, Image) and layer.blending != "additive" and not is_temporary(layer):
-                layer.visible = False
+        uncover(self._viewer, image)
         for strokes in self._strokes.values():
             strokes.visible = strokes is own
-        image.visible = True
 
     def raise_strokes(self) -> None:
         layers = self._viewer.layers
@@ -365,10 +370,12 @@ class TeachForm(Container):
             self._is_painted = False
             self.sensitivity.value = 0
             self.keep.value = self.enabled_box.value = True
-        self._details.native.setVisible(bool(self._strokes or self.opened))
+        self._details.native.setVisible(bool(self._strokes or self.opened) and not self.examples_model)
         self.add_button.native.setVisible(self._inputs.image.value not in self._strokes or not self.active)
+        self.add_button.enabled = not (self.examples_model and self.active)
         self.save_button.enabled = self._inputs.image.value is not None
         lines = [f"Strokes on {len(self._strokes)} images are used together."] * (len(self._strokes) > 1)
+        lines += ["Paint under Cells touch? Mark examples."] * (not self.add_button.enabled)
         if self._absent:
             sources = ", ".join(each.source for each in self._absent[:3]) + ", …" * (len(self._absent) > 3)
             lines.append(f"The model was also painted on {sources}. Open those to use their strokes.")

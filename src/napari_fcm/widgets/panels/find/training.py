@@ -109,7 +109,7 @@ class Training:
             if painted and not (is_own and self.deep == bool(model and model.deep)):
                 key = painted, [_key(example.inputs) for example in self.examples], self.start, self.deep
                 model = self._cached("model", key, lambda: self._fit(strokes, progress), self.examples)
-        if model and model.classifier:
+        if model and (model.pixels or model).classifier:
             model = model.with_sensitivity(self.sensitivity)
         return model and model.named(self.names).with_colours(self.colours)
 
