@@ -28,6 +28,7 @@ nav:
       - multichannel.md
       - positive-cells.md
       - strokes.md
+      - touching-cells.md
       - brain-volumes.md
       - mr-cohort.md
       - ct.md
