@@ -11,7 +11,6 @@ import numpy as np
 
 from .. import engine
 from ..engine.messages import Message, Remedy
-from ..engine.parameters import suggest
 from ..engine.types import ArrayLike, Table
 from ..io.settings import Settings
 
@@ -83,7 +82,9 @@ def find_cut(positive: Mapping[str, ArrayLike], tables: Collection[Columns]) -> 
     if not having:
         known = dict.fromkeys(name for table in tables for name in measured_columns(table))
         of_channel = [name for name in known if name.lower().endswith(f"_{column.lower()}")]
-        raise ValueError(f"the objects have no column {column!r}. {suggest(column, of_channel or known)}")
+        raise ValueError(
+            f"the objects have no column {column!r}. Choose from: {', '.join(of_channel or known)}."
+        )
     units = sorted({unit for table in having for unit in table.get("unit", ())[:1]})
     if len(units) > 1 and engine.length_power(column):
         problem = f"one cut on {column} cannot serve images in {' and '.join(units)}"
