@@ -105,7 +105,7 @@ class Fitting:
     def _load(self, item: Item) -> Image:
         return with_brain_mask(*self._inputs.load(item, self._settings, [self._stems[item]]))
 
-    def fit(self, names: Sequence[str], progress: Progress | None, say: Say) -> Any:
+    def fit(self, names: Sequence[str], progress: Progress | None, say: Say) -> engine.Model:
         items, reading = self._inputs.items, part(progress, 0, 0.2)
         for level, line in [*(("warning", note) for note in self._settings.notes), *self._inputs.remarks]:
             say(level, line)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..engine.messages import Message, Remedy, counted
 from ..io.formats import is_dicom, split_name
@@ -128,8 +127,8 @@ def location(source: Source) -> Path:
 
 def _join(sources: Iterable[Source], pattern: Pattern | None) -> list[Item]:
     items: list[Item] = []
-    groups: dict[tuple[Path, Any], dict[str, Source]] = {}
-    columns: dict[tuple[Path, Any], dict[str, str]] = {}
+    groups: dict[tuple[Path, int | None], dict[str, Source]] = {}
+    columns: dict[tuple[Path, int | None], dict[str, str]] = {}
     for source in sources:
         fields = (pattern and pattern.fields(location(source))) or {}
         if source.series is not None:

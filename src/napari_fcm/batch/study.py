@@ -88,7 +88,7 @@ def _parse(text: str) -> Iterator[tuple[str, Arguments]]:
     yield label, {"method": name, **values}
 
 
-def _value(text: str, kind: type) -> Any:
+def _value(text: str, kind: type) -> object:
     """Text that is not of its kind stays text, so that the parameter's own check says what is allowed."""
     try:
         return _TRUTH_VALUES[text.lower()] if kind is bool else kind(text)

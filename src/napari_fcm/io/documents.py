@@ -58,7 +58,7 @@ def errors_about(name: PathLike) -> Iterator[None]:
         ) from None
 
 
-def as_json(document: Any, indent: int | None = 2) -> str:
+def as_json(document: object, indent: int | None = 2) -> str:
     """NumPy arrays and numbers become lists and numbers."""
     return json.dumps(document, indent=indent, default=_plain) + "\n"
 
@@ -71,7 +71,7 @@ def write_json(path: PathLike, text: str) -> None:
         draft.write_bytes(content)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} cannot be saved as a setting")

@@ -118,7 +118,7 @@ def _numbers(column: np.ndarray) -> list[str]:
     return texts[index].tolist()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     text = str(value)

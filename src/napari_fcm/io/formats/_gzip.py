@@ -5,7 +5,7 @@ import functools
 import math
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def _states(path: Path, start: int, version: tuple[int, ...]) -> dict[int, tuple
 
 
 class _Stream:
-    def __init__(self, file: Any, states: dict[int, tuple[int, Any]]) -> None:
+    def __init__(self, file: BinaryIO, states: dict[int, tuple[int, Any]]) -> None:
         self._file, self._states, self._at = file, states, -_STRIDE
 
     def read(self, at: int, out: np.ndarray) -> np.ndarray:

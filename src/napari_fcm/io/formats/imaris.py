@@ -3,7 +3,6 @@
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -12,14 +11,14 @@ from ..image import Axis, ImageFile
 from ._query import ANY_RATIO, Box, Query, check_stored_size, shape_of
 
 
-def _text(group: Any, key: str, default: str = "") -> str:
+def _text(group: h5py.Group | None, key: str, default: str = "") -> str:
     """Imaris stores every attribute as an array of characters."""
     value = default if group is None else group.attrs.get(key, default)
     value = np.asarray(value).tobytes() if isinstance(value, np.ndarray | bytes) else str(value).encode()
     return value.decode(errors="replace").replace("\N{REPLACEMENT CHARACTER}m", "µm").strip("\0 ")
 
 
-def _volume(file: Any, level: int, time: int, channel: int) -> Any:
+def _volume(file: h5py.File, level: int, time: int, channel: int) -> h5py.Group:
     return file[f"DataSet/ResolutionLevel {level}/TimePoint {time}/Channel {channel}"]
 
 
@@ -52,7 +51,9 @@ def read(path: Path, query: Query) -> ImageFile:
     )
 
 
-def _layout(file: Any, level: int, about: Any) -> tuple[tuple[int, ...], tuple[int, ...], np.dtype]:
+def _layout(
+    file: h5py.File, level: int, about: h5py.Group | None
+) -> tuple[tuple[int, ...], tuple[int, ...], np.dtype]:
     """A level's shape without its padding, its chunks and its type."""
     volume = _volume(file, level, 0, 0)
     data = volume["Data"]
@@ -62,7 +63,7 @@ def _layout(file: Any, level: int, about: Any) -> tuple[tuple[int, ...], tuple[i
     return size, data.chunks or (1, *size[1:]), data.dtype
 
 
-def _stamps(group: Any, count: int) -> tuple[float, ...]:
+def _stamps(group: h5py.Group | None, count: int) -> tuple[float, ...]:
     try:
         times = [datetime.fromisoformat(_text(group, f"TimePoint{i + 1}")) for i in range(count)]
     except ValueError:

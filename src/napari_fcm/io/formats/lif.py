@@ -4,6 +4,7 @@ import math
 from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import liffile
 import numpy as np
@@ -69,7 +70,7 @@ def read(path: Path, query: Query) -> ImageFile:
     return with_one_channel_axis(ImageFile(data, tuple(dims), time_stamps=stamps), names or [dyes])
 
 
-def _channel_names(element: Any) -> list[str]:
+def _channel_names(element: Element) -> list[str]:
     """Each channel's dye if the file has it, and else the colour in which LAS X shows it."""
     names = []
     for channel in element.iterfind("./Data/Image/ImageDescription/Channels/ChannelDescription"):

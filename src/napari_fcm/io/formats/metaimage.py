@@ -64,7 +64,7 @@ def read(path: Path, query: Query) -> ImageFile:
     return ImageFile(data, tuple(map(Axis, letters)), LPS @ affine)
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path) -> SimpleITK.ImageFileReader:
     try:
         str(path).encode()
     except UnicodeEncodeError:  # SimpleITK would abort the whole process.

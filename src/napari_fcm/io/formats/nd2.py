@@ -3,7 +3,6 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import nd2
 import numpy as np
@@ -16,7 +15,7 @@ from ._query import ANY_RATIO, Box, Query, check_stored_size, from_planes
 _IN_FRAME = "CYXS"
 
 
-def _series(file: Any) -> list[tuple[str, dict[int, int]]]:
+def _series(file: nd2.ND2File) -> list[tuple[str, dict[int, int]]]:
     series_axes = {
         axis: "position" if a == "P" else "loop" for axis, a in enumerate(file.sizes) if a not in "TZCYXS"
     }
@@ -70,7 +69,7 @@ def read(path: Path, query: Query) -> ImageFile:
     )
 
 
-def _stamps(file: Any, letters: str, loops: tuple[int, ...], at: dict[int, int]) -> tuple[float, ...]:
+def _stamps(file: nd2.ND2File, letters: str, loops: tuple[int, ...], at: dict[int, int]) -> tuple[float, ...]:
     """Each time point's stamp in seconds, or nothing if the file has no table of them."""
     place = tuple(slice(None) if letters[axis] == "T" else at.get(axis, 0) for axis in range(len(loops)))
     frames = np.arange(math.prod(loops)).reshape(loops)[place].tolist()
@@ -81,7 +80,7 @@ def _stamps(file: Any, letters: str, loops: tuple[int, ...], at: dict[int, int])
         return ()
 
 
-def _planned_interval(file: Any) -> float | None:
+def _planned_interval(file: nd2.ND2File) -> float | None:
     return next((loop.parameters.periodMs / 1e3 for loop in file.experiment if loop.type == "TimeLoop"), None)
 
 

@@ -1,13 +1,12 @@
 """A pydicom plugin that decodes with imagecodecs, which is installed anyway. The names are pydicom's."""
 
 import functools
-from typing import Any
 
 import imagecodecs
 import numpy as np
 from pydicom import uid
 from pydicom.pixels import get_decoder
-from pydicom.pixels.decoders.base import Decoder
+from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
 DECODER_DEPENDENCIES = dict.fromkeys(
     [*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes], ("imagecodecs",)
@@ -19,7 +18,7 @@ def is_available(syntax: str) -> bool:
 
 
 @functools.cache
-def decoder_of(syntax: uid.UID) -> Any:
+def decoder_of(syntax: uid.UID) -> Decoder:
     if not is_available(syntax):
         return get_decoder(syntax)
     decoder = Decoder(syntax)  # Our own, so that other users of pydicom in this process see no change.
@@ -27,7 +26,7 @@ def decoder_of(syntax: uid.UID) -> Any:
     return decoder
 
 
-def decode(stream: bytes, runner: Any) -> bytearray:
+def decode(stream: bytes, runner: DecodeRunner) -> bytearray:
     syntax = runner.transfer_syntax
     if syntax in uid.JPEG2000TransferSyntaxes:
         data = imagecodecs.jpeg2k_decode(stream)

@@ -122,7 +122,7 @@ def _table(dataset: pydicom.Dataset) -> np.ndarray | None:
     return palette_bytes(apply_color_lut(every, dataset)[:, :3])
 
 
-def _padding(dataset: Any) -> tuple[float, float] | None:
+def _padding(dataset: pydicom.Dataset) -> tuple[float, float] | None:
     if not str(dataset.get("PhotometricInterpretation")).startswith("MONO"):
         return None
     ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]

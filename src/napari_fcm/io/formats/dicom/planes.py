@@ -119,7 +119,7 @@ class Slice:
 class Tags:
     """The first value that several datasets have for a keyword. Empty values count as none."""
 
-    def __init__(self, *datasets: Any) -> None:
+    def __init__(self, *datasets: pydicom.Dataset) -> None:
         self.datasets = datasets
 
     def __call__(self, *keywords: str, default: Any = None) -> Any:
@@ -135,7 +135,7 @@ class Tags:
         return found if len(found) == count and np.isfinite(found).all() else None
 
 
-def functional_groups(items: Any) -> list[Any]:
+def functional_groups(items: list[pydicom.Dataset]) -> list[pydicom.Dataset]:
     return [group[0] for item in items for keyword in _GROUPS if (group := item.get(keyword))]
 
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,7 @@ def _volumes(planes: Sequence[Slice]) -> list[Volume]:
 
     A file of several frames, or with no position, is an image of its own. So is a concatenation.
     """
-    groups: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
+    groups: dict[Hashable, list[Volume]] = defaultdict(list)
     for plane in planes:
         is_separate = plane.position is None or plane.pixels.options["number_of_frames"] > 1
         home = plane.part.uid if plane.part else plane.pixels.path if is_separate else None
@@ -37,7 +37,7 @@ def _volumes(planes: Sequence[Slice]) -> list[Volume]:
     stations = [each for group in groups.values() for volume in group for each in _stations(volume)]
     volumes = [each for volume in stations for each in _contrasts(volume)]
     # Some anonymisers give each slice a series of its own. Evenly spaced slices are still one volume.
-    lone: dict[tuple[Any, ...], list[Volume]] = defaultdict(list)
+    lone: dict[Hashable, list[Volume]] = defaultdict(list)
     for volume in volumes:
         if len(volume) == 1 and volume[0].position is not None:
             _add(volume[0], lone[volume[0].kind])
@@ -246,7 +246,7 @@ def _stack(frames: Sequence[Sequence[Slice]]) -> DicomStack:
 
 def _without_duplicates(planes: Volume) -> Volume:
     """An anonymiser may give all files one UID, so a duplicate must also match in position and time."""
-    unique: dict[Any, Slice] = {}
+    unique: dict[Hashable, Slice] = {}
     for plane in planes:
         place = None if plane.position is None else tuple(plane.position)
         unique.setdefault((plane.instance or plane.pixels.path, place, str(plane.order)), plane)

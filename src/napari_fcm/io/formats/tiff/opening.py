@@ -32,7 +32,7 @@ _RATIOS = {1: 1, 5: 2731, 8: DEFLATE_RATIO, 32946: DEFLATE_RATIO, 32773: 64}
 class Opened:
     """A parsed TIFF, and the other files that it refers to."""
 
-    tiff: Any
+    tiff: tifffile.TiffFile
     description: ome.Description | None
     files: list[Path]
     versions: list[tuple[int, ...] | None]
