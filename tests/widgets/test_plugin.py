@@ -135,7 +135,7 @@ def test_no_job_waits_for_a_process_that_has_nowhere_to_put_the_kernels(monkeypa
     monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
     monkeypatch.setattr(warmup, "LONGEST_WAIT", float("inf"))
-    compiler = warmup.Compiler("segment")
+    compiler = warmup.Compiler("segment", "strokes")
     compiler.wait("strokes", lambda: None)
     assert compiler.process.wait() == 1
 

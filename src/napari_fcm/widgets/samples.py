@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import napari
 from napari.types import FullLayerData
 
 from ..engine.samples import SAMPLES
@@ -10,6 +11,10 @@ from ..engine.samples import SAMPLES
 
 def sample_layers(name: str, *, noisy: bool = True) -> list[FullLayerData]:
     """A sample's image, with its true classes and any mask hidden beneath it."""
+    if napari.current_viewer() is not None:  # Whoever opens a sample is about to segment it.
+        from .warmup import compile_ahead
+
+        compile_ahead()
     sample = SAMPLES[name](noisy=noisy)
     name = name if noisy else f"clean {name}"
     letters = sample.axes.replace("C", "")

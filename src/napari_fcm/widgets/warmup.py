@@ -1,7 +1,7 @@
 """Compiles the kernels ahead of the first Run. ``python -m napari_fcm.widgets.warmup`` does it now.
 
 Compiling makes so many Python objects that the collector walks all of napari's several times, and stops every
-thread while it does. So another process fills numba's cache, and a job waits for the kernels that it needs.
+thread while it does. So other processes fill numba's cache, and a job waits for the kernels that it needs.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -20,13 +21,16 @@ from ..engine.compute import cache_folder, start_python
 from ..io import Settings
 
 LONGEST_WAIT = 120  # Seconds. A process that takes longer is not waited for.
+_UNNOTICED = 2  # Seconds. Finding the kernels in the cache takes less, and needs no explanation.
+#: Each row gets a process, so that the later steps are ready by the time that the first is.
+_AHEAD = ("segment", "count", "strokes"), ("objects", "cells", "examples")
 
 
 class Compiler:
-    """A process that runs a tiny job of each kind, starting with `first`, and names each when it is done."""
+    """A process that runs a tiny job of each of these kinds, and names each when it is done."""
 
-    def __init__(self, first: str) -> None:
-        self._ready = {kind: threading.Event() for kind in (first, *_TINY_JOBS)}
+    def __init__(self, *kinds: str) -> None:
+        self._ready = {kind: threading.Event() for kind in kinds}
         self._deadline = time.monotonic() + LONGEST_WAIT
         self.process = start_python("-m", __name__, *self._ready, stdout=subprocess.PIPE)
         threading.Thread(target=self._listen, name="napari-fcm-warmup", daemon=True).start()
@@ -45,39 +49,44 @@ class Compiler:
             meanwhile()
 
 
-_compiler: Compiler | None = None
+_compilers: dict[str, Compiler] = {}
+_starting = threading.Lock()
 
 
-def compile_ahead(first: str) -> None:
-    """Start compiling, once for each process."""
-    global _compiler
-    if _compiler is None and not getattr(sys, "frozen", False):  # A frozen program has no interpreter.
-        with contextlib.suppress(OSError):  # Each job then compiles for itself.
-            _compiler = Compiler(first)
+def compile_ahead(*methods: str) -> None:
+    """Start compiling what every user needs, and any published `methods`, unless that has been done."""
+    if getattr(sys, "frozen", False):  # Such a program has no interpreter.
+        return
+    with _starting, contextlib.suppress(OSError):  # Each job then compiles for itself.
+        for kinds in (*_AHEAD, *((method,) for method in methods if method != DEFAULT_METHOD)):
+            if kinds[0] not in _compilers:
+                _compilers.update(dict.fromkeys(kinds, Compiler(*kinds)))
 
 
 def await_kernels(progress: Callable[[float], object], *kinds: str) -> None:
     """Wait until the cache has the kernels for these kinds of job. This belongs in a job."""
-    from .jobs import announce  # The other process need not load Qt.
+    from .jobs import announce  # The other processes need not load Qt.
+
+    start = time.monotonic()
 
     def meanwhile() -> None:
-        announce("napari-fcm is preparing its code. This takes long only the first time on a computer.")
+        if time.monotonic() - start > _UNNOTICED:
+            announce("napari-fcm is preparing its code. This is needed only once on a computer.")
         progress(0.0)
 
-    if _compiler is not None:
-        for kind in kinds:
-            _compiler.wait(kind, meanwhile)
-        announce("")
+    for kind in filter(_compilers.__contains__, kinds):
+        _compilers[kind].wait(kind, meanwhile)
+    announce("")
 
 
 def kernels_for(settings: Settings) -> list[str]:
-    """The kinds of job in `settings`. A published method has few kernels, and compiles them itself."""
-    unaided = settings.model is None and settings.parameters.get("method", DEFAULT_METHOD) == DEFAULT_METHOD
+    """The kinds of job in `settings`."""
+    method = settings.model.method if settings.model else settings.parameters.get("method", DEFAULT_METHOD)
     needed = {
-        "segment": unaided,
-        "count": unaided and settings.parameters.get("n_clusters") == "auto",
+        "segment" if method == DEFAULT_METHOD else method: True,
+        "count": settings.parameters.get("n_clusters") == "auto",
         "objects": settings.objects is not None,
-        "strokes": settings.model is not None,
+        "cells": any(settings.measurements.get(name) for name in ("cell_channel", "spot_channel", "ring")),
     }
     return [kind for kind in needed if needed[kind]]
 
@@ -101,6 +110,7 @@ def _segment() -> None:
         for count in 2, 3:
             engine.segment(image, count, axes=axes)
     engine.segment(next(_discs())[0], 2, field="background")  # Uneven light has kernels of its own.
+    engine.vote_object_class(engine.segment(next(_discs())[0], 2))
 
 
 def _count() -> None:
@@ -124,14 +134,28 @@ def _strokes() -> None:
     engine.segment(next(_discs())[0], 2, strokes=strokes)
 
 
-_TINY_JOBS = {"segment": _segment, "count": _count, "objects": _objects, "strokes": _strokes}
+def _cells() -> None:
+    data = next(_discs())[0]
+    engine.measure_objects(engine.split_objects(data > 110), data, ring=2, cell_channel=0, spot_channel=0)
+
+
+def _examples() -> None:
+    data = next(_discs())[0]
+    engine.segment(data, model=engine.fit(data, objects=engine.split_objects(data > 110)))
+
+
+def _published(method: str) -> None:
+    engine.segment(next(_discs())[0], 2, method)
+
+
+_TINY_JOBS = {job.__name__[1:]: job for job in (_segment, _count, _objects, _strokes, _cells, _examples)}
 
 
 def main() -> None:
     if cache_folder() is None:
         sys.exit("No folder can hold the compiled kernels: set NUMBA_CACHE_DIR to one that is writable.")
     for kind in sys.argv[1:] or _TINY_JOBS:
-        _TINY_JOBS[kind]()
+        _TINY_JOBS.get(kind, partial(_published, kind))()
         print(kind, flush=True)
 
 

@@ -39,8 +39,6 @@ class Panel(Container):
     field: the status line is emptied, and `results_forgotten` tells the tables and plots.
     """
 
-    #: The kind of job whose kernels are compiled first, if this is the first dock to open.
-    kernels = "segment"
     #: How the user applies each option that a message may advise. Advice on any other is left out.
     remedies: ClassVar[Mapping[str, str]] = {}
 
@@ -67,7 +65,7 @@ class Panel(Container):
         self.cancel_button.changed.connect(self.cancel)
         self.native_parent_changed.connect(self._parent_changed)
         opengl.guard(self.viewer)
-        compile_ahead(self.kernels)
+        compile_ahead()
 
     def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:
         """Put widgets above the Run button, and others below it, which scroll.

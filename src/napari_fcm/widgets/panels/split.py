@@ -36,7 +36,7 @@ from ..layers.objects import Features, as_features, as_layer_data, go_to, region
 from ..layers.outputs import RECORD, Output, Publisher, Workflow, latest, origin_of, published
 from ..layers.workflows import workflow_of
 from ..reader import source_of
-from ..warmup import await_kernels
+from ..warmup import await_kernels, kernels_for
 from .counted_objects import CountedObjects, fingerprint, summary
 from .find.step import Find
 
@@ -52,7 +52,6 @@ _EXPORTS = {
 class SplitObjects(Panel):
     """Makes a layer with one label for each object, and a row for each in the layer's `features`."""
 
-    kernels = "objects"
     remedies: ClassVar = {
         "channel_names": "type the Channel names under Table, More columns",
         "object_class": "type the Class",
@@ -243,7 +242,7 @@ class SplitObjects(Panel):
         workflow, publish = self._workflow(chosen, settings), Publisher(self.viewer, grid)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            await_kernels(progress, self.kernels)
+            await_kernels(progress, *kernels_for(settings))
             split_from = fingerprint(chosen.labels)
             labels, image, result = chosen.read(progress)
             names = chosen.names_in(labels, result)
@@ -304,7 +303,7 @@ class SplitObjects(Panel):
         publish, workflow = Publisher(self.viewer, grid, kept.values()), self._workflow(chosen, settings)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            await_kernels(progress, self.kernels)
+            await_kernels(progress, *kernels_for(settings))
             yield self.follower.stop
             if any(missing.measurements[option] for option in REGIONS.values()):
                 image, objects = chosen.read(progress).image, read_labels(data, grid, progress)

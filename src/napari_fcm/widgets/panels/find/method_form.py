@@ -9,6 +9,7 @@ from magicgui.widgets import CheckBox, LineEdit
 from .... import engine
 from ...controls.fields import Choice, ParameterForm, parameter_field, read_field, write_field
 from ...controls.layout import Fold, column, hint
+from ...warmup import compile_ahead
 
 HINTS = ("find", "diameter", "sensitivity")
 
@@ -44,6 +45,7 @@ class MethodForm:
 
     def _declare(self) -> None:
         method = engine.get_method(self.choice.value)
+        compile_ahead(method.name)
         self._about.say(method.summary)
         self.parameters.declare(each for each in method.parameters if each.name not in self.hints)
 
