@@ -26,7 +26,7 @@ def parameters_page():
     parts = [
         NOTICE,
         "# Parameters\n",
-        "A method's parameter is a keyword of `segment`, a field of the Segment widget, a key of a settings\n"
+        "A method's parameter is a keyword of `segment`, a field of the Segment panel, a key of a settings\n"
         "file and, with `-` for `_`, an option of `napari-fcm segment`. One that is `None` is taken from\n"
         "the image. The last three sections are for other functions.\n",
         "## Every method\n",

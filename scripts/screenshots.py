@@ -1,6 +1,6 @@
 """Makes the pictures in docs/images by working through the guides on the bundled samples.
 
-Run it on a screen of at least 1366×768: ``xvfb-run -s "-screen 0 1366x768x24" python scripts/screenshots.py``
+Run it on a screen of at least 1440×900: ``xvfb-run -s "-screen 0 1440x900x24" python scripts/screenshots.py``
 """
 
 import argparse
@@ -12,11 +12,12 @@ import napari
 import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QPushButton
 from scipy import ndimage
 
 from napari_fcm.cli import main as cli
 
-SIZE = (1366, 768)
+SIZE = (1440, 900)
 
 
 class Tour:
@@ -43,6 +44,17 @@ class Tour:
         if "Error" in widget.status.value:
             raise RuntimeError(widget.status.value)
 
+    def press(self, panel: Any, *texts: str) -> None:
+        """Click the Segment panel's buttons that read so, each after the last one's work is done."""
+        for text in texts:
+            buttons = panel.native.findChildren(QPushButton)
+            next(k for k in buttons if k.isVisible() and k.text().removesuffix(" →") == text).click()
+            QTest.qWait(50)
+            while panel.busy or panel.find.preview.busy or panel.find.plot.worker.busy:
+                QTest.qWait(20)
+            if errors := [each.status.value for each in panel.panels if "Error" in each.status.value]:
+                raise RuntimeError(errors)
+
     def shoot(self, name: str) -> None:
         QTest.qWait(200)
         self.viewer.fit_to_view()
@@ -59,9 +71,8 @@ class Tour:
 
 def phantom(tour: Tour) -> None:
     segment = tour.open("Segment")
-    segment.inputs.classes.value = 4
-    segment.folds["preview"].expanded = True
-    tour.run(segment)
+    segment.find.inputs.classes.value = 4
+    tour.press(segment, "Find")
     tour.layers["phantom labels"].opacity = 1
     tour.viewer.canvas.grid.enabled = True
     tour.shoot("segment")
@@ -74,9 +85,7 @@ def phantom(tour: Tour) -> None:
 
 
 def nuclei(tour: Tour) -> None:
-    segment = tour.open("Segment")
-    tour.run(segment)
-    tour.run(tour.open("Split objects"))
+    tour.press(tour.open("Segment"), "Find", "Count objects", "Table")
     tour.shoot("count-nuclei")
 
 
@@ -94,16 +103,11 @@ def multichannel(tour: Tour) -> None:
         gfp, name="GFP", colormap="green", blending="additive", opacity=0.5, **place
     )
     tour.layers.selection.active = dapi
-    tour.run(tour.open("Segment"))
-    split = tour.open("Split objects")
-    split.inputs.measured.value = [green]
-    split.measurements.fill({"cell_channel": "GFP"})
-    tour.run(split)
-    QTest.qWait(100)
-    view = split.table.view
-    view.horizontalScrollBar().setValue(
-        view.columnViewportPosition(list(split.table.columns).index("mean_intensity_DAPI"))
-    )
+    panel = tour.open("Segment")
+    panel.objects.inputs.measured.value = [green]
+    tour.press(panel, "Find", "Count objects", "Whole cells")
+    panel.objects.measurements.fields["cell_channel"].value = "GFP"
+    tour.press(panel, "Find whole cells", "Table")
     tour.shoot("multichannel")
 
 
@@ -140,9 +144,8 @@ def wound(tour: Tour) -> None:
     image = random.normal(128 + 700 * relief * ndimage.gaussian_filter(1.0 - gap, 1.5), 3)
     tour.viewer.add_image(image.clip(0, 255).astype(np.uint8), name="scratch")
     segment = tour.open("Segment")
-    teach = segment.teach
-    segment.folds["teach"].expanded = True
-    teach.add_strokes()
+    teach = segment.find.teach
+    tour.press(segment, "3  Check", "Still wrong? Paint strokes", "Paint strokes on this image")
     teach.keep.value, teach.uncertainty.value = False, True
     for row, name in enumerate(["cells", "gap"]):
         teach.classes.native.item(row).setText(name)
@@ -154,17 +157,16 @@ def wound(tour: Tour) -> None:
         for point in np.linspace(start, end, 200):
             teach.layer.value.paint(point, label)
     QTest.qWait(50)
-    while segment.preview.busy:
+    while segment.find.preview.busy:
         QTest.qWait(20)
     tour.shoot("strokes")
 
 
 def brain(tour: Tour) -> None:
     segment = tour.open("Segment")
-    segment.inputs.mask.value = tour.layers["brain mask"]
-    segment.brain.value = True
-    tour.run(segment)
-    tour.run(tour.open("Measure"))
+    segment.find.inputs.mask.value = tour.layers["brain mask"]
+    segment.find.brain.value = True
+    tour.press(segment, "Find", "Measure classes")
     tour.shoot("brain-volumes")
 
 
@@ -201,6 +203,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "docs" / "images")
     parser.add_argument("--theme", choices=["dark", "light"], default="dark")
+    parser.add_argument("walks", nargs="*", help="only these functions of this script")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     walks = {
@@ -215,6 +218,8 @@ def main() -> None:
         noise_figures: None,
     }
     for walk, sample in walks.items():
+        if options.walks and walk.__name__ not in options.walks:
+            continue
         tour = Tour(sample, options.out, options.theme)
         try:
             walk(tour)

@@ -274,7 +274,7 @@ def test_advice_names_what_the_viewer_has(user, plate, tmp_path):
     split = user.open("Objects")
     split.measurements.fill({"cell_channel": "GFP"})
     user.run(split, error="no channel 'GFP'")
-    assert split.status.value.endswith("channels 0 to 1: type the Channel names under Table, More columns")
+    assert split.status.value.endswith("choose another for Cell stain")
 
 
 def test_an_images_warning_is_in_the_log_and_not_raised_in_napari_too(user, discs, tmp_path, recwarn):

@@ -143,7 +143,7 @@ class LayerAndAxes(Container):
         if (layer := self._layer) is not None:
             names, shape = axis_names(layer, self._viewer), grid_shape(layer)
             for axis, field in self.role_fields.items():
-                field.label = f"Axis {names[axis][:5]} ({shape[axis]})"
+                field.label = f"Axis {names[axis][:5]}, {shape[axis]} planes"
 
     def _roles(self, layer: Layer) -> list[str]:
         """An output inherits the roles that were chosen for its source."""

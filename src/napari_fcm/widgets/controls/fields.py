@@ -37,18 +37,31 @@ class ChannelChoice(Choice):
     """One of an image's channels, by its name. A loaded name stays on offer even if the image lacks it."""
 
     def __init__(self, empty: str) -> None:
-        self._names: list[str] = []
-        super().__init__(choices=lambda _: [(f"({empty})", None), *((name, name) for name in self._names)])
+        self._empty = f"({empty})"
+        self._titles: Mapping[str, str] = {}
+        self._wanted: str | None = None
+        super().__init__(choices=self._entries)
 
-    def offer(self, names: Iterable[str], value: str | None) -> None:
-        """List these channels, and choose `value`."""
-        self._names, before = list(dict.fromkeys([*names, *filter(None, [value])])), self.value
+    def _entries(self, _: object) -> list[tuple[str, str | None]]:
+        titles = dict(self._titles)
+        if self._wanted is not None:
+            titles.setdefault(self._wanted, self._wanted)
+        return [(self._empty, None), *((title, name) for name, title in titles.items())]
+
+    def offer(self, titles: Mapping[str, str]) -> None:
+        """List these channels, each with the title that it is shown by."""
+        if titles != self._titles:
+            self._titles = titles
+            self.choose(self.value)
+
+    def choose(self, name: str | None) -> None:
+        before, self._wanted = self.value, name
         with self.changed.blocked():
             self.choices = []
-            self.choices = self._default_choices
-            self.value = value
-        if value != before:
-            self.changed.emit(value)
+            self.choices = self._entries
+            self.value = name
+        if name != before:
+            self.changed.emit(name)
 
 
 class _Slider(FloatSlider):
@@ -107,7 +120,7 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
 
 def write_field(field: ValueWidget, value: object) -> None:
     if isinstance(field, ChannelChoice):
-        field.offer(filter(None, field.choices), None if value is None else str(value))
+        field.choose(None if value is None else str(value))
         return
     field.value = ("" if value is None else str(value)) if isinstance(field, LineEdit) else value
 

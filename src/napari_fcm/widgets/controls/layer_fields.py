@@ -39,7 +39,7 @@ class LayerField:
     def _entries(self) -> list[tuple[str, Layer | None]]:
         # Qt would cut a long name's end, which is where the files of one experiment differ.
         layers = self._layers()
-        short = [k.name if len(k.name) <= 22 else f"{k.name[:5]}…{k.name[-16:]}" for k in layers]
+        short = [k.name if len(k.name) <= 21 else f"{k.name[:5]}…{k.name[-14:]}" for k in layers]
         return [
             (text if short.count(text) == 1 else k.name, k) for text, k in zip(short, layers, strict=True)
         ]

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QMessageBox, QScrollArea
 from superqt import QCollapsible
 
 _ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
-_DOCK_WIDTH = 350
+_DOCK_WIDTH = 372
 _LABEL_LENGTH = 20  # Letters. With room for as many in every form, the fields of a dock line up.
 
 
@@ -79,7 +79,7 @@ def changed_fields(*widgets: Widget) -> Callable[[], str]:
 
 
 def sentence(note: str) -> str:
-    return f"{note[:1].upper()}{note[1:]}."
+    return f"{note[:1].upper()}{note[1:].removesuffix('.')}."
 
 
 def ask_path(parent: Widget, title: str, pattern: str, suggestion: str | None = None) -> str:

@@ -40,8 +40,6 @@ _BRUSHES = {
 class ExamplesForm(Panel):
     """Learn gives its model to `find`, and has `objects` count the chosen image. `fold` holds the fields."""
 
-    kernels = "strokes"
-
     def __init__(self, find: Find, objects: SplitObjects) -> None:
         super().__init__(find.viewer, "Learn")
         self._find, self._objects, self._image = find, objects, find.inputs.image
@@ -182,7 +180,7 @@ class ExamplesForm(Panel):
         self.tools.choose(None)
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            await_kernels(progress, "segment", "objects", "strokes")
+            await_kernels(progress, "strokes", "examples")
             images = [each.read_segmented(lambda fraction: progress(0.0)) for each in inputs]
             model = engine.fit(
                 images,

@@ -132,5 +132,7 @@ def summary(result: engine.Segmentation) -> str:
     if result.parameters.get("method") not in engine.METHODS:
         return f"{classes}: {', '.join(result.names[:8])}."
     centers = np.asarray(result.centers)
-    where = f" at {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
+    where = (
+        f", of intensity {', '.join(map(short, centers))}" if centers.ndim == 1 and len(centers) <= 8 else ""
+    )
     return f"{classes}{where}."

@@ -21,6 +21,8 @@ from .find.step import Find
 from .measure import Measure
 from .split import SplitObjects
 
+_OUT_OF_DATE = "These are from before your last change."
+
 
 class Segment(Container):
     """Arranges the steps. `find`, `objects`, `classes` and `batch` do the work, each in jobs of its own.
@@ -36,7 +38,7 @@ class Segment(Container):
         self.batch = Batch(self.find, self.objects)
         self.examples = ExamplesForm(self.find, self.objects)
         self.panels = self.find, self.objects, self.classes, self.batch, self.examples
-        self.rows = Choice(label="A row for each", choices=["object", "class"])
+        self.rows = Choice(choices=[(f"A row for each {kind}", kind) for kind in ("object", "class")])
         self.steps = {
             "image": self._image_step(),
             "find": self._find_step(),
@@ -60,6 +62,7 @@ class Segment(Container):
         self.rows.changed.connect(self._show_rows)
         self.find.results_forgotten.connect(partial(self.status.say, ""))
         self.find.inputs.main.changed.connect(self.steps["image"].summarise)
+        self.find.preview.checkbox.changed.connect(self.steps["objects"].summarise)
         self.native_parent_changed.connect(self._parent_changed)
         self._show_rows()
         self.open("image", "find")
@@ -104,6 +107,7 @@ class Segment(Container):
 
     def _objects_step(self) -> Step:
         objects = self.objects
+        changed = changed_fields(objects.parameters.apart, objects.parameters)
         further = row(
             onward("Whole cells", "If the objects are nuclei.", partial(self.open, "cells")),
             onward("Table", "A row for each object.", self._show_objects),
@@ -115,7 +119,7 @@ class Segment(Container):
             objects.run_button,
             outcome=[objects],
             after=[objects.tools, further],
-            summary=changed_fields(objects.parameters.apart, objects.parameters),
+            summary=lambda: _OUT_OF_DATE if objects.layer and objects.earlier_step() else changed(),
         )
 
     def _cells_step(self) -> Step:
@@ -129,20 +133,21 @@ class Segment(Container):
 
     def _table_step(self) -> Step:
         objects, classes = self.objects, self.classes
-        options = {"object": objects.measurements, "class": column(objects.inputs.memberships)}
+        memberships, tables = column(objects.inputs.memberships), column(classes, classes.table, labels=False)
         self._for_rows = {
             "object": [
-                options["object"],
-                column(objects.measure_button, objects.plot, objects.table, labels=False),
+                objects.measure_button,
+                objects.measurements,
+                column(objects.plot, objects.table, labels=False),
             ],
-            "class": [options["class"], column(classes.run_button, classes, classes.table, labels=False)],
+            "class": [classes.run_button, memberships, tables],
         }
-        more = Fold("More columns", column(objects.inputs.names), *options.values())
+        more = Fold("More columns", column(objects.inputs.names), objects.measurements, memberships)
         return Step(
             "Table",
-            column(self.rows),
+            row(self.rows, objects.measure_button, classes.run_button),
             more,
-            *(widgets[1] for widgets in self._for_rows.values()),
+            *(widgets[-1] for widgets in self._for_rows.values()),
             onward("Run on a folder", "Do the same to every image.", partial(self.open, "batch")),
             summary=changed_fields(more),
         )

@@ -19,9 +19,11 @@ from ...batch.tables import REGIONS
 from ...engine.analysis.measure import MEASURE_PARAMETERS
 from ...engine.analysis.objects import SPLIT_PARAMETERS
 from ...engine.types import Progress
+from ..controls.axes import grid_of
 from ..controls.column_plot import ColumnPlot
 from ..controls.corrections import CorrectionTools
 from ..controls.fields import ChannelChoice, ParameterForm, text_field
+from ..controls.image_form import channel_titles
 from ..controls.labels_form import LabelsForm, LabelsLayers
 from ..controls.layer_fields import PerLayer
 from ..controls.layout import Fold, column, with_path
@@ -74,9 +76,10 @@ class SplitObjects(Panel):
         self.cells_button, self.measure_button = main_button("Find whole cells"), main_button("Measure")
         self.tools = CorrectionTools(self.viewer)
         self._shown: CountedObjects | None = None
-        self._is_loaded = self._split_differs = self._measurements_differ = False
+        self._is_loaded = self._split_differs = self._measurements_differ = self._has_ended = False
+        self._channels: list[str] = []
         self.exports = {kind: PushButton(text=text) for kind, (text, *_) in _EXPORTS.items()}
-        self.table = ResultsTable(self, "objects", 7, exports=list(self.exports.values()))
+        self.table = ResultsTable(self, "objects", 4, exports=list(self.exports.values()))
         self.plot = ColumnPlot(self, self.table)
         self.folds = {
             "objects": Fold("Splitting", column(self.classes), self.parameters),
@@ -122,7 +125,7 @@ class SplitObjects(Panel):
     @property
     def is_outdated(self) -> bool:
         """Whether the table is missing, or was made with other settings than the panel shows."""
-        changed = self._split_differs or self._measurements_differ or self.worker.busy
+        changed = self._split_differs or self._measurements_differ or self.worker.busy or not self._has_ended
         return self._shown is None or changed or self.earlier_step() is not None
 
     def _choose_labels(self) -> None:
@@ -167,9 +170,15 @@ class SplitObjects(Panel):
             image = inputs.image_layers(grid, workflow_of(labels))
             names = (image.names or list(map(str, range(image.n_channels)))) if image else []
             inputs.names.native.setPlaceholderText(", ".join(names))
-            for field in self.measurements.fields.values():
-                if isinstance(field, ChannelChoice):
-                    field.offer(names, field.value)
+            self._channels = names
+            titles = (
+                channel_titles(grid_of(image.channels[0], self.viewer)) if image and not image.names else []
+            )
+            for field in self._channel_fields():
+                field.offer(dict(zip(names, titles if len(titles) == len(names) else names, strict=True)))
+
+    def _channel_fields(self) -> list[ChannelChoice]:
+        return [field for field in self.measurements.fields.values() if isinstance(field, ChannelChoice)]
 
     def _enable(self, as_they_are: bool) -> None:
         self.folds["objects"].enabled = self.parameters.apart.enabled = not as_they_are
@@ -231,8 +240,13 @@ class SplitObjects(Panel):
         get_layers = self.inputs.getter()
         chosen = get_layers()
         grid, settings = chosen.grid, self._settings(chosen)
+        for field in self._channel_fields():
+            if field.value not in (None, *self._channels, *map(str, range(len(self._channels)))):
+                raise ValueError(
+                    f"this image has no channel {field.value!r}: choose another for {field.label}"
+                )
         shown = None if self._split_differs else self._shown
-        self._split_differs = self._measurements_differ = False
+        self._split_differs = self._measurements_differ = self._has_ended = False
         if self.as_they_are.value:
             shown = shown or CountedObjects(Features(grid.layer), get_layers, settings)
         if shown and (self.as_they_are.value or (keep_edits and shown.is_edited)):
@@ -324,6 +338,7 @@ class SplitObjects(Panel):
 
     def _follow(self, shown: CountedObjects, chosen: LabelsLayers) -> None:
         self._shown, again = shown, partial(shown.measure, self, self.plot)
+        self._has_ended = True
         self.tools.attach(shown.layer, chosen.grid)
         self.follower.follow([shown.layer, *chosen.layers], again, optional=shown.regions.values())
 

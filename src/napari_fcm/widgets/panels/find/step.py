@@ -22,7 +22,7 @@ from ....batch.steps import with_brain_mask
 from ....engine.types import Progress
 from ...controls.image_form import ImageForm
 from ...controls.layer_fields import FIRST
-from ...controls.layout import Fold, align_labels, column, hint, row, with_path
+from ...controls.layout import Fold, align_labels, column, hint, row, sentence, with_path
 from ...controls.panel import Panel
 from ...controls.plot import Plot
 from ...jobs import Work, part
@@ -45,6 +45,8 @@ from .task import Task
 
 MODEL_FILES = "Models (*.json)"
 
+_PREVIEW = "This is a preview. Find, or a later step, applies it."
+
 
 class Find(Panel):
     """Segments an image layer. `to_check` is emitted when there is something to look at."""
@@ -65,7 +67,7 @@ class Find(Panel):
         self.inputs = ImageForm(self.viewer, self.brain, as_step=True)
         self.teach = TeachForm(self, self.inputs)
         self._hints = column(*self.method.hints.values(), self.teach.sensitivity)
-        self._advice = hint("Is the result wrong? Say what you see:")
+        self._advice = hint()
         self.hints = column(self._advice, self._hints, labels=False)
         self.preview = Preview(self, self._preview_request, self._previewed)
         self._previewed_last: Previewed | None = None
@@ -162,7 +164,8 @@ class Find(Panel):
             )
             labels.state["visible"] = True  # The preview hides the last result.
             found = settings.brain and volumes_in_words(image, result)
-            lines = [found or summary(result), *map(self.worded, [*inputs.warnings, *result.warnings[:3]])]
+            notes = map(self.worded, [*inputs.warnings, *result.warnings[:3]])
+            lines = [found or summary(result), *map(sentence, notes)]
             for name in wanted:
                 progress(1.0)
                 if output := extra_output(name, self._prefix, inputs, result, image.segmented(settings).data):
@@ -238,7 +241,8 @@ class Find(Panel):
         for name, field in self.method.hints.items():
             field.visible = name in in_use
         teach.sensitivity.visible = teach.has_sensitivity
-        self._advice.native.setVisible(bool(in_use) and not teach.active)
+        advice = "Is the result wrong? Say what you see:" * (bool(in_use) and not teach.active)
+        self._advice.say(_PREVIEW if self.preview.checkbox.value else advice)
         self.brain.visible = brain
         if brain:
             self.inputs.classes.value = 3
