@@ -31,6 +31,6 @@ def zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
         spare[:] = [kept for kept in spare if not n_bytes / _ALIKE < len(kept) < n_bytes]  # It is outgrown.
         memory = np.zeros(n_bytes + n_bytes // 8, np.uint8)  # With room for a block that has more halo.
     # Views refer to this array and not to `memory`, so it lives for as long as any of them does.
-    array = np.frombuffer(memory.data, dtype, math.prod(shape))
+    array: np.ndarray = np.frombuffer(memory.data, dtype, math.prod(shape))
     weakref.finalize(array, spare.append, memory)
     return array.reshape(shape)

@@ -1,4 +1,4 @@
-"""The Segment widget's part in measuring a brain: its tick, the mask's layer, and the volumes in words."""
+"""The Segment panel's part in measuring a brain: its tick, the mask's layer, and the volumes in words."""
 
 import numpy as np
 from magicgui.widgets import CheckBox
