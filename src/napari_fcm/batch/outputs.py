@@ -77,7 +77,7 @@ def produce(
         shares = np.moveaxis(written[drafts["fractions"]], images["fractions"].axes.index("C"), 0)
     elif weighted:
         shares = result.fractions
-    if chunked and "objects" in kinds and not is_lazy(labels):
+    if chunked and "objects" in kinds and is_lazy(result.labels) and not is_lazy(labels):
         labels = lazy.as_dask(labels, result.labels.chunksize)  # They are mapped from a file.
     if chunked and is_lazy(labels):
         sizes = iter(labels.chunksize)

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import nd2
 import numpy as np
@@ -75,7 +76,8 @@ def _stamps(file: nd2.ND2File, letters: str, loops: tuple[int, ...], at: dict[in
     frames = np.arange(math.prod(loops)).reshape(loops)[place].tolist()
     try:
         with quietly():
-            return tuple(file.frame_metadata(frame).channels[0].time.relativeTimeMs / 1e3 for frame in frames)
+            about = (cast(nd2.structures.FrameMetadata, file.frame_metadata(frame)) for frame in frames)
+            return tuple(each.channels[0].time.relativeTimeMs / 1e3 for each in about)
     except IndexError:
         return ()
 

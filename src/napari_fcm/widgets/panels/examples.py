@@ -1,6 +1,6 @@
 """Teaches touching objects from a few that the user has corrected in a small box."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -70,7 +70,8 @@ class ExamplesForm(Panel):
         )
         self.as_step(find.inputs.main)
         self._restored_from: engine.Model | None = None
-        self._drawn = QTimer(self.native, singleShot=True)  # napari reports a box before it has finished it.
+        self._drawn = QTimer(self.native)  # napari reports a box before it has finished it.
+        self._drawn.setSingleShot(True)
         self._drawn.timeout.connect(self._start_boxes)
         self.box_button.changed.connect(self.draw_box)
         for number, button in enumerate(self.brushes.values(), 1):
@@ -232,10 +233,13 @@ class ExamplesForm(Panel):
             return
         with self.reporting_errors():
             grid, names = self._find.inputs.layers_of(image).grid, (image.name, source_name(image))
-            examples, strokes = (
-                next((k for k in saved if k and k.source in names and k.shape == grid.label_shape), None)
-                for saved in (model.examples, model.strokes)
-            )
+
+            def own(saved: Iterable[Marked | None]) -> Marked | None:
+                return next(
+                    (k for k in saved if k and k.source in names and k.shape == grid.label_shape), None
+                )
+
+            examples, strokes = own(model.examples), own(model.strokes)
             if not (examples or strokes):
                 return
             if earlier := marks_in(self.viewer).get(image):
@@ -249,7 +253,7 @@ class ExamplesForm(Panel):
 
     def _update(self) -> None:
         marks, model = self.marks, self._find.teach.examples_model
-        self.tools.attach(marks and marks.objects, marks and self._find.inputs.main.grid())
+        self.tools.attach(marks and marks.objects, self._find.inputs.main.grid() if marks else None)
         if marks:
             marks.boxes.events.data.connect(self._box_changed)
         self._marking.native.setVisible(bool(marks_in(self.viewer)))

@@ -207,7 +207,7 @@ def _background(regions: np.ndarray, stain: _Stain) -> np.ndarray:
         cut |= value_moments(runs, dilated(~stain.valid, stain.long.tolist()))[1] > 0
     cells = moments.n if cut.all() else moments.n[~cut]
     hollow = (fills(moments, stain.long) < _HOLLOW) & (moments.n > np.median(cells))
-    background[runs.labels] = (len(cut) == 1) | cut & (
+    background[runs.labels] = (cut.size == 1) | cut & (
         hollow | (moments.n > _LARGE * np.quantile(cells, 0.9))
     )
     return background

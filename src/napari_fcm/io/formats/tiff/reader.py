@@ -112,7 +112,8 @@ def conversion_of(path: Path, dtype: DTypeLike) -> Callable[[Array], Array] | No
     """What `read` does to a file's numbers, for an array of them that another program has read."""
     with opened(path) as file:
         page = file.tiff.series[0].keyframe
-        return values.conversion(file.tiff, page) if np.dtype(dtype).name == page.dtype.name else None
+        is_as_stored = np.dtype(dtype).name == np.dtype(page.dtype).name
+        return values.conversion(file.tiff, page) if is_as_stored else None
 
 
 def is_from_a_script(path: Path) -> bool:
