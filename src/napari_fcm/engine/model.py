@@ -253,10 +253,10 @@ def feature_steps(image: Image, painted: Calibration) -> tuple[float, ...]:
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Such a model has no variants, so its mixture finds each image's scale, as it did when it was saved."""
-    reference = document.get("reference")
-    migrated = reference | {"variants": None} if isinstance(reference, dict) else reference
-    return document | {"version": 2, "reference": migrated}
+    """Such a model labels as it did when it was saved: without variants or the neighbours' votes."""
+    added: dict[str, dict[str, Any]] = {"reference": {"variants": None}, "classifier": {"voting": [0.0]}}
+    migrated = {key: document[key] | new for key, new in added.items() if isinstance(document.get(key), dict)}
+    return document | migrated | {"version": 2}
 
 
 def _read(document: dict[str, Any]) -> Model:

@@ -12,6 +12,7 @@ from napari_fcm.engine.learning.classifier import Classifier
 from napari_fcm.engine.learning.labelling import Extractor
 from napari_fcm.engine.learning.local_statistics import Scaling
 from napari_fcm.engine.learning.training import logistic, softmax
+from napari_fcm.engine.learning.voting import voters, votes
 
 INF = np.inf
 GRIDS = [
@@ -157,7 +158,7 @@ def test_the_classifier_follows_its_equations(features, prototypes, classes, pix
     x = noise((features, pixels)) ** 3
     z = weight * np.arcsinh((gain * x.T + offset - centre) / unit) - mean
     t = 1 / (1 + ((z[:, None] - v) ** 2).sum(axis=2))
-    found = Classifier(centre, unit, weight, mean, v, w).bound(gain, offset)(x)
+    found = Classifier(centre, unit, weight, mean, v, w, np.zeros(1)).bound(gain, offset)(x)
     np.testing.assert_allclose(found, w @ np.column_stack([z, t, np.ones(pixels)]).T, atol=1e-4)
 
 
@@ -169,3 +170,24 @@ def test_the_logistic_layer_agrees_with_scikit_learn():
     found = logistic(design, np.eye(3, dtype=np.float32)[:, classes], np.ones(600))
     theirs = linear_model.LogisticRegression(C=1 / (4e-3 * 600)).fit(x, classes)
     np.testing.assert_allclose(softmax(found @ design.T).T, theirs.predict_proba(x), atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("shape", "steps"),
+    [((1, 14, 40), (np.inf, 1, 1)), ((6, 9, 4), (2.5, 1, 1)), ((1, 1, 9), (np.inf, np.inf, 1))],
+)
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_votes_follow_their_equations(shape, steps, masked):
+    rng = np.random.default_rng(0)
+    u, image = rng.random((3, *shape), np.float32), rng.random((2, *shape), np.float32)
+    inside, expected = rng.random(shape) < (0.8 if masked else 1), np.zeros_like(u)
+    for place in np.ndindex(shape):
+        near = place + voters(steps)
+        near = near[np.all((near >= 0) & (near < shape), axis=1)].T
+        if (near := near[:, inside[*near]]).size:
+            squares = ((image[:, *near].T - image[:, *place]) ** 2).sum(axis=1)
+            weights = (1 - squares / (0.7 * squares.mean())).clip(0) ** 2
+            expected[:, *place] = u[:, *near] @ weights / (weights.sum() + 1e-3)
+    box = tuple(slice(length // 4, length) for length in shape)
+    found = votes(u, image, inside if masked else None, steps, box)
+    np.testing.assert_allclose(found, expected[:, *box], atol=1e-3)

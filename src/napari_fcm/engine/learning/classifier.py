@@ -32,6 +32,7 @@ class Classifier:
     mean: np.ndarray  # (F,)
     prototypes: np.ndarray  # (K, F)
     coefficients: np.ndarray  # (c, F + K + 1): of z, of t, and a constant.
+    voting: np.ndarray  # (1,): the evidence that a class gets from the `votes` of all similar neighbours.
 
     @classmethod
     def from_dict(cls, document: Any, features: int, classes: int) -> "Classifier":
@@ -41,7 +42,7 @@ class Classifier:
             numbers(document, "prototypes", (None, features)),
         )
         coefficients = numbers(document, "coefficients", (classes, features + len(prototypes) + 1))
-        parts = centre, unit, weight, mean, prototypes, coefficients
+        parts = centre, unit, weight, mean, prototypes, coefficients, numbers(document, "voting", (1,))
         if max(abs(part).max() for part in parts) > 1e12:  # Their squares must fit in float32.
             raise ValueError("its classifier holds a value that is out of range")
         return cls(*parts)

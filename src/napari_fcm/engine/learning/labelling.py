@@ -22,6 +22,7 @@ from ..filters.hot_pixels import without_hot_pixels
 from .classifier import Classifier
 from .local_statistics import Scaling
 from .training import softmax
+from .voting import voters, votes
 
 # The Potts prior: one mean-field sweep, in which neighbours within about a pixel add this much evidence.
 _NEIGHBOUR_WEIGHT, _NEIGHBOURS = 2.0, 0.8
@@ -44,10 +45,15 @@ class Extractor:
         return [_NEIGHBOURS / step for step in self.bank.steps]
 
     @property
+    def margin(self) -> tuple[int, ...]:
+        """How far away the neighbours are that pull on a pixel's class."""
+        farthest = voters(self.bank.steps).max(axis=0, initial=0).tolist()
+        return tuple(map(max, farthest, map(blur_radius, self.sigmas)))
+
+    @property
     def halo(self) -> tuple[int, ...]:
         """The most by which `around` grows a box. One pixel of it is for finding hot pixels."""
-        along = zip(self.bank.halo, self.sigmas, self.bank.grid, strict=True)
-        return tuple(reach + blur_radius(sigma) + grid for reach, sigma, grid in along)
+        return tuple(map(sum, zip(self.bank.halo, self.margin, self.bank.grid, strict=True)))
 
     def around(self, box: Box) -> Box:
         """The pixels on which the labels of `box` depend, from a corner that lies on the pyramid's grid."""
@@ -115,8 +121,8 @@ class TaughtLabeller:
         """How far beyond a box `write` reads."""
         if not self.further:
             return self.extractor.halo
-        along = zip(self.extractor.halo, self.further.halo, self.extractor.sigmas, strict=True)
-        return tuple(max(own, further + blur_radius(sigma)) for own, further, sigma in along)
+        along = zip(self.extractor.halo, self.further.halo, self.extractor.margin, strict=True)
+        return tuple(max(own, further + margin) for own, further, margin in along)
 
     def write(
         self,
@@ -133,7 +139,7 @@ class TaughtLabeller:
         and where it lies. `priors` gives log priors.
         """
         parts = self.extractor.parts(box, len(self.classifier.coefficients))
-        margin = tuple(map(blur_radius, self.extractor.sigmas))
+        margin = self.extractor.margin
         add_further, done = None, 0.0
         if self.further:
             with stage(0, done := 0.9):
@@ -143,7 +149,7 @@ class TaughtLabeller:
         for number, part in enumerate(parts):
             with stage(marks[number], marks[number + 1]):
                 wider, core = grow(part, margin, self.extractor.shape)
-                evidence, inside = self._evidence(*pyramid(part), wider)
+                evidence, piece = self._evidence(*pyramid(part), wider)
                 if add_further:
                     add_further(wider, evidence)
                 if priors:
@@ -153,11 +159,11 @@ class TaughtLabeller:
                     None if labels is None else labels[place],
                     None if memberships is None else memberships[place],
                 )
-                write_tile = functools.partial(self._write_tile, evidence, inside, core, margin, *outputs)
+                write_tile = functools.partial(self._write_tile, evidence, piece, core, *outputs)
                 map_threads(write_tile, _tiles(core, 8 * _TILE))
 
-    def _evidence(self, pyramid: Pyramid, held: Box, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
-        """The (c, Z, Y, X) evidence in `box`, and which of its pixels are usable."""
+    def _evidence(self, pyramid: Pyramid, held: Box, box: Box) -> tuple[np.ndarray, Piece]:
+        """The (c, Z, Y, X) evidence in `box`, with its pixels and which of them are usable."""
         evidence_of, box = (
             self.classifier.bound(*self.extractor.conversion(self.scaling)),
             relative(box, held),
@@ -170,24 +176,27 @@ class TaughtLabeller:
                 target[...] = evidence_of(features.reshape(-1, features.shape[2])).reshape(target.shape)
 
         map_threads(fill, _tiles(box, max(_TILE // len(pyramid.image), 2**11)))
-        return out, None if pyramid.inside is None else pyramid.inside[box]
+        return out, (pyramid.image[:, *box], None if pyramid.inside is None else pyramid.inside[box])
 
     def _write_tile(
         self,
         evidence: np.ndarray,
-        inside: np.ndarray | None,
+        piece: Piece,
         core: Box,
-        margin: tuple[int, ...],
         labels: np.ndarray | None,
         memberships: np.ndarray | None,
         tile: Box,
     ) -> None:
         """Add the neighbours' evidence to one tile of `core`, and write it out."""
-        outer, inner = grow(tile, margin, evidence.shape[1:])
+        image, inside = piece
+        outer, inner = grow(tile, self.extractor.margin, evidence.shape[1:])
         u = softmax(evidence[:, *outer])
         if inside is not None:
             u *= inside[outer]
         total = evidence[:, *tile] + f32(_NEIGHBOUR_WEIGHT) * blur(u, self.extractor.sigmas)[:, *inner]
+        if weight := self.classifier.voting.item():
+            near = image[:, *outer], None if inside is None else inside[outer]
+            total += f32(weight) * votes(u, *near, self.extractor.bank.steps, inner)
         place, usable = relative(tile, core), np.uint8(1) if inside is None else inside[tile]
         if memberships is not None:
             np.multiply(softmax(total), usable, out=memberships[:, *place])

@@ -1,8 +1,7 @@
 """Fits a `Classifier` to painted and unpainted pixels.
 
-Fuzzy c-means finds prototypes in each class's strokes and among the unpainted pixels. A multinomial logistic
-layer then learns the classes from the prototypes and the features. The unpainted pixels also show how common
-each class is, which strokes do not.
+Fuzzy c-means finds prototypes in each class's strokes. A multinomial logistic layer then learns the classes
+from the prototypes and the features. The unpainted pixels show how common each class is; strokes do not.
 """
 
 import functools
@@ -20,7 +19,7 @@ from .._compute.progress import report
 from ..features.bank import Feature
 from .classifier import Classifier
 
-_PER_CLASS, _UNPAINTED = 18, 12  # Prototypes.
+_PER_CLASS = 11  # Prototypes. Twice as many lower the error by under 1%, and labelling takes a third longer.
 _MOST_PROTOTYPES = 192
 _GAIN_JITTER, _OFFSET_JITTER = 0.3, 0.06  # Strokes are also seen as if in brighter and dimmer images.
 _CAST = 0.6  # And as if under colour casts: each channel has a jitter of its own, this much as large.
@@ -36,6 +35,7 @@ _RIDGE = 2e-3
 _TYPICALITY = 9  # The scale of a typicality beside a feature's, under one ridge.
 LABEL_NOISE = 0.02  # The share of painted pixels that are taken to be wrong.
 _SHARE_POWER = 0.4  # Strokes crowd at boundaries, where classes are even, so their shares count this little.
+_VOTING = 4.0  # In log odds, so similar neighbours can overrule all but the surest pixels.
 _LIMITING = threading.Lock()
 
 
@@ -99,8 +99,7 @@ def train(
     z, others = (np.arcsinh((x - centre) / unit) * weight - mean for x in (painted, unpainted))
 
     each = min(_PER_CLASS, _MOST_PROTOTYPES // count)
-    groups = [*((z[examples.classes == k], each) for k in range(count)), (others[::2], _UNPAINTED)]
-    prototypes = np.concatenate([fuzzy_prototypes(points, number, rng) for points, number in groups])
+    prototypes = np.concatenate([fuzzy_prototypes(z[examples.classes == k], each, rng) for k in range(count)])
     reach = np.sqrt(2 * np.median(pairwise_squares(z, prototypes).min(axis=1)) + f32(1))
 
     def design(z: np.ndarray) -> np.ndarray:
@@ -118,7 +117,7 @@ def train(
         coefficients[:, -1] += _SHARE_POWER * np.log(shares + 1e-4)
     coefficients[:, : len(kinds)] *= reach
     coefficients[:, len(kinds) : -1] *= _TYPICALITY
-    parts = centre, unit, weight / reach, mean / reach, prototypes / reach, coefficients
+    parts = centre, unit, weight / reach, mean / reach, prototypes / reach, coefficients, [_VOTING]
     return Classifier(*(np.asarray(part, float) for part in parts))
 
 
