@@ -131,3 +131,17 @@ def test_tracked_objects_have_the_colours_of_the_frame_on_screen(user):
     first = colours(layer)[:2]
     user.viewer.dims.set_point(0, 1)
     assert first[0] != first[1] and colours(layer)[:2] == first[::-1]
+
+
+def test_objects_can_have_the_colours_of_their_classes(user, discs):
+    image = discs()[0]
+    image[:32] = discs(bright=2500)[0][:32]
+    user.viewer.add_image(image)
+    labels = user.segment(3)[1]
+    widget = user.open("Objects")
+    widget.classes.value = "2, 3"
+    user.run(widget)
+    widget.plot.column.value = "class"
+    np.testing.assert_allclose(
+        colours(widget.layer), [labels.get_color(k) for k in [3] * 4 + [2] * 8], atol=0.01
+    )

@@ -138,3 +138,36 @@ def test_classes_have_colours_that_are_saved_with_the_model(user, steps, tmp_pat
     path.write_text(path.read_text(encoding="utf-8").replace("#00ff00", "lime"), encoding="utf-8")
     with pytest.raises(ValueError, match="colour must be like"):
         io.load_model(path)
+
+
+def test_the_table_takes_the_spare_height_and_no_more(user, discs):
+    user.viewer.add_image(np.tile(discs()[0], (2, 2)))
+    (panel := user.panel()).count_objects()
+    done(user, panel)
+    panel.open("cells", "table")
+    user.qtbot.wait(200)
+    body = panel.scroll_area.widget()
+    assert panel.scroll_area.verticalScrollBar().maximum() == 0
+    assert body.heightForWidth(body.width()) == body.height()
+
+
+def test_the_image_that_is_worked_on_comes_into_view(user, discs):
+    nuclei = user.viewer.add_image(discs()[0], name="DNA")
+    cells = user.viewer.add_image(discs(radius=13)[0], name="actin")
+    beside = user.viewer.add_image(discs()[0], translate=(0, 200))
+    panel = user.panel()
+    panel.find.inputs.image.value, panel.objects.inputs.measured.value = nuclei, [cells]
+    user.run(panel.find)
+    assert nuclei.visible and beside.visible and not cells.visible
+    panel.objects.find_cells()
+    assert "choose a Cell stain" in panel.objects.cells_note.value and not panel.busy
+    panel.objects.measurements.fields["cell_channel"].value = "actin"
+    assert cells.visible and not panel.objects.cells_note.value
+
+
+def test_load_settings_also_opens_a_model(user, discs, tmp_path):
+    user.viewer.add_image(image := discs()[0])
+    io.save_model(path := tmp_path / "model.json", engine.fit(image, 3))
+    user.load_settings(path)
+    user.run(find := user.open("Find"))
+    assert find.status.value.startswith("3 classes")

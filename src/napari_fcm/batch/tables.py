@@ -36,7 +36,7 @@ def class_table(
     if names and WHITE_MATTER in names.values() and "volume" in table and units.is_length(image.unit):
         size = "weighted_volume" if shares is not None else "volume"
         millilitres = table[size] * units.factor(image.unit, "mm") ** 3 / 1000
-        table = _inserted(table, size, "volume_ml", millilitres)
+        table = _inserted(table, "class", "volume_ml", millilitres)
     return _with_unit(table, image)
 
 

@@ -1,8 +1,9 @@
 """Model files: JSON with a format version, checked in full when it is read. Nothing in one is ever run."""
 
 import json
+from pathlib import Path
 
-from ..engine.model import Model
+from ..engine.model import FORMAT, Model
 from .atomic import PathLike
 from .documents import errors_about, read_json, write_json
 
@@ -16,6 +17,13 @@ def save_model(path: PathLike, model: Model) -> None:
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in model.to_dict().items()
     )
     write_json(path, "{\n" + ",\n".join(entries) + "\n}\n")
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether a JSON file says that it is a model."""
+    with errors_about(Path(path).name):
+        document = read_json(path)
+    return isinstance(document, dict) and document.get("format") == FORMAT
 
 
 def load_model(path: PathLike) -> Model:

@@ -30,7 +30,7 @@ MAX_ITER = Parameter(
     "Most updates of the centres. With 0 the starting centres are used as they are.",
     0,
     100_000,
-    label="Most updates",
+    label="Most iterations",
 )
 TOL = Parameter(
     "tol",
@@ -39,7 +39,7 @@ TOL = Parameter(
     "Stop when no centre moves by more than this share of the intensity range.",
     0,
     1,
-    label="Stop at a move of",
+    label="Stopping tolerance",
 )
 INIT = Parameter(
     "init",

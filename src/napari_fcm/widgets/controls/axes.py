@@ -8,6 +8,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from ...batch.reading import PARTIAL_SIZE
+from ...engine.messages import counted
 from ..layers.file_info import FileInfo, file_info, grid_shape
 from ..layers.grid import CHANNELS, DEPTH, ROLES, SLICES, TIME, LayerGrid, axis_names, default_roles
 from ..layers.outputs import RECORD
@@ -143,7 +144,9 @@ class LayerAndAxes(Container):
         if (layer := self._layer) is not None:
             names, shape = axis_names(layer, self._viewer), grid_shape(layer)
             for axis, field in self.role_fields.items():
-                field.label = f"Axis {names[axis][:5]}, {shape[axis]} planes"
+                is_named = len(self.role_fields) > 1 or not names[axis][-1:].isdigit()
+                planes = counted(shape[axis], "plane")
+                field.label = f"Axis {names[axis][:5]}, {planes}" if is_named else f"Take {planes} as"
 
     def _roles(self, layer: Layer) -> list[str]:
         """An output inherits the roles that were chosen for its source."""

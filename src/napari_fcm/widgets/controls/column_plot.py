@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, Label, LineEdit
+from napari.layers import Labels
 from qtpy.QtWidgets import QComboBox
 
 from ... import engine
+from ...batch.classes import class_names
 from ...batch.positives import Cut, measured_columns
 from ...engine.types import ArrayLike, Table
 from ..layers.grid import LayerGrid
@@ -21,7 +23,7 @@ from .layout import Note, column, row
 from .panel import Panel
 from .table import ResultsTable, column_title
 
-_NONE = "nothing: a colour for each"
+_NONE = "(a colour for each object)"
 
 
 class _Shown(NamedTuple):
@@ -29,6 +31,16 @@ class _Shown(NamedTuple):
     table: Table
     grid: LayerGrid
     colours: ObjectColours
+
+
+def _class_colours(classes: np.ndarray, labels: Labels) -> np.ndarray:
+    """For each name of a class, its colour in the layer of classes."""
+    result = (origin := origin_of(labels)) and origin.result
+    numbers = {name: number for number, name in class_names(result).items()} if result else {}
+    names, rows = np.unique(classes.astype(str), return_inverse=True)
+    return labels.colormap.map(np.array([numbers.get(name) or int(name.split()[-1]) for name in names], int))[
+        rows
+    ]
 
 
 class ColumnPlot(Container):
@@ -74,6 +86,10 @@ class ColumnPlot(Container):
         is_missing = self._positive and self._shown and self._positive["column"] not in self._shown.table
         return None if is_missing else self._positive
 
+    def summary(self) -> str:
+        """The share of the positives, if there is a cut."""
+        return self._in_words(cut) if (cut := self._cut()) else ""
+
     def display(self, features: Features, table: Table, grid: LayerGrid, keep_view: bool = False) -> None:
         """Show the objects of a layer that have just been measured."""
         before, chosen = self._shown, self.column.value
@@ -82,7 +98,8 @@ class ColumnPlot(Container):
             chosen = self._positive["column"] if self._positive else chosen
         colours = self._shown.colours if self._shown else ObjectColours(self._panel.viewer, features.layer)
         self._shown = _Shown(features, table, grid, colours)
-        self._columns = [(column_title(name, grid), name) for name in measured_columns(table)]
+        names = ["class"] * ("class" in table) + measured_columns(table)
+        self._columns = [(column_title(name, grid), name) for name in names]
         with self.column.changed.blocked():
             self.column.reset_choices()
             self.column.value = chosen if chosen in table else ""
@@ -136,7 +153,7 @@ class ColumnPlot(Container):
         if self._shown is None:
             return
         (_, table, grid, colours), name, cut = self._shown, self.column.value, self._cut()
-        values = np.asarray(table.get(name, ()), float)
+        values = np.asarray(() if name == "class" else table.get(name, ()), float)
         has_values = bool(np.isfinite(values).any())
         self._details.native.setVisible(has_values)
         lines = [self._in_words(cut)] if cut else []
@@ -155,6 +172,8 @@ class ColumnPlot(Container):
                 lines.insert(0, "There seems to be only one population. For a cut, click in the histogram.")
             elif own is None:
                 lines.insert(0, "There are two populations. Tick the proposed cut, or drag it.")
+        elif name == "class":
+            colours.show(table, grid, _class_colours(table["class"], grid.layer))
         else:
             colours.restore()
         self.note.say("\n".join(lines))

@@ -18,6 +18,7 @@ from ..layers.grid import LayerGrid
 from .layout import align_labels, column
 
 _LARGEST_INT = 2**31 - 1
+_IN_WORDS = {"ZYX": "all axes", "YX": "Y and X only", "ZY": "Z and Y only", "ZX": "Z and X only"}
 
 
 class Choice(ComboBox):
@@ -89,7 +90,7 @@ def parameter_field(parameter: Parameter) -> ValueWidget:
     if parameter.name.endswith("_channel"):
         field = ChannelChoice(parameter.empty)
     elif parameter.choices:
-        choices = [(str(choice), choice) for choice in parameter.choices]
+        choices = [(_IN_WORDS.get(choice, str(choice)), choice) for choice in parameter.choices]
         automatic = [(parameter.empty, None)] if parameter.default is None else []
         field = Choice(choices=automatic + choices)
     elif parameter.kind is bool and parameter.default is None:
@@ -247,16 +248,17 @@ class MethodsChoice(MultipleChoice):
 
     def __init__(self, **baselines: str) -> None:
         self._summaries = {**engine.METHODS, **baselines}
+        titles = {name: engine.get_method(name).title for name in engine.METHODS}
         super().__init__(
             20 * math.ceil(len(self._summaries) / 4) + 8,
             label="Methods",
-            choices=list(self._summaries),
+            choices=[(titles.get(name, name.title()), name) for name in self._summaries],
             tooltip="Click a method to add or remove it.",
         )
         self.native.setFlow(QListView.Flow.LeftToRight)
         self.native.setWrapping(True)
         self.native.setResizeMode(QListView.ResizeMode.Adjust)
-        self.native.setGridSize(QSize(74, 20))
+        self.native.setGridSize(QSize(84, 20))
         for index, summary in enumerate(self._summaries.values()):
             self.native.item(index).setToolTip(summary)
         self.value = [engine.DEFAULT_METHOD, "fcm", *(baselines or ["flicm"])]

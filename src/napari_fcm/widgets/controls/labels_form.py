@@ -89,7 +89,7 @@ class LabelsForm:
     """The fields that choose labels and their image. They move on to each new segmentation.
 
     In the Segment panel, `main_image` is the image of its first step. The form then starts without labels,
-    and the caller places `measured`.
+    and the caller moves it on, and places `measured`.
     """
 
     def __init__(self, viewer: ViewerModel, *others: Widget, main_image: LayerChoice | None = None) -> None:
@@ -112,7 +112,8 @@ class LabelsForm:
         )
         self.main = LayerAndAxes(viewer, self.labels, self.image, *others, other_file=self._file_of_image)
         self.image.changed.connect(self.main.refresh, priority=1)
-        published(viewer).connect(self._published)
+        if main_image is None:
+            published(viewer).connect(self._published)
         active = viewer.layers.selection.active
         if is_labels(active) and (not origin_of(active) or _is_segmentation(active)):
             self.labels.suggest(active)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from magicgui.widgets import Container, Label, PushButton, Widget
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QMessageBox, QScrollArea, QSizePolicy
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtWidgets import QFileDialog, QFrame, QLabel, QMessageBox, QScrollArea, QSizePolicy, QTableView
 from superqt import QCollapsible
 
 _ANY_HEIGHT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX.
@@ -40,10 +40,48 @@ def row(*widgets: Widget) -> Container:
     return box
 
 
+class GrowingTable(QTableView):
+    """A table that takes a dock's spare height, within the least and the most of `heights`."""
+
+    heights = (0, 0)
+
+    def grow(self, pixels: int) -> None:
+        least, most = self.heights
+        self.setMinimumHeight(max(least, min(self.minimumHeight() + pixels, most)))
+
+
+class _ScrollArea(QScrollArea):
+    """Gives its spare height to its last table. Qt's stretch would also part the fields that lie between."""
+
+    def __init__(self) -> None:
+        self._soon: Any = None
+        super().__init__()
+        self._soon = QTimer(self)  # Nested layouts take several events to settle.
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._fill)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if self._soon and event and event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize):
+            self._soon.start(0)
+        return super().eventFilter(watched, event)
+
+    def _fill(self) -> None:
+        body, room = cast(Any, self.widget()), self.maximumViewportSize()
+        if tables := [table for table in body.findChildren(GrowingTable) if table.isVisible()]:
+            part = tables[-1]
+            while part is not body:  # Otherwise the layouts may not yet know of the table's last change.
+                part.updateGeometry()
+                part = part.parentWidget()
+                if part.layout():
+                    part.layout().activate()
+            needed = max(body.heightForWidth(room.width()), body.minimumSizeHint().height())
+            tables[-1].grow(room.height() - needed)
+
+
 def scrolling(dock: Container, body: Container) -> QScrollArea:
     """Add a part that scrolls. magicgui's own `scrollable` is lost, as napari takes the inner widget."""
     body.native.layout().addStretch(1)
-    area = QScrollArea()
+    area = _ScrollArea()
     area.setWidgetResizable(True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setMinimumWidth(_DOCK_WIDTH)

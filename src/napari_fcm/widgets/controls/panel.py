@@ -67,16 +67,10 @@ class Panel(Container):
         opengl.guard(self.viewer)
         compile_ahead()
 
-    def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = (), *, fill: bool = False) -> None:
-        """Put widgets above the Run button, and others below it, which scroll.
-
-        With `fill`, the last one takes the spare height.
-        """
+    def arrange(self, above: Sequence[Widget], below: Sequence[Widget] = ()) -> None:
+        """Put widgets above the Run button, and others below it, which scroll."""
         self.extend([*above, self.run_button, self._running, self.status])
-        body = column(*below, labels=False)
-        if fill:
-            body.native.layout().setStretch(len(below) - 1, 1000)
-        self.scroll_area = scrolling(self, body)
+        self.scroll_area = scrolling(self, column(*below, labels=False))
         self._depend_on(*above, *below)
 
     def as_step(self, *widgets: Widget) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Draw = Callable[["Axes"], object]
 
-_WIDTH = 280
+_WIDTH = 330
 _matplotlib = threading.Lock()
 
 

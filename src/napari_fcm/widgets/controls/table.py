@@ -14,14 +14,18 @@ from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 from ... import engine
 from ...engine.types import ArrayLike, Progress
 from ..layers.grid import LayerGrid
-from .layout import ask_path, row
+from .layout import GrowingTable, ask_path, row
 from .panel import Panel
 
 _ROOT = QModelIndex()
+_ROW = 22
+_TITLES = {"time": "time (s)", "volume_ml": "volume (mL)"}
 
 
 def short(value: object) -> str:
     """A value as text, with about four significant digits."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
     if not isinstance(value, float | np.floating):
         return str(value)
     if np.isnan(value):
@@ -32,7 +36,7 @@ def short(value: object) -> str:
 def column_title(name: str, grid: LayerGrid) -> str:
     """A column's name in words, with its unit."""
     powers = ["", f" ({grid.unit})", f" ({grid.unit}²)", f" ({grid.unit}³)"]
-    return "time (s)" if name == "time" else name.replace("_", " ") + powers[engine.length_power(name)]
+    return _TITLES.get(name, name.replace("_", " ") + powers[engine.length_power(name)])
 
 
 class _Model(QAbstractTableModel):
@@ -79,14 +83,14 @@ class _Model(QAbstractTableModel):
 
 
 def _view() -> Any:  # Qt's type hints allow None for every part of a view.
-    view = cast(Any, QTableView())
+    view = cast(Any, GrowingTable())
     view.setSortingEnabled(True)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
     view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
     view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
     view.verticalHeader().hide()
-    view.verticalHeader().setDefaultSectionSize(22)
+    view.verticalHeader().setDefaultSectionSize(_ROW)
     view.horizontalHeader().setResizeContentsPrecision(12)
     return view
 
@@ -159,7 +163,10 @@ class ResultsTable(Container):
             # Qt's own width leaves so much room for the sort arrow that a dock would show three columns.
             title = self.view.fontMetrics().size(0, self._model.headerData(column, Qt.Orientation.Horizontal))
             self.view.setColumnWidth(column, max(title.width() + 14, self.view.sizeHintForColumn(column) + 2))
-        self.view.setMinimumHeight(22 * min(self._model.rowCount(), self._rows) + 56)
+        frame = self.view.horizontalHeader().sizeHint().height() + 20  # With the scroll bar.
+        count = self._model.rowCount()
+        self.view.heights = _ROW * min(count, self._rows) + frame, _ROW * count + frame
+        self.view.grow(0)
         self.native.setVisible(bool(columns))
 
     def export(self, path: str | Path) -> None:

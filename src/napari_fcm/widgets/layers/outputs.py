@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer
+from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import label_colormap
 from napari.utils.events import EventEmitter
 
@@ -155,6 +155,20 @@ def latest(viewer: ViewerModel, source: Layer | None, kind: str) -> Layer | None
     return None
 
 
+def uncover(viewer: ViewerModel, image: Layer, keep: Collection[Layer | None] = ()) -> None:
+    """Show an image, and hide the images that cover it, except those in `keep`."""
+    for layer in () if viewer.canvas.grid.enabled else viewer.layers[viewer.layers.index(image) + 1 :]:
+        is_opaque = isinstance(layer, Image) and layer.blending != "additive" and layer.opacity == 1
+        if is_opaque and not is_temporary(layer) and layer not in keep and _overlap(layer, image):
+            layer.visible = False
+    image.visible = True
+
+
+def _overlap(first: Layer, second: Layer) -> bool:
+    (low, high), (start, end) = (layer.extent.world[:, -2:] for layer in (first, second))
+    return first.units[-2:] != second.units[-2:] or bool(np.all((low <= end) & (start <= high)))
+
+
 def checksum(data: Array) -> int | None:
     """A number that reveals edits from the console, which raise no event."""
     return zlib.crc32(np.ascontiguousarray(data).data) if isinstance(data, np.ndarray) else None
@@ -265,7 +279,10 @@ class Publisher:
             for name, value in output.state.items():
                 setattr(layer, name, value)
         else:
-            options = {"name": f"{grid.name} {output.kind}", "metadata": metadata, "multiscale": multiscale}
+            name = (
+                f"{grid.name.removesuffix(' labels') if origin_of(grid.layer) else grid.name} {output.kind}"
+            )
+            options = {"name": name, "metadata": metadata, "multiscale": multiscale}
             layer = Layer.create(
                 output.data, options | place | output.style | output.state, output.layer_type
             )

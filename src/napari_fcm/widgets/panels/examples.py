@@ -21,10 +21,10 @@ from ..controls.panel import Panel
 from ..jobs import Work
 from ..layers.arrays import file_values
 from ..layers.marks import Marks, marks_in
-from ..layers.outputs import origin_of, original_of
+from ..layers.outputs import origin_of, original_of, uncover
 from ..warmup import await_kernels
 from .find.step import MODEL_FILES, Find
-from .find.strokes_form import source_name, uncover
+from .find.strokes_form import source_name
 from .split import SplitObjects
 
 Marked = TypeVar("Marked", bound=engine.Strokes)

@@ -11,6 +11,7 @@ from napari.components import ViewerModel
 
 from ... import engine, io
 from ...engine.types import Progress
+from ...io.models import is_model_file
 from ..controls.fields import Choice
 from ..controls.layout import Fold, Note, changed_fields, column, hint, row, scrolling, sentence, with_path
 from ..controls.steps import Step, in_pages, onward
@@ -50,7 +51,7 @@ class Segment(Container):
         }
         steps = list(self.steps.values())
         in_pages(steps[:3], *([step] for step in steps[3:]))
-        self.load_button = PushButton(text="Load settings…")
+        self.load_button = PushButton(text="Load settings…", tooltip="Or a saved model.")
         self.save_button = PushButton(text="Save settings…", tooltip="The command line reads this file too.")
         self.status = Note()
         self.scroll_area = scrolling(self, column(*steps, labels=False))
@@ -63,6 +64,7 @@ class Segment(Container):
         self.find.results_forgotten.connect(partial(self.status.say, ""))
         self.find.inputs.main.changed.connect(self.steps["image"].summarise)
         self.find.preview.checkbox.changed.connect(self.steps["objects"].summarise)
+        self.objects.results_forgotten.connect(self.steps["table"].summarise)
         self.native_parent_changed.connect(self._parent_changed)
         self._show_rows()
         self.open("image", "find")
@@ -108,6 +110,9 @@ class Segment(Container):
     def _objects_step(self) -> Step:
         objects = self.objects
         changed = changed_fields(objects.parameters.apart, objects.parameters)
+        remedy = onward(
+            "Many are joined or cut up? Mark examples", "Correct about 15 objects.", self._show_examples
+        )
         further = row(
             onward("Whole cells", "If the objects are nuclei.", partial(self.open, "cells")),
             onward("Table", "A row for each object.", self._show_objects),
@@ -118,7 +123,7 @@ class Segment(Container):
             *objects.folds.values(),
             objects.run_button,
             outcome=[objects],
-            after=[objects.tools, further],
+            after=[hint("Correct single objects by hand:"), objects.tools, remedy, further],
             summary=lambda: _OUT_OF_DATE if objects.layer and objects.earlier_step() else changed(),
         )
 
@@ -127,9 +132,8 @@ class Segment(Container):
             "If the objects are nuclei, grow each into its cell along a stain, or take a ring around it."
         )
         objects, further = self.objects, onward("Table", "A row for each cell.", self._show_objects)
-        return Step(
-            "Whole cells (optional)", about, objects.measurements.apart, objects.cells_button, further
-        )
+        fields = objects.measurements.apart, objects.cells_button, objects.cells_note
+        return Step("Whole cells (optional)", about, *fields, further)
 
     def _table_step(self) -> Step:
         objects, classes = self.objects, self.classes
@@ -143,13 +147,14 @@ class Segment(Container):
             "class": [classes.run_button, memberships, tables],
         }
         more = Fold("More columns", column(objects.inputs.names), objects.measurements, memberships)
+        changed = changed_fields(more)
         return Step(
             "Table",
             row(self.rows, objects.measure_button, classes.run_button),
             more,
             *(widgets[-1] for widgets in self._for_rows.values()),
             onward("Run on a folder", "Do the same to every image.", partial(self.open, "batch")),
-            summary=changed_fields(more),
+            summary=lambda: "\n".join(filter(None, [changed(), objects.plot.summary()])),
         )
 
     def _show_rows(self) -> None:
@@ -162,6 +167,10 @@ class Segment(Container):
         self.open("table")
         if self.objects.is_outdated and not self.objects.worker.busy:
             self.objects.measure()
+
+    def _show_examples(self) -> None:
+        self.open("check")
+        self.find.folds["teach"].expanded, self.examples.fold.expanded = False, True
 
     def count_objects(self) -> None:
         self.rows.value = "object"
@@ -186,8 +195,11 @@ class Segment(Container):
             self.find.start(work, keep_status=True)
 
     def load_settings(self, path: str | Path) -> None:
-        """Show saved settings. The spacing always comes from the layer."""
+        """Show saved settings, or open a model. The spacing always comes from the layer."""
         with self.find.reporting_errors(self.status):
+            if is_model_file(path):
+                self.status.say("")
+                return self.find.open_model(path)
             settings, find = io.read_settings(path), self.find
             if settings.model is None and find.fixed_method:
                 settings = replace(settings, parameters={"method": find.fixed_method, **settings.parameters})

@@ -26,7 +26,7 @@ from ..controls.fields import ChannelChoice, ParameterForm, text_field
 from ..controls.image_form import channel_titles
 from ..controls.labels_form import LabelsForm, LabelsLayers
 from ..controls.layer_fields import PerLayer
-from ..controls.layout import Fold, column, with_path
+from ..controls.layout import Fold, Note, column, with_path
 from ..controls.panel import Panel, main_button
 from ..controls.table import ResultsTable
 from ..jobs import Work
@@ -35,7 +35,7 @@ from ..layers.channels import bids_suffixes, pattern_for
 from ..layers.grid import LayerGrid
 from ..layers.image_layers import ImageLayers
 from ..layers.objects import Features, as_features, as_layer_data, go_to, region_output
-from ..layers.outputs import RECORD, Output, Publisher, Workflow, latest, origin_of, published
+from ..layers.outputs import RECORD, Output, Publisher, Workflow, latest, origin_of, published, uncover
 from ..layers.workflows import workflow_of
 from ..reader import source_of
 from ..warmup import await_kernels, kernels_for
@@ -72,7 +72,9 @@ class SplitObjects(Panel):
         self.also_measure = column(self.inputs.measured)
         self.parameters = ParameterForm(SPLIT_PARAMETERS, _FILTERS.__contains__)
         self.as_they_are = CheckBox(text=_AS_THEY_ARE, tooltip="Measure them as they are, and split nothing.")
-        self.measurements = ParameterForm(MEASURE_PARAMETERS, lambda name: name.startswith(_AROUND))
+        ring_last = sorted(MEASURE_PARAMETERS, key=lambda parameter: parameter.name == "ring")
+        self.measurements = ParameterForm(ring_last, lambda name: name.startswith(_AROUND))
+        self.cells_note = Note()
         self.cells_button, self.measure_button = main_button("Find whole cells"), main_button("Measure")
         self.tools = CorrectionTools(self.viewer)
         self._shown: CountedObjects | None = None
@@ -101,8 +103,10 @@ class SplitObjects(Panel):
         inputs, layers = self.inputs, self.viewer.layers.events
         for kind, button in self.exports.items():
             with_path(button, partial(self.export, kind), "Export outlines", *_EXPORTS[kind][1:])
-        for button in (self.cells_button, self.measure_button):
-            button.changed.connect(self.measure)
+        self.cells_button.changed.connect(self.find_cells)
+        self.measure_button.changed.connect(self.measure)
+        for field in self._channel_fields():
+            field.changed.connect(self._show_channel)
         self.as_they_are.changed.connect(self._enable)
         self.table.row_chosen.connect(self._go_to)
         self._find.inputs.image.changed.connect(self._follow_image)
@@ -145,6 +149,8 @@ class SplitObjects(Panel):
         self.tools.attach(None)
 
     def _published(self, event: Event) -> None:
+        if event.value is self._find.output():
+            self.inputs.labels.suggest(event.value)
         self._split_differs |= event.value is self.inputs.labels.value
 
     def _foreign(self) -> str:
@@ -161,13 +167,12 @@ class SplitObjects(Panel):
 
     def follow_inputs(self, *_: object) -> None:
         """Show the image's unit, and list its channels."""
-        inputs, labels = self.inputs, self.inputs.labels.value
+        inputs = self.inputs
         if self.also_measure.native.parent() is not None:
             self.also_measure.native.setVisible(bool(inputs.measured.choices))
         with contextlib.suppress(ValueError):  # Run says what is wrong.
-            grid = (self._find.inputs if labels is None else inputs).main.grid()
-            self.parameters.calibrate(grid)
-            image = inputs.image_layers(grid, workflow_of(labels))
+            self.parameters.calibrate(self._grid())
+            image = self._image_layers()
             names = (image.names or list(map(str, range(image.n_channels)))) if image else []
             inputs.names.native.setPlaceholderText(", ".join(names))
             self._channels = names
@@ -177,8 +182,22 @@ class SplitObjects(Panel):
             for field in self._channel_fields():
                 field.offer(dict(zip(names, titles if len(titles) == len(names) else names, strict=True)))
 
+    def _grid(self) -> LayerGrid:
+        return (self._find.inputs if self.inputs.labels.value is None else self.inputs).main.grid()
+
+    def _image_layers(self) -> ImageLayers | None:
+        return self.inputs.image_layers(self._grid(), workflow_of(self.inputs.labels.value))
+
     def _channel_fields(self) -> list[ChannelChoice]:
         return [field for field in self.measurements.fields.values() if isinstance(field, ChannelChoice)]
+
+    def _show_channel(self, name: str | None) -> None:
+        """Bring the layer of a channel into view, so that its cells or spots can be checked on it."""
+        self.cells_note.say("")
+        with contextlib.suppress(ValueError):  # There is no such layer.
+            image, number = self._image_layers(), self._channels.index(name or "")
+            if image and len(image.channels) == image.n_channels:
+                uncover(self.viewer, image.channels[number])
 
     def _enable(self, as_they_are: bool) -> None:
         self.folds["objects"].enabled = self.parameters.apart.enabled = not as_they_are
@@ -230,6 +249,15 @@ class SplitObjects(Panel):
         if LayerGrid.of(chosen.grid.layer, roles).axes != chosen.grid.axes:
             return None
         return _with_objects(settings, inputs, workflow)
+
+    def find_cells(self) -> None:
+        fields = self.measurements.fields
+        # With neither, the user may want to take back the cells or rings that the table has.
+        measured = self._shown.settings.measurements if self._shown else {}
+        is_asked = any(fields[name].value or measured.get(name) for name in ("cell_channel", "ring"))
+        self.cells_note.say("" if is_asked else "First choose a Cell stain, or give a Ring width.")
+        if is_asked:
+            self.measure()
 
     def measure(self) -> None:
         """Bring the table up to date. Objects that were edited are not split again unless they have to be."""

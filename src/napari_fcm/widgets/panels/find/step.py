@@ -31,7 +31,7 @@ from ...layers.channels import bids_suffixes, pattern_for
 from ...layers.colours import recolour
 from ...layers.file_info import full_resolution
 from ...layers.image_layers import with_diameter_scaled
-from ...layers.outputs import RECORD, Publisher, Workflow, latest, origin_of, source_of
+from ...layers.outputs import RECORD, Publisher, Workflow, latest, origin_of, source_of, uncover
 from ...layers.plane import Plane
 from ...layers.script import BRAIN_MASK
 from ...layers.workflows import caveats
@@ -148,7 +148,11 @@ class Find(Panel):
         inputs, publish = task.inputs, Publisher(self.viewer, task.inputs.grid, task.inputs.arrays)
         wanted = [name for name, box in self.extras.items() if box.value]
         colours, clear, keep_lazy = self._colours(), self.clear_background.value, self.keep_lazy.value
-        self._is_shown = False
+        self._is_shown, image_layer = False, inputs.grid.layer
+        # The result can be checked only on the image that it was found in.
+        uncover(
+            self.viewer, image_layer, [latest(self.viewer, image_layer, self._prefix + k) for k in wanted]
+        )
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
             task.await_kernels(progress)
@@ -175,7 +179,7 @@ class Find(Panel):
             yield publish(labels)
             yield publish.tidy([self._prefix + name for name in EXTRAS])
             if is_extracted:
-                yield lambda: self._choose_mask(inputs.grid.layer, publish.layers[BRAIN_MASK])
+                yield lambda: self._choose_mask(image_layer, publish.layers[BRAIN_MASK])
             yield lambda: self._finished("\n".join(lines))
 
         return work

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container, PushButton
-from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer
+from napari.layers import Labels, Layer
 from napari.utils.events import Event
 from psygnal import SignalInstance
 
@@ -29,7 +28,7 @@ from ...layers.colours import class_colormap, recolour
 from ...layers.file_info import file_info, grid_shape
 from ...layers.grid import LayerGrid, move_to, placement
 from ...layers.image_layers import ImageLayers
-from ...layers.outputs import RECORD, is_temporary, origin_of
+from ...layers.outputs import RECORD, origin_of, uncover
 from .class_list import ClassList
 from .training import PaintedImage, Training
 
@@ -42,14 +41,6 @@ def source_name(image: Layer) -> str:
     """What a model file calls an image. The file's name stays the same if the layer is renamed."""
     file = file_info(image)
     return Path(file.path).name if file and origin_of(image) is None else image.name
-
-
-def uncover(viewer: ViewerModel, image: Layer) -> None:
-    """Show an image, and hide the images that cover it."""
-    for layer in viewer.layers[viewer.layers.index(image) + 1 :]:
-        if isinstance(layer, Image) and layer.blending != "additive" and not is_temporary(layer):
-            layer.visible = False
-    image.visible = True
 
 
 class TeachForm(Container):
