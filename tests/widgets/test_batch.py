@@ -335,7 +335,7 @@ def test_filters_and_cells_within_a_mask_are_the_commands_also_after_an_edit(use
     done = CliRunner().invoke(main, ["segment", *map(str, arguments)])
     assert done.exit_code == 0, done.output
     assert_same_table(user, split, tmp_path / "out" / "objects.csv", "A01", tmp_path, 4)
-    objects = user.viewer.layers["A01 labels objects"]
+    objects = user.viewer.layers["A01 objects"]
     objects.fill((0, 48, 36), 0)
     objects.undo()
     user.until(lambda: not split.follower.busy)

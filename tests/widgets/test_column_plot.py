@@ -145,3 +145,18 @@ def test_objects_can_have_the_colours_of_their_classes(user, discs):
     np.testing.assert_allclose(
         colours(widget.layer), [labels.get_color(k) for k in [3] * 4 + [2] * 8], atol=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "last"), [("u1", 255), ("i1", 127), ("u2", 3000), ("i4", 9), ("i4", 10**6)]
+)
+def test_labels_of_any_type_and_size_get_their_colours(user, dtype, last):
+    objects = np.zeros((20, 30), dtype)
+    objects[2:5, 2:5], objects[2:5, 10:13], objects[8:18, 8:18] = 1, 3, last
+    layer, widget = user.viewer.add_labels(objects), user.open("Objects")
+    widget.as_they_are.value = True
+    user.run(widget)
+    widget.plot.column.value = "area"
+    small, same, large, unmeasured, background = layer.colormap.map(np.array([1, 3, last, 2, 0], dtype))
+    assert small.tolist() == same.tolist() and small[1] < large[1]
+    assert unmeasured == pytest.approx([0.5, 0.5, 0.5, 1], abs=0.01) and background[3] == 0

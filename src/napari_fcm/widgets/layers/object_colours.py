@@ -3,10 +3,13 @@
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from ...engine.types import Table
 from .grid import LayerGrid
+
+_UNMEASURED = (0.5, 0.5, 0.5, 1.0)  # The colour of an object that has just been painted.
+_ROOM = 256  # Labels for such objects.
 
 
 class ObjectColours:
@@ -40,6 +43,17 @@ class ObjectColours:
             index = np.rint(self._layer.world_to_data(self._dims.point)).astype(int)[is_series]
             frame = np.ravel_multi_index(index, np.array(self._grid.shape)[is_series], mode="clip")
             labels, colours = labels[self._table["frame"] == frame], colours[self._table["frame"] == frame]
-        # An object that is painted from now on is grey until it has been measured.
-        by_label = dict(zip(labels.tolist(), colours, strict=True)) | {0: "transparent", None: "grey"}
-        self._layer.colormap = DirectLabelColormap(color_dict=by_label)
+        self._layer.colormap = _colormap(labels, colours, self._layer.dtype)
+
+
+def _colormap(
+    labels: np.ndarray, colours: np.ndarray, dtype: np.dtype
+) -> CyclicLabelColormap | DirectLabelColormap:
+    """Cyclic if the labels fit in one cycle. For a direct one, napari compiles anew in each session."""
+    highest = int(labels.max(initial=1))
+    if labels.min(initial=1) < 0 or highest >= 2**15:
+        by_label = dict(zip(labels.tolist(), colours, strict=True))
+        return DirectLabelColormap(color_dict=by_label | {0: "transparent", None: _UNMEASURED})
+    table = np.full((min(highest + _ROOM, np.iinfo(dtype).max) + 1, 4), _UNMEASURED, np.float32)
+    table[labels], table[0] = colours, 0
+    return CyclicLabelColormap(colors=table)
