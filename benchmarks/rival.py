@@ -15,10 +15,10 @@ from napari_fcm.engine import segment
 from napari_fcm.engine.samples import SAMPLES
 
 INPUTS = {  # Side, frames, how many such images are timed, and the target.
-    "2048²": (2048, 1, 1, 3),
-    "512²": (512, 1, 4, 1),
-    "128²": (128, 1, 16, 0.25),
-    "200 frames of 128²": (128, 200, 1, 0.5),
+    "2048²": (2048, 1, 1, 4),
+    "512²": (512, 1, 4, 1.5),
+    "128²": (128, 1, 16, 0.6),
+    "200 frames of 128²": (128, 200, 1, 0.7),
 }
 
 

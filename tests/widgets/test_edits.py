@@ -40,7 +40,7 @@ def cells(user, discs):
     split = user.open("Objects")
     split.measurements.fill({"cell_channel": "1", "spot_channel": "2"})
     user.run(split)
-    return split, *(user.viewer.layers[f"a labels {kind}"] for kind in ("objects", "cells", "spots"))
+    return split, *(user.viewer.layers[f"a {kind}"] for kind in ("objects", "cells", "spots"))
 
 
 def areas(layer):

@@ -23,9 +23,9 @@ _MAIN_BUTTON = (
 )
 
 
-def main_button(text: str, tooltip: str | None = None) -> PushButton:
+def main_button(text: str) -> PushButton:
     """A button that starts a job, and so stands out."""
-    button = PushButton(text=text, tooltip=tooltip)
+    button = PushButton(text=text)
     button.native.setStyleSheet(_MAIN_BUTTON)
     return button
 
