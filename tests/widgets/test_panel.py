@@ -51,6 +51,7 @@ def test_one_slider_is_followed_without_a_new_fit_and_ends_on_the_exact_labels(u
     panel = user.panel()
     find, slider = panel.find, panel.find.method.hints["sensitivity"]
     user.run(find)
+    user.viewer.fit_to_view()  # Only what is on screen follows a drag, and the dock has covered a part.
     slider.value = 0.1
     done(user, panel)
     expected, fits, drafts = engine.segment(image, 2, sensitivity=0.8).labels, [], []

@@ -26,6 +26,7 @@ from .preview import Previewed
 T = TypeVar("T")
 
 _PRIORS = "This preview is without the prior maps. Find uses them."
+_WITH_NEIGHBOURS = 2  # A pixel's neighbours change too, and their votes about double a change of its odds.
 _lock = threading.RLock()  # The preview and Run must not compute the same features at once.
 
 
@@ -59,11 +60,12 @@ def _painted_pixels(strokes: Iterable[engine.Strokes | None]) -> dict[str, tuple
 def _reweighted(
     model: engine.Model, memberships: np.ndarray, sensitivity: float, region: Sequence[slice]
 ) -> np.ndarray:
-    """Nearly the labels at another sensitivity. The pull of the neighbours stays as it was."""
+    """Nearly the labels at another sensitivity, from the memberships alone."""
     from ....engine.learning.classifier import SENSITIVITY_LOG_ODDS
 
     first, *others = memberships[:, *region]
-    best = first * np.float32(np.exp(SENSITIVITY_LOG_ODDS * (model.parameters["sensitivity"] - sensitivity)))
+    change = SENSITIVITY_LOG_ODDS * (model.parameters["sensitivity"] - sensitivity)
+    best = first * np.float32(np.exp(_WITH_NEIGHBOURS * change))
     labels = (first > 0) * np.uint8(model.classes[0])
     for number, shares in zip(model.classes[1:], others, strict=True):
         np.copyto(labels, number, where=shares > best)
