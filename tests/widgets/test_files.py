@@ -1,7 +1,5 @@
 """The viewer agrees with the command on what a file holds."""
 
-import gc
-
 import npe2
 import numpy as np
 import pytest
@@ -57,10 +55,11 @@ def test_labels_painted_by_hand_are_measured_in_their_images_units(user, discs, 
 
 
 def test_a_file_that_has_gone_or_changed_is_not_gone_by(user, steps, tmp_path):
-    gc.collect()  # The closed panel of an earlier test would read the file as soon as it is opened.
+    user.close(closed := user.panel())  # It must not read the file when that is opened.
     path = write(tmp_path / "a.tif", steps((5, 20, 20))[0], "TYX")
     user.viewer.open(path)
     write(path, steps((6, 20, 20))[0], "TYX")
+    assert closed.find.inputs.image.value is None
     assert user.segment()[0].inputs.main.note.value == ""
     user.viewer.open(path)
     (tmp_path / "a.tif").unlink()

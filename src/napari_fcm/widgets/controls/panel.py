@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from typing import ClassVar
 
 import napari
@@ -136,9 +137,15 @@ class Panel(Container):
             self._end(None)
 
     def closed(self) -> None:
-        """Called when the dock is closed."""
+        """Called when the dock is closed. It lives until it is collected, and must ignore new layers."""
+        self.ignore_layers(self, *self._layer_fields)
         self.cancel()
         self.forget_results()
+
+    def ignore_layers(self, *listeners: object) -> None:
+        """Stop telling these objects when layers are added, removed or renamed."""
+        for emitter, listener in product(self.viewer.layers.events.emitters.values(), listeners):
+            emitter.disconnect(listener)
 
     def layers_changed(self) -> None:
         """Called when another layer is chosen. A running job goes on, and still adds its layers."""

@@ -267,11 +267,9 @@ class ExamplesForm(Panel):
         )
 
     def closed(self) -> None:
-        """The marks outlast this panel. It lives until it is collected, and must leave them to the next."""
+        """The marks outlast this panel, which must leave them to the next."""
         super().closed()
         self._image.changed.disconnect(self._image_changed)
-        self.viewer.layers.events.inserted.disconnect(self._inserted)
-        self.viewer.layers.events.removed.disconnect(self._update)
         for marks in marks_in(self.viewer).values():
             marks.boxes.events.data.disconnect(self._box_changed)
         self.tools.attach(None)

@@ -213,8 +213,10 @@ class Segment(Container):
             self.status.say("\n".join(lines))
 
     def _parent_changed(self, parent: object) -> None:
-        for panel in self.panels if parent is None else ():
-            panel.closed()
+        if parent is None:
+            self.find.ignore_layers(self)  # napari has connected it, to refresh every list of layers.
+            for panel in self.panels:
+                panel.closed()
 
 
 def open_method(method: str, viewer: napari.Viewer | None = None) -> Segment:

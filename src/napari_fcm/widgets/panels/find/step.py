@@ -202,6 +202,7 @@ class Find(Panel):
         super().closed()
         self._is_shown = False
         self.teach.release()
+        self.ignore_layers(self.teach)
         self.folds["preview"].expanded = self.preview.checkbox.value = False
 
     def _setting_changed(self) -> None:
