@@ -60,6 +60,9 @@ def test_only_a_whole_head_without_a_mask_is_warned_of(head, contrast):
 
     with pytest.warns(SegmentationWarning, match="whole head.*give brain"):
         assert is_warned(head.scan(contrast))
+    with pytest.warns(SegmentationWarning):  # A small head in thick slices, and a slab through a head.
+        assert is_warned(head.scan(contrast).get_fdata()[..., ::2], spacing=(1.3, 1.3, 7), axes="XYZ")
+        assert is_warned(head.scan(contrast).slicer[..., 18:38])
     assert not is_warned(head.scan(contrast), mask=head.mask)
     assert not is_warned(head.scan(contrast, stripped=True))
     assert not is_warned(replace(as_image(head.scan(contrast)), unit="µm"))

@@ -1,4 +1,4 @@
-"""What a scan's shape and brightness tell about it. All of it is measured on a coarse grid, in mm."""
+"""What a scan's shape and brightness tell about it. Lengths are in mm."""
 
 import numpy as np
 import scipy  # It loads its submodules when they are first used.
@@ -13,8 +13,9 @@ SMALLEST_BRAIN, LARGEST_BRAIN = 250, 2300
 _COARSE_STEP = 2.5  # In mm. It resolves the skull and the cortex, and any head has under a million voxels.
 _HEAD_WIDTH = 100, 520  # The field of view of a scan of a head, in mm, along its two longer axes.
 _AIR = 0.15  # Of the 98th percentile. Air, bone and noise are darker, and the scalp is brighter.
-_SKULL_DEPTH, _BRAIN_DEPTH = 22, 40  # Below the skin, in mm: the skull ends, and the ventricles begin.
-_SKULL_CONTRAST = 0.75  # The skull is at most this bright, relative to the scalp and to the brain.
+_SKULL, _SCALP = 0.3, 0.85  # Of the typical tissue. The skull is darker, and the scalp is brighter.
+_OUTER = 0.7  # Of the way from the middle to the skin. The skull lies beyond.
+_RAYS, _MOST = 400, 0.65
 
 
 def steps_in_mm(image: Image) -> np.ndarray | None:
@@ -68,17 +69,23 @@ def has_size_of_head(image: Image) -> bool:
 
 
 def has_skull(volume: np.ndarray, steps: np.ndarray) -> bool:
-    """Whether a dark shell lies just below the surface, between a bright scalp and a bright brain."""
-    values, steps = coarse(volume, steps)
+    """Whether most rays from the middle cross a dark shell shortly before they leave the bright tissue.
+
+    In whole heads about 85% of the rays do. In stripped brains, up to 42% cross a sulcus.
+    """
+    values, strides = coarse(volume, steps)
     values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
     low, high = np.percentile(values, [2, 98])
-    values -= low
-    depth = depth_in(scipy.ndimage.binary_opening(values > _AIR * (high - low)), steps)
-    if depth.max() < _BRAIN_DEPTH or depth.min() > 0:
+    if not (tissue := values > low + _AIR * (high - low)).any():
         return False
-    shells = np.ceil(depth / _COARSE_STEP).astype(int)
-    present = np.unique(shells[(shells > 0) & (depth < _BRAIN_DEPTH)])
-    profile = np.array([np.median(values[shells == shell]) for shell in present])
-    outside, within = np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1]
-    is_dark = profile < _SKULL_CONTRAST * np.minimum(outside, within)
-    return bool(is_dark[present * _COARSE_STEP <= _SKULL_DEPTH].any())
+    typical, middle = np.median(values[tissue]) - low, np.argwhere(tissue).mean(axis=0) * strides
+    ways = np.random.default_rng(0).normal(size=(_RAYS, 1, 3))
+    lengths = np.linspace(0, np.linalg.norm(steps * volume.shape) / 2, _RAYS // 2)
+    places = np.rint((middle + lengths[:, None] * ways / np.linalg.norm(ways, axis=2)[..., None]) / steps)
+    # Beyond the field of view, a ray keeps to its face.
+    rays = (
+        volume[*np.moveaxis(places.clip(0, np.subtract(volume.shape, 1)).astype(int), 2, 0)] - low
+    ) / typical
+    ends = np.max((rays > _SCALP) * lengths, axis=1, keepdims=True)
+    crosses = ((rays < _SKULL) & (lengths > _OUTER * ends) & (lengths < ends)).any(axis=1)
+    return bool(crosses.sum() > _MOST * max(np.sum(ends < lengths[-1]), _RAYS / 10))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from .._arrays.inputs import inside_mask, is_lazy
 from .._arrays.slabs import as_array
@@ -37,8 +38,8 @@ def segment_tissues(
 ) -> Segmentation:
     """Three classes within the mask.
 
-    The default method runs twice: to find the gain, and then with the centres held where fuzzy c-means puts
-    them in the corrected scan. Where a scan has little CSF, free centres drift with the noise and the gain.
+    The default method runs twice: to find the gain, and then with the centres held where they lie in the
+    corrected scan's histogram. Where a scan has little CSF, free centres jump with the noise and the gain.
     """
     from .._models.unaided import segment_unaided
 
@@ -65,7 +66,11 @@ def _values_within(image: Image, mask: ArrayLike) -> np.ndarray:
 
 
 def _fuzzy_centres(values: np.ndarray) -> np.ndarray | None:
-    """The three centres of fuzzy c-means on the values' percentiles, or None if they hardly differ."""
+    """Three centres for the values' percentiles, or None if they hardly differ.
+
+    Fuzzy c-means draws the middle one towards the broad class of CSF and its partial volumes. A few steps in
+    which each class has its own spread and share correct that. Many steps would drift.
+    """
     if not len(values) or len(np.unique(values := np.percentile(values, np.linspace(0.5, 99.5, 1000)))) < 4:
         return None
     centres, least = np.linspace(values[0], values[-1], 3), 1e-9 * np.ptp(values)
@@ -73,7 +78,13 @@ def _fuzzy_centres(values: np.ndarray) -> np.ndarray | None:
         closeness = np.maximum(np.abs(values - centres[:, None]), least) ** -2
         weights = (closeness / closeness.sum(axis=0)) ** 2
         centres = weights @ values / weights.sum(axis=1)
-    return centres
+    weights = 1.0 * (weights == weights.max(axis=0))
+    for _ in range(10):
+        sizes = weights.sum(axis=1, keepdims=True) + 1e-9
+        means = weights @ values[:, None] / sizes
+        variances = (weights * (values - means) ** 2).sum(axis=1, keepdims=True) / sizes + least**2
+        weights = softmax(np.log(sizes / variances**0.5) - (values - means) ** 2 / (2 * variances), axis=0)
+    return np.sort(means[:, 0]) if sizes.min() > 1 else centres
 
 
 def head_warnings(image: Image) -> tuple[str, ...]:
