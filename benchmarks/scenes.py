@@ -38,7 +38,7 @@ class Painter:
     def waves(self, length: float) -> np.ndarray:
         """Standardised noise that is smooth over a length."""
         field = self.blurred(self.rng.standard_normal(self.shape, np.float32), length)
-        return (field - field.mean()) / field.std()
+        return (field - field.mean()) / (field.std() or 1)
 
     def texture(self) -> np.ndarray:
         return (self.waves(self.scale(0.7, 3)) + self.scale(0.2, 3) * self.waves(self.scale(2, 14))) / 1.6

@@ -2,7 +2,7 @@
 
     python benchmarks/train_rating.py [--scenes 16000]
 
-It draws the scenes of `scenes.py` and no real image, and writes `rating.npz` into the package. Each scene is
+It draws the scenes of `scenes.py` and no real image, and writes their weights into the package. Each scene is
 seen as a fit would see it: with no field, with the first one, and with fields from true and found labels.
 """
 
@@ -23,8 +23,8 @@ from napari_fcm.engine.methods.auto.guide import smooth
 from napari_fcm.engine.methods.auto.hints import Hints
 from napari_fcm.engine.methods.auto.intervals import Intervals
 from napari_fcm.engine.methods.auto.lattice import Lattice
+from napari_fcm.engine.methods.auto.networks import FOLDER
 from napari_fcm.engine.methods.auto.noise import measure_noise
-from napari_fcm.engine.methods.auto.rating import WEIGHTS
 from napari_fcm.engine.methods.auto.sample import Sample, sample_size
 
 WIDTHS = 48, 24  # Of the hidden layers.
@@ -126,17 +126,15 @@ def train(features, wanted):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=16_000)
-    rows, weights = defaultdict(list), {}
+    rows = defaultdict(list)
     for seed in range(parser.parse_args().scenes):
         for name, *row in examples(seed):
             rows[name].append(row)
     for name in sorted(rows):
         features, dice = map(np.concatenate, zip(*rows.pop(name), strict=True))
         # The cube makes the two halves of a class worth less than the whole, whose overlap is 1 to their 2/3.
-        layers = train(features, dice.astype("f4") ** 3)
-        weights |= {f"{name}{number}": matrix for number, matrix in enumerate(layers)}
+        np.savez(FOLDER / f"{name}.npz", *train(features, dice.astype("f4") ** 3))
         print(f"{name}: {len(features)} intervals")
-    np.savez(WEIGHTS, **weights)
 
 
 if __name__ == "__main__":

@@ -344,3 +344,26 @@ def test_any_shape_mask_and_spacing_give_memberships_that_sum_to_one(seed):
     np.testing.assert_allclose(
         [result.memberships.sum(axis=0), result.fractions.sum(axis=0)], [mask] * 2, atol=1e-4
     )
+
+
+def faint(rng, truth):
+    """Objects whose contrast is three times the noise, which is as smooth as after resampling."""
+    noise = ndimage.gaussian_filter(rng.standard_normal(truth.shape), 1.2)
+    return 100 + 15 * truth + 5 * noise / noise.std()
+
+
+@pytest.mark.parametrize("pitch", [60, 150])
+def test_faint_objects_in_smooth_noise_are_found(rng, pitch):
+    truth = balls((300, 300), pitch, 9)
+    image = faint(rng, truth)
+    labels = segment(image, 2).labels
+    assert dice(labels == 2, truth) > 0.8
+    np.testing.assert_array_equal(np.asarray(segment(da.from_array(image, 70), 2).labels), labels)
+
+
+def test_centres_that_are_held_move_the_boundary(rng):
+    ramp = np.clip(np.linspace(-1, 2, 300), 0, 1) * np.ones((60, 1))
+    image = 100 * ramp + rng.normal(0, 1, ramp.shape)
+    results = [segment(image, 2, centers=[k, 100 + k], max_iter=0, field="none", glow=0) for k in (-10, 10)]
+    lower, higher = (ramp[result.labels == 1].max() for result in results)
+    assert higher > lower + 0.1

@@ -12,10 +12,12 @@ from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine._arrays.intensity import measure_scale
 from napari_fcm.engine._compute.ranks import quantile
 from napari_fcm.engine.filters.blur import blur, blur_reach
+from napari_fcm.engine.methods.auto.appearance import Appearance
 from napari_fcm.engine.methods.auto.classes import Classes, describe
 from napari_fcm.engine.methods.auto.constants import K
-from napari_fcm.engine.methods.auto.edges import Edges
+from napari_fcm.engine.methods.auto.edges import DEEP, FAINT, NEAR, WIDE, Edges
 from napari_fcm.engine.methods.auto.guide import smooth
+from napari_fcm.engine.methods.auto.hints import Hints
 from napari_fcm.engine.methods.auto.histogram import Histogram
 from napari_fcm.engine.methods.auto.lattice import Lattice
 from napari_fcm.engine.methods.auto.noise import Noise, measure_noise, remove_impulses
@@ -137,17 +139,64 @@ def test_no_sweep_raises_the_objective(frame, count, reach):
     assert objectives[-1] < objectives[0]
 
 
-def test_an_object_ends_at_a_share_of_the_local_height(frame):
+def looks():
+    return Appearance(0, 0.3, 0.25, 0.4, 1, np.zeros(33))
+
+
+def surroundings_of(frame):
+    """The heights, their near and wide means, their wide spread, and the local height."""
     valid = frame.grid.view(frame.valid)
-    height = (frame.grid.view(frame.data)[0].astype(float) - 0.3) / 0.25 * valid
-    count, first, second = (blurred(height.clip(0, K.highest) ** power * valid, 2) for power in range(3))
-    expected = (height + K.sharpening * np.minimum(height - first / count, 0)) / (
-        2 * np.maximum(0.6, 0.45 * second / first)
+    x = ((frame.grid.view(frame.data)[0].astype(float) - 0.3) / 0.25).clip(-2, 4) * valid
+
+    geometry = frame.grid.geometry
+
+    def mean_inside(values, sigma):
+        total, inside, whole = (
+            frame.grid.view(blur(frame, padded(frame, v), sigma, geometry.plane)) for v in (values, valid, 1)
+        )
+        return total * whole / np.maximum(inside, 1e-6)
+
+    near, mean, square = mean_inside(x, NEAR), mean_inside(x, WIDE), mean_inside(x**2, WIDE)
+    depth = {0, 1, 2} - set(geometry.plane)
+    mean, square = (
+        np.maximum(v, frame.grid.view(blur(frame, padded(frame, v * valid), DEEP, depth)))
+        if geometry.ndim > 2
+        else v
+        for v in (mean, square)
     )
-    found, trust = Edges(0, 0.3, 0.25, 0.6, 0.45, 2).fullness(frame, frame.data[0].copy(), frame.zeros(2))
-    np.testing.assert_allclose(frame.grid.view(found) * valid, expected * valid, atol=1e-4)
+    spread = np.sqrt(np.maximum(square - mean**2, 0))
+    return x, near, mean, spread, np.abs(mean) + spread + FAINT
+
+
+def padded(frame, values):
+    out = frame.zeros()
+    frame.grid.view(out)[...] = values
+    return out
+
+
+def assert_evidence(edges, frame, expected):
+    found, valid = edges.evidence(frame, frame.data[0].copy(), frame.zeros(2)), frame.grid.view(frame.valid)
+    np.testing.assert_allclose(frame.grid.view(found) * valid, expected * valid, atol=2e-3, rtol=1e-3)
+
+
+def test_with_glow_an_object_ends_at_that_share_of_the_local_height(frame):
+    x, _, mean, spread, local = surroundings_of(frame)
+    expected = (16 * np.minimum(x - 0.4, x - 0.3 * (mean + spread)) / local).clip(-8, 8)
+    assert_evidence(Edges.of(looks(), 0.3, Hints()), frame, expected)
+
+
+def test_the_evidence_is_that_of_a_perceptron(frame):
+    weights, inputs = np.random.default_rng(0).normal(size=(5, 7)).astype("f4"), surroundings_of(frame)
+    units = np.maximum(np.stack([*inputs, np.ones_like(inputs[0])], axis=-1) @ weights[:, :-1].T, 0)
+    expected = (units @ weights[:, -1] + 2 * np.maximum(inputs[0], 0)) / inputs[-1] - 0.5
+    assert_evidence(Edges(looks(), 0.45, 1.0, weights, -0.5, 2.0), frame, expected)
+
+
+def test_evidence_on_the_rim_of_a_mask_counts_for_less(frame):
+    valid = frame.grid.view(frame.valid).astype(float)
+    expected = (blurred(valid, WIDE) / blurred(np.ones(valid.shape), WIDE)) ** 8
     np.testing.assert_allclose(
-        frame.grid.view(trust), (count / blurred(np.ones(valid.shape), 2)) ** 8, atol=1e-4
+        frame.grid.view(Edges.of(looks(), 0.3, Hints()).trust(frame)), expected, atol=1e-4
     )
 
 

@@ -11,8 +11,9 @@ from napari_fcm.engine._arrays.geometry import Geometry
 from napari_fcm.engine.methods.auto.hints import Hints
 from napari_fcm.engine.methods.auto.intervals import LAGS, Intervals
 from napari_fcm.engine.methods.auto.lattice import Lattice
+from napari_fcm.engine.methods.auto.networks import FOLDER
 from napari_fcm.engine.methods.auto.noise import Noise
-from napari_fcm.engine.methods.auto.rating import WEIGHTS, Ratings
+from napari_fcm.engine.methods.auto.rating import Ratings
 from napari_fcm.engine.methods.auto.sample import Sample
 
 
@@ -45,8 +46,8 @@ def test_the_outline_of_an_interval_is_the_share_of_pairs_that_cross_its_end():
 def test_the_ratings_are_those_of_the_stored_network():
     found = Ratings.of(view_of(layers(2)), 2, Hints())
     layer = found.intervals.features.astype(float)
-    with np.load(WEIGHTS) as stored:
-        for matrix in (stored[f"objects{number}"] for number in range(3)):
+    with np.load(FOLDER / "objects.npz") as stored:
+        for matrix in stored.values():
             sums = matrix[:, :-1] @ layer + matrix[:, -1:]
             layer = np.maximum(sums, 0)
     np.testing.assert_allclose(found.ratings, special.expit(sums[0]), atol=1e-4)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .._compute.fastmath import f32, u64
 from .._compute.jit import kernel
 from .._compute.threads import map_threads
 
+ALL_AXES = 0, 1, 2
 _CACHED = 2**15  # Values that are filtered together, so that every pass finds them in the cache.
 _NARROWEST = 32  # Columns. Fewer would waste most of each read from memory.
 _SHORT = 2**12  # Smaller strips are laid end to end, since a short loop is mostly its start and its finish.
@@ -19,7 +21,7 @@ _TASK = 2**17
 _Job = tuple[float, tuple[int, int, int, int], tuple[int, int]]  # An axis's step; `_filter`'s cut and span.
 
 
-def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
+def blur(frame: Frame, values: np.ndarray, sigma: float, axes: Collection[int] = ALL_AXES) -> np.ndarray:
     """Blur (size,) float32 `values` in place, with a standard deviation of `sigma` pixel sizes.
 
     They must be 0 outside the mask, and count as 0 beyond the frame. Afterwards they are not 0 there.
@@ -33,9 +35,14 @@ def blur(frame: Frame, values: np.ndarray, sigma: float) -> np.ndarray:
             if reach:
                 _filter(pixels, cut, gaps, sides, span)
 
-    for tasks in _rounds(grid.padded, grid.geometry.steps):
+    for tasks in _rounds(grid.padded, _steps(grid.geometry, axes)):
         map_threads(run, tasks)
     return values
+
+
+def _steps(geometry: Geometry, axes: Collection[int]) -> tuple[float, ...]:
+    """The length of a step along each axis, which is infinite where nothing is blurred."""
+    return tuple(step if axis in axes else math.inf for axis, step in enumerate(geometry.steps))
 
 
 @functools.lru_cache(64)
@@ -67,12 +74,11 @@ def _rounds(shape: tuple[int, ...], steps: tuple[float, ...]) -> list[list[list[
     )
 
 
-def coverage(frame: Frame, sigma: float) -> np.ndarray:
+def coverage(frame: Frame, sigma: float, axes: Collection[int] = ALL_AXES) -> np.ndarray:
     """The (size,) blur of an image of ones: 1, but less towards the edges of the whole image."""
     grid, profiles = frame.grid, []
-    for box, size, length, step in zip(
-        frame.box, grid.padded, grid.geometry.shape, grid.geometry.steps, strict=True
-    ):
+    steps = _steps(grid.geometry, axes)
+    for box, size, length, step in zip(frame.box, grid.padded, grid.geometry.shape, steps, strict=True):
         gaps, sides, reach = _passes(sigma / step)
         start, stop = max(box.start - reach, 0), min(box.stop + reach, length)
         line = np.ones(max(stop, box.start + size) - start, f32)

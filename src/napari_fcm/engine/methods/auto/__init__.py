@@ -110,7 +110,7 @@ def auto(frame: Frame, p: Settings) -> Solver:
 
     The classes are the intervals of intensity that look most like regions, in the image without impulses and
     shading. The memberships minimise Σ u·(d + log u) less a Potts reward for agreeing with the neighbourhood,
-    where d is the distance to a class. Of two classes, each object ends at a share of its own height.
+    where d is the distance to a class. Of two classes, each pixel is compared with its surroundings.
     """
     from .solver import Adaptive
 

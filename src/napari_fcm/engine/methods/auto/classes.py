@@ -34,6 +34,10 @@ class Classes:
         return cls(axis, table[0, :, None], table[1, :, None, None] ** 2, table[2])
 
     @property
+    def rating(self) -> float:
+        return self.division.rating if self.division else 0.0
+
+    @property
     def on_axis(self) -> bool:
         return self.means.shape[1] == 1
 

@@ -13,6 +13,8 @@ class Constants:
     impulse_height: float = 0.15  # Of the range. Where noise is faint, lower steps are detail.
     impulse_share: float = 0.005  # From this share on, impulses touch each other and are sought in groups.
     guide_pull: float = 7.0  # The weight in the guide of all neighbours, against 1 for the pixel.
+    blur: float = 2.0  # Pixels. Where two classes are unclear, they are sought again in a guide so blurred,
+    clearer: float = 0.2  # and taken if they are rated higher by this much.
 
     # Classes.
     tails: float = 5.0  # Student's degrees of freedom: few, so that stray pixels do not move a class.
@@ -31,15 +33,7 @@ class Constants:
     prior: float = 7.5  # Nats by which a pixel in the midst of a class is drawn to that class.
     tissue_reach: float = 0.45  # Short, since three or more classes interleave finely.
     object_reach: float = 0.63  # For two classes: long enough to close over an object's texture.
-
-    # Objects on a background.
-    edge: float = 0.42  # The share of its own height at which an object ends: a blurred step's is a half.
-    narrow: float = 0.27  # The most that is added to that share for spots and thin lines.
-    edge_reach: float = 1.8  # The window for that height.
-    highest: float = 1.7  # In typical heights. What is taller is a spot within an object.
-    haze: float = 0.1  # In typical heights. What is lower is no object.
-    sharpening: float = 0.45  # Deepens dips, so that the gaps between close objects stay open.
-    evidence: float = 0.2  # Discounts a pixel's evidence, because an object's texture is not independent.
+    fine: float = 6.0  # A scale. Beyond it, a pixel's own evidence counts less, or objects would have holes.
 
 
 K = Constants()
@@ -48,4 +42,4 @@ K = Constants()
 SAMPLES = 1_500, 25_000, 50_000  # Pixels to fit on: at least, and at most in a plane and in a volume.
 NOISE_SAMPLES = 4_096  # At most to measure the noise on, and at least to tell an image from noise.
 SEGMENTS = 20, 5  # Along the longest side: at most in a plane, and always in a volume.
-ROUNDS = 6  # Updates of the shading and the classes.
+ROUNDS = 12  # Updates of the shading and the classes.

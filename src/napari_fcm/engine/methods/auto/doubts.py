@@ -4,7 +4,7 @@ from ...messages import Message, Remedy
 from .classes import Classes
 from .hints import Hints
 
-_UNCLEAR = 0.25  # A rating. Below it, the classes are expected to overlap true ones by less than two thirds.
+UNCLEAR = 0.25  # A rating. Below it, the classes are expected to overlap true ones by less than two thirds.
 
 EMPTY = (
     "the image holds only noise and uneven light, so it is one class; "
@@ -23,7 +23,7 @@ def doubts(classes: Classes, hints: Hints) -> tuple[str, ...]:
     if (division := classes.division) is None:
         return ()
     left = [_FIND] * (not hints.polarity) + [_DIAMETER] * (not hints.diameter)
-    if division.rating < _UNCLEAR:
+    if division.rating < UNCLEAR:
         problem = f"the classes are not clear in this image{_CHECK}"
         return (Message(problem, *((left or [_SENSITIVITY]) if len(classes.means) == 2 else [_CENTERS])),)
     if division.has_rival and len(left) == 2:

@@ -9,9 +9,11 @@ from ..._arrays.frame import Frame
 from ..._arrays.intensity import spread_indices
 from ..._compute.fastmath import f32
 from ...filters.blur import blur
+from .appearance import Appearance
 from .classes import ONE_CHANNEL, Classes
 from .constants import NOISE_SAMPLES, SAMPLES, K
 from .estimate import Estimate, Estimator
+from .guide import blurred
 from .histogram import Histogram
 from .lattice import Lattice
 from .noise import MEDIAN_TO_SIGMA
@@ -57,17 +59,19 @@ def as_noise(estimator: Estimator, quantum: float) -> Estimate | None:
     # Even a field that does not matter would hide faint objects.
     shadings = tuple(field.result() for field in fields)
     (guide,) = levelled_images(frame, shadings, sample.guide.copy())
-    found_in = []
     for values, bulk, noise in zip(guide, bulks, sample.noises, strict=True):
         _remove_stripes(frame, values, noise.sigma)
         if not _is_unrelated(frame, bulk, values, noise.sigma, quantum):
             return None
-        found_in.append(_outstanding(frame, values, lattice, noise.sigma, quantum))
-    if len(rare := np.unique(np.concatenate(found_in))):
-        is_rated = any(classes.division and classes.division.rating > _FOUND for classes in estimator.starts)
-        if is_rated and _share(frame, rare) > _FEW:
-            return None
-        return replace(_few_objects(replace(sample, guide=guide), rare, estimator), shadings=shadings)
+    for sigma in (0.0, K.blur) if estimator.count == 2 else (0.0,):
+        guide = blurred(frame, guide, sigma)
+        channels = zip(guide, sample.noises, strict=True)
+        found_in = [_outstanding(frame, values, lattice, noise.sigma, quantum) for values, noise in channels]
+        if len(rare := np.unique(np.concatenate(found_in))):
+            if any(classes.rating > _FOUND for classes in estimator.starts) and _share(frame, rare) > _FEW:
+                return None
+            found = _few_objects(replace(sample, guide=guide), rare, estimator)
+            return replace(found, shadings=shadings, blur=sigma)
     fields = fields if estimator.keeps_field or any(field.matters for field in fields) else []
     return Estimate(
         None, np.median(sample.levelled(fields), axis=1)[None].astype(float), shadings[: len(fields)]
@@ -76,9 +80,9 @@ def as_noise(estimator: Estimator, quantum: float) -> Estimate | None:
 
 def _is_plain(classes: Classes) -> bool:
     """Whether the classes are beyond doubt, and each common enough for the sample to describe it."""
-    is_rated = classes.division is not None and classes.division.rating > _PLAIN
     # No cut through noise or light leaves both classes significantly far from their midpoint.
-    return bool((is_rated or classes.separation > 2 * K.significance) and classes.shares.min() > 2 * K.trim)
+    is_clear = classes.rating > _PLAIN or classes.separation > 2 * K.significance
+    return bool(is_clear and classes.shares.min() > 2 * K.trim)
 
 
 def _share(frame: Frame, index: np.ndarray) -> float:
@@ -99,7 +103,14 @@ def _few_objects(sample: Sample, rare: np.ndarray, estimator: Estimator) -> Esti
     assert found.classes is not None
     common = np.bincount(found.classes.assign(few.values[:, : len(lattice.index)])).argmax()
     shares = found.classes.shares * np.where(np.arange(count) == common, 1, share)
-    return replace(found, classes=replace(found.classes, shares=shares / shares.sum(), division=None))
+    classes = replace(found.classes, shares=shares / shares.sum(), division=None)
+    if found.appearance:
+        weights = joined.counts * np.where(np.arange(len(joined.index)) < len(lattice.index), 1, f32(share))
+        view = few.view([], classes.axis)._replace(weights=weights.astype(f32))
+        found = replace(
+            found, appearance=Appearance.of(classes, view, found.scale, few.stride, estimator.hints)
+        )
+    return replace(found, classes=classes)
 
 
 def _remove_stripes(frame: Frame, values: np.ndarray, white: float) -> None:

@@ -8,15 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._compute.progress import report
+from .appearance import Appearance
 from .classes import Classes, describe
+from .constants import SAMPLES
 from .hints import Hints
 from .sample import Fields, Sample
 from .search import along_axis, followed, in_all_channels
 from .shading import Shading
+from .shading_fit import ShadingFit
 
 _AT_REST = 0.1  # In spreads of the classes. A field that moves less has converged.
 _MARGIN = 0.1  # A field is dropped if the classes are rated higher by this much without it,
 _CLEARER = 1.15  # or if given classes are this many times more distinct without it.
+_FAIR, _PLAIN = 0.6, 0.75  # Ratings without and with a field. Below both, the field gets other starts,
+_BETTER = 0.05  # one of which is taken if it is rated higher by this much.
 _RATED_EVERY = 3  # Rounds. In between, the classes follow the field.
 
 
@@ -26,9 +31,19 @@ class Estimate:
     centers: np.ndarray  # (c, C): their means in every channel, or the level of an empty image.
     shadings: tuple[Shading, ...] = ()  # One for each channel, or none.
     scale: float = 0.0  # In pixel sizes.
-    texture: float = 0.0  # The typical step between neighbours along the axis, in the roughest class.
+    appearance: Appearance | None = None  # If there are two classes.
+    blur: float = 0.0  # How far the guide had to be blurred to show them, in pixel sizes.
     n_iter: int = 1
     converged: bool = True
+
+    @property
+    def rating(self) -> float:
+        return self.classes.rating if self.classes else 0.0
+
+    @property
+    def clarity(self) -> float:
+        """The rating. A few objects that stand out of noise have none, but are beyond doubt."""
+        return 1.0 if self.classes and not self.classes.division else self.rating
 
 
 @dataclass
@@ -55,8 +70,15 @@ class Estimator:
         return along_axis(sample, fields, axis, self.count, self.hints)
 
     def unaided(self) -> Estimate:
-        sample = self.sample
-        found, fields = self._alternate(self._search, *self.starts)
+        sample, flat = self.sample, self.starts[0]
+        found, fields = self._alternate(self._search, *self.starts, self.first_fields)
+        # In a very small image, the best of several ratings is a matter of chance.
+        tries_more = self.first_fields and flat.rating < _FAIR and sample.frame.pixels >= SAMPLES[0]
+        for start in (ShadingFit.as_gain, ShadingFit.as_trend) if tries_more else ():
+            if found.rating < _PLAIN:
+                first = [start(field) for field in self.first_fields]
+                other = self._alternate(self._search, flat, self._search(first), first)
+                found, fields = other if other[0].rating > found.rating + _BETTER else (found, fields)
         if len(sample.values) > 1 and self.count > 2:
             assert found.classes is not None
             classes = in_all_channels(
@@ -71,12 +93,12 @@ class Estimator:
         def step(fields: Fields) -> Classes:
             return classes_of(self.sample.levelled(fields))
 
-        return self._alternate(step, step([]), step(self.first_fields))[0]
+        return self._alternate(step, step([]), step(self.first_fields), self.first_fields)[0]
 
     def _alternate(
-        self, step: Callable[[Fields], Classes], flat: Classes, classes: Classes
+        self, step: Callable[[Fields], Classes], flat: Classes, classes: Classes, first: Fields
     ) -> tuple[Estimate, Fields]:
-        sample, fields = self.sample, [copy.copy(field) for field in self.first_fields]
+        sample, fields = self.sample, [copy.copy(field) for field in first]
         if not fields:
             return self._outcome(flat, []), []
         if _is_worse(classes, flat):  # The slopes were the objects' soft edges.
@@ -99,19 +121,19 @@ class Estimator:
         return replace(self._outcome(classes, fields), n_iter=n_iter, converged=resting), fields
 
     def _outcome(self, classes: Classes, fields: Fields) -> Estimate:
-        sample, centers, texture = self.sample, classes.means, 0.0
-        scale = sample.scale(classes, fields)
+        sample, centers = self.sample, classes.means
+        scale, appearance = sample.scale(classes, fields), None
         if self.count == 2:
-            values = sample.levelled(fields)
-            labels = classes.assign(values)
-            texture = sample.texture(classes.axis, labels, scale)
+            view, values = sample.view(fields, classes.axis), sample.levelled(fields)
+            appearance = Appearance.of(classes, view, scale, sample.stride, self.hints)
             if len(values) > 1:
+                labels = classes.assign(values)
                 centers = describe(values, sample.weights, labels, classes.axis, 2, sample.floors).means
-        return Estimate(classes, centers, tuple(field.result() for field in fields), scale, texture)
+        return Estimate(classes, centers, tuple(field.result() for field in fields), scale, appearance)
 
 
 def _is_worse(levelled: Classes, flat: Classes) -> bool:
     """Whether a field has left the classes clearly worse. Without a rating, the separation decides."""
-    if levelled.division and flat.division and max(levelled.division.rating, flat.division.rating) > _MARGIN:
-        return levelled.division.rating < flat.division.rating - _MARGIN
+    if max(levelled.rating, flat.rating) > _MARGIN:
+        return levelled.rating < flat.rating - _MARGIN
     return _CLEARER * levelled.separation < flat.separation

@@ -10,6 +10,7 @@ from ..._arrays.geometry import Geometry, window_moves
 from ..._compute.blocks import BLOCK
 from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
+from ...filters.blur import blur
 from .constants import K
 from .noise import Noise
 
@@ -29,6 +30,15 @@ def smooth(frame: Frame, values: np.ndarray, noises: tuple[Noise, ...]) -> np.nd
         frame.run(_smooth, values, frame.valid, offsets, closeness, falloffs, out)
         values = out
     return values
+
+
+def blurred(frame: Frame, guide: np.ndarray, sigma: float) -> np.ndarray:
+    """A (C, size) `guide`, blurred within the plane and the mask."""
+    if not sigma:
+        return guide
+    plane = frame.grid.geometry.plane
+    factors = frame.valid / np.maximum(blur(frame, frame.valid.astype(f32), sigma, plane), f32(1e-6))
+    return np.array([blur(frame, values * frame.valid, sigma, plane) * factors for values in guide])
 
 
 @functools.lru_cache(64)

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..._arrays.frame import ABSENT, Frame
 from ..._arrays.geometry import Geometry
-from ..._compute.fastmath import f32
 from ...filters.blur import blur_reach
 from ...solvers.partition import Partition, StoredPartition
+from .appearance import Appearance
 from .channels import logarithm
 from .classes import Classes, project
 from .constants import K
-from .edges import Edges, narrowness
-from .guide import PASSES, smooth
+from .edges import SUREST, Edges
+from .guide import PASSES, blurred, smooth
 from .hints import Hints
 from .noise import Noise, remove_impulses
 from .partition import SoftPartition
@@ -32,6 +32,7 @@ class Labeller:
     fill: np.ndarray | None = None  # (C,), in the image's units.
     noises: tuple[Noise, ...] = ()
     darks: np.ndarray | None = None  # See `darkness`.
+    blur: float = 0.0  # The standard deviation by which the levelled guide is blurred further.
     shadings: tuple[Shading, ...] = ()
     classes: Classes | None = None  # None if the image is empty,
     only: int = 0  # and then this is the class of every pixel.
@@ -43,16 +44,16 @@ class Labeller:
         self,
         classes: Classes,
         scale: float,
-        texture: float,
-        edge: float | None,
+        appearance: Appearance | None,
+        glow: float | None,
         prior: float,
         sweeps: int,
         hints: Hints,
     ) -> "Labeller":
         known = replace(
-            self, classes=classes, made_from=(classes, scale, texture, edge, prior, sweeps, hints)
+            self, classes=classes, made_from=(classes, scale, appearance, glow, prior, sweeps, hints)
         )
-        if len(classes.means) > 2:
+        if appearance is None:
             # The sweeps weigh the pixels themselves, which are noisier than the guide.
             raw = replace(
                 classes, covariances=classes.covariances + np.diag([n.sigma**2 for n in self.noises])
@@ -62,19 +63,15 @@ class Labeller:
             )  # Further where classes overlap.
             energy = Energy(_shifted(raw, hints), raw.whitening, raw.box, prior, reach, sweeps)
             return replace(known, energy=energy)
-        edges = Edges.of(classes, edge, scale, hints)
-        spreads = [math.sqrt(variance) for variance in classes.covariances.ravel().tolist()]
-        precision = K.evidence * abs(edges.rise) / math.sqrt(texture * max(spreads))
-        precision *= 1 + 3 * narrowness(
-            classes, edges.background, scale
-        )  # Few neighbours support a thin line.
-        # Evidence is bounded, and that against an object the more so, the more objects vary.
-        against = min(spreads[edges.background] / spreads[1 - edges.background], 1) ** K.spread_power
-        means = np.array([[edges.background], [1 - edges.background]], f32)
-        box = np.array([[1 / 2 - max(against, 1 / 2) / 4], [1 / 2 + 1 / 4]], f32)
-        whitening = np.array([[[precision]]] * 2, f32)
+        # At these means, the difference of the two distances is the evidence times its weight.
+        weight = (K.fine / max(scale, K.fine)) ** 0.5
+        means, whitening = (
+            np.roll([[-1], [1]], appearance.background),
+            np.full((2, 1, 1), (weight / 2) ** 0.5),
+        )
+        box = np.array([[-SUREST], [SUREST]], float)
         energy = Energy(means, whitening, box, prior, K.object_reach * scale**0.5, sweeps)
-        return replace(known, edges=edges, energy=energy)
+        return replace(known, edges=Edges.of(appearance, glow, hints), energy=energy)
 
     def with_sensitivity(self, sensitivity: float) -> "Labeller":
         """What a fit with this sensitivity would give, since the fit itself does not depend on it."""
@@ -89,13 +86,12 @@ class Labeller:
         Filters in a row widen like variances, in quadrature. Their full reach is twice as far, but leaving
         out that part changed no label in four noisy test volumes, and saves a fifth of the pixels to label.
         """
-        edge = blur_reach(geometry, self.edges.reach if self.edges else 0)
+        edge = self.edges.reach if self.edges else 0
         sweeps, reach = (self.energy.sweeps, self.energy.reach) if self.energy else (0, 0)
         near = 2 + PASSES + 1  # For the impulses, the guide and the fractions.
-        along = zip(geometry.radii(1), edge, blur_reach(geometry, reach), strict=True)
-        return tuple(
-            [math.ceil(math.hypot(near * r, window, *[sweep] * sweeps)) for r, window, sweep in along]
-        )
+        reaches = [blur_reach(geometry, sigma) for sigma in (edge, self.blur, *[reach] * sweeps)]
+        along = zip(geometry.radii(1), *reaches, strict=True)
+        return tuple([math.ceil(math.hypot(near * r, *others)) for r, *others in along])
 
     def filtered(self, frame: Frame) -> Filtered:
         clean = remove_impulses(frame, self.noises)
@@ -112,17 +108,23 @@ class Labeller:
         u = frame.zeros(len(self.energy.means))
         if self.edges:
             del values
-            (guide,) = levelled_images(frame, self.shadings, guide)
-            guide, trust = self.edges.fullness(frame, project(self.classes.axis, guide), u)
+            values = project(self.classes.axis, *levelled_images(frame, self.shadings, guide))[None]
+            del guide
+            values = blurred(frame, values, self.blur)
+            guide = evidence = self.edges.evidence(frame, values[0], u)[None]
             if frame.inside is not None:
                 u[...] = 0  # Quicker than fresh memory.
-            values = guide = guide[None]
-            metric = np.ones((1, 1))
+            means, metric, trust = (self.energy.means + 1) / 2, np.ones((1, 1)), self.edges.trust(frame)
         else:
             guide, values = levelled_images(frame, self.shadings, guide, values)
-            metric, trust = np.linalg.inv(self.classes.pooled), ABSENT
-        labels, u = relax(frame, self.energy, guide, values, trust, log_priors, u)
-        return SoftPartition(labels, u, m, values, self.energy.means, metric, frame.grid)
+            evidence, means, metric, trust = (
+                values,
+                self.energy.means,
+                np.linalg.inv(self.classes.pooled),
+                ABSENT,
+            )
+        labels, u = relax(frame, self.energy, guide, evidence, trust, log_priors, u)
+        return SoftPartition(labels, u, m, values, means, metric, frame.grid)
 
 
 def _shifted(classes: Classes, hints: Hints) -> np.ndarray:

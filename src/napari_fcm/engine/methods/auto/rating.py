@@ -5,8 +5,6 @@ interval's Dice overlap with a true class, so it is near 0 for a part of the noi
 of a ramp. `benchmarks/train_rating.py` fits the network to generated scenes.
 """
 
-import functools
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +13,8 @@ from ..._compute.fastmath import f32
 from ..._compute.jit import kernel
 from .hints import Hints
 from .intervals import Intervals, View
+from .networks import network
 
-WEIGHTS = Path(__file__).with_name("rating.npz")
 _TOLERANCE = 0.02  # The network's ratings are no more exact than this.
 # Of several classes, one that is less common than this is rated lower by this power of its share: by a
 # quarter at 0.5%. So it takes a plain class, and not a mere tail, to leave two common ones in one.
@@ -46,7 +44,7 @@ class Ratings(NamedTuple):
     @classmethod
     def of(cls, view: View, count: int, hints: Hints) -> "Ratings":
         intervals = Intervals.of(view, count, hints)
-        layer, (*hidden, last) = intervals.features, _network("objects" if count == 2 else "classes")
+        layer, (*hidden, last) = intervals.features, network("objects" if count == 2 else "classes")
         for matrix in hidden:
             layer = _layer(matrix, layer, f32(0))
         ratings = 1 / (1 + np.exp(-_layer(last, layer, f32(-30))[0]))
@@ -102,13 +100,6 @@ class Ratings(NamedTuple):
         own = int(np.searchsorted(below, share))
         between = ratings[min(own, *rivals) : max(own, *rivals)]
         return Division(cut, rating, bool(between.min(initial=1) < _VALLEY * rating))
-
-
-@functools.cache
-def _network(name: str) -> list[np.ndarray]:
-    """Each layer's matrix, whose last column is the bias."""
-    with np.load(WEIGHTS) as layers:
-        return [np.ascontiguousarray(layers[key], f32) for key in layers.files if key.startswith(name)]
 
 
 @kernel

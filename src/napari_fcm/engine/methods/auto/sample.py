@@ -27,7 +27,6 @@ _LARGE = 400  # Pixels. A smaller image has too little room for longer lags.
 _STRIDE, _SMOOTH = 3, 2.2  # Steps three times as long are as high in white noise, and three times on a slope.
 _EVERY = 7  # One in so many sampled pixels is enough to tell that.
 _RIM = 4  # Pixels. A mask is seldom more exact than this, so its rim holds some of what it should leave out.
-_TEXTURE_LAG = 0.1  # Of the scale: the distance over which a step shows texture and not shape.
 
 
 @dataclass(frozen=True)
@@ -145,15 +144,6 @@ class Sample:
             self.frame, self.guide, self.lattice, axis, level, limits, self.tilts(fields, axis), 0.5
         )
         return half_length(found, tiled=bool(self.frame.weights.size))
-
-    def texture(self, axis: np.ndarray, labels: np.ndarray, scale: float) -> float:
-        """The median in the rougher class of a pixel's least step, since its others may cross an edge."""
-        lag = max(round(_TEXTURE_LAG * scale), 1)
-        steps = self.lattice.steps(self.frame, self.guide, self.frame.grid.geometry.plane, lag)[0]
-        sizes, second = np.abs(project(axis, steps)), labels.astype(f32)
-        least = sizes.min(axis=0) if len(sizes) else np.zeros(len(labels), f32)
-        medians = [quantile(least, own, 0.5) for own in (1 - second, second) if np.count_nonzero(own)]
-        return float(max(medians)) + floor_along(axis, self.floors)
 
 
 def sample_size(frame: Frame, count: int) -> int:

@@ -1,12 +1,15 @@
 """Estimates a channel's `Shading`: first from its slopes, and then as the field that narrows the classes."""
 
+import copy
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..._arrays.frame import ABSENT
 from ..._compute.fastmath import f32, u64
 from ..._compute.jit import kernel
+from ..._compute.ranks import quantile
 from .constants import K
 from .lattice import Lattice
 from .noise import Noise
@@ -18,6 +21,8 @@ _VALUES = np.array([VALUE])
 _NEGLIGIBLE = 0.1  # Of the classes' variance. A field with less changes next to no label.
 _LEVER = 0.1  # Of the range. Classes that are closer together say little on how the field acts.
 _LEAST_KEPT = 0.1  # Of the field. If the classes bear out less of it, β is not scaled up any further.
+_STRAY = 0.2  # Of the range: a guess at how much light the darkest class still has.
+_BROAD = 1 / 8  # Of the image's side. A field that is stiff over this length is a ramp or a vignette.
 
 
 class ShadingFit:
@@ -65,6 +70,21 @@ class ShadingFit:
     def follow_slopes(self, steps: np.ndarray, exists: np.ndarray) -> None:
         if (coefficients := follow(self.splines, self.lattice, steps, exists)) is not None:
             self._set(coefficients, self.splines.values(coefficients))
+
+    def as_gain(self) -> "ShadingFit":
+        """Another start: the same field, as a gain about a level a little below the darkest values."""
+        other, dark = copy.copy(self), quantile(self.values, ABSENT, K.trim) - _STRAY * self.noise.bulk
+        other.beta = 1 / max(float(self.mean - dark), 1e-9) if self.given_beta is None else self.beta
+        other._set(self.coefficients, self.splines.values(self.coefficients))
+        return other
+
+    def as_trend(self) -> "ShadingFit":
+        """Another start: the broad trend of all values. It suits fine mixtures, which show no flat slopes."""
+        other = copy.copy(self)
+        other.forget()
+        for _ in range(2):
+            other.update(np.zeros(len(self.values), np.uint8), 1, _BROAD * self.splines.longest)
+        return other
 
     def update(self, labels: np.ndarray, count: int, scale: float) -> float:
         """One step towards the field that makes the classes narrowest. Returns its size, in their spreads."""

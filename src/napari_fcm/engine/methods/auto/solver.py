@@ -18,11 +18,11 @@ from . import given
 from .channels import darkness, exponential, is_light, logarithm
 from .classes import Classes, around
 from .constants import NOISE_SAMPLES, ROUNDS, K
-from .doubts import EMPTY, SURROUND, doubts
+from .doubts import EMPTY, SURROUND, UNCLEAR, doubts
 from .emptiness import as_noise
 from .estimate import Estimate, Estimator
 from .fill import find_fill, is_surrounded, without_fill
-from .guide import smooth
+from .guide import blurred, smooth
 from .hints import Hints
 from .labelling import Filtered, Labeller
 from .lattice import Lattice
@@ -112,16 +112,24 @@ class Adaptive(Solver):
         darks = self._darks(sample, model) if count == 2 else None
         labeller, stained = Labeller(fill, noises, darks), darks is not None
         sample = sample if darks is None else sample.in_logarithms(darks, count)
-        self._filtered, rounds = [clean, sample.guide], ROUNDS if held else min(stopping.max_iter, ROUNDS)
-        fields = (
-            sample.first_fields(self._betas(sample, stained=stained))
-            if rounds and self.field != "none"
-            else []
-        )
-        estimator = Estimator(sample, fields, count, rounds, self._hints, keeps_field=bool(self.field))
-        found = as_noise(estimator, 0.0 if stained else frame.quantum)
-        if not (found and (found.classes or (self.detect_empty and (held or start is None)))):
-            found = estimator.unaided()
+        rounds = ROUNDS if held else min(stopping.max_iter, ROUNDS)
+
+        def unaided(sample: Sample) -> tuple[Estimator, Estimate]:
+            has_field = rounds and self.field != "none"
+            fields = sample.first_fields(self._betas(sample, stained=stained)) if has_field else []
+            estimator = Estimator(sample, fields, count, rounds, self._hints, keeps_field=bool(self.field))
+            found = as_noise(estimator, 0.0 if stained else frame.quantum)
+            if not (found and (found.classes or (self.detect_empty and (held or start is None)))):
+                found = estimator.unaided()
+            return estimator, found
+
+        estimator, found = unaided(sample)
+        if count == 2 and found.classes and found.clarity < UNCLEAR:
+            guide = blurred(frame, sample.guide, K.blur)
+            again, other = unaided(Sample.of(frame, guide, sample.lattice, sample.noises, count))
+            if other.clarity > found.clarity + K.clearer:
+                estimator, found = again, replace(other, blur=K.blur)
+        self._filtered = [clean, sample.guide]
         if start is not None:
             centers = logarithm(start.T, darks).T
             found = _under(centers, found, estimator, model, held=held)
@@ -167,7 +175,7 @@ class Adaptive(Solver):
         return Fit(levels, int(not held), True, 0.0, (), self._estimates(labeller, 0.0), labeller, halo=halo)
 
     def _result(self, labeller: Labeller, found: Estimate, stopping: Stopping) -> Fit:
-        labeller = replace(labeller, shadings=found.shadings)
+        labeller = replace(labeller, shadings=found.shadings, blur=found.blur)
         classes, stained = found.classes, labeller.darks is not None
         warnings: tuple[str, ...] = (EMPTY,)
         describe: Callable[[], dict[str, Any]] = dict
@@ -175,12 +183,9 @@ class Adaptive(Solver):
         if classes:
             prior = K.prior if self.prior is None else self.prior
             labeller = labeller.with_classes(
-                classes, found.scale, found.texture, self.glow, prior, self.sweeps, self._hints
+                classes, found.scale, found.appearance, self.glow, prior, self.sweeps, self._hints
             )
-            warnings, objective = (
-                doubts(classes, self._hints),
-                1 - (classes.division.rating if classes.division else 0),
-            )
+            warnings, objective = doubts(classes, self._hints), 1 - found.rating
             describe = functools.partial(given.described, classes, found.centers, stained=stained)
         estimates = self._estimates(labeller, found.scale)
         fields = tuple(
@@ -209,14 +214,14 @@ class Adaptive(Solver):
                 if labeller.darks is not None
                 else self.field or ("background", "gain")[int(likeness > 0.5)]
             )
-        seen = labeller.edges and ("bright" if labeller.edges.rise > 0 else "dark")
+        seen = labeller.edges and ("bright" if labeller.edges.appearance.rise > 0 else "dark")
         return {
             "find": self.find or seen,
             "diameter": self.diameter,
             "noise_sigma": math.sqrt(fmean([noise.sigma**2 for noise in noises])) * self.frame.scale.span,
             "impulses": fmean([noise.impulses for noise in noises]),
             "field": kind,
-            "glow": labeller.edges.share if labeller.edges else 0.0,
+            "glow": self.glow,
             "prior": labeller.energy.prior if labeller.energy else 0.0,
             "scale": float(scale),
             "fill": None if labeller.fill is None else labeller.fill.squeeze().tolist(),
@@ -241,12 +246,14 @@ def _under(
     """The classes that (c, C) `centers` mean: those that were `found` unaided, if they are the same ones."""
     if found.classes is None:
         return found
-    order = given.matching(found, centers)
+    order = None if held and not model else given.matching(found, centers)
     if classes := given.restored(model, centers) if model and order is None else None:
         order = given.resembling(found, classes, centers)
     if order is not None:
         classes = replace(found.classes.reordered(order), division=None)
-        return replace(found, classes=classes, centers=found.centers[order])
+        seen = found.appearance
+        seen = seen and seen._replace(background=order.tolist().index(seen.background))
+        return replace(found, classes=classes, centers=found.centers[order], appearance=seen)
     if classes:
         return estimator.given(lambda values: classes)
     sample = estimator.sample

@@ -88,7 +88,7 @@ class Splines:
         most = min(math.ceil(longest / segment), SEGMENTS[0]) if len(self.axes) < 3 else SEGMENTS[1]
         sides = tuple(round(length / longest, 3) or 1e-3 * bool(length) for length in lengths)
         self.shape = tuple(3 + max(round(most * side), 1) if side else 1 for side in sides)
-        self.count, self.segment = math.prod(self.shape), longest / most
+        self.count, self.longest, self.segment = math.prod(self.shape), longest, longest / most
         self.pixels = [longest / step for step in steps]  # In that length, along each axis.
         bases = [
             [_dense(at, at[0], at[-1], size, order) / (side or 1) ** order for order in range(2)]
