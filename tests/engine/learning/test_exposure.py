@@ -42,6 +42,17 @@ def test_an_empty_image_stays_empty_under_another_exposure(model, gain, offset):
     assert np.all(segment(nuclei(1, count=0)[0] * gain + offset, model=model).labels == 1)
 
 
+def test_the_texture_of_an_empty_image_is_not_taken_for_objects(scenes):
+    def picture(seed, truth):
+        rng = np.random.default_rng(seed)
+        texture = ndimage.gaussian_filter(rng.normal(size=truth.shape), 2)
+        return rng.normal(100 * ndimage.gaussian_filter(1.0 * truth, 1) + 22 * texture / texture.std(), 10)
+
+    truth = scenes.truth(0, cover=0.5)
+    model = fit(picture(0, truth), strokes=scenes.paint(truth))
+    assert np.mean(segment(picture(1, np.ones_like(truth)), model=model).labels != 1) < 0.002
+
+
 @pytest.mark.parametrize("cover", [0.1, 0.3, 0.7])
 def test_a_colour_cast_is_taken_out(scenes, cover):
     def picture(seed, cover):

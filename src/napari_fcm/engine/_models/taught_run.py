@@ -37,6 +37,8 @@ def _labeller(image: Image, model: Model, bank: Bank, sample: FrameSample) -> Ta
     assert model.classifier is not None
     scaling = model.reference.match(sample.statistics)
     classifier = model.classifier.with_sensitivity(model.parameters["sensitivity"])
+    if variants := model.reference.variants:
+        classifier = classifier.with_log_odds(variants.log_odds(scaling(sample.statistics), model.centers))
     return TaughtLabeller(extractor_of(image, bank, sample), classifier, scaling)
 
 

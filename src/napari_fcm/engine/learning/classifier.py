@@ -49,8 +49,12 @@ class Classifier:
 
     def with_sensitivity(self, sensitivity: float) -> "Classifier":
         """A copy in which the odds of the first class are lower, if `sensitivity` is above 0."""
+        return self.with_log_odds(-SENSITIVITY_LOG_ODDS * sensitivity * np.eye(len(self.coefficients))[0])
+
+    def with_log_odds(self, log_odds: np.ndarray) -> "Classifier":
+        """A copy in which each class's evidence is higher by so much."""
         coefficients = self.coefficients.copy()
-        coefficients[0, -1] -= SENSITIVITY_LOG_ODDS * sensitivity
+        coefficients[:, -1] += log_odds
         return replace(self, coefficients=coefficients)
 
     def bound(self, gain: np.ndarray, offset: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

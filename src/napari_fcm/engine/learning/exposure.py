@@ -19,15 +19,12 @@ _MOST_VARIANTS = 200
 _LEVELS = 1 / (1 + np.exp(-np.linspace(-5.5, 5.5, 23)))  # Quantiles, which reach far into both tails.
 _SLOPES, _SLOPE_WEIGHT = np.array([0.5, 0.85, 0.98]), 0.25
 _SHAPE = len(_LEVELS) + len(_SLOPES)
-_SMALL_CHANGE = (
-    0.4  # Of the log gain, or of the mean in image ranges. A smaller one is followed only in part.
-)
+_SMALL_CHANGE = 0.4  # Of the log gain, or of the mean in image ranges. Less is followed only in part.
 _AMPLIFICATION = 3  # The gain, and with it the noise, may be this many times that of a painted image.
 # The root mean square of the slope over its median. It is 1.2 in a plane of pure noise, and rises with edges.
 _NOISE_ALONE, _NO_EDGES = 1.2, 1.3
-_NEAR = (
-    0.25  # An image of one class may lie this far from its centre, as a share of the way to the next class.
-)
+_NEAR = 0.25  # Of the way to the next class. An image of one class may lie this far from its centre.
+_ABSENT = 2.0  # Log odds against the other classes there. A few plain objects still overcome this.
 
 
 class Histogram(NamedTuple):
@@ -103,7 +100,7 @@ class Variants:
         own, marks = Histogram.of(statistics), landmarks(statistics)
         median, noise = marks[:, 1], marks[:, 4]
         as_noisy = np.divide(self.noise, noise, out=np.full(len(noise), np.inf), where=noise > 0)
-        if not own.deviation.any() or _edge_ratio(marks) < min(_NO_EDGES, (_NOISE_ALONE + self.edges[0]) / 2):
+        if not own.deviation.any() or self._lacks_edges(marks):
             return self._of_one_class(median, as_noisy), False
 
         known, known_offsets = self.scalings[:, 0], self.scalings[:, 1]
@@ -124,6 +121,20 @@ class Variants:
         level = mean + wanted * (median - own.mean)
         level += (1 - gain / wanted) * (self.centers[0] - level)
         return Scaling(gain, level - gain * median), bool(np.any(gain < wanted))
+
+    def log_odds(self, statistics: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """What an image, in the model's units, says as a whole for each class of these (c, C) `centers`.
+
+        Without edges it holds one class. Strokes seldom show a class with nothing around it, so its faint
+        texture would pass for the others.
+        """
+        if not self._lacks_edges(marks := landmarks(statistics)):
+            return np.zeros(len(centers))
+        squares = ((centers - marks[:, 1]) ** 2).sum(axis=1) / (2 * statistics[:, 0].var(axis=1).sum() + 1e-9)
+        return np.maximum(squares.min() - squares, -_ABSENT)
+
+    def _lacks_edges(self, marks: np.ndarray) -> bool:
+        return bool(_edge_ratio(marks) < min(_NO_EDGES, (_NOISE_ALONE + self.edges[0]) / 2))
 
     def _of_one_class(self, level: np.ndarray, as_noisy: np.ndarray) -> Scaling:
         """A painted image's scaling, if that gives `level` a class. Otherwise it gets the commonest class."""
