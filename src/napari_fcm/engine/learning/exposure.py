@@ -22,7 +22,7 @@ _SHAPE = len(_LEVELS) + len(_SLOPES)
 _SMALL_CHANGE = 0.4  # Of the log gain, or of the mean in image ranges. Less is followed only in part.
 _AMPLIFICATION = 3  # The gain, and with it the noise, may be this many times that of a painted image.
 # The root mean square of the slope over its median. It is 1.2 in a plane of pure noise, and rises with edges.
-_NOISE_ALONE, _NO_EDGES = 1.2, 1.3
+_NO_EDGES, _CLEAR_EDGES = 1.3, 1.4
 _NEAR = 0.25  # Of the way to the next class. An image of one class may lie this far from its centre.
 _ABSENT = 2.0  # Log odds against the other classes there. A few plain objects still overcome this.
 
@@ -125,16 +125,19 @@ class Variants:
     def log_odds(self, statistics: np.ndarray, centers: np.ndarray) -> np.ndarray:
         """What an image, in the model's units, says as a whole for each class of these (c, C) `centers`.
 
-        Without edges it holds one class. Strokes seldom show a class with nothing around it, so its faint
-        texture would pass for the others.
+        Without edges or contrast it holds one class. Strokes seldom show a class with nothing around it,
+        so its faint texture would pass for the others.
         """
-        if not self._lacks_edges(marks := landmarks(statistics)):
+        marks, variance = landmarks(statistics), statistics[:, 0].var(axis=1).sum()
+        # Strong noise hides edges too, but it does not lower the variance.
+        if not (self._lacks_edges(marks) and 2 * variance < np.median((self.deviations**2).sum(axis=1))):
             return np.zeros(len(centers))
-        squares = ((centers - marks[:, 1]) ** 2).sum(axis=1) / (2 * statistics[:, 0].var(axis=1).sum() + 1e-9)
+        squares = ((centers - marks[:, 1]) ** 2).sum(axis=1) / (2 * variance + 1e-9)
         return np.maximum(squares.min() - squares, -_ABSENT)
 
     def _lacks_edges(self, marks: np.ndarray) -> bool:
-        return bool(_edge_ratio(marks) < min(_NO_EDGES, (_NOISE_ALONE + self.edges[0]) / 2))
+        """That says nothing if the painted images hardly had any either, as where classes are textures."""
+        return bool(_edge_ratio(marks) < _NO_EDGES and self.edges[0] > _CLEAR_EDGES)
 
     def _of_one_class(self, level: np.ndarray, as_noisy: np.ndarray) -> Scaling:
         """A painted image's scaling, if that gives `level` a class. Otherwise it gets the commonest class."""
