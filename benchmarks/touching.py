@@ -21,6 +21,7 @@ SHAPES = (
     "angular",
 )
 LOOKS = "flat", "flat", "dome", "grainy", "grainy", "membrane", "DIC", "phase", "rim", "stained"
+LOOKS += "lit", "textured", "halo", "blend", "blend"
 
 
 def between(rng, low, high):
@@ -31,11 +32,13 @@ def waves(rng, shape, sigma):
     """Noise of unit spread that varies over `sigma` pixels."""
     spectrum = ndimage.fourier_gaussian(np.fft.rfftn(rng.standard_normal(shape)), sigma, shape[-1])
     field = np.fft.irfftn(spectrum, shape, range(len(shape)))
-    return (field - field.mean()) / field.std()
+    return (field - field.mean()) / (field.std() or 1)
 
 
 class Kind:
-    def __init__(self, seed):
+    """A `small` kind has planes of 128 pixels a side, with objects of the size that the U-Net sees."""
+
+    def __init__(self, seed, small=False):
         self.rng = rng = np.random.default_rng([23, seed])
         self.shape, self.look = str(rng.choice(SHAPES)), str(rng.choice(LOOKS))
         is_thin = self.shape in ("rods", "worms", "spindles", "branched")
@@ -44,6 +47,11 @@ class Kind:
         self.radius += 2 * (self.ndim == 3) + 2 * (self.shape in ("branched", "spindles"))
         side = int(np.clip(self.radius * (45 if is_thin else 22), 160, 330))
         self.size = (side, side) if self.ndim == 2 else (36, 64, 64)
+        if small:
+            self.ndim, self.size = 2, (128, 128)
+            self.radius = (
+                between(rng, 3, 6.5) + (self.shape == "branched") if is_thin else between(rng, 5, 11)
+            )
         self.length = between(
             rng, *{"rods": (2, 6), "worms": (8, 16), "spindles": (3, 7)}.get(self.shape, (1.2, 2.2))
         )
@@ -74,6 +82,10 @@ class Kind:
         self.is_mixed = self.look in LOOKS[:5] and rng.random() < 0.35
         self.other = between(rng, 0.3, 1.5) * (self.ndim == 2 and rng.random() < 0.25)
         self.angle, self.sloppy = rng.uniform(0, 7), rng.uniform(0, 0.12)
+        self.blend = rng.normal(size=5) * (rng.random(5) < 0.7)
+        self.overlaid |= self.look == "lit" and self.shape != "packed"
+        if small:
+            self.zoom, self.is_mixed, self.cover = 0.1, False, max(self.cover, 0.15)
 
     def _balls(self, radius, direction):
         """The centres and radii of the balls whose union is one object."""
@@ -172,7 +184,25 @@ class Kind:
         elif self.look == "phase":
             body *= 0.5 + 0.5 * dome
             body = 2 * ((1 - t["body"]) * ndimage.gaussian_filter(body, 2 + radius / 4) - body)
+        elif self.look == "lit":  # Solids in a scanning electron microscope or under a lamp.
+            slopes = np.gradient(ndimage.gaussian_filter(np.sqrt(height) + 0.05 * grain * inside, 0.6))[-2:]
+            facing = (np.cos(self.angle) * slopes[0] + np.sin(self.angle) * slopes[1]) * radius
+            shade = ndimage.gaussian_filter(1.0 * inside, radius / 3) * ~inside
+            body *= 2 * t["body"] + abs(self.blend[0]) * (1 - height) ** 3 + 0.4 * np.tanh(facing)
+            body -= 0.5 * abs(self.blend[1]) * shade
+        elif self.look in ("textured", "halo", "blend"):
+            patchy = (1 + 0.5 * waves(rng, size, radius / 1.5)).clip(0)
+            rough = waves(rng, size, between(rng, 0.6, 1.5)) * inside
+            halo = np.exp(-to_edge / (1.5 * t["wall"] + 1)) * ~inside * patchy
+            weights = {"textured": (1, 1, 0, 0, 0.5), "halo": (-0.6, -0.3, 2, -0.3, 0.2)}.get(self.look)
+            weights = self.blend + 0.1 if weights is None else weights * (0.3 + abs(self.blend))
+            parts = body, wall * patchy, halo, dome, 0.5 * rough
+            body = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+            body *= 1.3 / np.linalg.norm(weights)
         ground = t["ground"] * waves(rng, size, t["ground size"]) * (1 - 0.7 * inside)
+        if self.look in ("textured", "stained"):  # Tissue, with walls and grains of its own.
+            field = waves(rng, size, radius * between(rng, 0.3, 1.2))
+            ground += t["body"] * ~inside * (np.exp(-((field / 0.25) ** 2)) + 0.4 * waves(rng, size, 1.5))
         for _ in range(rng.poisson(t["debris"] * min(count, 30) / 2)):
             spot, width = rng.uniform(0, size), radius * between(rng, 0.1, 0.5 if rng.random() < 0.85 else 3)
             distance = np.sqrt(

@@ -1,9 +1,10 @@
 """Fit the small networks with which a model from examples rates the objects that it might find.
 
-    python benchmarks/train_examples.py [--kinds 400]
+    python benchmarks/train_examples.py [--kinds 240]
 
 It draws the kinds of `touching.py` and no real image, and writes `rating.npz` into the package. Each kind is
 taught from a box on one or two images, and the candidates in its other images are what is learned from.
+Run it after `train_unet.py`.
 """
 
 import argparse
@@ -14,13 +15,14 @@ import touching
 from train_rating import train
 
 from napari_fcm import engine
-from napari_fcm.engine.examples import rating
-from napari_fcm.engine.examples.run import Prediction
+from napari_fcm.engine.examples import prediction, rating, tuning
 
 IMAGES, PER_IMAGE, NETWORKS = 5, 300, 4
 # Noise on the features, as a share of their spread. Without it the networks learn what only drawn images
 # have. Those of the whole box get more, since there are far fewer boxes than candidates.
 NOISE, BOX_NOISE = 0.35, 0.6
+# The U-Net knows drawn images better than real ones. So here it is tuned briefly, and often counts for less.
+TUNING_STEPS, NETWORK_SHARES = 40, (0.1, 0.7)
 
 
 def comparisons(seed):
@@ -30,13 +32,15 @@ def comparisons(seed):
     images, truths = zip(*drawn[: 1 + (seed % 3 > 0)], strict=True)
     axes = "ZYX"[-kind.ndim :] + "C" * (images[0].ndim > kind.ndim)
     marked = [touching.box_of(truth, kind.rng, 15 if seed % 5 else 6) for truth in truths]
+    tuning.STEPS, prediction.NETWORK_SHARE = TUNING_STEPS, kind.rng.uniform(*NETWORK_SHARES)
     model = engine.fit(images, objects=marked, axes=axes)
     for pixels, truth in drawn[len(images) :]:
         image = engine.as_image(pixels, axes=axes)
-        seen = Prediction.of(image, model.pixels, model.traits.colour)
-        candidates, measures = seen.view(
-            0, (), image.geometry.box, model.traits.length("thickness")
-        ).candidates()
+        seen, box = prediction.Prediction.of(image, model.pixels, model.traits.colour), image.geometry.box
+        view = seen.patch((), box).view(
+            model.network, seen.unaided((), box), model.traits.length("thickness")
+        )
+        candidates, measures = view.candidates()
         if measures:
             table = np.zeros((len(candidates.sizes), truth.max() + 1))
             np.add.at(table, (candidates.pieces.ravel(), truth.ravel()), 1)
@@ -69,7 +73,7 @@ def fit_networks(cases):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kinds", type=int, default=400)
+    parser.add_argument("--kinds", type=int, default=240)
     warnings.simplefilter("ignore", engine.SegmentationWarning)
     rating.networks = list  # The old networks may not fit today's features.
     cases = [case for seed in range(parser.parse_args().kinds) for case in comparisons(seed)]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -127,8 +128,7 @@ def test_an_empty_image_has_no_objects():
     image, truth = discs()
     model = fit(image, objects=boxed(truth))
     for empty in np.random.default_rng(0).normal(100, 8, image.shape), np.full(image.shape, 100.0):
-        with np.testing.suppress_warnings() as quiet:
-            quiet.filter(UserWarning)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             assert not segment(empty, model=model).objects.any()
 
 
@@ -155,7 +155,7 @@ def test_a_model_keeps_its_examples_and_its_results_when_saved(model):
     assert fit([Canvas(image)], objects=model.examples).to_dict() == model.to_dict()
 
 
-@pytest.mark.parametrize("key", ["traits", "pixels", "examples"])
+@pytest.mark.parametrize("key", ["traits", "pixels", "examples", "network"])
 @pytest.mark.parametrize("value", [None, {}, [1], {"method": "examples"}])
 def test_a_damaged_model_is_refused(model, key, value):
     with pytest.raises(ValueError, match="damaged"):
@@ -180,8 +180,7 @@ def test_a_series_is_taught_in_one_frame_and_numbered_through():
         axes="YXT",
     )
     images[1] = np.nan
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(UserWarning)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         objects = segment(images, axes="TYX", model=model).objects
     assert min(f1(objects[t], truths[t]) for t in (0, 2)) > 0.9
     assert not objects[1].any()
@@ -213,7 +212,7 @@ def test_a_lazy_image_gives_the_same_objects_without_seams(model, monkeypatch):
     result = segment(da.from_array(image, chunks=100), model=model)
     assert isinstance(result.objects, da.Array)
     assert f1(result.objects, whole) > 0.98
-    assert np.array_equal(result.labels, 1 + (np.asarray(result.objects) > 0))
+    assert np.array_equal(np.asarray(result.labels), 1 + (np.asarray(result.objects) > 0))
     lazily = fit(da.from_array(image, chunks=100), objects=da.from_array(boxed(truth), chunks=100))
     assert f1(segment(image, model=lazily).objects, truth) > 0.9
 

@@ -14,7 +14,7 @@ from .deep.classifier import DeepClassifier
 from .image import Image
 from .learning.matching import Reference
 from .methods import get_method
-from .outlines import Examples, Traits
+from .outlines import Examples, Network, Traits
 from .parameters import MAX_CLUSTERS, TAUGHT_SENSITIVITY, check_parameters
 from .strokes import LARGEST_NUMBER, Strokes
 
@@ -81,6 +81,7 @@ class Model:
     examples: tuple[Examples | None, ...] = ()
     pixels: "Model | None" = None  # In a model from examples: the model of their rims, cores and background.
     traits: Traits | None = None
+    network: Network | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -162,10 +163,11 @@ class Model:
         }
 
     def _objects_to_dict(self) -> dict[str, Any]:
-        if not (self.pixels and self.traits):
+        if not (self.pixels and self.traits and self.network):
             return {}
         examples = [each and each.to_dict() for each in self.examples]
-        return {"examples": examples, "pixels": self.pixels.to_dict(), "traits": self.traits.to_dict()}
+        parts = {"pixels": self.pixels.to_dict(), "traits": self.traits.to_dict()}
+        return {"examples": examples, **parts, "network": self.network.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Any) -> "Model":
@@ -330,4 +332,7 @@ def _with_objects(model: Model, document: dict[str, Any]) -> Model:
         None if each is None else Examples.from_dict(each) for each in entry(document, "examples", list)
     ]
     traits = Traits.from_dict(entry(document, "traits", dict), model.n_channels)
-    return replace(model, examples=tuple(examples), pixels=pixels, traits=traits, deep=pixels.deep)
+    network = Network.from_dict(entry(document, "network", dict), model.n_channels)
+    return replace(
+        model, examples=tuple(examples), pixels=pixels, traits=traits, network=network, deep=pixels.deep
+    )

@@ -1,5 +1,6 @@
-"""`Examples`: the objects that were outlined on an image. `Traits`: what a model remembers of their kind."""
+"""`Examples`: the objects that were outlined on an image. `Traits` and `Network`: what a model keeps."""
 
+import base64
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ from ._arrays.inputs import check_array, is_lazy
 from ._documents import entry, numbers
 from .strokes import Strokes
 from .types import ArrayLike
+from .unet import Layers, layer_shapes
 
 #: What is measured on each example, and compared with each object that might be found.
 TRAITS = ("radius", "thickness", "elongation", "fill", "inside", "core", "edge", "contrast", "texture")
@@ -107,3 +109,42 @@ class Traits:
         ):
             raise ValueError("its 'traits' hold a value that is out of range")
         return traits
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The U-Net that was tuned on the examples.
+
+    Attributes
+    ----------
+    layers : dict of ndarray
+    pixel_size : float
+        Of its pixels, in those of the examples.
+    contrast : float
+        The standard deviation of the marked pixels, in the model's units.
+    """
+
+    layers: Layers
+    pixel_size: float
+    contrast: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each layer is little-endian float16 in base64, which is an eighth as long as its numbers."""
+        layers = {
+            name: base64.b64encode(each.astype("<f2").tobytes()).decode()
+            for name, each in self.layers.items()
+        }
+        return vars(self) | {"layers": layers}
+
+    @classmethod
+    def from_dict(cls, document: Any, channels: int) -> "Network":
+        stored, layers = entry(document, "layers", dict), {}
+        for name, shape in layer_shapes(channels + (channels > 1)).items():
+            values = np.frombuffer(base64.b64decode(entry(stored, name, str), validate=True), "<f2")
+            layers[name] = values.reshape(shape).astype(np.float32)
+        size, contrast = entry(document, "pixel_size", float), entry(document, "contrast", float)
+        if not (
+            0.5 < size < 1e6 and 1e-9 < contrast < 1e6 and all(abs(m).max() < 100 for m in layers.values())
+        ):
+            raise ValueError("its 'network' holds a value that is out of range")
+        return cls(layers, size, contrast)

@@ -140,7 +140,10 @@ def _cells() -> None:
 
 
 def _examples() -> None:
+    from ..engine.examples import tuning
+
     data = next(_discs())[0]
+    tuning.STEPS = 1  # Tuning compiles nothing, and this process only compiles.
     engine.segment(data, model=engine.fit(data, objects=engine.split_objects(data > 110)))
 
 

@@ -12,6 +12,8 @@ from ..analysis.objects.distance import distance_map, nearest_labels
 #: Background far from any object and beside one; an object's rim beside background and beside another object;
 #: and the rest of an object.
 FAR, BESIDE, RIM, CONTACT, CORE = BANDS = 1, 2, 3, 4, 5
+#: The bands of the three kinds of pixel whose chances are predicted: inside, core and contact.
+KINDS = (RIM, CONTACT, CORE), (CORE,), (CONTACT,)
 #: The band that a stroke teaches: 1 is background, 2 the inside of an object, and 3 a boundary between two.
 OF_STROKES = np.array([0, FAR, CORE, CONTACT], np.uint8)
 _RIM_SHARE = 0.3  # Of an object's greatest depth. A wider rim parts objects better, but leaves less to seed.

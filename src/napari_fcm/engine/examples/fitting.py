@@ -1,9 +1,9 @@
 """Fits a model to outlined examples."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,19 +19,31 @@ from ..image import FrameIndex, Image
 from ..learning.training_samples import strokes_by_frame
 from ..methods import DEFAULT_METHOD
 from ..model import EXAMPLES, Model
-from ..outlines import TRAITS, Examples
+from ..outlines import TRAITS, Examples, Network
 from ..parameters import TAUGHT_SENSITIVITY
 from ..strokes import Strokes
 from ..types import ArrayLike
 from .bands import CORE, FAR, OF_STROKES, Region, bands_of, find_regions
-from .run import Prediction, steps_of
+from .network import pixel_size
+from .prediction import Patch, Prediction, steps_of
 from .trials import Trial, example_measures, learn_traits, whole_examples
+from .tuning import Scene, tuned_layers
 
-_CONTEXT = 48  # Pixels that are split with a marked region, so that the objects at its edge are whole.
+_CONTEXT = 48  # Pixels, at least the U-Net's, around a marked region: the objects at its edge must be whole.
 _WINDOW = 2**22  # Of a frame with more pixels, a fit predicts only about this many around each region.
 _POOR = 0.5  # An F1 score on the examples themselves that is worth a warning.
 
 Regions = dict[FrameIndex, list[Region]]
+
+
+class Sample(NamedTuple):
+    """The surroundings of a marked region or of a stroke, which lies at `inner`. A stroke has no `marked`."""
+
+    patch: Patch
+    unaided: np.ndarray
+    bands: np.ndarray
+    inner: Box
+    marked: np.ndarray | None
 
 
 def fit_examples(
@@ -72,12 +84,22 @@ def fit_examples(
         raise ValueError("objects holds no object: give each example a number from 1")
     if {band for each in taught if each for band in np.unique(each.runs[:, 2]).tolist()} <= {FAR, CORE}:
         raise ValueError("no example has an edge: mark the background around the objects with 0")
-    with stage(0, 0.5):
+    with stage(0, 0.15):
         pixels = fit_model(images, None, taught, None, DEFAULT_METHOD, {}, features)
     pixels = replace(pixels, strokes=(), warnings=())  # Neighbouring bands may well look alike.
-    with stage(0.5, 1):
-        colour = pixels.centers[-1] - pixels.centers[0]
-        traits, score = learn_traits(_trials(images, regions, pixels, colour), colour)
+    thickness, samples = _thickness(images, regions, pixels), list[Sample]()
+    context = _CONTEXT * max(pixel_size(thickness), 1)
+    used = [(number, bands) for number, bands in enumerate(taught) if bands]
+    for place, (number, bands) in enumerate(used):
+        with (
+            stage(*0.15 + 0.15 * np.array([place, place + 1]) / len(used)),
+            images.open(number) as (image, _),
+        ):
+            samples += _samples(image, regions.get(number, {}), bands, kept[number], pixels, context)
+    with stage(0.3, 0.9):
+        network = _network(samples, thickness)
+    with stage(0.9, 1):
+        traits, score = learn_traits(list(_trials(samples, network, thickness)), _colour(pixels))
     poor = (
         f"the model finds even its own examples poorly (F1 score {score:.2f}). Check that every object in "
         "the marked regions is outlined, and that what is not marked holds -1"
@@ -95,6 +117,7 @@ def fit_examples(
         examples=tuple(examples),
         pixels=pixels,
         traits=traits,
+        network=network,
     )
 
 
@@ -141,31 +164,61 @@ def _bands(image: Image, regions: Regions, strokes: Strokes | None) -> Strokes:
     return Strokes.at(layout.label_shape, flat, np.concatenate(values)[first])
 
 
-def _trials(images: ImageSet, regions: dict[int, Regions], pixels: Model, colour: np.ndarray) -> list[Trial]:
-    """Predict each marked region, and propose objects in it."""
-    shapes, trials = [], []
+def _thickness(images: ImageSet, regions: dict[int, Regions], pixels: Model) -> float:
+    """About half the width of the examples."""
+    shapes = []
     for number, own in regions.items():
         with images.open(number) as (image, _):
             steps = steps_of(image, pixels)
         shapes += [example_measures(region.marked, steps) for each in own.values() for region in each]
-    thickness = float(np.exp(np.median(whole_examples(shapes)[:, TRAITS.index("thickness")])))
-    for place, (number, own) in enumerate(regions.items()):
-        with stage(place / len(regions), (place + 1) / len(regions)), images.open(number) as (image, _):
-            shape, steps = image.layout.volume_shape, steps_of(image, pixels)
-            context = tuple(np.ceil(_CONTEXT / steps).astype(int).tolist())
-            around = tuple(length // 2 for length in halved(shape, _WINDOW))
-            for t, frame_regions in own.items():
-                window, seen = None, None
-                for region in frame_regions:
-                    box, inner = grow(region.box, context, shape)
-                    if not (window and seen and _holds(window, box)):
-                        window = grow(box, around if math.prod(shape) > _WINDOW else shape, shape)[0]
-                        seen = Prediction.of(_part(image, t, window), pixels, colour)
-                    if seen.fits[0]:
-                        trials.append(
-                            Trial.of(region.marked, seen.view(0, (), relative(box, window), thickness), inner)
-                        )
-    return trials
+    return float(np.exp(np.median(whole_examples(shapes)[:, TRAITS.index("thickness")])))
+
+
+def _samples(
+    image: Image, regions: Regions, bands: Strokes, painted: Strokes | None, pixels: Model, context: float
+) -> Iterator[Sample]:
+    """Predict each marked region and each stroke, with that many pixels around it."""
+    shape, colour = image.layout.volume_shape, _colour(pixels)
+    margin = tuple(np.ceil(context / steps_of(image, pixels)).astype(int).tolist())
+    around = tuple(length // 2 for length in halved(shape, _WINDOW))
+    strokes = strokes_by_frame(image, painted) if painted else {}
+    for t, (points, numbers) in strokes_by_frame(image, bands).items():
+        stroked = find_regions(strokes[t][0], 0 * strokes[t][1]) if t in strokes else []
+        window, seen = None, None
+        for place, marked in [*regions.get(t, []), *((each.box, None) for each in stroked)]:
+            box, inner = grow(place, margin, shape)
+            if not (window and seen and _holds(window, box)):
+                window = grow(box, around if math.prod(shape) > _WINDOW else shape, shape)[0]
+                seen = Prediction.of(_part(image, t, window), pixels, colour)
+            if seen.fits[()]:
+                patch, unaided = (
+                    seen.patch((), relative(box, window)),
+                    seen.unaided((), relative(box, window)),
+                )
+                own, local = np.zeros(unaided.shape, np.uint8), points - corner(place)
+                within = ((local >= 0) & (local < np.c_[list(own[inner].shape)])).all(axis=0)
+                own[inner][*local[:, within]] = numbers[within]
+                if (own := own * patch.usable).any():
+                    yield Sample(patch, unaided.copy(), own, inner, marked)
+
+
+def _colour(pixels: Model) -> np.ndarray:
+    """As in `Traits`."""
+    return np.asarray(pixels.centers[-1] - pixels.centers[0])
+
+
+def _network(samples: list[Sample], thickness: float) -> Network:
+    spreads = [each.patch.channels[0][each.bands > 0].std() for each in samples if each.marked is not None]
+    size, contrast = pixel_size(thickness), max(float(np.max(spreads)), 1e-6)
+    scenes = [Scene.of(each.patch.inputs(size, contrast), each.bands) for each in samples]
+    return Network(tuned_layers(scenes), size, contrast)
+
+
+def _trials(samples: list[Sample], network: Network, thickness: float) -> Iterator[Trial]:
+    """Propose objects in each marked region."""
+    for patch, unaided, _, inner, marked in samples:
+        if marked is not None:
+            yield Trial.of(marked, patch.view(network, unaided, thickness), inner)
 
 
 def _holds(outer: Box, box: Box) -> bool:

@@ -14,12 +14,9 @@ from ..analysis.objects.holes import fill_pores, find_holes
 from ..analysis.objects.pieces import split_mask
 from ..analysis.objects.shapes import SizeRange
 from ..features.separable import blur
-from .bands import CONTACT, CORE, RIM
 
-_FINE, _COARSE = (
-    0.12,
-    0.45,
-)  # Blurs, as shares of the examples' thickness. The coarse one closes ragged objects.
+# Blurs, as shares of the examples' thickness. The coarse one closes ragged objects.
+_FINE, _COARSE = 0.12, 0.45
 _FAINT_CORE = 0.05  # A lower peak is no core, so a thin process stays with its cell.
 _NECK = 0.02  # As in `split_objects`.
 _SLOPE = 0.02  # Where no core is near, pixels drain along the distance map, which rises by this much.
@@ -37,17 +34,13 @@ class Maps(NamedTuple):
     @classmethod
     def of(
         cls,
-        memberships: np.ndarray,
-        bands: Sequence[int],
+        chances: np.ndarray,
+        usable: np.ndarray,
         intensity: np.ndarray,
         steps: np.ndarray,
         thickness: float,
     ) -> "Maps":
-        """From the `memberships` of those `bands` that the examples showed."""
-        usable = np.asarray(memberships.any(axis=0))
-        chances = (
-            memberships[np.isin(bands, own)].sum(axis=0) for own in ((RIM, CONTACT, CORE), CORE, CONTACT)
-        )
+        """With a slight blur."""
         inside, core, contact, intensity = _blurred(
             [*chances, intensity], usable, steps, max(0.5, _FINE * thickness)
         )
