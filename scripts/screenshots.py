@@ -162,6 +162,31 @@ def wound(tour: Tour) -> None:
     tour.shoot("strokes")
 
 
+def colony(tour: Tour) -> None:
+    """Generated rods that lie side by side. Their true outlines stand in for the corrections by hand."""
+    random, places = np.random.default_rng(0), np.arange(320) + 1j * np.arange(320)[:, None]
+    rods, depth = np.zeros(places.shape, np.int32), np.zeros(places.shape)
+    for _ in range(12_000):
+        middle = 160 + 160j + 135 * random.random() ** 0.5 * np.exp(2j * np.pi * random.random())
+        if rods[int(middle.imag), int(middle.real)]:
+            continue
+        turned = (places - middle) * np.exp(1j * (middle.real + middle.imag) / 90 + 0.25j * random.normal())
+        inside = 5.5 - abs(turned - turned.real.clip(-(half := random.uniform(5, 15)), half))
+        if not rods[inside > 1.5].any():
+            rods[inside > depth], depth = rods.max() + 1, np.maximum(inside, depth)
+    body = ndimage.gaussian_filter(np.sqrt(depth / 5.5), 1.2)
+    image = random.normal(130 - 100 * body + 60 * ndimage.gaussian_filter(body, 6), 8)
+    tour.viewer.add_image(image.astype(np.float32), name="colony")
+    panel = tour.open("Segment")
+    tour.press(panel, "Find", "Cells touch? Mark examples", "Draw a box")
+    marks, box = panel.examples.marks, np.s_[150:235, 20:105]
+    marks.boxes.add_rectangles([[box[0].start, box[1].start], [box[0].stop, box[1].stop]])
+    QTest.qWait(100)
+    marks.objects.data[box] = rods[box]
+    tour.press(panel, "Learn")
+    tour.shoot("touching-cells")
+
+
 def brain(tour: Tour) -> None:
     segment = tour.open("Segment")
     segment.find.inputs.mask.value = tour.layers["brain mask"]
@@ -212,6 +237,7 @@ def main() -> None:
         multichannel: "nuclei",
         positive_cells: "nuclei",
         wound: None,
+        colony: None,
         brain: "brain",
         comparison: "nuclei",
         noise_sweep: "clean_phantom",
