@@ -11,7 +11,7 @@ from ..analysis.objects.distance import distance_map, nearest_labels
 
 #: Background far from any object and beside one; an object's rim beside background and beside another object;
 #: and the rest of an object.
-FAR, BESIDE, RIM, CONTACT, CORE = BANDS = 1, 2, 3, 4, 5
+FAR, BESIDE, RIM, CONTACT, CORE = 1, 2, 3, 4, 5
 #: The bands of the three kinds of pixel whose chances are predicted: inside, core and contact.
 KINDS = (RIM, CONTACT, CORE), (CORE,), (CONTACT,)
 #: The band that a stroke teaches: 1 is background, 2 the inside of an object, and 3 a boundary between two.

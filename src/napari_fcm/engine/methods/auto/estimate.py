@@ -22,6 +22,8 @@ _MARGIN = 0.1  # A field is dropped if the classes are rated higher by this much
 _CLEARER = 1.15  # or if given classes are this many times more distinct without it.
 _FAIR, _PLAIN = 0.6, 0.75  # Ratings without and with a field. Below both, the field gets other starts,
 _BETTER = 0.05  # one of which is taken if it is rated higher by this much.
+# Separations without a field. Beyond the first, another start never helps; beyond the second, no field does.
+_FAR_APART, _EVENLY_LIT = 12, 55
 _RATED_EVERY = 3  # Rounds. In between, the classes follow the field.
 
 
@@ -48,20 +50,28 @@ class Estimate:
 
 @dataclass
 class Estimator:
-    """Fits `count` classes in at most so many `rounds`, beginning with the `first_fields`."""
+    """Fits `count` classes in at most so many `rounds`."""
 
     sample: Sample
-    first_fields: Fields
+    betas: list[float | None]  # As `Sample.first_fields` takes them. Without any, no field is fitted.
     count: int
     rounds: int
     hints: Hints
     keeps_field: bool = False  # Whether the user asked for one. If not, it must help.
 
     @functools.cached_property
+    def _flat(self) -> Classes:
+        return self._search([])
+
+    @functools.cached_property
+    def first_fields(self) -> Fields:
+        is_even = self.count == 2 and not self.keeps_field and self._flat.separation > _EVENLY_LIT
+        return self.sample.first_fields(self.betas) if self.betas and not is_even else []
+
+    @functools.cached_property
     def starts(self) -> tuple[Classes, Classes]:
         """The classes without a field, and those under the first one."""
-        flat = self._search([])
-        return flat, self._search(self.first_fields) if self.first_fields else flat
+        return self._flat, self._search(self.first_fields) if self.first_fields else self._flat
 
     def _search(self, fields: Fields) -> Classes:
         sample, axis = self.sample, self.sample.signal.axis
@@ -73,7 +83,8 @@ class Estimator:
         sample, flat = self.sample, self.starts[0]
         found, fields = self._alternate(self._search, *self.starts, self.first_fields)
         # In a very small image, the best of several ratings is a matter of chance.
-        tries_more = self.first_fields and flat.rating < _FAIR and sample.frame.pixels >= SAMPLES[0]
+        is_doubtful = flat.rating < _FAIR and flat.separation < _FAR_APART
+        tries_more = self.first_fields and is_doubtful and sample.frame.pixels >= SAMPLES[0]
         for start in (ShadingFit.as_gain, ShadingFit.as_trend) if tries_more else ():
             if found.rating < _PLAIN:
                 first = [start(field) for field in self.first_fields]

@@ -115,9 +115,8 @@ class Adaptive(Solver):
         rounds = ROUNDS if held else min(stopping.max_iter, ROUNDS)
 
         def unaided(sample: Sample) -> tuple[Estimator, Estimate]:
-            has_field = rounds and self.field != "none"
-            fields = sample.first_fields(self._betas(sample, stained=stained)) if has_field else []
-            estimator = Estimator(sample, fields, count, rounds, self._hints, keeps_field=bool(self.field))
+            betas = self._betas(sample, stained=stained) if rounds and self.field != "none" else []
+            estimator = Estimator(sample, betas, count, rounds, self._hints, keeps_field=bool(self.field))
             found = as_noise(estimator, 0.0 if stained else frame.quantum)
             if not (found and (found.classes or (self.detect_empty and (held or start is None)))):
                 found = estimator.unaided()
