@@ -35,6 +35,7 @@ nav:
       - batches.md
       - python.md
       - models.md
+      - examples.md
       - deep.md
       - large-data.md
   - Choose and judge a method:
