@@ -367,3 +367,11 @@ def test_centres_that_are_held_move_the_boundary(rng):
     results = [segment(image, 2, centers=[k, 100 + k], max_iter=0, field="none", glow=0) for k in (-10, 10)]
     lower, higher = (ramp[result.labels == 1].max() for result in results)
     assert higher > lower + 0.1
+
+
+@pytest.mark.parametrize(("size", "height"), [(2, 100), (3, 300), (5, 60), (5, 170)])
+def test_small_plain_objects_beside_large_ones_are_kept(rng, size, height):
+    truth = np.vstack([balls((100, 200), 100, 35), balls((80, 200), 40, size)])
+    heights = np.where(np.arange(180) < 100, 100, height)[:, None]
+    labels = segment(rng.normal(100 + heights * truth, 5), 2).labels
+    assert dice(labels[100:] == 2, truth[100:]) > 0.9

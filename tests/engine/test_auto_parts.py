@@ -140,7 +140,7 @@ def test_no_sweep_raises_the_objective(frame, count, reach):
 
 
 def looks():
-    return Appearance(0, 0.3, 0.25, 0.4, 1, np.zeros(33))
+    return Appearance(0, 0.3, 0.25, 0.4, 0.1, 1, np.zeros(33))
 
 
 def surroundings_of(frame):
@@ -188,8 +188,11 @@ def test_with_glow_an_object_ends_at_that_share_of_the_local_height(frame):
 def test_the_evidence_is_that_of_a_perceptron(frame):
     weights, inputs = np.random.default_rng(0).normal(size=(5, 7)).astype("f4"), surroundings_of(frame)
     units = np.maximum(np.stack([*inputs, np.ones_like(inputs[0])], axis=-1) @ weights[:, :-1].T, 0)
-    expected = (units @ weights[:, -1] + 2 * np.maximum(inputs[0], 0)) / inputs[-1] - 0.5
-    assert_evidence(Edges(looks(), 0.45, 1.0, weights, -0.5, 2.0), frame, expected)
+    expected = (units @ weights[:, -1] + 16 * np.maximum(inputs[0], 0)) / inputs[-1] - 0.5
+    x, near, mean, spread, _ = inputs
+    obvious = 2 * (2 * np.minimum(x, 3 * near) - np.maximum(mean + spread, 1) / 2) / 0.1 - 6
+    expected = np.where(obvious > 0, np.maximum(expected, obvious), expected)
+    assert_evidence(Edges(looks(), 0.45, 1.0, weights, -0.5, sensitivity=1), frame, expected)
 
 
 def test_evidence_on_the_rim_of_a_mask_counts_for_less(frame):

@@ -25,6 +25,7 @@ class Appearance(NamedTuple):
     base: float
     rise: float
     threshold: float  # The height of the classes' boundary.
+    spread: float  # That of the background's heights.
     stride: int  # That of the `Sample`.
     statistics: np.ndarray  # Mostly logarithms. None changes if the image is rescaled or inverted.
 
@@ -54,7 +55,7 @@ class Appearance(NamedTuple):
                 else [0, 0],
             ]
         )
-        return cls(background, base, rise, threshold, stride, statistics)
+        return cls(background, base, rise, threshold, spreads[0], stride, statistics)
 
 
 @kernel

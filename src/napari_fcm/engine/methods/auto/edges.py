@@ -31,6 +31,9 @@ _STEEPNESS = 16  # Nats from the background to an object's top: about what the t
 SUREST = 8  # Nats. The plain rule gives no more, so that it never outvotes the perceptron.
 # The network has seen only generated scenes. On real images, it and a plain rule are better than either.
 _LEARNED = 0.7
+# What is above half of the typical and of the local height is an object, however small or odd it is. It gets
+# at least so many nats for each of the background's spreads by which it is above, less so many for noise.
+_OBVIOUS, _DOUBT = 2, 6
 _SHARE = 0.35  # Of the local height. People draw outlines a little below the half height.
 
 
@@ -43,7 +46,7 @@ class Edges:
     learned: float  # The perceptron's part of the evidence.
     weights: np.ndarray  # (UNITS, INPUTS + 1): for each unit those of its inputs, and that of its output.
     offset: float  # The bias of that output.
-    extra: float = 0.0  # Nats that are added at an object's top, for the sensitivity.
+    sensitivity: float = 0.0
 
     @classmethod
     def of(cls, appearance: Appearance, share: float | None, hints: Hints) -> "Edges":
@@ -53,8 +56,7 @@ class Edges:
             layer = np.maximum(matrix[:, :-1] @ layer + matrix[:, -1], 0)
         made = (last[:, :-1] @ layer + last[:, -1]).astype(f32)
         blend = (_SHARE, _LEARNED) if share is None else (share, 0.0)
-        extra = _STEEPNESS * (2**hints.sensitivity - 1)
-        return cls(appearance, *blend, made[:-1].reshape(UNITS, -1), made.item(-1), extra)
+        return cls(appearance, *blend, made[:-1].reshape(UNITS, -1), made.item(-1), hints.sensitivity)
 
     @property
     def reach(self) -> float:
@@ -67,9 +69,9 @@ class Edges:
         The (size,) `level` becomes each pixel's share of the local height, which is about ½ on an edge.
         """
         near = surroundings(frame, self.appearance, level, sums)
-        numbers = np.array(
-            [self.appearance.threshold, self.share, self.learned, self.offset, self.extra], f32
-        )
+        seen, factor = self.appearance, 2**self.sensitivity
+        obvious = _OBVIOUS / seen.spread if self.learned else 0
+        numbers = np.array([seen.threshold, self.share, self.learned, self.offset, factor, obvious], f32)
         frame.run(_perceive, level, near, sums, self.weights, numbers)
         return near
 
@@ -151,7 +153,8 @@ def _perceive(
 
     Beside an edge, the wide mean and spread add up to the object's height. The output is divided by that.
     """
-    threshold, share, learned, offset, extra = numbers
+    threshold, share, learned, offset, factor, obvious = numbers
+    extra = f32(_STEEPNESS) * (factor - f32(1))
     spread, local, total = np.empty(BLOCK, f32), np.empty(BLOCK, f32), np.empty(BLOCK, f32)
     for b in range(len(blocks)):
         start, n = blocks[b, 0], u64(blocks[b, 1])
@@ -168,6 +171,9 @@ def _perceive(
             unit = f32(1) / local[i]
             plain = f32(_STEEPNESS) * unit * (x[i] - max(threshold, share * (mean[i] + spread[i])))
             plain, perceived = min(max(plain, f32(-SUREST)), f32(SUREST)), total[i] * unit + offset
-            close[i] = plain + learned * (perceived - plain) + extra * max(x[i], f32(0)) * unit
+            blended = plain + learned * (perceived - plain) + extra * max(x[i], f32(0)) * unit
+            height = factor * min(x[i], f32(3) * close[i])  # A lone pixel is noise.
+            least = obvious * (height - max(threshold, max(f32(1), mean[i] + spread[i]) / f32(2)))
+            close[i] = max(blended, least - f32(_DOUBT)) if least > _DOUBT else blended
         for i in range(n):
             x[i] /= max(local[i] - f32(FAINT), f32(2) * threshold)

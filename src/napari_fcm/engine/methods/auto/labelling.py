@@ -69,7 +69,7 @@ class Labeller:
             np.roll([[-1], [1]], appearance.background),
             np.full((2, 1, 1), (weight / 2) ** 0.5),
         )
-        box = np.array([[-SUREST], [SUREST]], float)
+        box = np.array([[-SUREST], [SUREST]]) / weight
         energy = Energy(means, whitening, box, prior, K.object_reach * scale**0.5, sweeps)
         return replace(known, edges=Edges.of(appearance, glow, hints), energy=energy)
 
