@@ -41,7 +41,7 @@ export NUMBA_CACHE_DIR=Z:$prefix/kernels
 # A test that takes five minutes ends its process, and the other tests go on in a new one.
 pytest=("$python" -m pytest -q -o cache_dir="Z:$prefix/pytest" -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true)
 [ $# -gt 0 ] || set -- --numprocesses logical tests/engine tests/io tests/cli
-windows 25 "${pytest[@]}" --cache-clear "$@" | tee "$prefix/log" && exit
+windows 35 "${pytest[@]}" --cache-clear "$@" | tee "$prefix/log" && exit
 # Wine itself can hang or crash. If that is all that went wrong, those tests get one more try.
 failures=$(grep -c -E '^(FAILED|ERROR) ' "$prefix/log" || true)
 crashes=$(grep -c "^worker '.*' crashed while running" "$prefix/log" || true)
