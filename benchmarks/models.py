@@ -21,7 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 from napari_fcm.engine import Canvas, Strokes, fit, segment
 from napari_fcm.io import read_image
 
-SPEEDUPS, STROKE = {"classic": 8, "deep": 0.25}, 0.5
+SPEEDUPS, STROKE = {"classic": 12, "deep": 0.25}, 0.5
 TILE = 1024
 
 
