@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import scipy  # It loads its submodules when they are first used.
 
 from .._arrays.inputs import inside_mask, is_lazy
 from .._arrays.slabs import as_array
@@ -83,7 +83,8 @@ def _fuzzy_centres(values: np.ndarray) -> np.ndarray | None:
         sizes = weights.sum(axis=1, keepdims=True) + 1e-9
         means = weights @ values[:, None] / sizes
         variances = (weights * (values - means) ** 2).sum(axis=1, keepdims=True) / sizes + least**2
-        weights = softmax(np.log(sizes / variances**0.5) - (values - means) ** 2 / (2 * variances), axis=0)
+        log_odds = np.log(sizes / variances**0.5) - (values - means) ** 2 / (2 * variances)
+        weights = scipy.special.softmax(log_odds, axis=0)
     return np.sort(means[:, 0]) if sizes.min() > 1 else centres
 
 

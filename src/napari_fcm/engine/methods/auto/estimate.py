@@ -80,10 +80,10 @@ class Estimator:
         return along_axis(sample, fields, axis, self.count, self.hints)
 
     def unaided(self) -> Estimate:
-        sample, flat = self.sample, self.starts[0]
+        sample, flat = self.sample, self._flat
         found, fields = self._alternate(self._search, *self.starts, self.first_fields)
-        # In a very small image, the best of several ratings is a matter of chance.
         is_doubtful = flat.rating < _FAIR and flat.separation < _FAR_APART
+        # In a very small image, the best of several ratings is a matter of chance.
         tries_more = self.first_fields and is_doubtful and sample.frame.pixels >= SAMPLES[0]
         for start in (ShadingFit.as_gain, ShadingFit.as_trend) if tries_more else ():
             if found.rating < _PLAIN:
